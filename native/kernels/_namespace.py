@@ -1,0 +1,21 @@
+"""What lets one kernel run on NumPy and on JAX."""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or JAX array."""
+
+Scalar: TypeAlias = Any
+"""A Python number, or a 0-d array that may be traced."""
+
+
+def namespace(*values: object) -> Any:
+    """`jax.numpy` if any value is a JAX array or tracer, else `numpy`."""
+    for value in values:
+        if isinstance(value, jax.Array):
+            return jnp
+    return np

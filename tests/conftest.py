@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds photos/, mnist/, coco/, pngsuite/ and exif/."""
+    folder = os.environ.get("DATARAX_COMPAT_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set DATARAX_COMPAT_DATA to the folder of real data")
+    return Path(folder)
