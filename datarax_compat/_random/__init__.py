@@ -1,0 +1,31 @@
+"""torch's CPU random numbers, without torch."""
+
+from datarax_compat._random.generator import (
+    Generator,
+    SampleScope,
+    default_generator,
+    follows_torch,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    scope,
+    seed,
+    set_rng_state,
+    stream,
+)
+from datarax_compat._random.streams import Stream
+
+__all__ = [
+    "Generator",
+    "SampleScope",
+    "Stream",
+    "default_generator",
+    "follows_torch",
+    "get_rng_state",
+    "initial_seed",
+    "manual_seed",
+    "scope",
+    "seed",
+    "set_rng_state",
+    "stream",
+]

@@ -1,0 +1,171 @@
+"""Generators, and which of them is the default."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+
+from datarax_compat._random.state import State
+from datarax_compat._random.streams import BorrowedStream, Stream
+from datarax_compat._tensor import Tensor, as_numpy
+from datarax_compat._tensor.devices import CPU, check_device
+
+# What a torch.Generator starts from until it is seeded.
+_UNSEEDED = 67280421310721
+
+
+class Generator:
+    """A source of random numbers that gives what `torch.Generator` gives under the same seed.
+
+    >>> Generator().manual_seed(42).initial_seed()
+    42
+    """
+
+    __slots__ = ("_stream",)
+    device = CPU
+
+    def __init__(self, device: Any = "cpu") -> None:
+        check_device(device)
+        self._stream = Stream(_UNSEEDED)
+
+    @staticmethod
+    def _over(source: Stream) -> Generator:
+        generator = object.__new__(Generator)
+        generator._stream = source
+        return generator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (), self.get_state()
+
+    def __setstate__(self, state: Tensor) -> None:
+        self.set_state(state)
+
+    def manual_seed(self, seed: int) -> Generator:
+        if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+            raise RuntimeError(f"A seed must be an int, but got {type(seed).__name__}. Pass int(seed).")
+        if not -(2**63) <= int(seed) < 2**64:
+            raise ValueError(f"A seed must fit in 64 bits, but got {seed}. Pass seed % 2**64.")
+        self._stream.reseed(int(seed) % 2**64)
+        return self
+
+    def seed(self) -> int:
+        """Reseed from the operating system, and return the new seed."""
+        return self.manual_seed(_fresh_seed()).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._stream.initial_seed
+
+    def get_state(self) -> Tensor:
+        """The state as uint8, in torch's layout, so that a `torch.Generator` can continue from it."""
+        return Tensor._wrap(self._stream.get_state().to_bytes())
+
+    def set_state(self, new_state: Any) -> Generator:
+        data = as_numpy(new_state)
+        if data.dtype != np.uint8:
+            raise TypeError(f"A generator's state is a uint8 tensor from get_state(), but got {data.dtype}.")
+        self._stream.set_state(State.from_bytes(data))
+        return self
+
+    def clone_state(self) -> Generator:
+        return Generator().set_state(self.get_state())
+
+
+class SampleScope:
+    """The randomness of one sample in a loader, which stands in for the process-wide generator.
+
+    `pinned` says that the user's code has seeded the generator or handled its state, and so relies on which
+    draws come from it.
+    """
+
+    __slots__ = ("_generator", "pinned", "seed")
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.pinned = False
+        self._generator: Generator | None = None
+
+    @property
+    def generator(self) -> Generator:
+        if self._generator is None:
+            self._generator = Generator._over(Stream(int(self.seed) % 2**64, all_bits=True))
+        return self._generator
+
+
+class _Scope(threading.local):
+    sample: SampleScope | None = None
+
+
+def _fresh_seed() -> int:
+    return int.from_bytes(os.urandom(8), "little")
+
+
+scope = _Scope()
+default_generator = Generator._over(Stream(_fresh_seed()))
+_like_torch = False
+
+
+def stream(generator: Any = None) -> Stream:
+    """The stream of a `Generator`, ours or torch's, or else of the current default one."""
+    if generator is None:
+        sample = scope.sample
+        return (default_generator if sample is None else sample.generator)._stream
+    if isinstance(generator, Generator):
+        return generator._stream
+    if isinstance(generator, getattr(sys.modules.get("torch"), "Generator", ())):
+        check_device(generator.device)
+        return BorrowedStream(generator)
+    raise TypeError(
+        f"generator must be a Generator or None, but got {type(generator).__name__}. "
+        "Make one with datarax_compat.Generator().manual_seed(seed)."
+    )
+
+
+def _pin_default() -> Generator:
+    sample = scope.sample
+    if sample is None:
+        return default_generator
+    sample.pinned = True
+    return sample.generator
+
+
+def manual_seed(seed: int, like_torch: bool = False) -> Generator:
+    """Seed the default generator, and return it.
+
+    Random functions, samplers and transforms called outside a loader then draw what torch draws. With
+    `like_torch=True` loaders do too, worker by worker, which may be slower. Inside a dataset's `__getitem__`
+    in a loader, this seeds that one sample and leaves the process-wide generator and mode alone.
+    """
+    global _like_torch
+    generator = _pin_default().manual_seed(int(seed))
+    if scope.sample is None:
+        _like_torch = bool(like_torch)
+    return generator
+
+
+def follows_torch() -> bool:
+    """Whether the last process-wide `manual_seed` asked for `like_torch`."""
+    return _like_torch
+
+
+def seed() -> int:
+    """Reseed the default generator from the operating system, and return the new seed."""
+    return _pin_default().seed()
+
+
+def initial_seed() -> int:
+    """The seed that the default generator started from."""
+    return stream().initial_seed
+
+
+def get_rng_state() -> Tensor:
+    """The default generator's state, in the bytes that `torch.set_rng_state` reads."""
+    return _pin_default().get_state()
+
+
+def set_rng_state(new_state: Any) -> None:
+    """Restore a state that `get_rng_state` returned, ours or torch's."""
+    _pin_default().set_state(new_state)

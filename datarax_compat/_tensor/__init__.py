@@ -1,0 +1,6 @@
+"""A small mutable tensor over NumPy, with torch's meanings."""
+
+from datarax_compat._tensor.core import Size, Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor.dtypes import dtype_of, numpy_dtype
+
+__all__ = ["Size", "Tensor", "as_numpy", "dtype_of", "is_torch_tensor", "numpy_dtype"]

@@ -1,0 +1,102 @@
+"""torch's dtypes, and its rules for mixing them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+_BY_NUMPY: dict[np.dtype, dtype] = {}
+
+
+class dtype:
+    """An element type with torch's attributes. NumPy and JAX accept it, and it equals their dtype."""
+
+    __slots__ = ("dtype", "is_floating_point", "is_signed", "itemsize", "kind", "name")
+    is_complex = False
+
+    def __init__(self, name: str) -> None:
+        # NumPy and JAX look for this attribute when they are given a foreign dtype.
+        self.dtype = np.dtype(name)
+        self.name = name
+        self.kind = self.dtype.kind
+        self.itemsize = self.dtype.itemsize
+        self.is_floating_point = self.kind == "f"
+        self.is_signed = self.kind in "fi"
+        _BY_NUMPY.setdefault(self.dtype, self)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self is other or (other is not None and self.dtype == numpy_dtype(other))
+        except TypeError:
+            return False
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dtype_of, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"datarax_compat.{self.name}"
+
+
+bool_ = dtype("bool")
+uint8, uint16, uint32, uint64 = (dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
+int8, int16, int32, int64 = (dtype(f"int{bits}") for bits in (8, 16, 32, 64))
+float16, float32, float64 = (dtype(f"float{bits}") for bits in (16, 32, 64))
+
+
+def numpy_dtype(value: Any) -> np.dtype:
+    """The NumPy dtype for one of ours, torch's, NumPy's or JAX's."""
+    if isinstance(value, dtype):
+        return value.dtype
+    name = str(value).removeprefix("torch.") if type(value).__module__ == "torch" else value
+    try:
+        result = None if value is None else np.dtype(name)
+    except (TypeError, ValueError):
+        result = None
+    if result is None or result not in _BY_NUMPY:
+        allowed = ", ".join(known.name for known in _BY_NUMPY.values())
+        raise TypeError(f"A Tensor can't have the dtype {value!r}. It takes {allowed}.")
+    return result
+
+
+def dtype_of(value: Any) -> dtype:
+    """Our dtype for one of ours, torch's, NumPy's or JAX's."""
+    return _BY_NUMPY[numpy_dtype(value)]
+
+
+_CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
+_OF_NUMBER = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
+
+
+def can_cast(source: np.dtype, target: np.dtype) -> bool:
+    """Whether a result may be written in place: never float to integer, nor a number to bool."""
+    return _CATEGORY[source.kind] <= _CATEGORY[target.kind]
+
+
+def promote(a: np.dtype, b: np.dtype) -> np.dtype:
+    """Unlike in NumPy, an integer never widens a float."""
+    if a == b:
+        return a
+    if (a.kind == "f") != (b.kind == "f"):
+        return a if a.kind == "f" else b
+    return np.promote_types(a, b)
+
+
+def result_dtype(*operands: np.ndarray | float) -> np.dtype:
+    """The dtype of an operation on arrays and Python numbers.
+
+    Arrays with dimensions decide. Arrays without, and after them numbers, count only where they are of a
+    higher category: bool, then integer, then float.
+    """
+    tiers: list[np.dtype | None] = [None, None, None]
+    for operand in operands:
+        if isinstance(operand, np.ndarray):
+            tier, own = 0 if operand.ndim else 1, operand.dtype
+        else:
+            tier, own = 2, _OF_NUMBER[type(operand)]
+        seen = tiers[tier]
+        tiers[tier] = own if seen is None else promote(seen, own)
+    return max((tier for tier in tiers if tier is not None), key=lambda tier: _CATEGORY[tier.kind])
