@@ -1,0 +1,1 @@
+"""`torch.utils.data`, and the helpers of `torchvision.utils`."""

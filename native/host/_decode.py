@@ -1,0 +1,95 @@
+"""Image files to RGB pixels, exactly as Pillow decodes them."""
+
+import contextlib
+import io
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+try:
+    import simplejpeg
+except ImportError:
+    simplejpeg = None
+
+_JPEG_SIGNATURE = b"\xff\xd8\xff"
+# Pillow turns CMYK and YCCK into RGB by another formula than simplejpeg does.
+_SAME_AS_PILLOW = frozenset({"YCbCr", "Gray", "RGB"})
+_WIDE_MODES = frozenset({"I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
+# Taken by the first thread that sees a clipped image, and never released.
+_clip_warning = threading.Lock()
+
+
+def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
+    """The pixels of `Image.open(path).convert("RGB")`, as a new `(H, W, 3)` uint8 array.
+
+    The format comes from the content, and EXIF orientation is not applied. The GIL is released while
+    decoding. A damaged file raises an `OSError` that names it. Pillow's `Image.MAX_IMAGE_PIXELS` and
+    `ImageFile.LOAD_TRUNCATED_IMAGES` apply.
+    """
+    with open(path, "rb", buffering=0) as file:
+        data = file.readall()
+    if simplejpeg is not None and data.startswith(_JPEG_SIGNATURE):
+        try:
+            height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
+            limit = Image.MAX_IMAGE_PIXELS
+            if colorspace in _SAME_AS_PILLOW and (limit is None or height * width <= limit):
+                return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True)
+        except (ValueError, KeyError):
+            # Pillow decides whether the fault is fatal. KeyError is a subsampling that has no name.
+            pass
+    with _naming(path):
+        image = _load(io.BytesIO(data))
+    return np.array(_to_rgb(image, path))
+
+
+def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
+    """`Image.open(path).convert("RGB")`, loaded, with the file closed and `read_rgb`'s errors."""
+    with open(path, "rb") as file, _naming(path):
+        image = _load(file)
+    return _to_rgb(image, path)
+
+
+def _load(file: io.BufferedIOBase) -> Image.Image:
+    image = Image.open(file)  # type: ignore[arg-type]
+    image.load()
+    return image
+
+
+def _to_rgb(image: Image.Image, path: object) -> Image.Image:
+    if image.mode in _WIDE_MODES and not _clip_warning.locked():
+        peak = np.asarray(image).max()
+        if peak > 255 and _clip_warning.acquire(blocking=False):
+            warnings.warn(
+                f"{path} has values up to {peak}, and conversion to RGB clips them at 255. To keep them, "
+                "give the dataset a loader that does not convert, such as loader=PIL.Image.open. "
+                "Other such files will not be reported.",
+                stacklevel=3,
+            )
+    return image.convert("RGB")
+
+
+@contextlib.contextmanager
+def _naming(source: object) -> Iterator[None]:
+    """Adds the source and the fix to Pillow's errors, which give neither."""
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise Image.DecompressionBombError(
+            f"Cannot decode {source}: {error} The limit is twice PIL.Image.MAX_IMAGE_PIXELS, now "
+            f"{Image.MAX_IMAGE_PIXELS}. If you trust the file, raise that setting or set it to None."
+        ) from None
+    except UnidentifiedImageError:
+        raise UnidentifiedImageError(
+            f"Cannot decode {source}: it is empty, or in no image format that Pillow knows. "
+            "Replace or remove it."
+        ) from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        fix = "Replace or remove it"
+        if "truncated" in str(error).lower():
+            fix += ", or set PIL.ImageFile.LOAD_TRUNCATED_IMAGES = True to use the part that is there"
+        kind = type(error) if isinstance(error, OSError) else OSError
+        raise kind(f"Cannot decode {source}: {error}. {fix}.") from error
