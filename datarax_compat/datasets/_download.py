@@ -1,0 +1,85 @@
+"""Fetches a URL into an open file."""
+
+import http.client
+import sys
+import time
+import urllib.error
+import urllib.request
+from typing import IO, Any
+
+_SILENCE_LIMIT_S = 60
+_CHUNK_BYTES = 1 << 18
+
+
+def fetch(url: str, file: IO[bytes], name: str, max_redirect_hops: int) -> None:
+    """Copies the response's body, with progress on stderr. A body that ends early raises `URLError`."""
+    opener = urllib.request.build_opener(_Redirects(url, max_redirect_hops))
+    request = urllib.request.Request(url, headers={"User-Agent": "datarax-compat"})
+    try:
+        response = opener.open(request, timeout=_SILENCE_LIMIT_S)
+    except urllib.error.HTTPError as error:
+        error.close()
+        error.msg = f"{error.msg}, for {url}"
+        raise
+    except (OSError, http.client.HTTPException) as error:
+        reason = getattr(error, "reason", error)
+        raise urllib.error.URLError(f"cannot reach {url}: {reason}. Check the connection.") from error
+    with response:
+        length = response.headers.get("Content-Length", "")
+        progress = _Progress(name, int(length) if length.isdecimal() else None)
+        try:
+            while chunk := _read(response, url, progress.done):
+                file.write(chunk)
+                progress.advance(len(chunk))
+        finally:
+            progress.finish()
+    if progress.total is not None and progress.done < progress.total:
+        raise _broke_off(url, f"{progress.done} of {progress.total}")
+
+
+def _read(response: IO[bytes], url: str, done: int) -> bytes:
+    try:
+        return response.read(_CHUNK_BYTES)
+    except (OSError, http.client.HTTPException) as error:
+        raise _broke_off(url, str(done)) from error
+
+
+def _broke_off(url: str, count: str) -> urllib.error.URLError:
+    return urllib.error.URLError(f"the download of {url} broke off after {count} bytes. Try again.")
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    def __init__(self, url: str, limit: int) -> None:
+        self.url, self.limit, self.hops = url, limit, 0
+        self.max_redirections = self.max_repeats = limit + 1
+
+    def redirect_request(self, req: Any, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
+        self.hops += 1
+        if self.hops > self.limit:
+            fp.close()
+            raise RecursionError(
+                f"{self.url} redirects more than {self.limit} times, last to {newurl}. "
+                "Use that address, or raise max_redirect_hops."
+            )
+        return super().redirect_request(req, fp, code, msg, headers, newurl)
+
+
+class _Progress:
+    def __init__(self, name: str, total: int | None) -> None:
+        self.name, self.total, self.done = name, total, 0
+        self._show()
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        if time.monotonic() - self._shown_at > 1:
+            self._show()
+
+    def finish(self) -> None:
+        self._show(end="\n")
+
+    def _show(self, end: str = "") -> None:
+        share = f" of {self.total / 1e6:.1f} MB ({self.done / self.total:.0%})" if self.total else " MB"
+        print(
+            f"\rDownloading {self.name}: {self.done / 1e6:.1f}{share}", end=end, file=sys.stderr, flush=True
+        )
+        self._shown_at = time.monotonic()

@@ -1,0 +1,74 @@
+"""Files and folders that tools leave among a dataset's images."""
+
+import contextlib
+import contextvars
+import sys
+import warnings
+from collections.abc import Iterator
+
+# A list, not "every hidden name", because a class may be called ".22 rifle".
+_FOLDERS = frozenset(
+    {
+        "$RECYCLE.BIN",
+        ".AppleDouble",
+        ".Spotlight-V100",
+        ".TemporaryItems",
+        ".Trash",
+        ".Trashes",
+        ".cache",
+        ".dvc",
+        ".fseventsd",
+        ".git",
+        ".hg",
+        ".huggingface",
+        ".idea",
+        ".ipynb_checkpoints",
+        ".svn",
+        ".thumbnails",
+        ".vscode",
+        "@eaDir",
+        "System Volume Information",
+        "__MACOSX",
+        "__pycache__",
+        "lost+found",
+    }
+)
+FILE_PREFIX = "._"
+"""macOS keeps the metadata of `x.jpg` in `._x.jpg` on foreign disks and in archives."""
+
+_skipped: contextvars.ContextVar[list[str]] = contextvars.ContextVar("skipped")
+
+
+def is_junk_folder(name: str) -> bool:
+    return name in _FOLDERS or name.startswith(".Trash-")
+
+
+@contextlib.contextmanager
+def reporting_junk() -> Iterator[list[str]]:
+    """Yields a list for skipped paths. Nested uses share it, and the outermost warns once."""
+    paths = _skipped.get(None)
+    if paths is not None:
+        yield paths
+        return
+    paths = []
+    token = _skipped.set(paths)
+    try:
+        yield paths
+    finally:
+        _skipped.reset(token)
+    if paths:
+        more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+        warnings.warn(
+            f"Skipped what other programs left in the dataset: {', '.join(sorted(paths)[:3])}{more}. "
+            "torchvision counts these as images or classes, so its indices and labels may differ. "
+            "Delete them to silence this warning.",
+            stacklevel=_callers_level(),
+        )
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the nearest frame outside this package, however deep the subclass."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("datarax_compat.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    return level

@@ -1,0 +1,122 @@
+"""Writes small datasets in each format, and compares a dataset with torchvision's."""
+
+import hashlib
+import io
+import pickle
+import struct
+import tarfile
+
+import numpy as np
+from PIL import Image
+
+from native.host import read_rgb
+from tests.images import noise
+
+
+def md5(path):
+    return hashlib.md5(path.read_bytes()).hexdigest()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def write_image(path, seed=0, mode="RGB", format=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(noise(9 + seed % 5, 12, seed=seed)).convert(mode).save(path, format)
+    return path
+
+
+def tar_of(members, compression=""):
+    """The bytes of a tar archive, from a folder's content or from `{name: bytes or TarInfo}`."""
+    if not isinstance(members, dict):
+        members = {str(p.relative_to(members)): p.read_bytes() for p in members.rglob("*") if p.is_file()}
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode=f"w:{compression}") as tar:
+        for name, content in members.items():
+            if isinstance(content, tarfile.TarInfo):
+                content.name = name
+                tar.addfile(content)
+            else:
+                info = tarfile.TarInfo(name)
+                info.size = len(content)
+                tar.addfile(info, io.BytesIO(content))
+    return file.getvalue()
+
+
+def idx(array):
+    return (
+        struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+    )
+
+
+def write_mnist(root, name="MNIST"):
+    raw = root / name / "raw"
+    for stem, count in [("train", 7), ("t10k", 4)]:
+        write(raw / f"{stem}-images-idx3-ubyte", idx(noise(count, 28, 28, seed=count)))
+        write(raw / f"{stem}-labels-idx1-ubyte", idx(np.arange(count) * 3 % 10))
+    return raw
+
+
+def write_cifar(root, cls, protocol=2):
+    """Returns the class attributes that make `cls` accept the files."""
+    folder = root / cls.base_folder
+    key = "labels" if cls.meta["key"] == "label_names" else "fine_labels"
+
+    def batch(name):
+        seed = sum(name.encode())
+        content = {"data": noise(3, 1024, seed=seed).reshape(3, 3072), key: [seed % 3, 1, 2]}
+        return [name, md5(write(folder / name, pickle.dumps(content, protocol)))]
+
+    meta = write(folder / cls.meta["filename"], pickle.dumps({cls.meta["key"]: ["a", "b", "c"]}, protocol))
+    return {
+        "train_list": [batch(name) for name, _ in cls.train_list],
+        "test_list": [batch(name) for name, _ in cls.test_list],
+        "meta": {**cls.meta, "md5": md5(meta)},
+    }
+
+
+def subclass(cls, attributes):
+    return type(cls.__name__, (cls,), attributes)
+
+
+def assert_same(ours, theirs):
+    """Equal in type and value. Our Tensor stands for torch's."""
+    assert type(ours).__name__ == type(theirs).__name__ or isinstance(theirs, Image.Image)
+    if isinstance(theirs, Image.Image):
+        assert (ours.mode, ours.getpalette()) == (theirs.mode, theirs.getpalette())
+    if isinstance(theirs, Image.Image) or hasattr(theirs, "dtype"):
+        np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs), strict=True)
+    elif isinstance(theirs, list | tuple):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    else:
+        assert ours == theirs
+
+
+def assert_same_dataset(ours, theirs):
+    """The same samples, repr and public attributes."""
+    assert len(ours) == len(theirs) > 0
+    assert repr(ours) == repr(theirs)
+    for index in range(len(theirs)):
+        assert_same(ours[index], theirs[index])
+    for name, value in vars(theirs).items():
+        if not name.startswith("_") and not callable(value) and name != "coco":
+            assert_same(getattr(ours, name), value)
+
+
+def assert_stock_data_is_every_sample(dataset):
+    stock = dataset._stock_data()
+    assert (stock.images is None) != (stock.paths is None)
+    if stock.paths is None:
+        assert stock.images.flags.c_contiguous
+    else:
+        assert all(type(path) is str for path in stock.paths)
+    images = stock.images if stock.paths is None else [read_rgb(path) for path in stock.paths]
+    assert len(images) == len(stock.labels) == len(dataset)
+    for index in range(len(dataset)):
+        image, label = dataset[index]
+        np.testing.assert_array_equal(images[index], np.atleast_3d(image), strict=True)
+        assert stock.labels[index] == int(label)
