@@ -1,0 +1,159 @@
+"""`jax.lax.scan`, a batch at a time."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from native._batching._leaves import PyTree, count_rows, named_leaves, same_structure, slice_rows, to_jax
+from native._batching._loop import Step, loop_over_batches
+from native._batching._remainder import (
+    BatchRemainderStrategy,
+    check_batch_size,
+    check_key,
+    check_strategy,
+    pad_with_last,
+    pad_with_samples,
+    valid_mask,
+)
+
+
+def scan_batched(
+    fn: Callable[..., tuple[Any, ...]],
+    x: PyTree,
+    batch_size: int,
+    fn_carry_init: PyTree = None,
+    batch_remainder_strategy: BatchRemainderStrategy | None = None,
+    *,
+    rng_key_sample_padding: jax.Array | None = None,
+    batch_remainder_stategy: BatchRemainderStrategy | None = None,
+) -> tuple[Any, ...]:
+    """Pass a carry through the batches of `x` in order, in one compiled loop, and join the outputs.
+
+    Args:
+        fn: `fn(carry, x) -> (carry, y)` or `(carry, y, summary)`, called on a whole batch. `y` is a pytree
+            with a row for each row of `x`, or `None`. `summary` is a pytree of any fixed shapes.
+        x: Leaves of shape `(n, ...)`, for any n from 0 up.
+        batch_size: The rows in each batch.
+        fn_carry_init: The first carry.
+        batch_remainder_strategy: What becomes of the `n % batch_size` elements left over.
+
+            - `"None"`, the default: they are an error.
+            - `"ExtraLastBatch"`: `fn` gets them as one smaller batch.
+            - `"Pad"`: copies of the last element fill up their batch. The carry and the summary see
+              that padding, and the returned `y` leaves it out.
+            - `"PadValidSampled"`: likewise, with elements drawn from `x` with replacement.
+            - `"PadAndExtraLastBatch"`: every call is `fn(carry, x, valid_x_mask,
+              invalid_last_n_elements_in_x)` with a full-size `x`, a NumPy bool mask of shape
+              `(batch_size,)`, and the int count of padded rows. `fn` may return `y` or `y[valid_x_mask]`.
+        rng_key_sample_padding: The key that draws the padding, for `"PadValidSampled"` only.
+        batch_remainder_stategy: `batch_remainder_strategy`, as Batchix's README spells it.
+
+    Returns:
+        `(carry, y)`, where the leaves of `y` have shape `(n, ...)`. If `fn` returns summaries, they follow
+        as a third value, stacked to `(ceil(n / batch_size), ...)`.
+
+    >>> import jax.numpy as jnp
+    >>> from native import scan_batched
+    >>> def step(total, x):
+    ...     return total + x.sum(), 2 * x, x.max()
+    >>> total, y, peaks = scan_batched(step, jnp.arange(5), 2, 0, "ExtraLastBatch")
+    >>> int(total), y.tolist(), peaks.tolist()
+    (10, [0, 2, 4, 6, 8], [1, 3, 4])
+    """
+    if batch_remainder_stategy is not None:
+        if batch_remainder_strategy is not None:
+            raise TypeError(
+                "batch_remainder_stategy is another spelling of batch_remainder_strategy. Pass one."
+            )
+        batch_remainder_strategy = batch_remainder_stategy
+    strategy = "None" if batch_remainder_strategy is None else batch_remainder_strategy
+    batch_size = check_batch_size(batch_size)
+    length = count_rows(x, "x")
+    check_strategy(strategy, length, batch_size)
+    check_key(rng_key_sample_padding, "rng_key_sample_padding", strategy)
+    _check_signature(fn, strategy)
+
+    x = to_jax(x, "x")
+    padding = -length % batch_size if strategy in ("Pad", "PadValidSampled") else 0
+    if padding and rng_key_sample_padding is not None:
+        x = pad_with_samples(x, padding, rng_key_sample_padding)
+    elif padding:
+        x = pad_with_last(x, padding)
+
+    step = _masked_step(fn, batch_size) if strategy == "PadAndExtraLastBatch" else _plain_step(fn)
+    carry, y, summaries = loop_over_batches(step, fn_carry_init, x, batch_size)
+    return carry, slice_rows(y, 0, length) if padding else y, *summaries
+
+
+def _plain_step(fn: Callable[..., Any]) -> Step:
+    def step(carry: PyTree, batch: PyTree) -> tuple[PyTree, tuple[PyTree, PyTree]]:
+        return _unpack(fn(carry, batch), carry, {count_rows(batch, "x")})
+
+    return step
+
+
+def _masked_step(fn: Callable[..., Any], batch_size: int) -> Step:
+    def step(carry: PyTree, batch: PyTree) -> tuple[PyTree, tuple[PyTree, PyTree]]:
+        valid = count_rows(batch, "x")
+        padding = batch_size - valid
+        if padding:
+            batch = pad_with_last(batch, padding)
+        result = fn(carry, batch, valid_mask(batch_size, padding), padding)
+        carry, (y, summary) = _unpack(result, carry, {valid, batch_size})
+        return carry, (slice_rows(y, 0, valid), summary)
+
+    return step
+
+
+def _check_signature(fn: Any, strategy: BatchRemainderStrategy) -> None:
+    arguments = ["carry", "x"]
+    if strategy == "PadAndExtraLastBatch":
+        arguments += ["valid_x_mask", "invalid_last_n_elements_in_x"]
+    try:
+        # A decorator may change the arguments, so the function that it wraps says nothing about them.
+        inspect.signature(fn, follow_wrapped=False).bind(*arguments)
+    except ValueError:
+        return  # Some compiled callables publish no signature.
+    except TypeError as error:
+        raise TypeError(
+            f"With batch_remainder_strategy={strategy!r}, fn must accept ({', '.join(arguments)}): {error}."
+        ) from None
+
+
+def _unpack(result: Any, carry: PyTree, lengths: set[int]) -> tuple[PyTree, tuple[PyTree, PyTree]]:
+    """Check what `fn` returned. The summary goes in a tuple that is empty when there is none."""
+    if not isinstance(result, tuple | list) or len(result) not in (2, 3):
+        got = f"{len(result)} values" if isinstance(result, tuple | list) else type(result).__name__
+        raise TypeError(
+            f"fn must return (carry, y) or (carry, y, summary), but it returned {got}. "
+            "Use None for a carry or a y that you don't need."
+        )
+    new_carry, y, *summary = result
+    _check_carry(new_carry, carry)
+    for name, leaf in named_leaves(y, "y"):
+        shape = getattr(leaf, "shape", ())
+        if not shape or shape[0] not in lengths:
+            raise ValueError(
+                f"fn returned {name} with shape {shape}, but it needs a row for each element of the batch: "
+                f"{' or '.join(map(str, sorted(lengths)))} here. Return a value that describes the whole "
+                "batch in third place, as (carry, y, summary)."
+            )
+    return new_carry, (y, tuple(summary))
+
+
+def _check_carry(new: PyTree, old: PyTree) -> None:
+    # lax.scan checks this too, but never sees the last batch, and doesn't know the argument's name.
+    fix = "Start with an fn_carry_init of that form, and return the carry first."
+    if not same_structure(new, old):
+        raise TypeError(
+            f"fn returned a carry of structure {jax.tree.structure(new)}, "
+            f"but was given {jax.tree.structure(old)}. {fix}"
+        )
+    for (name, leaf), before in zip(named_leaves(new, "carry"), jax.tree.leaves(old), strict=True):
+        if jnp.shape(leaf) != jnp.shape(before):
+            raise TypeError(
+                f"fn returned {name} with shape {jnp.shape(leaf)}, but was given {jnp.shape(before)}. {fix}"
+            )
