@@ -1,25 +1,75 @@
-"""torchvision's data pipeline on JAX. In data code, import this package in place of torch and torchvision."""
+"""torchvision's data pipeline on JAX.
 
-from datarax_compat._random import Generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+In data code, import this package in place of torch and torchvision.
+"""
+
+# Each module of functions lists its public names once, in its own `__all__`.
+# ruff: noqa: F403
+from math import inf, nan, pi
+from typing import Any as _Any
+
+from datarax_compat import _random, _tensor, nn
+from datarax_compat._random import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from datarax_compat._random.functions import *
 from datarax_compat._tensor import Size, Tensor
-from datarax_compat._tensor.dtypes import float16, float32, float64, int8, int16, int32, int64, uint8, uint16
+from datarax_compat._tensor.conversion import *
+from datarax_compat._tensor.creation import *
+from datarax_compat._tensor.devices import device
+from datarax_compat._tensor.dtypes import bool_ as bool
+from datarax_compat._tensor.dtypes import (
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from datarax_compat._tensor.elementwise import *
+from datarax_compat._tensor.indexing import *
+from datarax_compat._tensor.joining import *
+from datarax_compat._tensor.missing import missing as _missing
+from datarax_compat._tensor.ordering import *
+from datarax_compat._tensor.products import *
+from datarax_compat._tensor.reductions import *
+from datarax_compat._tensor.shapes import *
+
+half, float, double = float16, float32, float64
+short, int, long = int16, int32, int64
 
 __all__ = [
-    "Generator",
-    "Size",
-    "Tensor",
-    "float16",
-    "float32",
-    "float64",
-    "get_rng_state",
-    "initial_seed",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "manual_seed",
-    "seed",
-    "set_rng_state",
-    "uint8",
-    "uint16",
-]
+    "Generator", "Size", "Tensor", "bool", "default_generator", "device", "double", "dtype", "finfo", "float",
+    "float16", "float32", "float64", "get_default_dtype", "get_rng_state", "half", "iinfo", "inf",
+    "initial_seed", "int", "int8", "int16", "int32", "int64", "long", "manual_seed", "nan", "nn", "pi",
+    "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+__all__ += _random.functions.__all__
+__all__ += _tensor.conversion.__all__
+__all__ += _tensor.creation.__all__
+__all__ += _tensor.elementwise.__all__
+__all__ += _tensor.indexing.__all__
+__all__ += _tensor.joining.__all__
+__all__ += _tensor.ordering.__all__
+__all__ += _tensor.products.__all__
+__all__ += _tensor.reductions.__all__
+__all__ += _tensor.shapes.__all__
+
+
+def __getattr__(name: str) -> _Any:
+    raise _missing(__name__, name)

@@ -140,8 +140,12 @@ class Stream:
         span = int(hi) - int(lo)
         if span <= 0:
             raise _empty_range(lo, hi)
-        raw = self.words(count) if span < _WIDE_RANGE else self._double_words(count)
-        return (raw % raw.dtype.type(span)).astype(np.int64) + int(lo)
+        return self.below(span, count, wide=span >= _WIDE_RANGE) + int(lo)
+
+    def below(self, span: int, count: int, wide: bool) -> np.ndarray:
+        """int64 values under `span`, each made from two words if `wide` and from one otherwise."""
+        raw = self._double_words(count) if wide else self.words(count)
+        return (raw if span >> 8 * raw.itemsize else raw % raw.dtype.type(span)).astype(np.int64)
 
     def exponentials(self, count: int) -> np.ndarray:
         """`torch.empty(count, dtype=torch.float64).exponential_()`"""

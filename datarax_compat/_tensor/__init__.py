@@ -1,5 +1,17 @@
 """A small mutable tensor over NumPy, with torch's meanings."""
 
+# Importing these attaches their methods to Tensor.
+from datarax_compat._tensor import (  # noqa: F401
+    conversion,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    ordering,
+    products,
+    reductions,
+    shapes,
+)
 from datarax_compat._tensor.core import Size, Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.dtypes import dtype_of, numpy_dtype
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from datarax_compat._tensor import dtypes
-from datarax_compat._tensor.devices import CPU
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from datarax_compat._tensor.devices import CPU, check_device
+from datarax_compat._tensor.literals import from_legacy_arguments
+from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
+from datarax_compat._tensor.subscripts import locate
 
 
 class Size(tuple[int, ...]):
@@ -36,10 +37,10 @@ class Size(tuple[int, ...]):
         return f"Size({list(self)})"
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
+def _operator(name: str, reflected: bool = False) -> Callable[..., Tensor]:
     def apply(self: Tensor, other: Any) -> Tensor:
         # A jax.Array is left to its own operator, so that the result stays on its device.
-        if not (isinstance(other, Tensor | int | float | np.ndarray | np.generic) or is_torch_tensor(other)):
+        if not (isinstance(other, _OPERANDS) or is_torch_tensor(other)):
             return NotImplemented
         function = getattr(Tensor, name)
         return function(other, self) if reflected else function(self, other)
@@ -47,8 +48,9 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Ten
     return apply
 
 
-def _augmented(name: str) -> Callable[[Tensor, Any], Tensor]:
-    return lambda self, other: getattr(self, name)(other)
+def _operators(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor], Callable[..., Tensor]]:
+    """The plain, reflected and augmented operators for a method."""
+    return _operator(name), _operator(name, True), lambda self, other: getattr(self, name + "_")(other)
 
 
 class Tensor:
@@ -65,7 +67,18 @@ class Tensor:
     __array_priority__ = 1000
     device = CPU
     is_cuda = False
-    requires_grad = False
+
+    def __new__(cls, *args: Any, device: Any = None, **kwargs: Any) -> Self:
+        """`Tensor(2, 3)` is float32 zeros, and `Tensor([2, 3])` is that data as float32."""
+        if cls is not Tensor and (cls.__init__ is not object.__init__ or not args):
+            # The subclass has a constructor of its own, which sets the data.
+            return object.__new__(cls)
+        if kwargs:
+            raise TypeError(f"Tensor() does not take {', '.join(kwargs)}. Use tensor(data, dtype=...).")
+        check_device(device)
+        is_tensor = len(args) == 1 and isinstance(args[0], Tensor)
+        dtype = args[0]._array.dtype if is_tensor else dtypes.float32.dtype
+        return cls._wrap(from_legacy_arguments(args, dtype, Size))
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -99,11 +112,79 @@ class Tensor:
     def dtype(self) -> dtypes.dtype:
         return dtypes.dtype_of(self._array.dtype)
 
-    def numpy(self) -> np.ndarray:
+    @property
+    def T(self) -> Tensor:
+        return wrap(self._array.T)
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
+
+    @property
+    def data(self) -> Tensor:
+        return wrap(self._array)
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self._array = as_numpy(value)
+
+    @property
+    def requires_grad(self) -> bool:
+        return False
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted:
+            raise RuntimeError(f"A Tensor can't require a gradient. {NO_AUTOGRAD}")
+
+    def size(self, dim: int | None = None) -> Any:
+        shape = self.shape
+        if dim is not None and not -len(shape) <= dim < len(shape):
+            raise IndexError(f"Dimension {dim} is out of range for the shape {tuple(shape)}.")
+        return shape if dim is None else shape[dim]
+
+    def dim(self) -> int:
+        return self.ndim
+
+    ndimension = dim
+
+    def numel(self) -> int:
+        return self._array.size
+
+    nelement = numel
+
+    def numpy(self, *, force: bool = False) -> np.ndarray:
+        """The same memory as an ndarray. `force` has no meaning here: there is never a copy to make."""
         return self._array.view()
 
+    def tolist(self) -> Any:
+        return self._array.tolist()
+
+    def item(self) -> Any:
+        return self._only_value(RuntimeError)
+
+    def _only_value(self, error: type[Exception]) -> Any:
+        array = self._array
+        if array.size != 1:
+            raise error(
+                f"Only a tensor of one element has a single value, but this one has the shape {array.shape}. "
+                "Use .tolist(), or reduce it first, as with .any() or .all()."
+            )
+        return array.item()
+
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
+        raise missing(type(self).__name__, name)
+
+    @property
+    def __numpy_dtype__(self) -> np.dtype:
+        # JAX asks NumPy for the dtype of what it is given, and NumPy refuses a foreign `.dtype`.
+        return self._array.dtype
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._array, dtype=dtype, copy=copy)
@@ -128,12 +209,78 @@ class Tensor:
         array = self._array
         return (wrap(array[i, ...]) for i in range(len(self)))
 
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(self.eq(value).any())
+
     def __getitem__(self, index: Any) -> Tensor:
-        return wrap(self._array[index])
+        view, arrays = locate(self._array, index)
+        return wrap(view if arrays is None else np.asarray(view[arrays], order="C"))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._assign(index, value)
+
+    def __bool__(self) -> bool:
+        return bool(self._only_value(RuntimeError))
+
+    def __int__(self) -> int:
+        return int(self._only_value(ValueError))
+
+    def __float__(self) -> float:
+        return float(self._only_value(ValueError))
+
+    def __index__(self) -> int:
+        if self._array.dtype.kind == "f":
+            raise TypeError("A floating-point tensor can't be an index or a size. Call .long() on it.")
+        return int(self._only_value(TypeError))
+
+    def __format__(self, spec: str) -> str:
+        return object.__format__(self, spec) if self._array.ndim else format(self.item(), spec)
 
     def __repr__(self) -> str:
-        return f"tensor({self._array})"
+        array = self._array
+        opening = "tensor(" if type(self._like(array)) is Tensor else f"{type(self).__name__}("
+        # Whole numbers need no decimals. A sample is enough to tell, as a long tensor is summarised.
+        sample = array.flat[:1000]
+        whole = array.dtype.kind != "f" or np.array_equal(sample, sample.round(), equal_nan=True)
+        mode: Any = "maxprec" if whole else "fixed"
+        parts = [np.array2string(array, 80, 4, True, separator=", ", prefix=opening, floatmode=mode)]
+        if not array.size and array.ndim > 1:
+            parts.append(f"size={array.shape}")
+        if array.dtype not in dtypes.OF_NUMBER.values():
+            parts.append(f"dtype={array.dtype}")
+        return f"{opening}{', '.join(parts)})"
 
+    def __neg__(self) -> Tensor:
+        return self.neg()
+
+    def __pos__(self) -> Tensor:
+        return wrap(self._array)
+
+    def __abs__(self) -> Tensor:
+        return self.abs()
+
+    def __invert__(self) -> Tensor:
+        return self.bitwise_not()
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("sub")
+    __mul__, __rmul__, __imul__ = _operators("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("div")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
+    __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+    __eq__: Any = _operator("eq")
+    __ne__: Any = _operator("ne")
     __hash__ = object.__hash__
 
 
@@ -142,12 +289,6 @@ def wrap(array: Any) -> Tensor:
     tensor = object.__new__(Tensor)
     tensor._array = array if type(array) is np.ndarray else np.asarray(array)
     return tensor
-
-
-def method(function: _Function) -> _Function:
-    """Make a function a Tensor method as well, so that torch's two forms share one body."""
-    setattr(Tensor, function.__name__, function)
-    return function
 
 
 def is_torch_tensor(value: object) -> bool:
@@ -177,4 +318,5 @@ def _register(cls: type[Tensor]) -> None:
     )
 
 
+_OPERANDS = (Tensor, int, float, np.ndarray, np.generic)
 _register(Tensor)

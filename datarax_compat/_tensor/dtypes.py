@@ -64,11 +64,40 @@ def numpy_dtype(value: Any) -> np.dtype:
 
 def dtype_of(value: Any) -> dtype:
     """Our dtype for one of ours, torch's, NumPy's or JAX's."""
-    return _BY_NUMPY[numpy_dtype(value)]
+    known = _BY_NUMPY.get(value) if isinstance(value, np.dtype) else None
+    return known or _BY_NUMPY[numpy_dtype(value)]
+
+
+class finfo:
+    """The limits of a floating-point dtype, as Python numbers."""
+
+    def __init__(self, type: Any = float32) -> None:
+        if not dtype_of(type).is_floating_point:
+            raise TypeError(f"finfo takes a floating-point dtype, but got {type}. Use iinfo.")
+        limits = np.finfo(numpy_dtype(type))
+        self.bits, self.dtype = limits.bits, limits.dtype.name
+        self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
+        self.tiny = self.smallest_normal = float(limits.tiny)
+        self.resolution = 10.0**-limits.precision
+
+
+class iinfo:
+    """The limits of an integer dtype, as Python numbers."""
+
+    def __init__(self, type: Any) -> None:
+        if dtype_of(type).kind not in "iu":
+            raise TypeError(f"iinfo takes an integer dtype, but got {type}. For floats, use finfo.")
+        limits = np.iinfo(numpy_dtype(type))
+        self.bits, self.dtype, self.min, self.max = limits.bits, limits.dtype.name, limits.min, limits.max
+
+
+def get_default_dtype() -> dtype:
+    """Always float32."""
+    return float32
 
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
-_OF_NUMBER = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
+OF_NUMBER: dict[type, np.dtype] = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
 
 
 def can_cast(source: np.dtype, target: np.dtype) -> bool:
@@ -91,12 +120,17 @@ def result_dtype(*operands: np.ndarray | float) -> np.dtype:
     Arrays with dimensions decide. Arrays without, and after them numbers, count only where they are of a
     higher category: bool, then integer, then float.
     """
+    first = operands[0]
+    if isinstance(first, np.ndarray) and first.dtype.kind == "f" and len(operands) == 2:
+        second = operands[1]
+        if not isinstance(second, np.ndarray) or second.dtype == first.dtype:
+            return first.dtype
     tiers: list[np.dtype | None] = [None, None, None]
     for operand in operands:
         if isinstance(operand, np.ndarray):
             tier, own = 0 if operand.ndim else 1, operand.dtype
         else:
-            tier, own = 2, _OF_NUMBER[type(operand)]
+            tier, own = 2, OF_NUMBER[type(operand)]
         seen = tiers[tier]
         tiers[tier] = own if seen is None else promote(seen, own)
     return max((tier for tier in tiers if tier is not None), key=lambda tier: _CATEGORY[tier.kind])

@@ -1,0 +1,207 @@
+"""Copies and casts, and the typed constructors such as `FloatTensor`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from datarax_compat._tensor import dtypes
+from datarax_compat._tensor.arguments import array_of, axis
+from datarax_compat._tensor.core import Size, Tensor, is_torch_tensor, wrap
+from datarax_compat._tensor.devices import check_device
+from datarax_compat._tensor.forms import method
+from datarax_compat._tensor.literals import from_legacy_arguments
+
+__all__ = [
+    "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor",
+    "LongTensor", "ShortTensor", "clone", "inference_mode", "is_floating_point", "is_tensor", "no_grad",
+    "numel",
+]  # fmt: skip
+
+
+def _copy(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The copy keeps the order of the dimensions in memory, unless the tensor is an expanded one."""
+    return array.astype(dtype, "C" if 0 in array.strides else "K")
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    return tensor if type(tensor) is Tensor else wrap(tensor._array)
+
+
+@method
+def clone(input: Tensor) -> Tensor:
+    array = array_of(input)
+    return (input._like if isinstance(input, Tensor) else wrap)(_copy(array, array.dtype))
+
+
+@method
+def detach(self: Tensor) -> Tensor:
+    return self._like(self._array)
+
+
+@method
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    self.requires_grad = requires_grad
+    return self
+
+
+@method
+def to(
+    self: Tensor,
+    *args: Any,
+    device: Any = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """Cast to a dtype, or to another tensor's. The device must be the CPU; `non_blocking` has no meaning."""
+    flags = [value for value in args if isinstance(value, bool)]
+    for value in args:
+        if isinstance(value, Tensor | np.ndarray) or is_torch_tensor(value):
+            dtype = value.dtype
+        elif isinstance(value, np.dtype | type) or hasattr(value, "is_floating_point"):
+            dtype = value
+        elif not isinstance(value, bool):
+            check_device(value)
+    check_device(device)
+    array = self._array
+    wanted = array.dtype if dtype is None else dtypes.numpy_dtype(dtype)
+    if wanted == array.dtype and not (copy or flags[1:] == [True]):
+        return self
+    return self._like(_copy(array, wanted))
+
+
+def _cast(tensor: Tensor, dtype: np.dtype) -> Tensor:
+    return _plain(tensor) if tensor._array.dtype == dtype else wrap(_copy(tensor._array, dtype))
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    return _cast(self, dtypes.numpy_dtype(other.dtype))
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    return _plain(self)
+
+
+@method
+def pin_memory(self: Tensor) -> Tensor:
+    """It has no meaning here, and returns the same data."""
+    return _plain(self)
+
+
+@method
+def contiguous(self: Tensor) -> Tensor:
+    return _plain(self) if self._array.flags.c_contiguous else wrap(self._array.copy())
+
+
+@method
+def is_contiguous(self: Tensor) -> bool:
+    return self._array.flags.c_contiguous
+
+
+@method
+def stride(self: Tensor, dim: int | None = None) -> Any:
+    """The step along each dimension, in elements."""
+    steps = tuple(step // self._array.itemsize for step in self._array.strides)
+    return steps if dim is None else steps[axis(dim, len(steps))]
+
+
+@method
+def element_size(self: Tensor) -> int:
+    return self._array.itemsize
+
+
+@method
+def is_floating_point(input: Tensor) -> bool:
+    return array_of(input).dtype.kind == "f"
+
+
+@method
+def new(self: Tensor, *args: Any, device: Any = None) -> Tensor:
+    """A tensor of this dtype: zeros for sizes, and otherwise the given data."""
+    check_device(device)
+    return wrap(from_legacy_arguments(args, self._array.dtype, Size))
+
+
+def numel(input: Tensor) -> int:
+    return array_of(input).size
+
+
+def is_tensor(obj: object) -> bool:
+    """Whether `obj` is a Tensor or a real torch tensor. NumPy and JAX arrays are not."""
+    return isinstance(obj, Tensor) or is_torch_tensor(obj)
+
+
+class _TensorType(type):
+    """A class such as FloatTensor: calling it makes a Tensor, and `isinstance` looks at the dtype."""
+
+    dtype: dtypes.dtype
+
+    def __call__(cls, *args: Any, device: Any = None) -> Tensor:
+        check_device(device)
+        return wrap(from_legacy_arguments(args, cls.dtype.dtype, Size))
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor) and value.dtype == cls.dtype
+
+
+_BY_NAME: dict[str, dtypes.dtype] = {}
+
+
+def _tensor_type(name: str, dtype: dtypes.dtype) -> Any:
+    """It also attaches the cast of the same name, such as `.float()`."""
+    method(lambda self: _cast(self, dtype.dtype), name.lower())
+    # Users' code compares `.type()` with torch's strings.
+    _BY_NAME[f"torch.{name}Tensor"] = dtype
+    return _TensorType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "datarax_compat"})
+
+
+BoolTensor = _tensor_type("Bool", dtypes.bool_)
+ByteTensor = _tensor_type("Byte", dtypes.uint8)
+CharTensor = _tensor_type("Char", dtypes.int8)
+ShortTensor = _tensor_type("Short", dtypes.int16)
+IntTensor = _tensor_type("Int", dtypes.int32)
+LongTensor = _tensor_type("Long", dtypes.int64)
+HalfTensor = _tensor_type("Half", dtypes.float16)
+FloatTensor = _tensor_type("Float", dtypes.float32)
+DoubleTensor = _tensor_type("Double", dtypes.float64)
+
+
+def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """Cast to a dtype, a class such as FloatTensor or its name. With no argument, give that name."""
+    if dtype is None:
+        unsigned = f"torch.UInt{8 * self.dtype.itemsize}Tensor"
+        return next((name for name, known in _BY_NAME.items() if known == self.dtype), unsigned)
+    if dtype is Tensor:
+        dtype = dtypes.float32
+    elif isinstance(dtype, _TensorType):
+        dtype = dtype.dtype
+    elif isinstance(dtype, str):
+        if dtype not in _BY_NAME:
+            raise ValueError(f"There is no tensor type {dtype!r}. Use one of {list(_BY_NAME)}.")
+        dtype = _BY_NAME[dtype]
+    with np.errstate(all="ignore"):
+        return _cast(self, dtypes.numpy_dtype(dtype))
+
+
+Tensor.type = _type  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _unchanged() -> Iterator[None]:
+    yield
+
+
+def no_grad(function: Any = None) -> Any:
+    """A context manager and decorator that changes nothing, because no gradient is ever recorded here."""
+    return _unchanged() if function is None else function
+
+
+def inference_mode(mode: Any = True) -> Any:
+    """As `no_grad`, whatever `mode` is."""
+    return mode if callable(mode) else _unchanged()

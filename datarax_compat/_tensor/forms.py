@@ -1,0 +1,94 @@
+"""Decorators that give one function torch's forms: `f(x)`, `x.f()` and `x.f_()`.
+
+They also turn NumPy's habits into torch's. Floating-point warnings are silenced, a bad shape raises
+RuntimeError, and `axis` and `keepdims` are read as `dim` and `keepdim`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from datarax_compat._tensor.arguments import writable
+from datarax_compat._tensor.core import Tensor
+from datarax_compat._tensor.dtypes import can_cast
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_ALIASES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def _adapt(body: _F, takes_out: bool) -> _F:
+    name, quiet = body.__name__, np.errstate(all="ignore")(body)
+
+    @wraps(body)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        out = None
+        if kwargs:
+            kwargs = {_ALIASES.get(key, key): value for key, value in kwargs.items()}
+            out = kwargs.pop("out", None) if takes_out else None
+        try:
+            result = quiet(*args, **kwargs)
+        except np.exceptions.AxisError as error:
+            raise IndexError(f"{name}: {error}") from None
+        except ValueError as error:
+            raise RuntimeError(f"{name}: {error}") from None
+        return result if out is None else into(out, result)
+
+    return cast(_F, call)
+
+
+def function(body: _F) -> _F:
+    """The function form alone. It takes `out=`."""
+    return _adapt(body, takes_out=True)
+
+
+def method(body: _F, name: str | None = None) -> _F:
+    """Attach the method form to Tensor, and return the function form."""
+    if name is not None:
+        body.__name__ = body.__qualname__ = name
+    setattr(Tensor, body.__name__, _adapt(body, takes_out=False))
+    return function(body)
+
+
+def in_place_too(body: _F, name: str | None = None) -> _F:
+    """As `method`, and attach the form with a trailing underscore, which overwrites the tensor."""
+
+    def overwrite(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        _store(self, body(self, *args, **kwargs)._array)
+        return self
+
+    method(overwrite, f"{name or body.__name__}_")
+    return method(body, name)
+
+
+def alias(name: str, original: _F) -> _F:
+    """Give a function's methods a second name."""
+    for suffix in ("", "_"):
+        if original.__name__ + suffix in vars(Tensor):
+            setattr(Tensor, name + suffix, getattr(Tensor, original.__name__ + suffix))
+    return original
+
+
+def into(out: Tensor, result: Tensor) -> Tensor:
+    """Write a result into the caller's `out=`, which is first resized if it has to be."""
+    if not (isinstance(out, Tensor) and isinstance(result, Tensor)):
+        raise TypeError("out= must be one Tensor, for a function that returns one. Use the returned value.")
+    if out.shape != result.shape:
+        out._array = np.empty(result.shape, out._array.dtype)
+    _store(out, result._array)
+    return out
+
+
+def _store(tensor: Tensor, result: np.ndarray) -> None:
+    target = writable(tensor._array)
+    if not can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"Can't write a {result.dtype} result into a {target.dtype} tensor. "
+            "Convert the tensor first, as with .float(), or use the form that returns a new one."
+        )
+    if result.shape != target.shape:
+        raise RuntimeError(f"Can't write a result of shape {result.shape} into a tensor of {target.shape}.")
+    np.copyto(target, result, "unsafe")
