@@ -7,9 +7,11 @@ Each kernel takes `(..., C, H, W)` with 1 or 3 channels, as integers over their 
 import functools
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from native.kernels._checks import check_grey_or_rgb, check_not_negative, is_float, on_host
 from native.kernels._levels import blend, clamp, convert_dtype, saturate, working_dtype
+from native.kernels._lowering import nearest_int, unfused, unpack_rgb
 from native.kernels._namespace import Array, Scalar, namespace
 
 
@@ -27,9 +29,7 @@ def adjust_brightness(image: Array, factor: Scalar, *, pillow: bool = False) -> 
 def adjust_contrast(image: Array, factor: Scalar, *, pillow: bool = False) -> Array:
     """Scale the distance from each image's mean grey by `factor`: 0 gives flat grey, and 1 the image."""
     _check_blend(image, factor, "contrast", pillow)
-    grey = _grey(image, pillow)
-    mean = _rounded_mean(grey) if pillow else grey.mean(axis=(-2, -1), keepdims=True)
-    return blend(image, mean, factor, pillow=pillow)
+    return blend(image, _mean_grey(image, pillow), factor, pillow=pillow)
 
 
 def adjust_saturation(image: Array, factor: Scalar, *, pillow: bool = False) -> Array:
@@ -75,37 +75,37 @@ def _check_blend(image: Array, factor: Scalar, quality: str, pillow: bool) -> No
         check_not_negative(factor, f"The {quality} factor")
 
 
-def _planes(image: Array) -> list[Array]:
-    """Each channel as float `(..., 1, H, W)`."""
-    return [image[..., c : c + 1, :, :].astype(working_dtype(image.dtype)) for c in range(image.shape[-3])]
+def _planes(image: Array, dtype: DTypeLike) -> list[Array]:
+    """Each channel as `(..., 1, H, W)`."""
+    return [image[..., c : c + 1, :, :].astype(dtype) for c in range(image.shape[-3])]
 
 
 def _grey(image: Array, pillow: bool) -> Array:
-    """Luma as float `(..., 1, H, W)`, in whole levels for an integer image."""
-    xp = namespace(image)
-    if image.shape[-3] == 1:
-        return _planes(image)[0]
-    red, green, blue = _planes(image)
+    """Luma as `(..., 1, H, W)`, in whole levels for an integer image: int32 for Pillow, or else float."""
+    planes = _planes(image, np.int32 if pillow else working_dtype(image.dtype))
+    if len(planes) == 1:
+        return planes[0]
+    red, green, blue = planes
     if pillow:
-        # Pillow's 16-bit fixed point. Every partial sum fits float32's 24 bits, so none is rounded.
-        return xp.floor(red * (19595 / 65536) + green * (38470 / 65536) + blue * (7471 / 65536) + 0.5)
+        return (red * 19595 + green * 38470 + blue * 7471 + 2**15) >> 16
     grey = red * 0.2989 + green * 0.587 + blue * 0.114
-    return grey if is_float(image.dtype) else xp.floor(grey)
+    return grey if is_float(image.dtype) else namespace(image).floor(grey)
 
 
-def _rounded_mean(grey: Array) -> Array:
-    """The mean of whole levels `(..., 1, H, W)`, rounded half up, as float32 `(..., 1, 1, 1)`."""
-    count = grey.shape[-2] * grey.shape[-1]
-    if count > 2**24:  # The sum would overflow 32 bits.
-        return namespace(grey).floor(grey.mean(axis=-1, keepdims=True).mean(axis=-2, keepdims=True) + 0.5)
-    total = grey.astype(np.uint32).sum(axis=(-2, -1), keepdims=True, dtype=np.uint32)
-    return ((total + count // 2) // max(count, 1)).astype(np.float32)
+def _mean_grey(image: Array, pillow: bool) -> Array:
+    """Each image's mean luma as `(..., 1, 1, 1)`, which Pillow rounds half up."""
+    grey = _grey(image, pillow)
+    count = max(grey.shape[-2] * grey.shape[-1], 1)
+    if pillow and count <= 2**24:  # A larger sum would overflow.
+        return (grey.sum(axis=(-2, -1), keepdims=True, dtype=np.uint32) + count // 2) // count
+    # XLA hands a float sum to a library, which is slow to compute the luma if that is fused in.
+    mean = unfused(lambda grey: grey.sum(axis=-1, keepdims=True) / count, grey).sum(axis=-2, keepdims=True)
+    return namespace(image).floor(mean + 0.5) if pillow else mean
 
 
-def _hexagon(image: Array) -> tuple[Array, Array, Array]:
+def _hexagon(red: Array, green: Array, blue: Array) -> tuple[Array, Array, Array]:
     """Each pixel's largest channel, its chroma, and its hue in sixths of a turn multiplied by the chroma."""
-    xp = namespace(image)
-    red, green, blue = _planes(image)
+    xp = namespace(red)
     value = xp.maximum(xp.maximum(red, green), blue)
     chroma = value - xp.minimum(xp.minimum(red, green), blue)
     arc = xp.where(
@@ -116,18 +116,10 @@ def _hexagon(image: Array) -> tuple[Array, Array, Array]:
     return value, chroma, xp.where(arc < 0, arc + 6 * chroma, arc)
 
 
-def _dimming(hue: Array, turn: float) -> Array:
-    """How far each channel lies below the largest, from 0 to `turn / 6`, for a hue in [-turn/2, 3 turn/2]."""
-    xp = namespace(hue)
-    primaries = np.array([0, turn / 3, 2 * turn / 3], hue.dtype)[:, None, None]
-    distance = xp.abs(hue - primaries)
-    return clamp(xp.minimum(distance, xp.abs(turn - distance)) - turn / 6, 0.0, turn / 6)
-
-
 def _turn_hue(image: Array, factor: Scalar) -> Array:
     # Working in units of the chroma avoids dividing by it, so grey pixels have finite gradients.
     xp = namespace(image)
-    value, chroma, arc = _hexagon(image)
+    value, chroma, arc = _hexagon(*_planes(image, image.dtype))
     primaries = np.array([0, 2, 4], image.dtype)[:, None, None]
     distance = xp.abs(arc + (6 * xp.asarray(factor, image.dtype) - primaries) * chroma)
     distance = xp.minimum(distance, xp.abs(6 * chroma - distance))
@@ -136,16 +128,30 @@ def _turn_hue(image: Array, factor: Scalar) -> Array:
 
 
 def _turn_hue_in_bytes(image: Array, factor: Scalar) -> Array:
+    """Pillow's round trip through 8-bit HSV, where a full turn is 255 steps."""
     xp = namespace(image)
-    value, chroma, arc = _hexagon(image)
-    # The added fractions keep exact quotients clear of a whole number, however the division rounds.
-    saturation = xp.floor((255 * chroma + 0.5) / xp.maximum(value, 1))
-    hue = xp.floor((42.5 * arc + 0.25) / xp.maximum(chroma, 1))
-    hue = xp.where((hue * chroma == 42.5 * arc) & _falls_short(hue), hue - 1, hue)
-    hue = hue + _hue_steps(factor)
-    hue = xp.where(hue < 0, hue + 256, xp.where(hue > 255, hue - 256, hue))
-    drop = xp.floor(value * saturation * _dimming(hue, 255) * (1 / (255 * 42.5)) + 0.5)
-    return (value - drop).astype(np.uint8)
+    value, chroma, arc = _hexagon(*_planes(image, np.int32))
+    saturation = _quotient(255 * chroma, xp.maximum(value, 1))
+    hue = _quotient(85 * arc, 2 * xp.maximum(chroma, 1))
+    hue = xp.where((2 * hue * chroma == 85 * arc) & _falls_short(hue), hue - 1, hue)
+    half_steps = 2 * ((hue + _hue_steps(factor)) & 255)
+    # A channel is at `value` within a sixth of a turn (85 half steps) of its primary, and dims over the next.
+    dimmings = (170 - xp.abs(half_steps - 255), xp.abs(half_steps - 170) - 85, xp.abs(half_steps - 340) - 85)
+    slope = (value * saturation).astype(np.float32) * (1 / (255 * 85))
+    words = value * 0x010101
+    for channel, dimming in enumerate(dimmings):
+        words = words - (nearest_int(slope * clamp(dimming, 0, 85).astype(np.float32)) << 8 * channel)
+    return unfused(unpack_rgb, words)
+
+
+def _quotient(numerator: Array, denominator: Array) -> Array:
+    """`numerator // denominator`, for quotients below 256 and denominators below 512.
+
+    CPUs vectorise only float division. The shift keeps it well clear of a tie, however it rounds.
+    """
+    return nearest_int(
+        (2 * numerator + 1 - denominator).astype(np.float32) / (2 * denominator).astype(np.float32)
+    )
 
 
 def _hue_steps(factor: Scalar) -> Scalar:
@@ -155,17 +161,16 @@ def _hue_steps(factor: Scalar) -> Scalar:
     xp = namespace(factor)
     size = xp.abs(factor).astype(np.float32)
     steps = xp.floor(size * 255)
-    return xp.sign(factor).astype(np.float32) * xp.where(size * 256 - steps < size, steps - 1, steps)
+    return (xp.sign(factor) * xp.where(size * 256 - steps < size, steps - 1, steps)).astype(np.int32)
 
 
 def _falls_short(hue: Array) -> Array:
     """Whether Pillow gives `hue - 1` for a pixel whose hue is exactly `hue` 255ths of a turn."""
     xp = namespace(hue)
-    index = hue.astype(np.int32)
     word: Array = np.int32(0)
     for place, bits in enumerate(_short_hues()):
-        word = xp.where(index >> 5 == place, np.int32(bits), word)
-    return (word >> (index & 31)) & 1 == 1
+        word = xp.where(hue >> 5 == place, np.int32(bits), word)
+    return (word >> (hue & 31)) & 1 == 1
 
 
 @functools.cache

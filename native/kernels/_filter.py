@@ -1,9 +1,12 @@
 """Kernels that mix each pixel with its neighbours."""
 
+import functools
+
 import numpy as np
 
-from native.kernels._checks import check_image, is_float, on_host
-from native.kernels._levels import working_dtype
+from native.kernels._checks import check_grey_or_rgb, check_image, check_not_negative, is_float, on_host
+from native.kernels._levels import blend, working_dtype
+from native.kernels._lowering import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 
 
@@ -27,24 +30,69 @@ def gaussian_blur(image: Array, kernel_size: tuple[int, int], sigma: tuple[Scala
             "Keep each side of the kernel below twice the image's."
         )
     xp = namespace(image, *sigma)
-    levels = xp.asarray(image).astype(working_dtype(image.dtype))
+    dtype = working_dtype(image.dtype)
+    levels = _reflect(xp.asarray(image), kernel_size[0] // 2, kernel_size[1] // 2).astype(dtype)
     for axis in (-2, -1):
-        levels = _blur_axis(levels, kernel_size[axis] // 2, sigma[axis], axis)
+        offsets = np.arange(kernel_size[axis], dtype=dtype) - kernel_size[axis] // 2
+        weights = xp.exp(-0.5 * xp.square(offsets / xp.asarray(sigma[axis], dtype)))
+        levels = unfused(functools.partial(_convolve, axis=axis), levels, weights / weights.sum())
     return (levels if is_float(image.dtype) else xp.round(levels)).astype(image.dtype)
 
 
-def _blur_axis(levels: Array, radius: int, sigma: Scalar, axis: int) -> Array:
-    xp = namespace(levels)
-    offsets = np.arange(-radius, radius + 1, dtype=levels.dtype)
-    weights = xp.exp(-0.5 * xp.square(offsets / xp.asarray(sigma, levels.dtype)))
-    weights = weights / weights.sum()
-    padding = [(0, 0)] * levels.ndim
-    padding[axis] = (radius, radius)
-    padded = xp.pad(levels, padding, mode="reflect")
+def adjust_sharpness(image: Array, factor: Scalar, *, pillow: bool = False) -> Array:
+    """Scale the distance from a smoothed copy by `factor`: 0 blurs, 1 gives the image, and 2 sharpens.
+
+    Takes `(..., C, H, W)` with 1 or 3 channels, and keeps the dtype. The outermost pixels aren't smoothed.
+    """
+    check_grey_or_rgb(image, "adjust_sharpness", pillow=pillow)
+    if not pillow:  # Pillow extrapolates to negative factors.
+        check_not_negative(factor, "The sharpness factor")
+    height, width = image.shape[-2:]
+    if height < 3 or width < 3:
+        return image
+    xp = namespace(image, factor)
+    # On one flat line each neighbour is a fixed offset away, and only the border sees the wrong ones.
+    line = xp.asarray(image).reshape(*image.shape[:-3], -1)
+    margin = xp.zeros((*line.shape[:-1], width + 1), line.dtype)
+    line = xp.concatenate([margin, line, margin], axis=-1)
+    return unfused(functools.partial(_sharpen, shape=image.shape[-3:], pillow=pillow), line, factor)
+
+
+def _sharpen(line: Array, factor: Scalar, shape: tuple[int, int, int], pillow: bool) -> Array:
+    xp = namespace(line)
+    channels, height, width = shape
+
+    def neighbour(row: int, column: int) -> Array:
+        start = row * width + column
+        return line[..., start : start + channels * height * width].reshape(*line.shape[:-1], *shape)
+
+    image = neighbour(1, 1)
+    dtype = working_dtype(image.dtype)
+    exact = np.dtype(np.int16) if image.dtype == np.uint8 else dtype
+    total = sum(neighbour(row, column).astype(exact) for row in range(3) for column in range(3))
+    smooth = (total + 4 * image.astype(exact)).astype(dtype) * (1 / 13)
+    if not is_float(image.dtype):
+        smooth = xp.round(smooth)
+    rows, columns = xp.arange(height)[:, None], xp.arange(width)
+    inner = (rows > 0) & (rows < height - 1) & (columns > 0) & (columns < width - 1)
+    return blend(image, xp.where(inner, smooth, image.astype(dtype)), factor, pillow=pillow)
+
+
+def _reflect(image: Array, rows: int, columns: int) -> Array:
+    xp = namespace(image)
+    left, right = image[..., 1 : columns + 1], image[..., -columns - 1 : -1]
+    image = xp.concatenate([xp.flip(left, -1), image, xp.flip(right, -1)], axis=-1)
+    top, bottom = image[..., 1 : rows + 1, :], image[..., -rows - 1 : -1, :]
+    return xp.concatenate([xp.flip(top, -2), image, xp.flip(bottom, -2)], axis=-2)
+
+
+def _convolve(levels: Array, weights: Array, axis: int) -> Array:
+    """Apply symmetric `weights` along an axis, wherever they fit whole."""
+    radius = len(weights) // 2
 
     def shifted(start: int) -> Array:
-        window = slice(start, start + levels.shape[axis])
-        return padded[..., window] if axis == -1 else padded[..., window, :]
+        window = slice(start, start + levels.shape[axis] - 2 * radius)
+        return levels[..., window] if axis == -1 else levels[..., window, :]
 
     total = weights[radius] * shifted(radius)
     for tap in range(radius):

@@ -24,7 +24,7 @@ def clamp(values: Array, low: Scalar, high: Scalar) -> Array:
     xp = namespace(values, low, high)
     if xp is np:
         return np.clip(values, low, high)
-    # Each select is one instruction on a CPU, where XLA's minimum and maximum are several.
+    # Unlike clip, these pass the whole gradient to a value that lies on a bound, as black and white do.
     values = xp.where(values < low, low, values)
     return xp.where(values > high, high, values)
 
@@ -41,11 +41,11 @@ def saturate(values: Array, dtype: np.dtype) -> Array:
 def blend(image: Array, base: Array, factor: Scalar, *, pillow: bool) -> Array:
     """The image that is `base` at factor 0 and `image` at factor 1, in `image`'s dtype.
 
-    `base` holds float levels, and broadcasts to `image`.
+    `base` holds levels on `image`'s scale, and broadcasts to `image`.
     """
     xp = namespace(image, base, factor)
     dtype = working_dtype(image.dtype)
-    levels = xp.asarray(image).astype(dtype)
+    levels, base = xp.asarray(image).astype(dtype), base.astype(dtype)
     if pillow:
         # A clamp between the product and the sum stops XLA from fusing them and so rounding only once.
         step = clamp(xp.asarray(factor, dtype) * (levels - base), -base, 255 - base)
@@ -89,6 +89,8 @@ def _float_to_integer(image: Array, target: np.dtype) -> Array:
     # Just short of the number of levels, so that each level takes an equal share of [0, 1].
     scale = max_level(target) + 1 - 1e-3
     levels = image.astype(working_dtype(image.dtype)) * scale
+    if target.itemsize == 1:  # torch rounds the product to a half-precision image's own dtype.
+        levels = levels.astype(image.dtype).astype(levels.dtype)
     if levels.dtype == np.float64:
         return clamp(levels, 0, max_level(target)).astype(target)
     return saturate(levels, target)

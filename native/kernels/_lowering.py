@@ -1,0 +1,55 @@
+"""Forms of a few plain operations that XLA's CPU backend compiles well. None changes a result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from native.kernels._namespace import Array, namespace
+
+
+def unfused(function: Callable[..., Any], *arrays: Array) -> Any:
+    """`function(*arrays)`, with the arguments and the result each computed in a loop of its own.
+
+    On a CPU, XLA repeats a fused producer for every channel that it is broadcast to, and leaves a whole
+    loop unvectorised if it holds one gather. It drops an optimization barrier before it fuses, but never
+    fuses across a conditional, and the barrier lasts long enough to hide that this one is always taken.
+    """
+    if jax.default_backend() != "cpu" or not any(isinstance(array, jax.core.Tracer) for array in arrays):
+        return function(*arrays)
+
+    def never(*arrays: Array) -> Any:
+        return jax.tree.map(jnp.zeros_like, function(*arrays))
+
+    always = lax.optimization_barrier(jnp.array(True))
+    return lax.cond(always, function, never, *arrays)
+
+
+def nearest_int(values: Array) -> Array:
+    """float32 in (-2**22, 2**22), rounded half to even, as int32."""
+    if namespace(values) is np:
+        return np.rint(values).astype(np.int32)
+    # Floats of this size are one apart, so the sum's low bits are the answer. A cast would also saturate.
+    offset = np.float32(3 * 2**22)
+    return lax.bitcast_convert_type(values + offset, np.int32) - offset.view(np.int32)
+
+
+def take(values: Array, index: Array) -> Array:
+    """`values[..., index]`, for an index that is known to be in range and not negative."""
+    if namespace(values, index) is np:
+        return np.take(values, index, axis=-1)
+    return jnp.asarray(values).at[..., index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def pack_rgb(image: Array) -> Array:
+    """uint8 `(..., 3, H, W)` as int32 `(..., 1, H, W)`, with channel `c` in byte `c`."""
+    red, green, blue = (image[..., c : c + 1, :, :].astype(np.int32) for c in range(3))
+    return red | green << 8 | blue << 16
+
+
+def unpack_rgb(words: Array) -> Array:
+    """The inverse of `pack_rgb`."""
+    return (words >> np.array([0, 8, 16], np.int32)[:, None, None]).astype(np.uint8)

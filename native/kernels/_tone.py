@@ -1,0 +1,127 @@
+"""Kernels that map each level of a channel to another.
+
+Each takes `(..., C, H, W)`, as integers over their dtype's range or floats in [0, 1], and keeps the dtype.
+Those without a `pillow` keyword give the same result for torchvision's PIL images and tensors.
+"""
+
+import math
+import numbers
+
+import jax.numpy as jnp
+import numpy as np
+
+from native.kernels._checks import check_grey_or_rgb, check_image, check_not_negative, is_float, on_host
+from native.kernels._levels import clamp, convert_dtype, max_level, saturate, working_dtype
+from native.kernels._lowering import take, unfused
+from native.kernels._namespace import Array, Scalar, namespace
+
+
+def invert(image: Array) -> Array:
+    """The negative: white minus each level."""
+    check_image(image, "invert")
+    return max_level(image.dtype) - image
+
+
+def posterize(image: Array, bits: Scalar) -> Array:
+    """Keep the highest `bits` bits of each level, from 0 to 8. A float image falls to `2**bits` levels.
+
+    >>> posterize(np.array([[[63, 64, 255]]], np.uint8), 2)
+    array([[[  0,  64, 192]]], dtype=uint8)
+    """
+    check_image(image, "posterize")
+    if on_host(bits) and not (isinstance(np.asarray(bits).item(), numbers.Integral) and 0 <= bits <= 8):
+        raise TypeError(f"bits must be an integer from 0 to 8, but got {bits!r}.")
+    xp = namespace(image, bits)
+    bits = xp.asarray(bits).astype(np.int32)
+    if is_float(image.dtype):
+        count = (1 << bits).astype(image.dtype)
+        return clamp(xp.floor(image * count), 0.0, count - 1) / count
+    depth = max_level(image.dtype).bit_length()
+    kept = xp.minimum(bits, depth).astype(image.dtype)
+    top = xp.asarray(max_level(image.dtype), image.dtype)
+    return image & (top - (top >> kept))
+
+
+def solarize(image: Array, threshold: Scalar, *, pillow: bool = False) -> Array:
+    """Invert the levels at or above `threshold`. Only with `pillow=True` may it lie above white."""
+    check_image(image, "solarize", pillow=pillow)
+    if not pillow and on_host(threshold) and threshold > max_level(image.dtype):
+        raise TypeError(
+            f"threshold must be at most {max_level(image.dtype)} for a {image.dtype} image, "
+            f"but got {threshold}. Give it on the image's scale."
+        )
+    xp = namespace(image, threshold)
+    dtype = working_dtype(image.dtype)
+    return xp.where(image.astype(dtype) >= xp.asarray(threshold, dtype), invert(image), image)
+
+
+def autocontrast(image: Array, *, pillow: bool = False) -> Array:
+    """Stretch each of 1 or 3 channels to span black to white. A flat channel stays as it is.
+
+    >>> autocontrast(np.array([[[10, 20, 61]]], np.uint8), pillow=True)
+    array([[[  0,  50, 255]]], dtype=uint8)
+    """
+    check_grey_or_rgb(image, "autocontrast", pillow=pillow)
+    if image.size == 0:
+        return image
+    xp = namespace(image)
+    dtype, white = working_dtype(image.dtype), float(max_level(image.dtype))
+    low = image.min(axis=(-2, -1), keepdims=True).astype(dtype)
+    span = image.max(axis=(-2, -1), keepdims=True).astype(dtype) - low
+    low, scale = xp.where(span > 0, low, 0), white / xp.where(span > 0, span, white)
+    levels = (image.astype(dtype) - low) * scale
+    # Pillow works in float64. The margin is above float32's error, and below the gap between two quotients.
+    return saturate(levels + 1e-3 if pillow else levels, image.dtype)
+
+
+def equalize(image: Array) -> Array:
+    """Flatten the histogram of each channel. Other dtypes pass through uint8, and so keep 256 levels."""
+    check_image(image, "equalize")
+    if image.size == 0:
+        return image
+    xp = namespace(image)
+    planes = convert_dtype(image, np.uint8).reshape(math.prod(image.shape[:-2]), -1)
+    # One run of 256 bins for each plane lets a single scatter and a single gather serve them all.
+    bins = planes.astype(np.int32) + 256 * xp.arange(len(planes), dtype=np.int32)[:, None]
+    table = _equalizing_table(_count(bins, 256 * len(planes)).reshape(-1, 256), planes.shape[1])
+    equalized = unfused(take, table.ravel(), bins)
+    return convert_dtype(equalized.reshape(image.shape), image.dtype)
+
+
+def adjust_gamma(image: Array, gamma: Scalar, gain: Scalar = 1.0) -> Array:
+    """`gain * level**gamma` on the scale [0, 1], held to that range. A gamma above 1 darkens."""
+    check_image(image, "adjust_gamma")
+    check_not_negative(gamma, "gamma")
+    if image.dtype != np.uint8:
+        return _power(image, gamma, gain)
+    return unfused(take, _power(np.arange(256, dtype=np.uint8), gamma, gain), image.astype(np.int32))
+
+
+def _power(image: Array, gamma: Scalar, gain: Scalar) -> Array:
+    xp = namespace(image, gamma, gain)
+    levels = convert_dtype(image, working_dtype(image.dtype))
+    gamma, gain = xp.asarray(gamma, levels.dtype), xp.asarray(gain, levels.dtype)
+    # The slope at black can be infinite, so black is kept out of the power.
+    black = levels == 0
+    powers = xp.where(black, (gamma == 0).astype(levels.dtype), xp.where(black, 1, levels) ** gamma)
+    return convert_dtype(clamp(gain * powers, 0.0, 1.0), image.dtype)
+
+
+def _count(bins: Array, length: int) -> Array:
+    if namespace(bins) is np:
+        return np.bincount(bins.ravel(), minlength=length)
+    return jnp.zeros(length, np.int32).at[bins].add(1, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _equalizing_table(counts: Array, pixels: int) -> Array:
+    """The new uint8 level for each old one, from histograms `(planes, 256)` of `pixels` pixels each."""
+    xp = namespace(counts)
+    darker = _sums_before(counts)
+    # The pixels below the brightest level in use are shared out among 255 steps.
+    step = xp.where(counts > 0, darker, 0).max(axis=-1, keepdims=True) // 255
+    levels = xp.minimum((darker + step // 2) // xp.maximum(step, 1), 255)
+    return xp.where(step > 0, levels, xp.arange(256)).astype(np.uint8)
+
+
+def _sums_before(counts: Array) -> Array:
+    return counts.cumsum(axis=-1) - counts
