@@ -47,19 +47,23 @@ def uniform_(
     self: Tensor, low: float = 0.0, to: float = 1.0, *, generator: Any = None, **named: float
 ) -> Tensor:
     """Fill from [from, to)."""
-    low = _from_keyword(low, named)
+    low, to = float(_from_keyword(low, named)), float(to)
+    if self._array.size == 1 and self._array.dtype == np.float32:
+        # Users' transforms draw their parameters like this, for every sample.
+        writable(self._array)[...] = stream(generator).uniform(low, to)
+        return self
     dtype, own = _working_dtype(self), self._array.dtype.type
     if not low <= to:
         raise RuntimeError(f"A uniform draw needs from <= to, but got from={low} and to={to}.")
-    lo, hi = own(float(low)), own(float(to))
+    lo, hi = dtype.type(low), dtype.type(to)
 
     def draw(count: int) -> np.ndarray:
         values = stream(generator).uniforms(count, dtype)
         if (lo, hi) != (0, 1):
             # In float64, for the single rounding of torch's fused multiply-add.
-            values = values * np.float64(dtype.type(hi) - dtype.type(lo)) + lo
-        values = values.astype(own, copy=False)
-        values[values == hi] = lo
+            values = values * np.float64(hi - lo) + lo
+        values = values.astype(dtype, copy=False).astype(own, copy=False)
+        values[values == own(hi)] = lo
         return values
 
     return _fill(self, draw)
@@ -200,6 +204,9 @@ def randint(
         args, size = args[:-1], args[-1]
     if not isinstance(size, Sequence):
         raise TypeError(f"randint needs a tuple as its size, as in randint(0, 10, (1,)), but got {size!r}.")
+    if size in ((1,), ()) and dtype is None and not options:
+        drawn = stream(generator).randint(*integers(_bounds(args, low, high)))
+        return wrap(np.array(drawn, np.int64, ndmin=len(size)))
     target = empty(size, dtype=np.int64 if dtype is None else dtype, **options)
     return random_(target, *_bounds(args, low, high), generator=generator)
 

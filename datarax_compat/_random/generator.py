@@ -115,7 +115,8 @@ def stream(generator: Any = None) -> Stream:
         return (default_generator if sample is None else sample.generator)._stream
     if isinstance(generator, Generator):
         return generator._stream
-    if isinstance(generator, getattr(sys.modules.get("torch"), "Generator", ())):
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(generator, torch.Generator):
         check_device(generator.device)
         return BorrowedStream(generator)
     raise TypeError(

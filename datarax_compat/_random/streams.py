@@ -171,7 +171,7 @@ class Stream:
         """`torch.distributions.Dirichlet(alphas).sample()`: float32 that sums to 1 over the last axis."""
         concentration = np.asarray(alphas, np.float32)
         if concentration.ndim == 0 or not (concentration > 0).all():
-            raise ValueError(f"Concentrations must be a sequence of positive numbers, but got {alphas}.")
+            raise ValueError(f"Concentrations must be a sequence of positive numbers, but got {alphas!r}.")
         gammas = np.array([self._gamma(alpha) for alpha in concentration.ravel().tolist()])
         gammas = np.maximum(gammas, sys.float_info.min).reshape(concentration.shape)
         shares = (gammas / gammas.sum(-1, keepdims=True)).astype(np.float32)

@@ -17,8 +17,8 @@ from datarax_compat._tensor.literals import from_legacy_arguments
 
 __all__ = [
     "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor",
-    "LongTensor", "ShortTensor", "clone", "inference_mode", "is_floating_point", "is_tensor", "no_grad",
-    "numel",
+    "LongTensor", "ShortTensor", "clone", "detach", "inference_mode", "is_floating_point", "is_tensor",
+    "no_grad", "numel",
 ]  # fmt: skip
 
 
@@ -38,8 +38,8 @@ def clone(input: Tensor) -> Tensor:
 
 
 @method
-def detach(self: Tensor) -> Tensor:
-    return self._like(self._array)
+def detach(input: Tensor) -> Tensor:
+    return (input._like if isinstance(input, Tensor) else wrap)(array_of(input))
 
 
 @method

@@ -113,6 +113,14 @@ class Tensor:
         return dtypes.dtype_of(self._array.dtype)
 
     @property
+    def itemsize(self) -> int:
+        return self._array.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._array.nbytes
+
+    @property
     def T(self) -> Tensor:
         return wrap(self._array.T)
 
@@ -253,6 +261,10 @@ class Tensor:
             parts.append(f"dtype={array.dtype}")
         return f"{opening}{', '.join(parts)})"
 
+    def __rtruediv__(self, other: Any) -> Tensor:
+        # It rounds twice, as torch does. That shows when the quotient is then truncated to an integer.
+        return self.reciprocal().__mul__(other)
+
     def __neg__(self) -> Tensor:
         return self.neg()
 
@@ -263,12 +275,14 @@ class Tensor:
         return self.abs()
 
     def __invert__(self) -> Tensor:
+        if self._array.dtype.kind == "f":
+            raise TypeError("~ takes a boolean or an integer tensor, but got floats. Call .bool() on it.")
         return self.bitwise_not()
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("sub")
     __mul__, __rmul__, __imul__ = _operators("mul")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("div")
+    __truediv__, __itruediv__ = _operators("div")[::2]
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
     __pow__, __rpow__, __ipow__ = _operators("pow")

@@ -105,7 +105,6 @@ remainder = _binary("remainder", _dividing(np.remainder), refuses="b")
 fmod = _binary("fmod", _dividing(np.fmod), refuses="b")
 atan2 = _binary("atan2", np.arctan2, floating=True)
 hypot = _binary("hypot", np.hypot, floating=True)
-maximum, minimum = _binary("maximum", np.maximum), _binary("minimum", np.minimum)
 
 eq, ne = _binary("eq", np.equal), _binary("ne", np.not_equal)
 lt, le = _binary("lt", np.less), _binary("le", np.less_equal)
@@ -121,6 +120,16 @@ bitwise_or = _binary("bitwise_or", np.bitwise_or, refuses="f")
 bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, refuses="f")
 bitwise_left_shift = _binary("bitwise_left_shift", np.left_shift, refuses="bf")
 bitwise_right_shift = _binary("bitwise_right_shift", np.right_shift, refuses="bf")
+
+
+@method
+def maximum(input: Tensor, other: Tensor) -> Tensor:
+    return wrap(np.maximum(*in_common(array_of(input), array_of(other))))
+
+
+@method
+def minimum(input: Tensor, other: Tensor) -> Tensor:
+    return wrap(np.minimum(*in_common(array_of(input), array_of(other))))
 
 
 @method

@@ -123,7 +123,9 @@ def argwhere(input: Tensor) -> Tensor:
 @method
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """One row of coordinates for each non-zero element, or with `as_tuple` one tensor for each dimension."""
-    return argwhere(wrap(np.atleast_1d(array_of(input)))).unbind(1) if as_tuple else argwhere(input)
+    if not as_tuple:
+        return argwhere(input)
+    return tuple(wrap(line.astype(np.int64)) for line in np.atleast_1d(array_of(input)).nonzero())
 
 
 @function

@@ -87,7 +87,8 @@ def _spread(name: str, root: bool, with_mean: bool) -> Callable[..., Any]:
     ) -> Any:
         """Divides by n - 1 unless `unbiased` is False or `correction` says otherwise."""
         if isinstance(dim, bool):
-            dim, unbiased = None, dim
+            unbiased = dim
+            dim = None
         array = floats_of(input)
         over = axes(dim, array.ndim)
         centre = _average(array, over, True)
@@ -113,7 +114,7 @@ def norm(input: Tensor, p: float | str = "fro", dim: Dims = None, keepdim: bool 
         raise RuntimeError(f"p must be a number or 'fro', but got {p!r}. Use jax.numpy.linalg.norm.")
     order: Any = 2 if p in ("fro", None) else p
     wide = array.astype(np.float64)
-    over = axes(dim, array.ndim) or None
+    over: Any = axes(dim, array.ndim) or None
     return _result(np.linalg.vector_norm(wide, axis=over, keepdims=keepdim, ord=order), array.dtype)
 
 
@@ -166,12 +167,12 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 
 @method
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _result(_candidates(input, dim, IndexError).argmax(dim, keepdims=keepdim), np.int64)
+    return _result(np.argmax(_candidates(input, dim, IndexError), dim, keepdims=keepdim), np.int64)
 
 
 @method
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _result(_candidates(input, dim, IndexError).argmin(dim, keepdims=keepdim), np.int64)
+    return _result(np.argmin(_candidates(input, dim, IndexError), dim, keepdims=keepdim), np.int64)
 
 
 def _pick(input: Tensor, dim: int, keepdim: bool, find: Callable[..., np.ndarray]) -> ValuesAndIndices:
@@ -194,7 +195,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if _is_dim(dim):
         return _pick(input, dim, keepdim, np.argmax)
     other = dim if other is None else other
-    return amax(input) if other is None else maximum(input, array_of(other))
+    return amax(input) if other is None else maximum(input, other)
 
 
 @method
@@ -203,7 +204,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if _is_dim(dim):
         return _pick(input, dim, keepdim, np.argmin)
     other = dim if other is None else other
-    return amin(input) if other is None else minimum(input, array_of(other))
+    return amin(input) if other is None else minimum(input, other)
 
 
 def _argmedian(array: np.ndarray, along: int, keepdims: bool) -> np.ndarray:

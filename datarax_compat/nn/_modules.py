@@ -99,7 +99,7 @@ class _Container(Module):
         self._modules: dict[str, Module] = {}
 
     def _members(self) -> list[tuple[str, Module]]:
-        return [*self._modules.items(), *super()._members()]
+        return list(self._modules.items())
 
     def _renumber(self, modules: Iterable[Module]) -> None:
         self._modules = {str(place): _checked(module) for place, module in enumerate(modules)}
@@ -157,6 +157,13 @@ class _Container(Module):
 
     def __iadd__(self, other: Iterable[Module]) -> Self:
         return self.extend(other)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Otherwise `chain.name = module` would look as if it had worked, and never run.
+        if isinstance(value, Module):
+            self.add_module(name, value)
+        else:
+            super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Module:
         try:

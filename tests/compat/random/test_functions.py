@@ -1,0 +1,72 @@
+from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
+
+
+@cases("""
+    torch.randn(1), torch.randn(2, 3), torch.randn(()), torch.randn(16), torch.randn(5, 7), torch.randn(0)
+    torch.randn(3, dtype=torch.double), torch.randn(40, dtype=torch.double), torch.randn(3, 32, 32)
+    torch.randn(3, dtype=torch.half), torch.randn(32, dtype=torch.half)
+    torch.randn_like(x), torch.randn_like(x.permute(2, 0, 1)), torch.randn_like(u, dtype=torch.float)
+    v.normal_(1, 0.5), x.normal_(std=0.1), torch.zeros(8, 8)[:, ::2].normal_()
+    torch.normal(1, 0.5, (20,)), torch.normal(mean=0.0, std=1.0, size=(2,)), torch.normal(x, 0.1)
+    torch.normal(m, v.abs()), torch.normal(1.0, d), torch.normal(m)
+    d.clone().uniform_(0.1, 0.7), v.exponential_(), d.exponential_(2), x.exponential_(lambd=0.5)
+""")
+def test_continuous_draws_match_torchs_to_rounding(code):
+    assert_same(code)
+
+
+@cases("""
+    torch.rand(2, dtype=torch.long)
+    torch.randn_like(u)
+    torch.rand(2, generator=3)
+    torch.randint(3, 3, (1,))
+    torch.randint(0, 5)
+    torch.randint(0, 5, 1)
+    torch.randint(0.5, 5, (1,))
+    torch.randint(0, 300, (1,), dtype=torch.uint8)
+    torch.randperm(-1)
+    torch.randperm(2.0)
+    v.uniform_(1, 0)
+    v.uniform_(high=1)
+    v.normal_(0, -1)
+    v.exponential_(0)
+    torch.normal(0.0, 1.0)
+    torch.normal(v, v)
+    torch.bernoulli(v)
+    v.bernoulli_(2)
+    torch.multinomial(v, 1)
+    torch.multinomial(k, 1)
+    torch.multinomial(d, 5)
+    torch.multinomial(d, 0)
+    torch.multinomial(x.abs(), 1)
+""")
+def test_bad_input_raises_what_torch_raises(code):
+    assert_refused_alike(code)
+
+
+@cases("""
+    torch.rand(1), torch.rand(()), torch.rand(2, 3), torch.rand([700]), torch.rand(size=(2,)), torch.rand(0)
+    torch.rand(5, dtype=torch.double), torch.rand(5000, dtype=torch.half), torch.rand(n)
+    torch.rand_like(x), torch.rand_like(x.permute(2, 0, 1)), torch.rand_like(v.expand(2, 4))
+    x.uniform_(-0.3, 1.7), m[:, ::2].uniform_(to=5), v.uniform_(**{"from": 0.5}), v.uniform_(2, 2)
+    torch.empty(500).uniform_(1e6, 1e6 + 0.25), torch.empty(1).uniform_(v[1], v[0])
+    torch.empty(999, dtype=torch.half).uniform_(0.1, 0.7), torch.randint(n, [1]), s.float().uniform_()
+    torch.randint(10, (5,)), torch.randint(-5, 5, (2, 3))
+    torch.randint(0, 9, size=(1,)), torch.randint(n, ())
+    torch.randint(low=1, high=4, size=[3]), torch.randint(high=4, size=(3,))
+    torch.randint(1, high=4, size=(3,))
+    torch.randint(2**28 - 1, (3,)), torch.randint(2**28, (3,)), torch.randint(-(2**62), 2**62, (3,))
+    torch.randint(256, (9,), dtype=torch.uint8), torch.randint(2, (9,), dtype=torch.bool)
+    torch.randint(9, (4,), dtype=torch.float), torch.randint_like(u, 5), torch.randint_like(m, 2, 7)
+    i.random_(), j.random_(), u.random_(), b.random_(), v.random_(), d.random_(), h.random_()
+    i.random_(5), j.random_(-3, 3), u.random_(to=9), k.random_(**{"from": 2, "to": 5})
+    torch.randperm(0), torch.randperm(1), torch.randperm(9, dtype=torch.int32), torch.randperm(2000)
+    torch.bernoulli(x.sigmoid()), d.bernoulli(), x.bernoulli_(0.3), b.bernoulli_(), torch.bernoulli(m, 0.2)
+    u.bernoulli_(d), torch.bernoulli(m.T.sigmoid()), m.T.bernoulli_(0.5)
+    torch.multinomial(d, 1), d.multinomial(3), torch.multinomial(m.abs(), 2), d.multinomial(1, True)
+    torch.multinomial(v.abs(), 50, replacement=True), torch.multinomial(m.abs(), 9, True)
+    g = torch.Generator().manual_seed(5); torch.rand(1, generator=g), torch.randperm(5, generator=g)
+    g = torch.Generator().manual_seed(5); g.get_state()
+""")
+def test_draws_equal_torchs_bit_for_bit(code):
+    assert_same(code, exact=True)

@@ -1,0 +1,130 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+import datarax_compat as ours
+from datarax_compat._random import SampleScope, follows_torch, scope, stream
+from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
+
+
+@pytest.fixture(autouse=True)
+def default_mode():
+    yield
+    ours.manual_seed(0)
+
+
+@contextmanager
+def in_sample(seed):
+    scope.sample = SampleScope(seed)
+    try:
+        yield scope.sample
+    finally:
+        scope.sample = None
+
+
+@cases("""
+    g = torch.Generator(); g.initial_seed(), torch.rand(2, generator=g), str(g.device)
+    torch.manual_seed(-1).initial_seed(), torch.rand(2), torch.manual_seed(n) is torch.default_generator
+    torch.manual_seed(np.int64(7)).initial_seed(), torch.manual_seed(1.5).initial_seed(), torch.initial_seed()
+    torch.rand(624), torch.get_rng_state(), torch.rand(1), torch.get_rng_state()
+    torch.randn(1); state = torch.get_rng_state(); torch.rand(9); torch.set_rng_state(state); torch.randn(2)
+    g = torch.default_generator.clone_state(); torch.rand(2, generator=g), torch.rand(2)
+""")
+def test_seeds_and_states_work_as_in_torch(code):
+    assert_same(code, exact=True)
+
+
+@cases("""
+    torch.manual_seed(2**64)
+    torch.manual_seed(None)
+    torch.Generator().manual_seed(1.5)
+    torch.set_rng_state(u)
+    torch.set_rng_state(torch.get_rng_state().float())
+    torch.set_rng_state(torch.get_rng_state() * 0)
+""")
+def test_bad_seeds_and_states_raise_what_torch_raises(code):
+    assert_refused_alike(code)
+
+
+@pytest.mark.parametrize(("source", "target"), [(torch, ours), (ours, torch)])
+def test_a_state_moves_between_the_libraries(source, target):
+    source.manual_seed(9)
+    source.randn(3)
+    target.set_rng_state(target.from_numpy(source.get_rng_state().numpy()))
+    assert target.randn(3).tolist() == source.randn(3).tolist()
+    assert target.initial_seed() == 9
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_a_copy_goes_on_alone_from_the_same_state(duplicate):
+    generator = ours.Generator().manual_seed(4)
+    first = stream(generator).rand()
+    draws = [
+        stream(duplicate(generator)).rand(),
+        duplicate(stream(generator)).rand(),
+        stream(generator).rand(),
+    ]
+    assert len(set(draws)) == 1
+    assert first not in draws
+
+
+def test_seed_picks_a_fresh_seed():
+    assert ours.seed() != ours.seed() == ours.initial_seed()
+
+
+def test_the_last_manual_seed_sets_the_mode():
+    ours.manual_seed(1, like_torch=True)
+    assert follows_torch()
+    ours.manual_seed(1)
+    assert not follows_torch()
+
+
+def test_a_samples_draws_depend_on_all_64_bits_of_its_seed():
+    def draws(seed):
+        with in_sample(seed) as sample:
+            values = ours.rand(4).tolist()
+            assert ours.initial_seed() == seed
+            assert not sample.pinned
+            return values
+
+    assert draws(5) == draws(5) != draws(5 + 2**63)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: ours.manual_seed(3),
+        ours.seed,
+        ours.get_rng_state,
+        lambda: ours.set_rng_state(ours.Generator().get_state()),
+    ],
+)
+def test_seeding_in_a_sample_pins_it_and_leaves_the_process_alone(use):
+    ours.manual_seed(1, like_torch=True)
+    before = ours.get_rng_state()
+    with in_sample(8) as sample:
+        use()
+        ours.rand(3)
+    assert sample.pinned
+    assert follows_torch()
+    assert ours.get_rng_state().equal(before)
+
+
+def test_a_sample_can_replay_its_draws():
+    with in_sample(2**50):
+        state = ours.get_rng_state()
+        first = ours.rand(3)
+        ours.set_rng_state(state)
+        assert ours.rand(3).equal(first)
+        ours.manual_seed(6)
+        assert ours.rand(3).tolist() == torch.rand(3, generator=torch.Generator().manual_seed(6)).tolist()
+
+
+def test_a_scope_belongs_to_its_thread():
+    ours.manual_seed(1)
+    with in_sample(8), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(ours.initial_seed).result() == 1

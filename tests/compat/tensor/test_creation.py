@@ -1,0 +1,53 @@
+from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
+
+
+@cases("""
+    torch.tensor(1), torch.tensor(1.5), torch.tensor(True), torch.tensor([1, 2.5]), torch.tensor([[True, 2]])
+    torch.tensor([]), torch.tensor([[], []]), torch.tensor(range(3)), torch.tensor((1, 2), dtype=torch.uint8)
+    torch.tensor(d.numpy()), torch.tensor(m), torch.tensor(np.float64(1)), torch.tensor([np.float64(1), 2.0])
+    torch.tensor([n, n]), torch.tensor([s, 1]), torch.tensor([v[:1], v[1:2]]), torch.tensor([j.numpy()] * 2)
+    torch.tensor([1.9, -1.9], dtype=torch.long), torch.tensor([2**40 + 1]), torch.tensor(1, device="cpu")
+    torch.tensor([1], dtype=float), torch.zeros(1, dtype=int), torch.ones(1, dtype=bool)
+    torch.as_tensor(m), torch.as_tensor(m.numpy()), torch.as_tensor(m.numpy(), dtype=torch.double)
+    torch.as_tensor([1]), torch.as_tensor(m, dtype=torch.long), torch.as_tensor([], dtype=torch.int64)
+    torch.from_numpy(u.numpy()[:, ::2]), torch.frombuffer(bytearray(b"abcd"), dtype=torch.uint8, offset=1)
+    torch.zeros(2, 3), torch.ones((2,), dtype=torch.bool), torch.zeros(size=m.shape)
+    torch.zeros(()), torch.ones(n)
+    torch.empty(2, 3).shape, torch.empty_like(u).fill_(1), m.new_empty((2,)).zero_(), torch.zeros([n, 1])
+    torch.full((2,), 1), torch.full([2], 0.5), torch.full((), True), torch.full((1,), 2.7, dtype=torch.int)
+    torch.zeros_like(u), torch.ones_like(m.T, dtype=torch.long), torch.full_like(i, 2.5)
+    u.new_zeros(2), d.new_ones((1, 2)), i.new_full((2,), 255)
+    v.new_tensor([1]), u.new_zeros(1, dtype=torch.half)
+    torch.arange(4), torch.arange(1, 9, 3), torch.arange(0, 1, 0.1), torch.arange(3.0), torch.arange(5, 0, -2)
+    torch.arange(n), torch.arange(end=3, dtype=torch.uint8), torch.arange(0), torch.arange(start=1, end=3)
+    torch.linspace(0, 1, 7), torch.linspace(-3, 9, steps=1), torch.linspace(0, 9, 4, dtype=torch.long)
+    torch.linspace(0, 1, 0), torch.linspace(0, 0.3, 31).tolist(), torch.linspace(255.0, 0.0, 10).tolist()
+    torch.eye(2), torch.eye(2, 3, dtype=torch.bool)
+""")
+def test_constructors_work_as_in_torch(code):
+    assert_same(code)
+
+
+@cases("""
+    torch.tensor([[1], [1, 2]])
+    torch.tensor("a")
+    torch.tensor(["a"])
+    torch.tensor(None)
+    torch.tensor({1: 2})
+    torch.tensor([v, v])
+    torch.tensor([300], dtype=torch.uint8)
+    torch.tensor([2**70])
+    torch.tensor(np.array(["a"]))
+    torch.from_numpy([1])
+    torch.from_numpy(np.array([None]))
+    torch.zeros()
+    torch.zeros(-1)
+    torch.zeros(2.0)
+    torch.zeros(2, colour=1)
+    torch.full((1,), 300, dtype=torch.uint8)
+    torch.arange(0, 3, 0)
+    torch.arange(3, 0)
+    torch.linspace(0, 1, -1)
+""")
+def test_bad_input_raises_what_torch_raises(code):
+    assert_refused_alike(code)

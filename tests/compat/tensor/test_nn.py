@@ -1,0 +1,71 @@
+import pickle
+from collections import OrderedDict
+
+from datarax_compat import nn
+from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
+
+
+@cases("""
+    F.one_hot(k), F.one_hot(k.view(2, 2), 5), F.one_hot(n, num_classes=3), F.one_hot(k[:0], 2)
+    F.pad(m, (1, 2)), F.pad(u, [0, 1, 2, 0], value=255), F.pad(x, (-1, 2, 1, -1))
+    F.pad(b, (1, 0)), F.pad(m, (0, 0))
+    F.pad(x, (3, 1, 2, 0), "reflect"), F.pad(x, (5, 1), "replicate"), F.pad(x, (1, 4, 0, 2), mode="circular")
+    F.pad(x, (-1, 2), "reflect"), F.pad(x, (2, -1), "replicate")
+    F.pad(x, (-1, 2), "circular"), F.pad(m.T, (1, 1))
+    nn.Identity(3, a=1)(v), nn.Sequential()(v), nn.Sequential(nn.Identity(), nn.Sequential())(v)
+    q = nn.Sequential(nn.Identity(), nn.Sequential(nn.Identity())); repr(q), repr(q[1:]), len(q), repr(q[-1])
+    q = nn.Sequential(); q.add_module("a", nn.Identity()); q.append(nn.Module()); repr(q), q.a is q[0]
+    q = nn.Sequential(nn.Module()); q.insert(0, nn.Identity()); q += q[:1]; del q[1]; repr(q + q)
+    q = nn.ModuleList([nn.Identity(), nn.Identity(), nn.Module()]); repr(q), repr(q[1:])
+    q = nn.ModuleList([nn.Identity(), nn.Identity(), nn.Module()]); repr(nn.ModuleList())
+    q = nn.ModuleList(); q.extend([nn.Module()] * 2); q[0] = nn.Identity(); repr(q.pop(1)), repr(q)
+    q = nn.Module(); q.a = q.b = nn.Identity(); repr(q), len(list(q.children())), len(list(q.modules()))
+    q = nn.Sequential(nn.Identity()); q[0].training, q.eval()[0].training, q.train()[0].training
+    q = nn.Module(); q.register_buffer("mean", v); q.mean
+    q = type("A", (nn.Module,), {"extra_repr": lambda self: "p=1"})(); r = repr(q); q.c = nn.Module(); r
+    q = type("A", (nn.Module,), {"extra_repr": lambda self: "p=1"})(); r = repr(q); q.c = nn.Module(); repr(q)
+""")
+def test_modules_and_functional_work_as_in_torch(code):
+    assert_same(code)
+
+
+@cases("""
+    F.one_hot(j)
+    F.one_hot(k, 2)
+    F.one_hot(k - 1)
+    F.one_hot(k[:0])
+    F.pad(m, (1,))
+    F.pad(v, (1, 1, 1, 1))
+    F.pad(v, (-3, -3))
+    F.pad(x, (4, 0), "reflect")
+    F.pad(x, (5, 0), "circular")
+    F.pad(m, (1, 1, 1, 1), "reflect")
+    F.pad(x, (1, 1), "edge")
+    F.pad(x, (1, 1), "reflect", 2)
+    nn.Module()(v)
+    nn.ModuleList()(v)
+    nn.Sequential(abs)
+    nn.Sequential()[0]
+    nn.Module().train(1)
+""")
+def test_bad_input_raises_what_torch_raises(code):
+    assert_refused_alike(code)
+
+
+class Scale(nn.Module):
+    def __init__(self, factor):
+        self.factor = factor
+
+    def forward(self, value, offset=0):
+        return value * self.factor + offset
+
+
+def test_a_subclass_need_not_call_the_base_constructor():
+    assert Scale(2)(3, offset=1) == 7
+    assert repr(Scale(2).eval()) == "Scale()"
+
+
+def test_sequential_runs_in_order_after_pickling():
+    chain = pickle.loads(pickle.dumps(nn.Sequential(OrderedDict(first=Scale(2), second=Scale("a")))))
+    chain.second = Scale(5)
+    assert chain(1) == 10
