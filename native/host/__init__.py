@@ -1,5 +1,33 @@
 """Work on the host, without JAX: codecs, resizing and the pool."""
 
-from native.host._decode import open_rgb, read_rgb
+from native.host._buffers import BufferPool, lend
+from native.host._cores import usable_cores
+from native.host._decode import open_image, open_rgb, read_rgb
+from native.host._decode_bytes import decode_planes, image_format
+from native.host._encode import encode_jpeg, encode_png, save_float_image
+from native.host._errors import add_context
+from native.host._grid import stretch_to_unit, tile_images
+from native.host._pillow import RESAMPLING, fill_colour, from_pixels, to_pixels
+from native.host._resize import resize_pixels
 
-__all__ = ["open_rgb", "read_rgb"]
+__all__ = [
+    "RESAMPLING",
+    "BufferPool",
+    "add_context",
+    "decode_planes",
+    "encode_jpeg",
+    "encode_png",
+    "fill_colour",
+    "from_pixels",
+    "image_format",
+    "lend",
+    "open_image",
+    "open_rgb",
+    "read_rgb",
+    "resize_pixels",
+    "save_float_image",
+    "stretch_to_unit",
+    "tile_images",
+    "to_pixels",
+    "usable_cores",
+]

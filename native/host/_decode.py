@@ -32,6 +32,31 @@ def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
     """
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
+    pixels = fast_rgb(data)
+    if pixels is not None:
+        return pixels
+    with naming(path):
+        image = Image.open(io.BytesIO(data))
+        image.load()
+    return np.array(_to_rgb(image, path))
+
+
+def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
+    """`Image.open(path).convert("RGB")`, with `read_rgb`'s errors."""
+    return _to_rgb(open_image(path), path)
+
+
+def open_image(path: str | os.PathLike[str]) -> Image.Image:
+    """`Image.open(path)` in the file's own mode: loaded, with the file closed and `read_rgb`'s errors."""
+    with open(path, "rb") as file, naming(path):
+        image = Image.open(file)
+        image.load()
+    image.filename = os.fspath(path)
+    return image
+
+
+def fast_rgb(data: bytes) -> np.ndarray | None:
+    """A JPEG's `(H, W, 3)` pixels by simplejpeg, or None where Pillow might give anything else."""
     if simplejpeg is not None and data.startswith(_JPEG_SIGNATURE):
         try:
             height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
@@ -41,22 +66,7 @@ def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
         except (ValueError, KeyError):
             # Pillow decides whether the fault is fatal. KeyError is a subsampling that has no name.
             pass
-    with _naming(path):
-        image = _load(io.BytesIO(data))
-    return np.array(_to_rgb(image, path))
-
-
-def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
-    """`Image.open(path).convert("RGB")`, loaded, with the file closed and `read_rgb`'s errors."""
-    with open(path, "rb") as file, _naming(path):
-        image = _load(file)
-    return _to_rgb(image, path)
-
-
-def _load(file: io.BufferedIOBase) -> Image.Image:
-    image = Image.open(file)  # type: ignore[arg-type]
-    image.load()
-    return image
+    return None
 
 
 def _to_rgb(image: Image.Image, path: object) -> Image.Image:
@@ -73,7 +83,7 @@ def _to_rgb(image: Image.Image, path: object) -> Image.Image:
 
 
 @contextlib.contextmanager
-def _naming(source: object) -> Iterator[None]:
+def naming(source: object) -> Iterator[None]:
     """Adds the source and the fix to Pillow's errors, which give neither."""
     try:
         yield

@@ -1,0 +1,62 @@
+"""Box helpers. Tensors give a Tensor, and jax.Arrays a jax.Array.
+
+Boxes are `(x1, y1, x2, y2)` unless a format is given. Every function but `nms` and `remove_small_boxes`,
+whose lengths depend on the values, also runs under `jax.jit`.
+"""
+
+from typing import Any
+
+from datarax_compat.utils._arrays import is_tensor, rewrap, unwrap
+from native import kernels
+
+__all__ = [
+    "box_area",
+    "box_convert",
+    "box_iou",
+    "clip_boxes_to_image",
+    "generalized_box_iou",
+    "masks_to_boxes",
+    "nms",
+    "remove_small_boxes",
+]
+
+
+def box_convert(boxes: Any, in_fmt: str, out_fmt: str) -> Any:
+    """Converts among "xyxy", "xywh" and "cxcywh", or among the rotated "xywhr", "cxcywhr" and "xyxyxyxy"."""
+    return rewrap(kernels.convert_boxes(unwrap(boxes, "boxes"), in_fmt, out_fmt))
+
+
+def box_area(boxes: Any, fmt: str = "xyxy") -> Any:
+    """`(..., 4)` boxes in an upright format to `(...)` areas."""
+    return rewrap(kernels.box_area(unwrap(boxes, "boxes"), fmt))
+
+
+def box_iou(boxes1: Any, boxes2: Any, fmt: str = "xyxy") -> Any:
+    """The intersection over the union of each pair, `(..., N, M)`, in any of `box_convert`'s formats."""
+    return rewrap(kernels.box_iou(unwrap(boxes1, "boxes1"), unwrap(boxes2, "boxes2"), fmt))
+
+
+def generalized_box_iou(boxes1: Any, boxes2: Any) -> Any:
+    """`box_iou`, less the share of each pair's enclosing box that neither covers."""
+    return rewrap(kernels.generalized_box_iou(unwrap(boxes1, "boxes1"), unwrap(boxes2, "boxes2")))
+
+
+def clip_boxes_to_image(boxes: Any, size: tuple[int, int]) -> Any:
+    """Moves the corners inside an image whose `size` is `(height, width)`."""
+    height, width = (unwrap(side, "size") if is_tensor(side) else side for side in size)
+    return rewrap(kernels.clip_boxes_to_size(unwrap(boxes, "boxes"), height, width))
+
+
+def remove_small_boxes(boxes: Any, min_size: float) -> Any:
+    """The indices of the boxes whose sides are both at least `min_size`."""
+    return rewrap(kernels.boxes_at_least(unwrap(boxes, "boxes"), float(min_size)).nonzero()[0])
+
+
+def masks_to_boxes(masks: Any) -> Any:
+    """The `(N, 4)` float32 box around each `(N, H, W)` mask. Its far corner is the last pixel's index."""
+    return rewrap(kernels.boxes_of_masks(unwrap(masks, "masks")))
+
+
+def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:
+    """The indices, by falling score, of the boxes that no better kept box overlaps beyond `iou_threshold`."""
+    return rewrap(kernels.suppress_overlaps(unwrap(boxes, "boxes"), unwrap(scores, "scores"), iou_threshold))
