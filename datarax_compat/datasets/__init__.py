@@ -2,18 +2,38 @@
 
 from datarax_compat.datasets import utils
 from datarax_compat.datasets.cifar import CIFAR10, CIFAR100
+from datarax_compat.datasets.coco import CocoCaptions, CocoDetection
+from datarax_compat.datasets.fakedata import FakeData
+from datarax_compat.datasets.flowers102 import Flowers102
 from datarax_compat.datasets.folder import DatasetFolder, ImageFolder
+from datarax_compat.datasets.food101 import Food101
+from datarax_compat.datasets.imagenet import ImageNet
 from datarax_compat.datasets.mnist import KMNIST, MNIST, FashionMNIST
+from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
+from datarax_compat.datasets.stl10 import STL10
+from datarax_compat.datasets.svhn import SVHN
 from datarax_compat.datasets.vision import VisionDataset
+from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
 
 __all__ = [
     "CIFAR10",
     "CIFAR100",
     "KMNIST",
     "MNIST",
+    "STL10",
+    "SVHN",
+    "CocoCaptions",
+    "CocoDetection",
     "DatasetFolder",
+    "FakeData",
     "FashionMNIST",
+    "Flowers102",
+    "Food101",
     "ImageFolder",
+    "ImageNet",
+    "OxfordIIITPet",
+    "VOCDetection",
+    "VOCSegmentation",
     "VisionDataset",
     "utils",
 ]

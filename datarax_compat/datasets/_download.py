@@ -49,9 +49,11 @@ def _broke_off(url: str, count: str) -> urllib.error.URLError:
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
+    # The limit below takes the place of urllib's own.
+    max_redirections = max_repeats = sys.maxsize
+
     def __init__(self, url: str, limit: int) -> None:
         self.url, self.limit, self.hops = url, limit, 0
-        self.max_redirections = self.max_repeats = limit + 1
 
     def redirect_request(self, req: Any, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
         self.hops += 1

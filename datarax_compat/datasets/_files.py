@@ -1,12 +1,16 @@
 """Checks and reads the files that a dataset is made of."""
 
+import codecs
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from datarax_compat.datasets.utils import calculate_md5
 
 DOWNLOAD = "Pass download=True to download it, or correct root."
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def first_fault(folder: str | Path, files: Iterable[Sequence[str | None]]) -> str | None:
@@ -20,6 +24,50 @@ def first_fault(folder: str | Path, files: Iterable[Sequence[str | None]]) -> st
     return None
 
 
+def missing_folder(*folders: str | Path) -> str | None:
+    return next((f"{folder} is missing" for folder in folders if not os.path.isdir(folder)), None)
+
+
 def not_found(fault: str | None, fix: str = DOWNLOAD) -> RuntimeError:
     # Scripts and search engines match on the first words, which are the ones torchvision's users know.
     return RuntimeError(f"Dataset not found or corrupted: {fault}. {fix}")
+
+
+def read_text(path: str | Path) -> str:
+    """UTF-8 with or without a byte order mark, or UTF-16 with one, whatever the locale."""
+    data = Path(path).read_bytes()
+    try:
+        return data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from error
+
+
+def read_lines(path: str | Path) -> list[tuple[int, str]]:
+    """The number, from 1, and the stripped text of each line that is not blank."""
+    lines = enumerate(map(str.strip, read_text(path).splitlines()), 1)
+    return [(number, line) for number, line in lines if line]
+
+
+def bad_line(path: str | Path, number: int, line: str, expected: str) -> ValueError:
+    shown = line if len(line) <= 80 else line[:77] + "..."
+    return ValueError(
+        f"{path}, line {number}: expected {expected}, but found {shown!r}. Correct or remove it."
+    )
+
+
+def read_json(path: str | Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise json.JSONDecodeError(f"{path} is not valid JSON. {error.msg}", error.doc, error.pos) from None
+
+
+def read_mat(path: str | Path, **options: Any) -> dict[str, Any]:
+    try:
+        from scipy.io import loadmat
+    except ImportError as error:
+        raise ModuleNotFoundError(
+            f"Reading {path} needs SciPy. Run: pip install scipy", name="scipy"
+        ) from error
+    return loadmat(os.fspath(path), **options)

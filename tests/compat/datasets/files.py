@@ -29,6 +29,12 @@ def write_image(path, seed=0, mode="RGB", format=None):
     return path
 
 
+def publish(server, name, content):
+    """Returns the URL and the MD5."""
+    server.files[name] = content
+    return server.url + name, hashlib.md5(content).hexdigest()
+
+
 def tar_of(members, compression=""):
     """The bytes of a tar archive, from a folder's content or from `{name: bytes or TarInfo}`."""
     if not isinstance(members, dict):
@@ -120,3 +126,18 @@ def assert_stock_data_is_every_sample(dataset):
         image, label = dataset[index]
         np.testing.assert_array_equal(images[index], np.atleast_3d(image), strict=True)
         assert stock.labels[index] == int(label)
+
+
+def assert_reads_every_spelling(path, read):
+    """`read()` gives one result however an editor saved the text file."""
+    text, expected = path.read_text(), read()
+    for spelling in (
+        text.encode("utf-8-sig"),
+        text.encode("utf-16"),
+        text.replace("\n", "\r\n"),
+        text.replace("\n", "\r"),
+        "\n" + text.replace("\n", " \n\n"),
+        text.rstrip("\n"),
+    ):
+        write(path, spelling)
+        assert_same(read(), expected)

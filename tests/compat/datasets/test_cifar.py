@@ -9,7 +9,9 @@ from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_same_dataset,
     assert_stock_data_is_every_sample,
+    publish,
     subclass,
+    tar_of,
     write,
     write_cifar,
 )
@@ -107,3 +109,12 @@ def test_no_stock_data_when_samples_would_differ(cifar, tmp_path, changes):
     dataset = cifar(tmp_path)
     vars(dataset).update(changes)
     assert dataset._stock_data() is None
+
+
+def test_download_happens_only_while_a_file_is_bad(cifar, server, tmp_path):
+    url, checksum = publish(server, "c.tar.gz", tar_of(tmp_path, "gz"))
+    local, root = subclass(cifar, {"url": url, "tgz_md5": checksum}), tmp_path / "new"
+    local(root, download=True)
+    write(root / cifar.base_folder / "batches.meta", "damaged")
+    np.testing.assert_array_equal(local(root, download=True).data, cifar(tmp_path).data)
+    assert server.requests == ["c.tar.gz"]

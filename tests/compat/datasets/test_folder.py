@@ -54,7 +54,7 @@ def test_image_folder_matches_torchvision(root, spell, monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        {"transform": np.array, "target_transform": str},
+        {"transform": np.array, "target_transform": hex},
         {"is_valid_file": lambda path: path.endswith("png"), "allow_empty": True},
         {"loader": os.path.basename},
     ],

@@ -11,6 +11,8 @@ from tests.compat.datasets.files import (
     assert_same_dataset,
     assert_stock_data_is_every_sample,
     idx,
+    publish,
+    subclass,
     write,
     write_mnist,
 )
@@ -88,3 +90,22 @@ def test_real_digits_match_torchvision(real_data, tmp_path):
     ours, theirs = datasets.MNIST(tmp_path, train=False), reference.MNIST(tmp_path, train=False)
     assert len(ours) == 10000
     assert_same((ours.data, ours.targets, ours[9999]), (theirs.data, theirs.targets, theirs[9999]))
+
+
+def test_download_tries_each_mirror_once(server, tmp_path):
+    files = sorted(write_mnist(tmp_path / "source").iterdir())
+    resources = [
+        (f"{p.name}.gz", publish(server, f"{p.name}.gz", gzip.compress(p.read_bytes()))[1]) for p in files
+    ]
+    local = subclass(datasets.MNIST, {"mirrors": [server.url + "gone/", server.url], "resources": resources})
+    local(tmp_path, download=True)
+    assert_same_dataset(local(tmp_path, download=True), reference.MNIST(tmp_path))
+    assert len(server.requests) == 8
+
+
+def test_a_failed_download_reports_each_mirror(server, tmp_path):
+    server.files["bad/train-images-idx3-ubyte.gz"] = b"other"
+    local = subclass(datasets.MNIST, {"mirrors": [server.url + "gone/", server.url + "bad/"]})
+    with pytest.raises(RuntimeError, match=r"gone/: HTTP Error 404.*\n.*bad/: .*corrupted"):
+        local(tmp_path, download=True)
+    assert not list((tmp_path / "MNIST/raw").iterdir())

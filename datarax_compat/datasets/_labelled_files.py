@@ -1,0 +1,33 @@
+"""The body of datasets that list their image files and labels."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from datarax_compat._stock import StockData
+from datarax_compat.datasets._whole_batches import from_paths, is_stock, stock
+from datarax_compat.datasets.folder import _is_rgb_loader
+from datarax_compat.datasets.vision import VisionDataset
+
+
+@stock
+class LabelledFiles(VisionDataset):
+    # torchvision's private names: it has no public ones, so users' code reads and replaces these.
+    _image_files: list[Path]
+    _labels: list[int]
+    _split: str
+    loader: Callable[[str | Path], Any]
+
+    def __getitem__(self, idx: int) -> tuple[Any, Any]:
+        return self._transformed(self.loader(self._image_files[idx]), self._labels[idx])
+
+    def __len__(self) -> int:
+        return len(self._image_files)
+
+    def extra_repr(self) -> str:
+        return f"split={self._split}"
+
+    def _stock_data(self) -> StockData | None:
+        if is_stock(self) and _is_rgb_loader(self.loader):
+            return from_paths(self, self._image_files, self._labels)
+        return None

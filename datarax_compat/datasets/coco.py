@@ -1,0 +1,99 @@
+"""COCO, and any dataset in its JSON format."""
+
+import operator
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from datarax_compat.datasets._files import read_json
+from datarax_compat.datasets.vision import VisionDataset
+from native.host import open_rgb
+
+__all__ = ["CocoCaptions", "CocoDetection"]
+
+
+class CocoDetection(VisionDataset):
+    """A sample is `(RGB PIL image, list of its annotation dicts)`. It needs pycocotools.
+
+    Args:
+        root: the folder of images.
+        annFile: the JSON file of annotations.
+        transform: applied to the image.
+        target_transform: applied to the list.
+        transforms: takes the image and the list, and returns both. It excludes the other two.
+
+    Attributes:
+        coco: the `pycocotools.coco.COCO` index.
+        ids: the sorted image ids, one for each sample.
+    """
+
+    def __init__(
+        self,
+        root: str | Path,
+        annFile: str | Path,
+        transform: Callable | None = None,
+        target_transform: Callable | None = None,
+        transforms: Callable | None = None,
+    ) -> None:
+        super().__init__(root, transforms, transform, target_transform)
+        self.coco = _read_index(annFile)
+        self.ids = sorted(self.coco.imgs)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        try:
+            position = operator.index(index)
+        except TypeError:
+            raise ValueError(
+                f"The index must be an integer, but is {index!r}. Subset takes several."
+            ) from None
+        image_id = self.ids[position]
+        image, target = self._load_image(image_id), self._load_target(image_id)
+        if self.transforms is not None:
+            image, target = self.transforms(image, target)
+        return image, target
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    # Subclasses written for torchvision call and override the next two methods by these names.
+    def _load_image(self, id: int) -> Image.Image:
+        return open_rgb(os.path.join(self.root, self.coco.imgs[id]["file_name"]))
+
+    def _load_target(self, id: int) -> list[Any]:
+        # In a list, because pycocotools takes an id that is a string for a list of characters.
+        return self.coco.loadAnns(self.coco.getAnnIds([id]))
+
+
+class CocoCaptions(CocoDetection):
+    """A sample is `(RGB PIL image, list of its captions)`. It is otherwise as `CocoDetection`."""
+
+    def _load_target(self, id: int) -> list[str]:
+        annotations = super()._load_target(id)
+        if not all("caption" in annotation for annotation in annotations):
+            raise KeyError(f"An annotation of image {id} has no 'caption'. Pass a captions file as annFile.")
+        return [annotation["caption"] for annotation in annotations]
+
+
+def _read_index(path: str | Path) -> Any:
+    try:
+        from pycocotools.coco import COCO
+    except ImportError as error:
+        message = "The COCO datasets need pycocotools. Run: pip install pycocotools"
+        raise ModuleNotFoundError(message, name="pycocotools") from error
+    # COCO(path) would read in the locale's encoding, and fail on a byte order mark.
+    index = COCO()
+    content = read_json(path)
+    if not (isinstance(content, dict) and "images" in content):
+        raise ValueError(f'{path} is not a COCO annotation file, which is an object with an "images" list.')
+    index.dataset = dict(content)
+    if all("caption" in entry and "category_id" not in entry for entry in content.get("annotations") or [{}]):
+        # Tools that cut COCO down copy the categories into the captions, and pycocotools then looks for ids.
+        index.dataset.pop("categories", None)
+    try:
+        index.createIndex()
+    except KeyError as error:
+        raise KeyError(f"An entry in {path} lacks the key {error}, which COCO's format requires.") from error
+    return index
