@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from native.kernels._checks import check_grey_or_rgb, check_not_negative, is_float, on_host
+from native.kernels._fusion import unfused
 from native.kernels._levels import blend, clamp, convert_dtype, saturate, working_dtype
-from native.kernels._lowering import nearest_int, unfused, unpack_rgb
+from native.kernels._lowering import nearest_int, unpack_rgb
 from native.kernels._namespace import Array, Scalar, namespace
 
 

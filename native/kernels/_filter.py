@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from native.kernels._checks import check_grey_or_rgb, check_image, check_not_negative, is_float, on_host
+from native.kernels._fusion import unfused
 from native.kernels._levels import blend, working_dtype
-from native.kernels._lowering import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 
 
@@ -52,7 +52,7 @@ def adjust_sharpness(image: Array, factor: Scalar, *, pillow: bool = False) -> A
         return image
     xp = namespace(image, factor)
     # On one flat line each neighbour is a fixed offset away, and only the border sees the wrong ones.
-    line = xp.asarray(image).reshape(*image.shape[:-3], -1)
+    line = xp.asarray(image).reshape(*image.shape[:-3], image.shape[-3] * height * width)
     margin = xp.zeros((*line.shape[:-1], width + 1), line.dtype)
     line = xp.concatenate([margin, line, margin], axis=-1)
     return unfused(functools.partial(_sharpen, shape=image.shape[-3:], pillow=pillow), line, factor)

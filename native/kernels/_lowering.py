@@ -1,31 +1,10 @@
 """Forms of a few plain operations that XLA's CPU backend compiles well. None changes a result."""
 
-from collections.abc import Callable
-from typing import Any
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from native.kernels._namespace import Array, namespace
-
-
-def unfused(function: Callable[..., Any], *arrays: Array) -> Any:
-    """`function(*arrays)`, with the arguments and the result each computed in a loop of its own.
-
-    On a CPU, XLA repeats a fused producer for every channel that it is broadcast to, and leaves a whole
-    loop unvectorised if it holds one gather. It drops an optimization barrier before it fuses, but never
-    fuses across a conditional, and the barrier lasts long enough to hide that this one is always taken.
-    """
-    if jax.default_backend() != "cpu" or not any(isinstance(array, jax.core.Tracer) for array in arrays):
-        return function(*arrays)
-
-    def never(*arrays: Array) -> Any:
-        return jax.tree.map(jnp.zeros_like, function(*arrays))
-
-    always = lax.optimization_barrier(jnp.array(True))
-    return lax.cond(always, function, never, *arrays)
 
 
 def nearest_int(values: Array) -> Array:

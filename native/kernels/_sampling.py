@@ -10,8 +10,9 @@ import jax
 import numpy as np
 
 from native.kernels._checks import is_float
+from native.kernels._fusion import unfused
 from native.kernels._levels import clamp, saturate, working_dtype
-from native.kernels._lowering import pack_rgb, take, unfused, unpack_rgb
+from native.kernels._lowering import pack_rgb, take, unpack_rgb
 from native.kernels._namespace import Array, Scalar, namespace
 
 Fill = Scalar | Sequence[Scalar] | None
@@ -78,8 +79,9 @@ def _rounded(levels: Array, dtype: np.dtype) -> Array:
 def _to_pixels(position: Array, size: int) -> Array:
     """From [-1, 1] to units where pixel `i` is centred on `i`, no further outside than a tap can reach."""
     xp = namespace(position)
-    # torch rounds this product and sum once, as XLA does. NumPy needs float64 to break ties the same way.
-    shifted = (position + 1).astype(np.float64 if xp is np else position.dtype)
+    # Ties must fall as in torch. The clamp keeps XLA from merging this sum with an earlier one, and the
+    # float64 gives NumPy the single rounding of a fused product and sum.
+    shifted = (clamp(position, -1e6, 1e6) + 1).astype(np.float64 if xp is np else position.dtype)
     pixels = (shifted * (size / 2) - 0.5).astype(position.dtype)
     return xp.where((pixels > -3) & (pixels < size + 2), pixels, -3)
 

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from native.kernels._checks import check_grey_or_rgb, check_image, check_not_negative, is_float, on_host
+from native.kernels._fusion import unfused
 from native.kernels._levels import clamp, convert_dtype, max_level, saturate, working_dtype
-from native.kernels._lowering import take, unfused
+from native.kernels._lowering import take
 from native.kernels._namespace import Array, Scalar, namespace
 
 
@@ -35,7 +36,7 @@ def posterize(image: Array, bits: Scalar) -> Array:
     bits = xp.asarray(bits).astype(np.int32)
     if is_float(image.dtype):
         count = (1 << bits).astype(image.dtype)
-        return clamp(xp.floor(image * count), 0.0, count - 1) / count
+        return (clamp(xp.floor(image * count), 0.0, count - 1) / count).astype(image.dtype)
     depth = max_level(image.dtype).bit_length()
     kept = xp.minimum(bits, depth).astype(image.dtype)
     top = xp.asarray(max_level(image.dtype), image.dtype)
@@ -52,7 +53,13 @@ def solarize(image: Array, threshold: Scalar, *, pillow: bool = False) -> Array:
         )
     xp = namespace(image, threshold)
     dtype = working_dtype(image.dtype)
-    return xp.where(image.astype(dtype) >= xp.asarray(threshold, dtype), invert(image), image)
+    threshold = xp.asarray(threshold, dtype)
+    if image.dtype != np.uint8:
+        return xp.where(image.astype(dtype) >= threshold, invert(image), image)
+    # A select between bytes takes XLA seconds to compile, so the sign of a difference flips the bits.
+    levels = image.astype(np.int32)
+    last_kept = xp.ceil(clamp(threshold, 0.0, 256.0)).astype(np.int32) - 1
+    return (levels ^ ((last_kept - levels) >> 31)).astype(np.uint8)
 
 
 def autocontrast(image: Array, *, pillow: bool = False) -> Array:
@@ -117,11 +124,19 @@ def _equalizing_table(counts: Array, pixels: int) -> Array:
     """The new uint8 level for each old one, from histograms `(planes, 256)` of `pixels` pixels each."""
     xp = namespace(counts)
     darker = _sums_before(counts)
-    # The pixels below the brightest level in use are shared out among 255 steps.
-    step = xp.where(counts > 0, darker, 0).max(axis=-1, keepdims=True) // 255
-    levels = xp.minimum((darker + step // 2) // xp.maximum(step, 1), 255)
-    return xp.where(step > 0, levels, xp.arange(256)).astype(np.uint8)
+    # The pixels below the brightest level in use are shared out among 255 steps. XLA is quickest to
+    # reduce axes of at most 32.
+    step = xp.where(counts > 0, darker, 0).reshape(-1, 16, 16).max(axis=(1, 2))[:, None] // 255
+    shares, size = darker + (step >> 1), xp.maximum(step, 1)
+    # Float division is several times faster, and exact while half a pixel is well above its rounding.
+    levels = (shares.astype(np.float32) + 0.5) / size if pixels <= 2**20 else shares // size
+    return xp.where(step > 0, xp.minimum(levels, 255), xp.arange(256)).astype(np.uint8)
 
 
 def _sums_before(counts: Array) -> Array:
-    return counts.cumsum(axis=-1) - counts
+    """The sum of the bins below each bin. Two rounds of 16 are much quicker in XLA than `cumsum`."""
+    blocks = counts.reshape(-1, 16, 16)
+    earlier = np.triu(np.ones((16, 16), np.int32), 1)
+    within = (blocks[..., None] * earlier).sum(axis=-2)
+    between = (blocks.sum(axis=-1)[..., None] * earlier).sum(axis=-2)
+    return (within + between[..., None]).reshape(-1, 256)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from native.kernels._checks import check_image
-from native.kernels._levels import clamp, working_dtype
+from native.kernels._levels import working_dtype
 from native.kernels._matrices import as_floats
 from native.kernels._namespace import Array, namespace
 from native.kernels._sampling import Fill, sample_like_pillow, sample_like_torch
@@ -128,8 +128,7 @@ def _centres(count: int) -> np.ndarray:
 def _project(rows: Array, size: tuple[int, int], origin: tuple[float, float] = (0, 0)) -> list[Array]:
     """`a x + b y + c` for each row `(a, b, c)`, at every pixel's centre, measured from `origin` (y, x)."""
     y, x = ((_centres(count) - start).astype(rows.dtype) for count, start in zip(size, origin, strict=True))
-    # The clamps only keep XLA from fusing a product with the sum, which would break ties another way.
-    return [clamp(a * x, -1e30, 1e30) + clamp(b * y, -1e30, 1e30)[:, None] + c for a, b, c in rows]
+    return [a * x + b * y[:, None] + c for a, b, c in rows]
 
 
 def _settle_ties(position: Array, above: Array, below: Array, depth: Array) -> Array:

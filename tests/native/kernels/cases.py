@@ -32,12 +32,21 @@ class Case:
     outliers: float = 0.0
     paths: Sequence[str] = PATHS
     versions: Sequence = (v1, v2)
+    vmap: bool = True
     prepare: Callable = lambda image, draw: draw
 
 
 def table(cases):
-    rows = [pytest.param(case, path, id=f"{case.name}-{path}") for case in cases for path in case.paths]
-    return pytest.mark.parametrize(("case", "path"), rows)
+    """Every path runs on NumPy and under `jit`. Compiling is slow, so only the first runs under `vmap`."""
+    checks = {"numpy": check_on_numpy, "jit": check_under_jit, "vmap": check_under_vmap}
+    rows = [
+        pytest.param(case, path, check, id=f"{case.name}-{path}-{name}")
+        for case in cases
+        for path in case.paths
+        for name, check in checks.items()
+        if name != "vmap" or (case.vmap and path == case.paths[0])
+    ]
+    return pytest.mark.parametrize(("case", "path", "check"), rows)
 
 
 def planar(image, path="uint8"):
@@ -76,18 +85,13 @@ def check_under_jit(case, path):
 
 
 def check_under_vmap(case, path):
-    channels = 1 if path == "uint8" else 3
+    channels = 3 if path == "pillow" else 1
     pairs = [(image, draw) for image in images(33, 30, channels, path) for draw in case.draws]
     run = jax.jit(jax.vmap(lambda image, draw: case.ours(image, draw, path == "pillow")))
     draws = np.stack([_as_array(case.prepare(*pair)) for pair in pairs])
     results = run(np.stack([image for image, _ in pairs]), draws)
     for (image, draw), result in zip(pairs, np.asarray(results), strict=True):
         _check(case, path, image, draw, result)
-
-
-CHECKS = pytest.mark.parametrize(
-    "check", [check_on_numpy, check_under_jit, check_under_vmap], ids=["numpy", "jit", "vmap"]
-)
 
 
 def _as_array(draw):

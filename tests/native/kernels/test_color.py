@@ -13,7 +13,7 @@ from native.kernels._color import (
 )
 from native.kernels._levels import convert_dtype, normalize
 from tests.images import difference, noise
-from tests.native.kernels.cases import CHECKS, Case, planar, reference, table, v1, v2
+from tests.native.kernels.cases import Case, planar, reference, table, v1, v2
 
 BLENDS = [adjust_brightness, adjust_contrast, adjust_saturation]
 FACTORS = (0.0, 0.3, 0.6180339, 1.0, 1.4, 2.7)
@@ -57,7 +57,6 @@ CASES = [
 ]
 
 
-@CHECKS
 @table(CASES)
 def test_matches_torchvision(case, path, check):
     check(case, path)

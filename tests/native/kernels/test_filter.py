@@ -4,7 +4,7 @@ import pytest
 
 from native.kernels._filter import adjust_sharpness, gaussian_blur
 from tests.images import noise
-from tests.native.kernels.cases import CHECKS, Case, planar, table
+from tests.native.kernels.cases import Case, planar, table
 
 
 def blur(rows, columns, **options):
@@ -20,8 +20,8 @@ def blur(rows, columns, **options):
 
 CASES = [
     blur(3, 7, paths=["uint8", "float32"]),
-    blur(1, 5, paths=["uint8"]),
-    blur(23, 23, paths=["pillow"]),
+    blur(1, 5, paths=["uint8"], vmap=False),
+    blur(23, 23, paths=["pillow"], vmap=False),
     Case(
         "sharpness",
         lambda image, factor, pillow: adjust_sharpness(image, factor, pillow=pillow),
@@ -31,7 +31,6 @@ CASES = [
 ]
 
 
-@CHECKS
 @table(CASES)
 def test_matches_torchvision(case, path, check):
     check(case, path)

@@ -6,7 +6,7 @@ import torch
 from native.kernels._levels import convert_dtype
 from native.kernels._tone import adjust_gamma, autocontrast, equalize, invert, posterize, solarize
 from tests.images import difference, noise, photo
-from tests.native.kernels.cases import CHECKS, Case, planar, reference, table, v1, v2
+from tests.native.kernels.cases import Case, planar, reference, table, v1, v2
 
 BYTE_PATHS = ("pillow", "uint8")
 
@@ -46,14 +46,14 @@ CASES = [
 ]
 
 
-@CHECKS
 @table(CASES)
 def test_matches_torchvision(case, path, check):
     check(case, path)
 
 
-def test_equalize_handles_flat_nearly_flat_and_large_channels():
-    image = planar(photo(300, 400))
+@pytest.mark.parametrize("size", [(1024, 1024), (1100, 1300)])
+def test_equalize_handles_flat_nearly_flat_and_large_channels(size):
+    image = planar(photo(*size))
     image[0] = 7
     image[1] = 200
     image[1, 0, :254] = 3
