@@ -12,6 +12,9 @@ from torchvision.transforms.v2 import functional as v2
 
 from tests.images import difference, noise, photo, to_pil
 
+# On images this small, torch spends longer waking its threads than working.
+torch.set_num_threads(1)
+
 PATHS = ("pillow", "uint8", "float32")
 
 
