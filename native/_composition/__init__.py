@@ -1,0 +1,1 @@
+"""The composition strategies and their merges."""

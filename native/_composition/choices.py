@@ -1,0 +1,80 @@
+"""Conditions and routers: how a composite asks one about a sample."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from native._core.fields import expose
+from native._core.keys import Key
+from native._core.modes import Mode
+from native.kernels import Scalar, namespace
+
+
+@dataclasses.dataclass(frozen=True)
+class Chance:
+    """A condition that holds with probability `p`."""
+
+    p: float
+
+    def __call__(self, sample: Any, key: Any) -> Scalar:
+        return Key.of(key).draws().chance(self.p)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lottery:
+    """A router that picks each index in proportion to its weight."""
+
+    weights: tuple[float, ...]
+
+    def __call__(self, sample: Any, key: Any) -> Scalar:
+        return Key.of(key).draws().choice(self.weights)
+
+
+def is_built_in(chooser: Any) -> bool:
+    return isinstance(chooser, Chance | Lottery)
+
+
+def _takes_key(chooser: Callable[..., Any]) -> bool:
+    """Whether it has a second parameter. One with a default is a bound value, unless it is called `key`."""
+    try:
+        parameters = list(inspect.signature(chooser).parameters.values())[1:2]
+    except (TypeError, ValueError):
+        return False
+    return any(
+        p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) and (p.default is p.empty or p.name == "key")
+        for p in parameters
+    )
+
+
+def choose(name: str, chooser: Callable[..., Any], dtype: type, value: Any, params: Any, mode: Mode) -> Any:
+    """What `chooser` says of each sample, as `dtype`. `params` is a key, or else the answer itself."""
+    if not isinstance(params, Key):
+        return params
+
+    def ask(sample: Any, key: Key) -> Scalar:
+        if is_built_in(chooser):
+            answer = chooser(sample, key)
+        else:
+            try:
+                answer = chooser(expose(sample), *([key.to_jax()] if _takes_key(chooser) else []))
+            except jax.errors.ConcretizationTypeError as error:
+                raise TypeError(
+                    f"{name} turns a traced value into a Python one, with `if`, `and`, `int()` or the like. It "
+                    "runs under jit: return the comparison itself, or use jnp.where or jax.lax.cond."
+                ) from error
+        answer = namespace(answer).asarray(answer)
+        if answer.size != 1 or answer.dtype.kind not in "biu":
+            raise TypeError(
+                f"{name} sees one sample, and must give one bool or integer, but gave {answer.dtype}{list(answer.shape)}."
+            )
+        return answer.reshape(()).astype(dtype)
+
+    return mode.each(ask, value, params)
+
+
+def within(index: Scalar, count: int, default: int) -> Scalar:
+    return namespace(index).where((index >= 0) & (index < count), index, np.int32(default))

@@ -1,0 +1,181 @@
+"""The operator that runs other operators by one of the 11 strategies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from native._composition import choices
+from native._composition.config import CHAINS, CompositeOperatorConfig, CompositionStrategy, check_operator
+from native._composition.container import UNCHANGED, Container
+from native._composition.merge import Merge, merge_outputs, merge_with
+from native._core import checks
+from native._core.keys import Key
+from native._core.modes import Branch, Mode
+from native._core.operator import Operator
+from native.functional import Size
+
+_S = CompositionStrategy
+_REDUCTIONS = {
+    _S.WEIGHTED_PARALLEL: "weighted",
+    _S.ENSEMBLE_MEAN: "mean",
+    _S.ENSEMBLE_SUM: "sum",
+    _S.ENSEMBLE_MAX: "max",
+    _S.ENSEMBLE_MIN: "min",
+}
+
+
+class CompositeOperatorModule(Container):
+    """Operators, composed by a strategy. A composite is an operator, so composites nest.
+
+    >>> from native import BrightnessOperator
+    >>> config = CompositeOperatorConfig(
+    ...     strategy=CompositionStrategy.PARALLEL,
+    ...     operators=[BrightnessOperator(0.1), BrightnessOperator(0.3)],
+    ...     merge_strategy="stack",
+    ... )
+    >>> CompositeOperatorModule(config, rngs=nnx.Rngs(0))({"image": jnp.zeros((8, 4, 4, 3))})["image"].shape
+    (2, 8, 4, 4, 3)
+
+    Attributes:
+        operators: the children, in an `nnx.List`.
+        weights: for `WEIGHTED_PARALLEL`, a tuple, or an `nnx.Param` if they are learnable.
+    """
+
+    def __init__(self, config: CompositeOperatorConfig, *, rngs: nnx.Rngs | None = None) -> None:
+        if not isinstance(config, CompositeOperatorConfig):
+            raise TypeError(f"config must be a CompositeOperatorConfig, but got {type(config).__name__}.")
+        # The config is unpacked, since a dataclass would hide the children's parameters from NNX.
+        super().__init__(config.operators, rngs)
+        self.strategy = config.strategy
+        self.merge_strategy = config.merge_strategy
+        self.merge_axis = config.merge_axis
+        self.merge_fn = config.merge_fn
+        self.conditions = nnx.List(config.conditions or ())
+        self.router = config.router
+        self.default_branch = config.default_branch or 0
+        weights: Any = None
+        if self.strategy is _S.WEIGHTED_PARALLEL:
+            count = len(config.operators)
+            weights = (
+                (1 / count,) * count if config.weights is None else checks.numbers("weights", config.weights)
+            )
+        self.weights = nnx.Param(jnp.asarray(weights, float)) if config.learnable_weights else weights
+
+    def add_operator(self, operator: Operator, index: int | None = None) -> None:
+        """Insert an operator before `index`, or at the end. Only `DYNAMIC_SEQUENTIAL` can be edited."""
+        operators = self._editable("add_operator")
+        check_operator("operator", operator)
+        operators.insert(len(operators) if index is None else self._place(index, len(operators)), operator)
+        self.operators = nnx.List(operators)
+
+    def remove_operator(self, index: int) -> Operator:
+        """Take out the operator at `index`, and return it."""
+        operators = self._editable("remove_operator")
+        removed = operators.pop(self._place(index, len(operators) - 1))
+        self.operators = nnx.List(operators)
+        return removed
+
+    def reorder_operators(self, order: Sequence[int]) -> None:
+        """Put the operator that is now at `order[i]` in place `i`."""
+        operators = self._editable("reorder_operators")
+        if sorted(order) != list(range(len(operators))):
+            raise ValueError(
+                f"order must hold each index below {len(operators)} once, but got {list(order)}."
+            )
+        self.operators = nnx.List([operators[index] for index in order])
+
+    def clear_operators(self) -> None:
+        """Take out every operator, which leaves batches unchanged."""
+        self._editable("clear_operators")
+        self.operators = nnx.List([])
+
+    def _editable(self, method: str) -> list[Operator]:
+        if self.strategy is not _S.DYNAMIC_SEQUENTIAL:
+            raise ValueError(
+                f"{method} needs the strategy DYNAMIC_SEQUENTIAL, but this is {self.strategy.name}."
+            )
+        return list(self.operators)
+
+    def _place(self, index: int, last: int) -> int:
+        if not -len(self.operators) <= index <= last:
+            raise IndexError(f"index {index} is out of range for a chain of {len(self.operators)} operators.")
+        return index
+
+    def _count_choices(self) -> int:
+        return len(self.conditions) + (self.router is not None)
+
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        params = self.draw(params, None) if isinstance(params, Key) else params
+        branches = self._branches()
+        if self.router is not None:
+            index = choices.choose("router", self.router, np.int32, value, params["choices"][0], mode)
+            index = choices.within(index, len(branches), self.default_branch)
+            return mode.switch(
+                index, branches, value, params["operators"], in_turn=self._in_turn(*self.operators)
+            )
+        if self.strategy in (*CHAINS, _S.CONDITIONAL_SEQUENTIAL):
+            for position, branch in enumerate(branches):
+                value, _ = self._run_child(position, branch, value, params, mode)
+            return value
+        outputs, active = zip(
+            *(self._run_child(*child, value, params, mode) for child in enumerate(branches)), strict=True
+        )
+        if self.merge_fn is not None:
+            return merge_with(self.merge_fn, value, list(outputs), self._writes(), mode)
+        weights = self.weights[...] if isinstance(self.weights, nnx.Variable) else self.weights
+        merge = Merge(
+            _REDUCTIONS.get(self.strategy) or self.merge_strategy or "concat", self.merge_axis, weights
+        )
+        labels = [branch.label for branch in branches]
+        holds = list(active) if self.conditions else None
+        return merge_outputs(merge, value, list(outputs), labels, self._writes(), holds, mode)
+
+    def _run_child(
+        self, position: int, branch: Branch, value: Any, params: Any, mode: Mode
+    ) -> tuple[Any, Any]:
+        """The child's output, or the input where its condition fails; and where the condition holds."""
+        if not self.conditions:
+            return branch.run(value, params["operators"], mode), None
+        name, key = f"conditions[{position}]", params["choices"][position]
+        holds = choices.choose(name, self.conditions[position], np.bool_, value, key, mode)
+        in_turn = self._in_turn(self.operators[position])
+        return mode.switch(holds * 1, [UNCHANGED, branch], value, params["operators"], in_turn=in_turn), holds
+
+    def output_size(self, size: Size | None) -> Size | None:
+        if self.strategy in CHAINS:
+            for child in self.operators:
+                size = child.output_size(size)
+            return size
+        if self.conditions:
+            return size if self._keeps(size) else None
+        sizes = [child.output_size(size) for child in self.operators]
+        return None if None in sizes or (self.router is not None and len(set(sizes)) > 1) else sizes[0]
+
+    def _traceable(self, size: Size) -> bool:
+        if self.strategy not in CHAINS:
+            return super()._traceable(size)
+        for child in self.operators:
+            if not child._traceable(size):
+                return False
+            size = child.output_size(size)
+        return True
+
+    def _steps(self) -> list[tuple[Operator, tuple[int, ...]]]:
+        if self.strategy not in CHAINS:
+            return super()._steps()
+        return [
+            (step, (index, *path))
+            for index, child in enumerate(self.operators)
+            for step, path in child._steps()
+        ]
+
+    def _is_built_in(self) -> bool:
+        choosers = [*self.conditions, *([self.router] if self.router else [])]
+        own = self.merge_fn is None and not isinstance(self.weights, nnx.Variable)
+        return own and all(map(choices.is_built_in, choosers)) and super()._is_built_in()
+
+    def _label(self) -> str:
+        return self.strategy.name

@@ -1,0 +1,1 @@
+"""The operator base, keys, and mapping over a batch."""

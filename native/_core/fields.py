@@ -1,0 +1,133 @@
+"""The two views of a sample: the inner one that operators pass along, and the plain arrays that users see."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from PIL import Image
+
+from native.functional import Planes, Size, as_picture, size_of
+from native.kernels import Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Views:
+    """`(N, k, ...)` values that a merge on axis 0 made. N stays first until the final output."""
+
+    array: Array
+    joined: bool = dataclasses.field(metadata={"static": True})
+    """Whether the final output is `(k * N, ...)`, and not `(k, N, ...)`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.array.dtype
+
+
+def is_wrapped(value: Any) -> bool:
+    return isinstance(value, Planes | Views)
+
+
+def expose(tree: Any) -> Any:
+    """The sample or batch with plain arrays."""
+    return _map_wrapped(lambda value: value.array, tree)
+
+
+def finish(batch: Any) -> Any:
+    """The batch with plain arrays, and each merged axis in its final place."""
+
+    def final(value: Planes | Views) -> Array:
+        if isinstance(value, Planes):
+            return value.array
+        array = value.array.swapaxes(0, 1)
+        return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:]) if value.joined else array
+
+    return _map_wrapped(final, batch)
+
+
+def _map_wrapped(fn: Any, tree: Any) -> Any:
+    if is_wrapped(tree):
+        return fn(tree)
+    if type(tree) is dict:
+        return {name: _map_wrapped(fn, value) for name, value in tree.items()}
+    if isinstance(tree, Mapping | tuple | list):
+        return jax.tree.map(lambda value: fn(value) if is_wrapped(value) else value, tree, is_leaf=is_wrapped)
+    return tree
+
+
+def restore(result: Any, exposed: Any, inner: Any) -> Any:
+    """Put the wrappers of `inner` back on what users' code made of `exposed = expose(inner)`."""
+    if is_wrapped(inner):
+        return inner if result is exposed else wrap_like(inner, result)
+    if isinstance(inner, Mapping) and type(result) is dict:
+        return {
+            name: restore(value, exposed[name], inner[name]) if name in inner else value
+            for name, value in result.items()
+        }
+    return result
+
+
+def wrap_like(wrapped: Planes | Views, array: Any) -> Any:
+    """`array` in the wrapper that `wrapped` has, unless its axes no longer fit that."""
+    if getattr(array, "ndim", None) != len(wrapped.shape):
+        return array
+    if isinstance(wrapped, Views):
+        return Views(array, wrapped.joined)
+    return Planes.of(array, wrapped.layout, wrapped.pillow)
+
+
+def image_size(sample: Any, field: str = "image") -> Size | None:
+    """The (height, width) of one sample's image, or None if it has none."""
+    value = sample.get(field) if isinstance(sample, Mapping) else None
+    if isinstance(value, Views):
+        value = value.array
+    if isinstance(value, Planes | Image.Image) or getattr(value, "ndim", 0) >= 2:
+        return size_of(as_picture(value))
+    return None
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether JAX can hold every leaf of `value`."""
+    return all(
+        isinstance(leaf, jax.Array | int | float)
+        or (hasattr(leaf, "dtype") and leaf.dtype.kind not in "OUSMm")
+        for leaf in jax.tree.leaves(value)
+    )
+
+
+def set_aside(batch: Any) -> tuple[Any, dict[Any, Any]]:
+    """Split off the fields that JAX can't hold, such as file names, so that they can go around a program."""
+    if not isinstance(batch, dict):
+        return batch, {}
+    aside = {name: value for name, value in batch.items() if not is_numeric(value)}
+    return ({name: value for name, value in batch.items() if name not in aside} if aside else batch), aside
+
+
+def put_back(batch: Any, aside: dict[Any, Any]) -> Any:
+    if aside and not isinstance(batch, dict):
+        raise TypeError(
+            f"The fields {list(aside)} aren't numeric, and can only pass through a result that is a dict, but "
+            f"the result is a {type(batch).__name__}. Return a dict, or leave those fields out."
+        )
+    return {**aside, **batch} if aside else batch
+
+
+def batch_length(batch: Any) -> int:
+    """The length of the leading axis, which every leaf must share."""
+    lengths = {}
+    for path, leaf in jax.tree.leaves_with_path(batch, is_leaf=is_wrapped):
+        name = f"batch{jax.tree_util.keystr(path)}"
+        if not getattr(leaf, "shape", ()):
+            raise ValueError(f"{name} has no batch axis. Every leaf must be an array of shape (N, ...).")
+        lengths[name] = leaf.shape[0]
+    if len(set(lengths.values())) != 1:
+        raise ValueError(
+            f"The leaves of a batch must share one leading axis, but their lengths are {lengths}. "
+            "For a single sample, add that axis with x[None]."
+        )
+    return next(iter(lengths.values()))

@@ -1,0 +1,172 @@
+"""The bases of the built-in image operators, which route each field by its role."""
+
+import enum
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias, TypedDict
+
+import numpy as np
+from flax import nnx
+from typing_extensions import Unpack
+
+from native._core.fields import Views, expose, image_size
+from native._core.keys import Draws, Key
+from native._core.modes import Mode
+from native._core.operator import BuiltIn
+from native.functional import Picture, Planes, Size, as_picture
+from native.kernels import Array, namespace
+
+Params: TypeAlias = dict[str, Any]
+
+
+class Role(enum.StrEnum):
+    """What a sample's field holds, and so what an operator does to it."""
+
+    IMAGE = "image"
+    """`(H, W, C)` or `(H, W)`."""
+    MASK = "mask"
+    """`(H, W)` or `(H, W, K)`. It moves with the image, and its values are never blended."""
+    BOXES = "boxes"
+    """`(K, 4)` as (x1, y1, x2, y2) in pixels."""
+    KEYPOINTS = "keypoints"
+    """`(..., 2)` as (x, y) in pixels."""
+    OTHER = "other"
+
+
+_USUAL_ROLES = {"mask": Role.MASK, "masks": Role.MASK, "boxes": Role.BOXES, "keypoints": Role.KEYPOINTS}
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every image operator takes.
+
+    field: the image's field, "image" by default. Its size is the one that the draws see.
+    roles: the roles of other fields. Beside "image", those named "mask", "masks", "boxes" and "keypoints" have
+        their roles by default.
+    rngs: see `Operator`.
+    """
+
+    field: str
+    roles: Mapping[str, Role | str]
+    rngs: nnx.Rngs | None
+
+
+class ImageOperator(BuiltIn):
+    """Changes every field whose role is image, all under one draw."""
+
+    _branches: ClassVar[bool] = False
+    """Whether `_image` has costly branches, which `vmap` would all compute."""
+    _cheap: ClassVar[bool] = False
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{type(self).__name__} has no argument {sorted(unknown)[0]!r}.")
+        super().__init__(rngs=options.get("rngs"))
+        self.field = options.get("field", "image")
+        roles = dict(_USUAL_ROLES) if self.field == "image" else {}
+        for name, role in options.get("roles", {}).items():
+            if role not in list(Role):
+                raise ValueError(
+                    f"roles[{name!r}] must be one of {[str(r) for r in Role]}, but got {role!r}."
+                )
+            roles[name] = Role(role)
+        self.roles = tuple({**roles, self.field: Role.IMAGE}.items())
+
+    def _draw(self, draws: Draws, size: Size) -> Params:
+        del draws, size
+        return {}
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        raise NotImplementedError
+
+    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+        """The new value of a field that is not an image."""
+        del role, params, size
+        return value
+
+    def draw(self, key: Any, size: Any) -> Params:
+        return self._draw(Key.of(key).draws(), size)
+
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        if not isinstance(value, Mapping) or self.field not in value:
+            found = f"the fields {list(value)}" if isinstance(value, Mapping) else f"a {type(value).__name__}"
+            raise KeyError(
+                f"{self._label()} needs a dict with the field {self.field!r}, but got {found}. "
+                "Name the image's field with field=..."
+            )
+        if isinstance(params, Key):
+            params = mode.each(lambda sample, key: self._draw(key.draws(), self._size(sample)), value, params)
+        return (mode.in_turn if self._branches else mode.each)(self._apply, value, params)
+
+    def _size(self, sample: Mapping[str, Any]) -> Size:
+        size = image_size(sample, self.field)
+        if size is None:
+            raise TypeError(
+                f"{self._label()} needs each sample's {self.field!r} to be an image of shape (H, W, C) or (H, W), "
+                f"but got {getattr(sample[self.field], 'shape', type(sample[self.field]).__name__)}. "
+                "A batch is (N, H, W, C)."
+            )
+        return size
+
+    def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
+        result = dict(sample)
+        for name, role in self.roles:
+            if name not in sample or role is Role.OTHER:
+                continue
+            value = sample[name]
+            if role is not Role.IMAGE:
+                result[name] = self._other(role, value, params, self._size(sample))
+            elif isinstance(value, Views):
+                result[name] = Views(expose(self._image(Planes.of(value.array), params)), value.joined)
+            else:
+                result[name] = self._image(as_picture(value), params)
+        return result
+
+    def _writes(self) -> frozenset[Any]:
+        return frozenset(name for name, role in self.roles if role is Role.IMAGE)
+
+    def _costly(self) -> bool:
+        return not self._cheap
+
+    def _is_built_in(self) -> bool:
+        return True
+
+
+class GeometricOperator(ImageOperator):
+    """Moves masks, boxes and keypoints with the image."""
+
+    def _mask(self, mask: Picture, params: Params) -> Picture:
+        """As `_image`, with no blending of values and a fill of zero."""
+        return self._image(mask, params)
+
+    def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
+        """Where the points of an image of `size` go. The image spans [0, width] by [0, height]."""
+        raise NotImplementedError
+
+    def _keypoints(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
+        return self._points(x, y, params, size)
+
+    def _writes(self) -> frozenset[Any]:
+        return frozenset(name for name, role in self.roles if role is not Role.OTHER)
+
+    def _canvas(self, params: Params, size: Size) -> Size:
+        """The image's size afterwards, once the draws are known."""
+        del params
+        return self.output_size(size) or size
+
+    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+        if role is Role.MASK:
+            return self._mask(as_picture(value), params)
+        width = 4 if role is Role.BOXES else 2
+        if getattr(value, "shape", ())[-1:] != (width,):
+            raise ValueError(
+                f"{self._label()} moves {role} of shape (..., {width}), but got {np.shape(value)}. Reshape them, "
+                "or give their field the role 'other' with roles=..."
+            )
+        if role is Role.KEYPOINTS:
+            x, y = self._keypoints(value[..., 0], value[..., 1], params, size)
+            return namespace(x, y).stack([x, y], axis=-1).astype(value.dtype)
+        x, y = self._points(value[..., [0, 2, 2, 0]], value[..., [1, 1, 3, 3]], params, size)
+        rows, columns = self._canvas(params, size)
+        x, y = x.clip(0, columns), y.clip(0, rows)
+        return (
+            namespace(x, y).stack([x.min(-1), y.min(-1), x.max(-1), y.max(-1)], axis=-1).astype(value.dtype)
+        )

@@ -1,0 +1,149 @@
+"""The two ways to walk a tree of operators: over one sample, and over a batch.
+
+A strategy is written once against `Mode`, and so runs on the host, inside `vmap`, and on whole batches.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import NamedSharding, PartitionSpec
+
+from native._core.fields import expose, is_wrapped, wrap_like
+from native._core.tracing import Traced, keeping_unwritten
+
+
+class Branch(NamedTuple):
+    label: str
+    run: Callable[[Any, Any, "Mode"], Any]
+    """(value, params, mode) -> value."""
+
+
+class Mode:
+    """Over one sample. A choice that is known runs its own branch alone; a traced one is a `lax.switch`."""
+
+    batched = False
+
+    def each(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+        """`fn` on each sample of `value` and `rest`."""
+        return fn(value, *rest)
+
+    def in_turn(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+        """As `each`, for a function whose branches cost more than a step of a loop."""
+        return fn(value, *rest)
+
+    def switch(
+        self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, in_turn: bool
+    ) -> Any:
+        """Each sample through the branch at its `index`. With `in_turn`, the other branches are skipped."""
+        del in_turn
+        if not isinstance(index, jax.core.Tracer):
+            return branches[int(index)].run(value, params, self)
+        traces = [Traced(lambda v, p, run=branch.run: run(v, p, self), value, params) for branch in branches]
+        template = _agree([trace.shapes for trace in traces], branches)
+        kept: list[list[int | None]] = []
+
+        def run(trace: Traced, inner: Any, inner_params: Any) -> Any:
+            position = {id(leaf): at for at, leaf in enumerate(jax.tree.leaves(inner))}
+            result = _conform(trace(inner, inner_params), template)
+            kept.append([position.get(id(leaf)) for leaf in jax.tree.leaves(result)])
+            return result
+
+        result = jax.lax.switch(index, [functools.partial(run, trace) for trace in traces], value, params)
+        leaves, structure = jax.tree.flatten(result)
+        originals = jax.tree.leaves(value)
+        for place, sources in enumerate(zip(*kept, strict=True)):
+            if sources[0] is not None and len(set(sources)) == 1:
+                leaves[place] = originals[sources[0]]
+        return jax.tree.unflatten(structure, leaves)
+
+
+class Batched(Mode):
+    """Over a batch, whose leading axis may be split across devices by `sharding`."""
+
+    batched = True
+
+    def __init__(self, sharding: NamedSharding | None = None) -> None:
+        self._sharding = sharding
+
+    def each(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+        return keeping_unwritten(jax.vmap, fn, value, *rest)
+
+    def in_turn(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+        # `vmap` computes every branch for every sample. A CPU is better off looping; an accelerator is not.
+        if jax.default_backend() != "cpu":
+            return self.each(fn, value, *rest)
+        return keeping_unwritten(self._loop, fn, value, *rest)
+
+    def _loop(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        def loop(*args: Any) -> Any:
+            return jax.lax.map(lambda sample: fn(*sample), args)
+
+        if self._sharding is None:
+            return loop
+        spec = PartitionSpec(*self._sharding.spec[:1])
+        return jax.shard_map(loop, mesh=self._sharding.mesh, in_specs=spec, out_specs=spec, check_vma=False)
+
+    def switch(
+        self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, in_turn: bool
+    ) -> Any:
+        if in_turn:
+            return self.in_turn(
+                lambda v, i, p: ONE.switch(i, branches, v, p, in_turn=True), value, index, params
+            )
+        results = [branch.run(value, params, self) for branch in branches]
+        template = _agree(results, branches)
+
+        def select(*options: Any) -> Any:
+            chosen = options[0]
+            for position, option in enumerate(options):
+                if option is not options[0]:
+                    chosen = jnp.where(
+                        (index == position).reshape(-1, *[1] * (option.ndim - 1)), option, chosen
+                    )
+            return chosen
+
+        return jax.tree.map(select, *(_conform(result, template) for result in results))
+
+
+ONE = Mode()
+
+
+def _describe(result: Any) -> dict[str, str]:
+    leaves = jax.tree.leaves_with_path(result, is_leaf=is_wrapped)
+    return {jax.tree_util.keystr(path): f"{leaf.dtype}{list(leaf.shape)}" for path, leaf in leaves}
+
+
+def _agree(results: Sequence[Any], branches: Sequence[Branch]) -> Any:
+    """Check that every branch gives the same shapes, and return the wrappers that they should all wear."""
+    first = _describe(results[0])
+    for result, branch in zip(results[1:], branches[1:], strict=True):
+        other = _describe(result)
+        for path in sorted(first.keys() | other.keys()):
+            if first.get(path) != other.get(path):
+                raise ValueError(
+                    f"Under jit, every branch must give the same fields, shapes and dtypes. For sample{path}, "
+                    f"{branches[0].label} gives {first.get(path, 'nothing')}, but {branch.label} gives "
+                    f"{other.get(path, 'nothing')}. End each branch with a step that makes them agree."
+                )
+
+    def wrapper(*options: Any) -> Any:
+        return next((option for option in options if is_wrapped(option)), options[0])
+
+    def merge(*options: Any) -> Any:
+        if all(isinstance(option, Mapping) for option in options):
+            return {name: merge(*(option[name] for option in options)) for name in options[0]}
+        return wrapper(*options)
+
+    return merge(*results)
+
+
+def _conform(result: Any, template: Any) -> Any:
+    if is_wrapped(template):
+        same = jax.tree.structure(result) == jax.tree.structure(template)
+        return result if same else wrap_like(template, expose(result))
+    if type(result) is dict:
+        return {name: _conform(value, template[name]) for name, value in result.items()}
+    return expose(result) if not isinstance(template, Mapping) else result

@@ -1,0 +1,205 @@
+"""The base of every operator."""
+
+import contextlib
+import contextvars
+import itertools
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import errors, nnx
+from PIL import Image
+
+from native import host
+from native._core.fields import batch_length, expose, finish, image_size, put_back, restore, set_aside
+from native._core.keys import Key
+from native._core.modes import ONE, Batched, Mode
+from native._core.tracing import Traced, is_traced
+from native.functional import Size
+
+_default_seeds = itertools.count()
+_stage: contextvars.ContextVar[tuple[Key, Mode, Iterator[int]] | None] = contextvars.ContextVar(
+    "stage", default=None
+)
+
+
+class CallCount(nnx.Variable):
+    """The seed and the number of calls of an operator that was given no `rngs`."""
+
+
+class Operator(nnx.Module):
+    """A change to one sample, in two halves: `draw` picks the parameters and `apply` uses them.
+
+    Subclass it, write those for one sample, and call the instance on a batch: a dict of arrays with a leading
+    axis N, in which images are `(N, H, W, C)`. Each sample gets its own draws.
+
+    >>> class Shift(Operator):
+    ...     def draw(self, key, size):
+    ...         return jax.random.uniform(key)
+    ...
+    ...     def apply(self, sample, params):
+    ...         return {**sample, "image": sample["image"] + params}
+    >>> Shift()({"image": jnp.zeros((4, 8, 8, 3))}, key=jax.random.key(0))["image"].shape
+    (4, 8, 8, 3)
+
+    Args:
+        rngs: where a call without a key gets one: the stream "augment", or else the default stream. Without
+            `rngs`, operators are seeded in the order in which the program makes them.
+    """
+
+    _random: ClassVar[bool] = True
+
+    def __init__(self, *, rngs: nnx.Rngs | None = None) -> None:
+        if rngs is not None and not isinstance(rngs, nnx.Rngs):
+            raise TypeError(f"rngs must be an nnx.Rngs, such as nnx.Rngs(0), but got {rngs!r}.")
+        self.rngs = nnx.data(rngs)
+        if rngs is None and self._random:
+            # NumPy, so that making an operator doesn't start a JAX backend.
+            self._calls = CallCount(np.array([next(_default_seeds), 0], np.uint32))
+
+    def draw(self, key: Any, size: Size | None) -> Any:
+        """One sample's parameters, as a pytree, from a JAX key and the (height, width) of its image."""
+        del key, size
+        return None
+
+    def apply(self, sample: Any, params: Any) -> Any:
+        """The changed sample. It must be a pure function, and hand back the fields that it doesn't change."""
+        raise NotImplementedError(f"{type(self).__name__} must define apply(self, sample, params).")
+
+    def output_size(self, size: Size | None) -> Size | None:
+        """The image's size afterwards. None stands for a size that differs between samples.
+
+        Override this in an operator that changes the size: a pipeline uses it to tell what it can compile.
+        """
+        return size
+
+    def __call__(self, batch: Any, *, key: Any = None) -> Any:
+        """Run on a batch. With a `key` this is pure; without one it advances the operator's own `rngs`."""
+        batch, aside = set_aside(batch)
+        length = batch_length(batch)
+        stage = _stage.get()
+        if key is None and stage is not None and stage[0].words[0].shape == (length,):
+            keys, mode, calls = stage
+            result = finish(self._run(batch, keys.child(next(calls)), mode))
+        else:
+            key = self._next_key(batch) if key is None else key
+            result = (_run_batch if is_traced(batch) else _run_compiled)(self, batch, _lazy_key(key))
+        return put_back(result, aside)
+
+    def _next_key(self, batch: Any) -> Any:
+        if not self._random:
+            return Key(0, 0)
+        try:
+            if getattr(self, "rngs", None) is not None:
+                return self.rngs["augment"]()
+            if hasattr(self, "_calls"):
+                words = self._calls.get_value()
+                self._calls.set_value(words + np.array([0, 1], np.uint32))
+                return words
+            problem = "its __init__ doesn't call super().__init__(rngs=...)"
+        except errors.TraceContextError:
+            problem = "it can't advance its own rngs from inside this JAX transformation"
+        if Traced(lambda value, key: _run_batch(self, value, key), batch, Key(0, 0)).uses_rest():
+            raise ValueError(
+                f"{type(self).__name__} needs random numbers, and {problem}. Call it with key=..., or pass it "
+                "to the function as an argument of nnx.jit."
+            )
+        return Key(0, 0)
+
+    # What follows is the protocol among operators, composites and pipelines. Values are in their inner form.
+
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        """Apply to a sample or a batch. Where `params` is a `Key`, draw from it first."""
+        return mode.each(self._run_one, value, params)
+
+    def _run_one(self, sample: Any, params: Any) -> Any:
+        def change(plain: Any, given: Any) -> Any:
+            drawn = self.draw(given.to_jax(), image_size(sample)) if isinstance(given, Key) else given
+            result = self.apply(plain, drawn)
+            if result is None:
+                raise TypeError(f"{self._label()} returned None. It must return the sample.")
+            return result
+
+        plain = expose(sample)
+        if is_traced((plain, params)):
+            result = Traced(change, plain, params)(plain, params)
+        else:
+            result = change(_as_arrays(plain), params)
+            result = jax.tree.map(
+                lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, result
+            )
+        return restore(result, plain, sample)
+
+    def _label(self) -> str:
+        """The name that errors and pictures use."""
+        return type(self).__name__
+
+    def _children(self) -> tuple["Operator", ...]:
+        return ()
+
+    def _steps(self) -> list[tuple["Operator", tuple[int, ...]]]:
+        """The operators that this one runs in a row, each with the path from this one's key to its own."""
+        return [(self, ())]
+
+    def _traceable(self, size: Size) -> bool:
+        """Whether it can be compiled for images of this size."""
+        return self.output_size(size) is not None
+
+    def _costly(self) -> bool:
+        """Whether skipping it for a sample saves more than a step of a loop costs."""
+        return True
+
+    def _writes(self) -> frozenset[Any]:
+        """The fields that it is known to write, even for a sample that it happens to leave alone."""
+        return frozenset()
+
+    def _sees_batch(self) -> bool:
+        return any(child._sees_batch() for child in self._children())
+
+    def _is_built_in(self) -> bool:
+        """Whether it runs on NumPy by itself, and holds none of the user's code or parameters."""
+        return False
+
+
+class BuiltIn(Operator):
+    """An operator that works on the inner form directly. Its subclasses are final."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not cls.__module__.startswith("native.") and {"draw", "apply"} & vars(cls).keys():
+            raise TypeError(
+                f"{cls.__name__} overrides draw or apply of a built-in operator, which batches would bypass. "
+                "Subclass native.Operator, and call the built-in operator's draw and apply from there."
+            )
+
+    def apply(self, sample: Any, params: Any) -> Any:
+        return expose(self._run(sample, params, ONE))
+
+
+def _as_arrays(sample: Any) -> Any:
+    return jax.tree.map(lambda leaf: host.to_pixels(leaf) if isinstance(leaf, Image.Image) else leaf, sample)
+
+
+def _lazy_key(key: Any) -> Any:
+    """Leave a JAX key for the compiled program to unpack, which saves a wait for the device."""
+    return key if isinstance(key, jax.Array | np.ndarray) else Key.of(key)
+
+
+def _run_batch(operator: Operator, batch: Any, key: Any) -> Any:
+    keys = Key.of(key).child(jnp.arange(batch_length(batch)))
+    return finish(operator._run(batch, keys, Batched()))
+
+
+_run_compiled = jax.jit(_run_batch)
+
+
+@contextlib.contextmanager
+def stage_keys(keys: Key, mode: Mode) -> Iterator[None]:
+    """Let operators that a pipeline's stage calls without a key draw from the pipeline's keys."""
+    token = _stage.set((keys, mode, itertools.count()))
+    try:
+        yield
+    finally:
+        _stage.reset(token)

@@ -1,0 +1,64 @@
+"""Tracing that keeps track of which leaves a function left alone.
+
+Merges touch only what operators wrote, and an unwritten leaf is recognised by being the very same object.
+JAX's transformations return new objects, so these helpers put the old ones back.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters import partial_eval
+
+
+class Traced:
+    """`fn(value, *rest)`, traced once on the shapes of these arguments."""
+
+    def __init__(self, fn: Callable[..., Any], value: Any, *rest: Any) -> None:
+        self._jaxpr, self.shapes = jax.make_jaxpr(fn, return_shape=True)(value, *rest)
+        self._own = len(jax.tree.leaves(value))
+
+    def __call__(self, value: Any, *rest: Any) -> Any:
+        inputs = jax.tree.leaves((value, rest))
+        outputs = core.jaxpr_as_fun(self._jaxpr)(*inputs)
+        sources = _sources(self._jaxpr.jaxpr)
+        leaves = [leaf if at is None else inputs[at] for leaf, at in zip(outputs, sources, strict=True)]
+        return jax.tree.unflatten(jax.tree.structure(self.shapes), leaves)
+
+    def uses_rest(self) -> bool:
+        """Whether the result depends on any argument after the first."""
+        jaxpr = self._jaxpr.jaxpr
+        _, used = partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+        return any(used[self._own :])
+
+
+def _sources(jaxpr: Any) -> list[int | None]:
+    """For each output, the input that it is, looking through nested `jit` calls."""
+    origin = {id(variable): index for index, variable in enumerate(jaxpr.invars)}
+    for equation in jaxpr.eqns:
+        if equation.primitive is core.primitives.jit_p:
+            for variable, at in zip(equation.outvars, _sources(equation.params["jaxpr"].jaxpr), strict=True):
+                if at is not None and id(equation.invars[at]) in origin:
+                    origin[id(variable)] = origin[id(equation.invars[at])]
+    return [origin.get(id(variable)) for variable in jaxpr.outvars]
+
+
+def keeping_unwritten(transform: Callable[..., Any], fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+    """`transform(fn)(value, *rest)`, in which a leaf of `value` that `fn` hands back is the original object."""
+    found: list[Any] = []
+
+    def written_only(inner: Any, *others: Any) -> list[Any]:
+        position = {id(leaf): index for index, leaf in enumerate(jax.tree.leaves(inner))}
+        leaves, structure = jax.tree.flatten(fn(inner, *others))
+        found[:] = structure, [position.get(id(leaf)) for leaf in leaves]
+        return [leaf for leaf in leaves if id(leaf) not in position]
+
+    written = iter(transform(written_only)(value, *rest))
+    structure, sources = found
+    originals = jax.tree.leaves(value)
+    return jax.tree.unflatten(structure, [next(written) if at is None else originals[at] for at in sources])
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

@@ -1,0 +1,135 @@
+"""Operators that resize."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from typing_extensions import Unpack
+
+from native import functional as F
+from native._core import checks
+from native._core.image_operator import GeometricOperator, Options, Params
+from native._core.keys import Draws
+from native.functional import Picture, Size
+from native.kernels import INTERPOLATIONS, Array
+
+
+class _Resampling(GeometricOperator):
+    def __init__(self, interpolation: str, antialias: bool, options: Options) -> None:
+        super().__init__(**options)
+        self.interpolation = checks.one_of("interpolation", interpolation, INTERPOLATIONS)
+        self.antialias = bool(antialias)
+
+    def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
+        raise NotImplementedError
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        return self._resample(image, params, self.interpolation)
+
+    def _mask(self, mask: Picture, params: Params) -> Picture:
+        return self._resample(mask, params, "nearest" if self.interpolation == "nearest" else "nearest-exact")
+
+
+class Resize(_Resampling):
+    """Resize to (height, width), or so that the shorter side is `size`.
+
+    Args:
+        size: None scales the longer side to `max_size`.
+        interpolation: "nearest", "nearest-exact", "bilinear", "bicubic" or "lanczos"; for images that follow
+            Pillow, also "box" and "hamming".
+        max_size: a limit on the longer side, where `size` is the shorter.
+        antialias: images that follow Pillow are always antialiased.
+    """
+
+    _random = False
+
+    def __init__(
+        self,
+        size: int | Sequence[int] | None,
+        interpolation: str = "bilinear",
+        max_size: int | None = None,
+        antialias: bool = True,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(interpolation, antialias, options)
+        self.size: int | Size | None = None
+        if size is not None:
+            sides = checks.size("size", size)
+            self.size = sides if isinstance(size, Sequence) and len(size) == 2 else sides[0]
+        self.max_size = None if size is not None and max_size is None else checks.count("max_size", max_size)
+        if self.max_size and self.size and (isinstance(self.size, tuple) or self.max_size <= self.size):
+            raise ValueError(
+                f"max_size goes with one size that is below it, but got {size=} and {max_size=}."
+            )
+
+    def output_size(self, size: Size | None) -> Size | None:
+        if isinstance(self.size, tuple):
+            return self.size
+        return size and F.resized_size(size, self.size, self.max_size)
+
+    def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
+        size = F.resized_size(F.size_of(image), self.size, self.max_size)
+        return F.resize(image, size, interpolation, self.antialias)
+
+    def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
+        rows, columns = self._canvas(params, size)
+        return x * (columns / size[1]), y * (rows / size[0])
+
+
+class RandomResizedCrop(_Resampling):
+    """Crop a random window and resize it to `size`. It draws `top`, `left`, `height` and `width`.
+
+    Args:
+        scale: the range of the window's share of the area.
+        ratio: the range of its width over its height.
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: str = "bilinear",
+        antialias: bool = True,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(interpolation, antialias, options)
+        self.size = checks.size("size", size)
+        self.scale = checks.span("scale", scale, least=0)
+        self.ratio = checks.span("ratio", ratio, least=1e-9)
+
+    def output_size(self, size: Size | None) -> Size:
+        return self.size
+
+    def _draw(self, draws: Draws, size: Size) -> Params:
+        rows, columns = size
+        log_ratio = math.log(self.ratio[0]), math.log(self.ratio[1])
+
+        def attempt(tried: Draws) -> tuple[Any, tuple[Any, Any, bool]]:
+            area = rows * columns * tried.uniform(*self.scale)
+            ratio = math.e ** tried.uniform(*log_ratio)
+            height, width = tried.round((area / ratio) ** 0.5), tried.round((area * ratio) ** 0.5)
+            return (height > 0) & (height <= rows) & (width > 0) & (width <= columns), (height, width, True)
+
+        # Where no try fits: the largest centred window whose ratio is in the range.
+        tall, wide = columns / rows < self.ratio[0], columns / rows > self.ratio[1]
+        largest = (
+            round(columns / self.ratio[0]) if tall else rows,
+            round(rows * self.ratio[1]) if wide else columns,
+        )
+        height, width, found = draws.first(attempt, 10, (max(largest[0], 1), max(largest[1], 1), False))
+        top, left = (
+            found * draws.integer(room + 1) + (1 - found) * (room >> 1)
+            for room in (rows - height, columns - width)
+        )
+        return {"top": top, "left": left, "height": height, "width": width}
+
+    def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
+        window = params["top"], params["left"], params["height"], params["width"]
+        return F.resized_crop(image, window, self.size, interpolation, self.antialias)
+
+    def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
+        return (
+            (x - params["left"]) * (self.size[1] / params["width"]),
+            (y - params["top"]) * (self.size[0] / params["height"]),
+        )

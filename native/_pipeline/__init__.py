@@ -1,0 +1,1 @@
+"""Graph, plan, execution, buffers, placement and state."""

@@ -1,0 +1,142 @@
+"""The host's side of a pipeline: reading samples and running the host part, ahead of the consumer."""
+
+import collections
+import concurrent.futures
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from native import host
+from native._core.keys import Key
+from native._pipeline.plan import Plan
+from native._pipeline.stacking import Stacker
+from native._sources.memory import MemorySource
+
+_CHUNK = 8
+"""Samples in one task: enough to hide the cost of a task, and few enough for the threads to share a batch."""
+
+
+class Job(NamedTuple):
+    """One batch of an epoch."""
+
+    indices: np.ndarray
+    key: Key
+    """The epoch's."""
+    start: int
+    """How many samples of the epoch come before it."""
+
+    @property
+    def words(self) -> np.ndarray:
+        return np.array([*self.key.words, self.start], np.uint32)
+
+
+class _Started(NamedTuple):
+    job: Job
+    plan: Plan
+    tasks: list[Any]
+    """Futures, or else functions for the consumer to call."""
+    stacker: Stacker | None
+
+
+class Feed:
+    """Loads the batches of a source that has `__getitem__`. With a `prefetch` of 0 it starts no thread."""
+
+    def __init__(self, source: Any, prefetch: int, threads: int, timeout: float | None) -> None:
+        self.source = source
+        self._prefetch = prefetch
+        self._threads = threads
+        self._timeout = timeout
+        self._pool = host.BufferPool(prefetch + 3)
+
+    def batches(
+        self, jobs: Iterator[Job], current_plan: Callable[[], Plan]
+    ) -> Iterator[tuple[Job, Plan, Any]]:
+        """Each job with its host batch, made by the plan that is current when the batch is asked for."""
+        threads = None
+        if self._prefetch:
+            threads = concurrent.futures.ThreadPoolExecutor(
+                self._threads, thread_name_prefix="native-pipeline"
+            )
+        queue: collections.deque[_Started] = collections.deque()
+        wait = True
+        try:
+            while True:
+                plan = current_plan()
+                if queue and queue[-1].plan is not plan and (plan.cut or queue[-1].plan.cut):
+                    stale, queue = queue, collections.deque()
+                    for started in stale if threads else ():
+                        for task in started.tasks:
+                            task.cancel()
+                    queue.extend(self._start(started.job, plan, threads) for started in stale)
+                more = itertools.islice(jobs, self._prefetch + 1 - len(queue))
+                queue.extend(self._start(job, plan, threads) for job in more)
+                if not queue:
+                    return
+                yield queue[0].job, plan, self._collect(queue.popleft())
+        except TimeoutError:
+            wait = False
+            raise
+        finally:
+            if threads:
+                threads.shutdown(wait=wait and not _is_feed_thread(), cancel_futures=True)
+
+    def _start(self, job: Job, plan: Plan, threads: concurrent.futures.Executor | None) -> _Started:
+        stacker = None
+        if type(self.source) is MemorySource and not plan.cut:
+            tasks = [functools.partial(self.source._gather, job.indices, self._pool)]
+        else:
+            length = len(job.indices)
+            stacker = Stacker(length, self._pool)
+            keys = job.key.child(job.start + np.arange(length)).each()
+            rows = list(zip(range(length), job.indices.tolist(), keys, strict=True))
+            chunk = min(_CHUNK, -(-length // self._threads))
+            tasks = [
+                functools.partial(self._load, rows[at : at + chunk], plan, stacker)
+                for at in range(0, length, chunk)
+            ]
+        return _Started(job, plan, [threads.submit(task) for task in tasks] if threads else tasks, stacker)
+
+    def _load(self, rows: list[tuple[int, int, Key]], plan: Plan, stacker: Stacker) -> None:
+        for row, index, key in rows:
+            try:
+                sample = plan.run_host(self.source[index], key)
+            except Exception as error:
+                host.add_context(error, f"while loading sample {index}")
+                if isinstance(error, StopIteration):
+                    raise RuntimeError(f"The source raised StopIteration for sample {index}.") from error
+                raise
+            stacker.put(row, index, sample)
+
+    def _collect(self, started: _Started) -> Any:
+        if self._prefetch and concurrent.futures.wait(started.tasks, self._timeout).not_done:
+            raise TimeoutError(
+                f"The batch of samples {started.job.indices.tolist()} timed out after {self._timeout} seconds. "
+                "Look for a read that hangs, or raise timeout."
+            )
+        results = [task.result() if self._prefetch else task() for task in started.tasks]
+        return started.stacker.batch() if started.stacker else results[0]
+
+
+def _is_feed_thread() -> bool:
+    """The garbage collector can close an iterator from one of its own threads, which can't wait for itself."""
+    return threading.current_thread().name.startswith("native-pipeline")
+
+
+def read_ahead(items: Iterator[Any], count: int) -> Generator[Any, None, None]:
+    """`items`, with the next `count` of them read on a thread."""
+    if not count:
+        yield from items
+        return
+    end = object()
+    thread = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="native-pipeline")
+    try:
+        queue = collections.deque(thread.submit(next, items, end) for _ in range(count))
+        while (item := queue.popleft().result()) is not end:
+            queue.append(thread.submit(next, items, end))
+            yield item
+    finally:
+        thread.shutdown(wait=not _is_feed_thread(), cancel_futures=True)

@@ -1,0 +1,178 @@
+"""A pipeline's stages and the edges between them."""
+
+import graphlib
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from flax import nnx
+
+from native._core.fields import expose, finish, restore
+from native._core.keys import Key
+from native._core.modes import Mode
+from native._core.operator import Operator, stage_keys
+from native.host import add_context
+
+SOURCE = -1
+
+
+class Node(NamedTuple):
+    label: str
+    inputs: tuple[int, ...]
+    """The places of the nodes that feed this one, or `SOURCE`."""
+    path: tuple[int, ...]
+    """From a sample's key to this node's."""
+
+
+def is_operator(module: Any) -> bool:
+    return isinstance(module, Operator) and type(module).__call__ is Operator.__call__
+
+
+def name_of(module: Any) -> str:
+    return (
+        module._label()
+        if isinstance(module, Operator)
+        else getattr(module, "__name__", type(module).__name__)
+    )
+
+
+def follow(key: Key, path: tuple[int, ...]) -> Key:
+    for index in path:
+        key = key.child(index)
+    return key
+
+
+class Graph(nnx.Module):
+    """Modules in the order that they run. `sink` is the place of the one whose output is the result."""
+
+    def __init__(self, modules: Sequence[Any], nodes: Sequence[Node], sink: int) -> None:
+        self.modules = nnx.List(modules)
+        self.nodes = tuple(nodes)
+        self.sink = sink
+
+    def __call__(self, batch: Any, keys: Key, mode: Mode) -> Any:
+        outputs = {SOURCE: batch}
+        for place in range(len(self.nodes)):
+            outputs[place] = self.run_node(
+                place, [outputs[at] for at in self.nodes[place].inputs], keys, mode
+            )
+        return finish(outputs[self.sink]) if mode.batched else outputs[self.sink]
+
+    def run_node(self, place: int, inputs: list[Any], keys: Key, mode: Mode) -> Any:
+        module, node = self.modules[place], self.nodes[place]
+        try:
+            if is_operator(module):
+                return module._run(inputs[0], follow(keys, node.path), mode)
+            plain = [expose(value) for value in inputs]
+            with stage_keys(follow(keys, node.path), mode):
+                # Exposing again copies the dicts, so a stage may assign into its batch.
+                result = module(*map(expose, plain))
+            if result is None:
+                raise TypeError("A stage must return a batch, but this one returned None.")
+            return restore(result, plain[0], inputs[0])
+        except Exception as error:
+            add_context(error, f"in {node.label}")
+            raise
+
+    def flattened(self) -> "Graph":
+        """The same computation, with each chain of operators opened up into a node for each step."""
+        modules: list[Any] = []
+        nodes: list[Node] = []
+        moved = {SOURCE: SOURCE}
+        for place, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
+            inputs = tuple(moved[at] for at in node.inputs)
+            for step, path in module._steps() if is_operator(module) else [(module, ())]:
+                within = f"step {'.'.join(map(str, path))} ({name_of(step)}) of " if path else ""
+                modules.append(step)
+                nodes.append(Node(within + node.label, inputs, node.path + path))
+                inputs = (len(nodes) - 1,)
+            moved[place] = inputs[0]
+        return Graph(modules, nodes, moved[self.sink])
+
+    def leading_chain(self) -> int:
+        """How many of the first nodes are operators of one sample that all of the batch flows through."""
+        for place, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
+            later = [at for other in self.nodes[place + 1 :] for at in other.inputs]
+            alone = node.inputs == (place - 1,) and min([self.sink, *later]) >= place
+            if not (alone and is_operator(module)) or module._sees_batch():
+                return place
+        return len(self.nodes)
+
+    def after(self, cut: int) -> "Graph":
+        """The graph without the first `cut` nodes of its leading chain."""
+        nodes = [node._replace(inputs=tuple(at - cut for at in node.inputs)) for node in self.nodes[cut:]]
+        return Graph(list(self.modules)[cut:], nodes, self.sink - cut)
+
+
+def _check_stage(label: str, module: Any) -> None:
+    if isinstance(module, type) or not callable(module):
+        raise TypeError(f"{label} must be an nnx.Module that takes and returns a batch, but got {module!r}.")
+
+
+def linear(stages: Sequence[Any]) -> Graph:
+    if not isinstance(stages, Sequence):
+        raise TypeError(f"stages must be a list of modules, but got {type(stages).__name__}.")
+    for place, stage in enumerate(stages):
+        _check_stage(f"stages[{place}]", stage)
+    nodes = [
+        Node(f"stage {place} ({name_of(stage)})", (place - 1,), (place,))
+        for place, stage in enumerate(stages)
+    ]
+    return Graph(stages, nodes, len(stages) - 1)
+
+
+def from_edges(
+    nodes: Mapping[str, Any], edges: Mapping[str, Sequence[str]], sink: str
+) -> tuple[Graph, list[str]]:
+    """The graph and its nodes' names, in topological order with ties in order of name."""
+    known = sorted(nodes)
+    if sink not in nodes:
+        raise ValueError(f"The sink {sink!r} is not a node. The nodes are {known}.")
+    for name in edges:
+        if name not in nodes:
+            raise ValueError(f"edges has an entry for the unknown node {name!r}. The nodes are {known}.")
+    for name, module in nodes.items():
+        _check_stage(f"The node {name!r}", module)
+        if name not in edges:
+            raise ValueError(
+                f"The node {name!r} has no entry in edges. Give it [] to feed it the source's batch."
+            )
+        if isinstance(edges[name], str):
+            raise TypeError(f"edges[{name!r}] must be a list of names, such as [{edges[name]!r}].")
+        for before in edges[name]:
+            if before not in nodes:
+                raise ValueError(f"edges[{name!r}] names the unknown node {before!r}. The nodes are {known}.")
+        if len(edges[name]) > 1 and is_operator(module):
+            raise ValueError(
+                f"The node {name!r} is an operator, which takes one batch, but edges gives it {list(edges[name])}. "
+                "Put a module that merges them before it."
+            )
+    order = _topological(edges)
+    place = {name: index for index, name in enumerate(order)}
+    described = [
+        Node(
+            f"node {name!r} ({name_of(nodes[name])})",
+            tuple(place[at] for at in edges[name]) or (SOURCE,),
+            (index,),
+        )
+        for index, name in enumerate(order)
+    ]
+    return Graph([nodes[name] for name in order], described, place[sink]), order
+
+
+def _topological(edges: Mapping[str, Sequence[str]]) -> list[str]:
+    sorter = graphlib.TopologicalSorter(edges)
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        raise ValueError(
+            f"The edges form a cycle: {' -> '.join(map(repr, error.args[1]))}. Remove one of them."
+        ) from None
+    order: list[str] = []
+    ready: list[str] = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, name)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+    return order

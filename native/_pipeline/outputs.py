@@ -1,0 +1,57 @@
+"""Using the memory of large outputs again, without ever changing a batch that someone holds.
+
+On a CPU, the page faults of a fresh 38 MB output cost six times the arithmetic that fills it. So a program
+writes into a private array that is donated to it, and the caller gets an alias of that array. The private array
+is donated again only after the alias, and everything that shares its memory, is gone.
+"""
+
+import collections
+import math
+import weakref
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from native import host
+
+_LARGE = 1 << 20
+_KEEP = 3
+
+
+def is_large(spec: jax.ShapeDtypeStruct) -> bool:
+    return math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
+
+
+class OutputRing:
+    """The private arrays of one shape and dtype."""
+
+    def __init__(self, spec: jax.ShapeDtypeStruct) -> None:
+        self._spec = spec
+        self._free: collections.deque[jax.Array] = collections.deque(maxlen=_KEEP)
+
+    def spare(self) -> jax.Array:
+        """An array to donate."""
+        if self._free:
+            return self._free.pop()
+        # JAX lets go of the NumPy arrays behind dead aliases only during its next call.
+        jax.device_put(np.float32(0))
+        if self._free:
+            return self._free.pop()
+        return jax.device_put(np.zeros(self._spec.shape, self._spec.dtype), may_alias=False)
+
+    def alias(self, private: jax.Array) -> jax.Array:
+        """An array with `private`'s values, for the caller to keep."""
+        ring = weakref.ref(self._free)
+
+        def give_back() -> None:
+            if (free := ring()) is not None:
+                free.append(private)
+
+        loan = host.lend(np.asarray(private), give_back)
+        return jax.device_put(loan.view(private.dtype).reshape(private.shape))
+
+
+def rings_for(specs: Sequence[jax.ShapeDtypeStruct]) -> dict[int, OutputRing]:
+    """A ring for each output that is worth one, by its place among the leaves."""
+    return {place: OutputRing(spec) for place, spec in enumerate(specs) if is_large(spec)}

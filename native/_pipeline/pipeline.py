@@ -1,0 +1,215 @@
+"""The pipeline: a source, a graph of stages, and a place in the data."""
+
+import dataclasses
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from flax import nnx
+from jax.sharding import NamedSharding
+
+from native._core import checks
+from native._core.keys import Key
+from native._pipeline import graph, picture, state
+from native._pipeline.reader import Order, Reader
+from native._pipeline.runner import NO_BATCH, Runner
+from native._pipeline.scan import run_scan
+from native._pipeline.state import Cursor
+from native._sources.memory import MemorySource
+
+
+def _key_from(rngs: nnx.Rngs | int) -> Key:
+    if not isinstance(rngs, nnx.Rngs | int):
+        raise TypeError(
+            f"rngs must be an nnx.Rngs, such as nnx.Rngs(0), or an integer seed, but got {rngs!r}."
+        )
+    if isinstance(rngs, int):
+        return Key.of(rngs)
+    streams = [name for name, value in vars(rngs).items() if isinstance(value, nnx.RngStream)]
+    if not streams:
+        raise ValueError("rngs has no stream. Give it a seed, as in nnx.Rngs(0).")
+    return Key.of(rngs[next((name for name in ("augment", "default") if name in streams), streams[0])]())
+
+
+class Pipeline:
+    """Batches from a source, through stages that run as one compiled program.
+
+    >>> from native import BrightnessOperator, MemorySource
+    >>> source = MemorySource({"image": np.zeros((10, 8, 8, 3), np.float32)})
+    >>> pipeline = Pipeline(source=source, stages=[BrightnessOperator((0, 0.2))], batch_size=4, rngs=nnx.Rngs(0))
+    >>> [len(batch["image"]) for batch in pipeline]
+    [4, 4, 2]
+
+    A sample's draws depend on the seed, the epoch and its place in the epoch alone. Where images differ in size,
+    the first operators run on the host's threads, up to the one that gives them all one size.
+
+    Args:
+        source: anything with `__len__` and `__getitem__`. With no `batch_size` or `order`, an iterable of whole
+            batches instead.
+        stages: modules that take and return a batch, and may hold state or parameters.
+        rngs: an `nnx.Rngs` or an integer, from which one seed is taken.
+        shuffle: give each epoch an order of its own. The default is the source's setting, or else False.
+        drop_last: leave out the short last batch.
+        order: in place of `batch_size`, `shuffle` and `drop_last`, a function from an epoch's number to the
+            indices of each of its batches.
+        prefetch: how many batches the host prepares ahead. 0 starts no thread.
+        num_threads: the default is the number of cores, up to 16, for the built-in sources, and 1 for others,
+            which may not be thread-safe.
+        timeout: the seconds to wait for the threads before a batch is a `TimeoutError`.
+        sharding: a `NamedSharding` that splits the batch axis. It must divide every batch.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        stages: Sequence[Any] = (),
+        batch_size: int | None = None,
+        rngs: nnx.Rngs | int = 0,
+        *,
+        shuffle: bool | None = None,
+        drop_last: bool = False,
+        order: Order | None = None,
+        prefetch: int = 2,
+        num_threads: int | None = None,
+        timeout: float | None = None,
+        sharding: NamedSharding | None = None,
+    ) -> None:
+        self._reader = Reader(
+            source, batch_size, shuffle, drop_last, order, prefetch, num_threads, timeout, sharding
+        )
+        self._runner = Runner(graph.linear(stages), self._reader, sharding)
+        self._names = [f"stage {place}" for place in range(len(stages))]
+        key = _key_from(rngs)
+        own = getattr(source, "rngs", None) if isinstance(source, MemorySource) else None
+        self._seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
+        self._move_to(Cursor())
+
+    @classmethod
+    def from_dag(
+        cls,
+        source: Any,
+        nodes: Mapping[str, Any],
+        edges: Mapping[str, Sequence[str]],
+        sink: str,
+        batch_size: int | None = None,
+        rngs: nnx.Rngs | int = 0,
+        **options: Any,
+    ) -> "Pipeline":
+        """A pipeline whose stages form a graph. `options` are the keywords of `Pipeline`.
+
+        A node whose `edges` are `[]` takes the source's batch. Any other gets its predecessors' outputs as
+        positional arguments, in the order listed. Each node runs once, and the result is the output of `sink`.
+        """
+        built, names = graph.from_edges(nodes, edges, sink)
+        pipeline = cls(source, (), batch_size, rngs, **options)
+        pipeline._runner = Runner(built, pipeline._reader, options.get("sharding"))
+        pipeline._names = names
+        return pipeline
+
+    @property
+    def source(self) -> Any:
+        return self._reader.source
+
+    @property
+    def batch_size(self) -> int | None:
+        return self._reader.batch_size
+
+    @property
+    def stages(self) -> list[Any]:
+        """The modules in the order that they run: topological, with ties in order of name."""
+        return list(self._runner.graph.modules)
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        return self._reader.count_batches()
+
+    def __iter__(self) -> Iterator[Any]:
+        """One epoch. After `step`, `scan` or `load_state_dict`, the rest of the epoch that they stopped in.
+
+        A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch.
+        """
+        left_early = self._looping and self._cursor.batch > 0
+        self._move_to(Cursor(self._cursor.epoch + 1) if left_early else dataclasses.replace(self._cursor))
+        self._looping = True
+        return self._runner.epoch(self._cursor, self._seeds)
+
+    def _move_to(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._looping = False
+        self._stepper: Iterator[Any] | None = None
+
+    def step(self) -> Any:
+        """The next batch, going on into the next epoch when this one is over."""
+        for _ in range(2):
+            if self._stepper is None:
+                self._move_to(dataclasses.replace(self._cursor))
+                self._stepper = self._runner.epoch(self._cursor, self._seeds)
+            stepper, self._stepper = self._stepper, None
+            for batch in stepper:
+                if not self._reader.turn_if_over(self._cursor):
+                    self._stepper = stepper
+                return batch
+        raise ValueError(NO_BATCH)
+
+    def load(self, batches: Iterable[Sequence[int]], *, seed: int) -> Generator[Any, None, None]:
+        """The batches with these indices, under the draws of a first epoch with this seed.
+
+        It leaves the pipeline's own place in the data alone.
+        """
+        return self._runner.run(self._reader.jobs(batches, Key.of(seed).child(0)))
+
+    def scan(
+        self,
+        step_fn: Callable[..., Any],
+        *,
+        length: int | None = None,
+        modules: Sequence[Any] = (),
+        init_carry: Any = None,
+    ) -> Any:
+        """Run `step_fn` on the next `length` batches, or on the rest of the epoch, in one compiled program.
+
+        `step_fn(*modules, batch)` returns an output, and the outputs come back stacked. With `init_carry`,
+        `step_fn(carry, *modules, batch)` returns `(carry, output)`, and the result is `(carry, outputs)`.
+        Updates to the stages and to `modules`, such as a model and its optimizer, show afterwards.
+
+        The samples that it covers go to the device together, so they must fit there.
+        """
+        if length is not None:
+            checks.count("length", length)
+        cursor = dataclasses.replace(self._cursor)
+        plan, schedule = self._runner.schedule(cursor, self._seeds, length)
+        result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._runner.sharding)
+        self._move_to(cursor)
+        return result
+
+    def state_dict(self) -> dict[str, Any]:
+        """The seed, the place after the last batch given, and the stages' variables, as plain JSON values."""
+        return state.dump(self._cursor, list(self._seeds), self._reader.settings(), self._runner.graph)
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        """Go on from the batch after the one at which `stored` was taken."""
+        cursor, self._seeds = state.load(stored, self._reader.settings(), self._runner.graph)
+        self._move_to(cursor)
+
+    def _boxes(self) -> list[picture.Box]:
+        return picture.boxes(self._runner.graph, self._names, self.source)
+
+    def to_text(self) -> str:
+        """A line for each stage, with its inputs."""
+        return picture.to_text(self._boxes())
+
+    def to_mermaid(self) -> str:
+        """The graph as a Mermaid flowchart."""
+        return picture.to_mermaid(self._boxes())
+
+    def to_svg(self) -> str:
+        """The graph as an SVG image, which is also what a notebook shows."""
+        return picture.to_svg(self._boxes())
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def _repr_html_(self) -> str:
+        return self.to_svg()
+
+    def __repr__(self) -> str:
+        return "Pipeline(\n" + "".join(f"  {line}\n" for line in self.to_text().splitlines()) + ")"

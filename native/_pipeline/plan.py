@@ -1,0 +1,121 @@
+"""The split of a graph into a host part and a jitted tail."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding
+
+from native import host
+from native._core.fields import batch_length, expose, finish, put_back, set_aside
+from native._core.keys import Key
+from native._core.modes import ONE
+from native._core.operator import Operator
+from native._pipeline.graph import Graph, linear
+from native._pipeline.placement import narrow_batch
+from native._pipeline.program import Program
+from native._pipeline.stacking import Stacker
+from native.functional import Size
+
+_ANY_SIZE = (1009, 1013)
+_MOST_SHAPES = 2
+"""How many shapes of sample a tail is compiled for. A compile costs as much as hundreds of photos."""
+
+
+def host_steps(graph: Graph, size: Size | None) -> tuple[int, Size | None]:
+    """How many of the first steps must run a sample at a time, and the images' size after the leading chain.
+
+    They reach through the last step that changes a size which varies, or whose branches differ in size.
+    """
+    cut = 0
+    for place in range(graph.leading_chain()):
+        step = graph.modules[place]
+        if not step._traceable(size or _ANY_SIZE) or (
+            size is None and step.output_size(_ANY_SIZE) != _ANY_SIZE
+        ):
+            cut = place + 1
+        size = step.output_size(size)
+    return cut, size
+
+
+class Plan:
+    """Runs a graph's first `cut` steps on each sample with NumPy and Pillow, and the rest as one program."""
+
+    def __init__(self, graph: Graph, cut: int, sharding: NamedSharding | None = None) -> None:
+        self.graph = graph
+        self.cut = cut
+        self.tail = graph.after(cut)
+        self._sharding = sharding
+        self._program: Program | None = None
+        self._shapes: set[Any] = set()
+        chain = self.tail.leading_chain() == len(self.tail.nodes)
+        self._has_host_form = (
+            chain and sharding is None and all(step._is_built_in() for step in self.tail.modules)
+        )
+
+    def run_host(self, sample: Any, key: Key) -> Any:
+        for place in range(self.cut):
+            sample = self.graph.run_node(place, [sample], key, ONE)
+        return sample
+
+    def run_tail(self, batch: Any, words: np.ndarray) -> Any:
+        """`words` are those that `sample_keys` takes."""
+        batch, aside = set_aside(batch)
+        batch = narrow_batch(batch)
+        if not self.tail.nodes:
+            result = jax.device_put(finish(batch), self._sharding)
+        elif self._has_host_form and not self._worth_compiling(batch):
+            result = jax.device_put(narrow_batch(self._run_tail_on_host(batch, words)))
+        else:
+            self._program = self._program or Program(self.tail, self._sharding)
+            result = self._program(batch, words)
+        return put_back(result, aside)
+
+    def _worth_compiling(self, batch: Any) -> bool:
+        shapes = tuple(leaf.shape[1:] for leaf in jax.tree.leaves(batch))
+        if len(self._shapes) < _MOST_SHAPES:
+            self._shapes.add(shapes)
+        return shapes in self._shapes
+
+    def _run_tail_on_host(self, batch: Any, words: np.ndarray) -> Any:
+        length = batch_length(batch)
+        keys = (
+            Key(*words) if words.ndim == 2 else Key(*words[:2].tolist()).child(words[2] + np.arange(length))
+        )
+        stacker = Stacker(length, host.BufferPool(0))
+        for row, key in enumerate(keys.each()):
+            stacker.put(
+                row,
+                row,
+                self.tail(jax.tree.map(lambda leaf, row=row: np.asarray(leaf)[row], batch), key, ONE),
+            )
+        return finish(stacker.batch())
+
+
+class SplitOperator:
+    """An operator cut in two, for code that loads and batches samples by itself.
+
+    `start` runs the host part on one sample. Its results can be stacked and given to `finish_batch`, which is
+    one compiled program, or be given one at a time to `finish`, with the same draws. A sample's key is that of
+    a pipeline whose only stage is this operator.
+
+    Args:
+        size: the (height, width) of every image, or None where it varies.
+    """
+
+    def __init__(self, operator: Operator, size: Size | None = None) -> None:
+        graph = linear([operator]).flattened()
+        self._plan = Plan(graph, host_steps(graph, size)[0])
+
+    @property
+    def has_host_part(self) -> bool:
+        return self._plan.cut > 0
+
+    def start(self, sample: Any, key: Key) -> Any:
+        return self._plan.run_host(sample, key)
+
+    def finish(self, sample: Any, key: Key) -> Any:
+        return expose(self._plan.tail(sample, key, ONE))
+
+    def finish_batch(self, batch: Any, keys: Key) -> Any:
+        return self._plan.run_tail(batch, np.stack(keys.words))

@@ -1,0 +1,63 @@
+"""Putting samples into a batch, from any thread."""
+
+import threading
+from typing import Any
+
+import jax
+import numpy as np
+from PIL import Image
+
+from native import host
+from native.functional import Planes
+
+
+def stackable(value: Any) -> Any:
+    """A sample's leaf as an array, or as `Planes` where a bare array wouldn't say what it is."""
+    if isinstance(value, Image.Image):
+        return host.to_pixels(value)
+    if isinstance(value, Planes):
+        return value.array if value.layout != "CHW" and value.pillow == (value.dtype == np.uint8) else value
+    return np.array(value, object) if isinstance(value, str | bytes) else np.asarray(value)
+
+
+def _is_leaf(value: Any) -> bool:
+    return isinstance(value, Planes) or (
+        isinstance(value, list) and all(isinstance(v, int | float | list) for v in value)
+    )
+
+
+class Stacker:
+    """The batch takes its shapes from the first sample to arrive."""
+
+    def __init__(self, length: int, pool: host.BufferPool) -> None:
+        self._length = length
+        self._pool = pool
+        self._lock = threading.Lock()
+        self._first: tuple[int, Any, list[np.ndarray]] | None = None
+
+    def put(self, row: int, index: int, sample: Any) -> None:
+        """Copy `sample`, which is the source's `index`, into `row`."""
+        sample = jax.tree.map(stackable, sample, is_leaf=_is_leaf)
+        leaves, structure = jax.tree.flatten(sample)
+        with self._lock:
+            if self._first is None:
+                columns = [self._pool.take((self._length, *leaf.shape), leaf.dtype) for leaf in leaves]
+                self._first = index, structure, columns
+        first, expected, columns = self._first
+        if structure != expected:
+            raise RuntimeError(
+                f"Can't put samples {first} and {index} in one batch: they are {expected} and {structure}."
+            )
+        for place, (column, leaf) in enumerate(zip(columns, leaves, strict=True)):
+            if (leaf.shape, leaf.dtype) != (column.shape[1:], column.dtype):
+                path = jax.tree.leaves_with_path(sample)[place][0]
+                raise RuntimeError(
+                    f"Can't put samples {first} and {index} in one batch: sample{jax.tree_util.keystr(path[:1])} is "
+                    f"{column.dtype} {column.shape[1:]} in one and {leaf.dtype} {leaf.shape} in the other. For "
+                    "images, add a resize or crop to (height, width) among the first steps."
+                )
+            column[row] = leaf[()]
+
+    def batch(self) -> Any:
+        assert self._first is not None
+        return self._first[1].unflatten(self._first[2])

@@ -1,0 +1,1 @@
+"""Where samples come from, and in what order."""

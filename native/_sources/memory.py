@@ -1,0 +1,76 @@
+"""A source over arrays."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from native._core.fields import batch_length, image_size
+from native.functional import Size
+from native.host import BufferPool
+
+
+@dataclasses.dataclass(frozen=True)
+class MemorySourceConfig:
+    """Datarax's way to set up a `MemorySource`. `shuffle` is the default for a pipeline over the source."""
+
+    shuffle: bool = False
+
+
+class MemorySource:
+    """Samples held in arrays that share a leading axis. NumPy arrays are not copied.
+
+    >>> source = MemorySource({"image": np.zeros((10, 8, 8, 3), np.uint8), "label": np.arange(10)})
+    >>> len(source), int(source[3]["label"])
+    (10, 3)
+
+    `MemorySource(MemorySourceConfig(), data=..., rngs=...)` works too. Its `rngs` then seed the shuffle, in
+    place of the pipeline's.
+    """
+
+    def __init__(self, config: Any = None, data: Any = None, *, rngs: nnx.Rngs | None = None) -> None:
+        if data is None and not isinstance(config, MemorySourceConfig):
+            config, data = None, config
+        if data is None or not isinstance(config, MemorySourceConfig | None):
+            raise TypeError(
+                "Give the arrays as MemorySource(data), or as MemorySource(MemorySourceConfig(), data=data)."
+            )
+        self.config = config or MemorySourceConfig()
+        self.rngs = rngs
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            data = jax.tree.map(lambda *values: list(values), *data)
+        self.data = jax.tree.map_with_path(_array, data, is_leaf=lambda value: isinstance(value, list))
+        self._length = batch_length(self.data)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> Any:
+        return jax.tree.map(lambda array: array[index], self.data)
+
+    def _image_size(self) -> Size | None:
+        shapes = jax.tree.map(lambda array: np.broadcast_to(0, array.shape[1:]), self.data)
+        return image_size(shapes)
+
+    def _gather(self, indices: np.ndarray, pool: BufferPool) -> Any:
+        def rows(array: np.ndarray) -> np.ndarray:
+            if not array.flags.c_contiguous:
+                # `take` would first copy the whole array.
+                return array[indices]
+            # The indices were checked, and with any other mode NumPy fills a copy of `out` first.
+            return array.take(indices, 0, pool.take((len(indices), *array.shape[1:]), array.dtype), "wrap")
+
+        return jax.tree.map(rows, self.data)
+
+
+def _array(path: Any, value: Any) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(
+            f"data{jax.tree_util.keystr(path)} holds items of different shapes. Pad them to one shape, or use a "
+            "list of samples as the pipeline's source, with a stage that resizes."
+        ) from error

@@ -1,0 +1,69 @@
+"""Colour changes and filters of PIL images and arrays. A factor may be traced where the image is an array."""
+
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image, ImageEnhance
+
+from native import host, kernels
+from native.functional._planes import Picture, Planes, Size, either
+from native.kernels import Array, Scalar
+
+
+def _enhance(image: Picture, factor: Scalar, enhancer: Any, kernel: Callable[..., Array]) -> Picture:
+    return either(
+        image,
+        lambda pil: enhancer(pil).enhance(float(factor)),
+        lambda data, pillow: kernel(data, factor, pillow=pillow),
+        factor,
+    )
+
+
+def adjust_brightness(image: Picture, factor: Scalar) -> Picture:
+    """Black at 0, and unchanged at 1."""
+    return _enhance(image, factor, ImageEnhance.Brightness, kernels.adjust_brightness)
+
+
+def adjust_contrast(image: Picture, factor: Scalar) -> Picture:
+    """The mean grey at 0, and unchanged at 1."""
+    return _enhance(image, factor, ImageEnhance.Contrast, kernels.adjust_contrast)
+
+
+def adjust_saturation(image: Picture, factor: Scalar) -> Picture:
+    """Greyscale at 0, and unchanged at 1."""
+    return _enhance(image, factor, ImageEnhance.Color, kernels.adjust_saturation)
+
+
+def adjust_hue(image: Picture, factor: Scalar) -> Picture:
+    """Turn the hue by a share of the colour wheel, from -0.5 to 0.5."""
+
+    def on_pillow(pil: Image.Image) -> Image.Image:
+        if not -0.5 <= factor <= 0.5:
+            raise ValueError(f"hue_factor must be from -0.5 to 0.5, but got {factor}.")
+        if pil.mode in ("1", "L", "I", "F"):
+            return pil
+        steps, same = int(float(factor) * 255) % 256, list(range(256))
+        return pil.convert("HSV").point(same[steps:] + same[:steps] + same + same).convert(pil.mode)
+
+    return either(
+        image, on_pillow, lambda data, pillow: kernels.adjust_hue(data, factor, pillow=pillow), factor
+    )
+
+
+def to_grayscale(image: Picture, channels: int = 1) -> Picture:
+    """The image's luma, in 1 channel or repeated in 3."""
+    if channels not in (1, 3):
+        raise ValueError(f"num_output_channels must be 1 or 3, but got {channels!r}.")
+    return either(
+        image,
+        lambda pil: pil.convert("L") if channels == 1 else pil.convert("L").convert("RGB"),
+        lambda data, pillow: kernels.to_grayscale(data, channels, pillow=pillow),
+    )
+
+
+def gaussian_blur(image: Picture, kernel_size: Size, sigma: tuple[Scalar, Scalar]) -> Picture:
+    """Blur with a kernel of (rows, columns), and a (vertical, horizontal) standard deviation."""
+    if isinstance(image, Planes):
+        return image.replace(kernels.gaussian_blur(image.data, kernel_size, sigma))
+    blurred = kernels.gaussian_blur(host.to_pixels(image).transpose(2, 0, 1), kernel_size, sigma)
+    return host.from_pixels(blurred.transpose(1, 2, 0), image.mode)

@@ -1,0 +1,129 @@
+"""Crops, pads, flips and resizes of PIL images and arrays."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from native import host, kernels
+from native.functional._planes import Picture, Planes, Size, host_pixels, size_of
+from native.kernels import Scalar, namespace
+
+Padding = tuple[int, int, int, int]
+
+
+def flip_horizontal(image: Picture) -> Picture:
+    if isinstance(image, Planes):
+        return image.replace(kernels.flip_horizontal(image.data))
+    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+
+
+def flip_vertical(image: Picture) -> Picture:
+    if isinstance(image, Planes):
+        return image.replace(kernels.flip_vertical(image.data))
+    return image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+
+
+def crop(image: Picture, top: Scalar, left: Scalar, height: int, width: int) -> Picture:
+    """A window of the image. What lies outside the image is zero."""
+    if isinstance(image, Planes):
+        return image.replace(kernels.crop(image.data, top, left, height, width))
+    return image.crop((left, top, left + width, top + height))
+
+
+def center_offsets(size: Size, window: Size) -> tuple[int, int]:
+    """The top and left of a centred window. Halves round to even; an oversize window overhangs more at the end.
+
+    >>> center_offsets((10, 4), (5, 7))
+    (2, -1)
+    """
+    top, left = (
+        round((have - want) / 2) if have >= want else -((want - have) // 2)
+        for have, want in zip(size, window, strict=True)
+    )
+    return top, left
+
+
+def padding_sides(padding: int | Sequence[int]) -> Padding:
+    """One amount, (left and right, top and bottom) or four amounts, as (left, top, right, bottom).
+
+    >>> padding_sides((1, 2))
+    (1, 2, 1, 2)
+    """
+    amounts: Any = list(padding) if isinstance(padding, list | tuple) else [padding]
+    if len(amounts) not in (1, 2, 4):
+        raise ValueError(f"padding must be an integer, or 1, 2 or 4 of them, but got {padding!r}.")
+    if not all(isinstance(amount, Integral) for amount in amounts):
+        raise TypeError(f"padding must be an integer, or 1, 2 or 4 of them, but got {padding!r}.")
+    left, top, right, bottom = (int(amount) for amount in amounts * (4 // len(amounts)))
+    return left, top, right, bottom
+
+
+def pad(image: Picture, padding: Padding, fill: Any = 0, mode: str = "constant") -> Picture:
+    """Add (left, top, right, bottom) pixels. A negative amount crops."""
+    if isinstance(image, Planes):
+        return image.replace(kernels.pad(image.data, padding, fill, mode))
+    left, top, right, bottom = padding
+    if mode == "constant":
+        size = (left + image.width + right, top + image.height + bottom)
+        padded = Image.new(image.mode, size, host.fill_colour(fill, image))
+        padded.paste(image, (left, top))
+    else:
+        pixels = kernels.pad(host.to_pixels(image).transpose(2, 0, 1), padding, mode=mode).transpose(1, 2, 0)
+        padded = host.from_pixels(pixels, image.mode if len(image.getbands()) > 1 else None)
+    if image.mode in ("P", "PA") and (palette := image.getpalette()):
+        padded.putpalette(palette)
+    return padded
+
+
+def resized_size(size: Size, target: int | Sequence[int] | None, max_size: int | None = None) -> Size:
+    """The size after a resize to `target`: (height, width), or the length of the shorter side.
+
+    The longer side keeps the proportions, truncated, and is held to `max_size`.
+
+    >>> resized_size((375, 500), 224)
+    (224, 298)
+    """
+    if isinstance(target, Sequence):
+        if len(target) == 2:
+            return target[0], target[1]
+        (target,) = target
+    short, long = sorted(size)
+    if target is not None:
+        short, long = target, int(target * long / short)
+    if max_size is not None and (target is None or long > max_size):
+        short, long = int(max_size * short / long), max_size
+    return (long, short) if size[1] <= size[0] else (short, long)
+
+
+def resize(image: Picture, size: Size, interpolation: str = "bilinear", antialias: bool = True) -> Picture:
+    """Resize to (height, width). An image that follows Pillow is always antialiased."""
+    if size_of(image) == size:
+        return image
+    if not isinstance(image, Planes):
+        return image.resize((size[1], size[0]), host.RESAMPLING[interpolation])
+    if (pixels := host_pixels(image)) is not None:
+        return image.replace(host.resize_pixels(pixels, size, interpolation).transpose(2, 0, 1))
+    return image.replace(
+        kernels.resize(image.data, size, interpolation, antialias=antialias, pillow=image.pillow)
+    )
+
+
+def resized_crop(
+    image: Picture,
+    window: tuple[Scalar, Scalar, Scalar, Scalar],
+    size: Size,
+    interpolation: str = "bilinear",
+    antialias: bool = True,
+) -> Picture:
+    """Crop (top, left, height, width), which may be traced, and resize that to `size`."""
+    if namespace(*window) is np:
+        return resize(crop(image, *window), size, interpolation, antialias)
+    planes = image if isinstance(image, Planes) else Planes.of(host.to_pixels(image))
+    return planes.replace(
+        kernels.resize(
+            planes.data, size, interpolation, window=window, antialias=antialias, pillow=planes.pillow
+        )
+    )

@@ -1,0 +1,52 @@
+"""Moving pixels between Pillow and NumPy."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+RESAMPLING = {
+    "nearest": Image.Resampling.NEAREST,
+    "nearest-exact": Image.Resampling.NEAREST,
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+    "box": Image.Resampling.BOX,
+    "hamming": Image.Resampling.HAMMING,
+    "lanczos": Image.Resampling.LANCZOS,
+}
+"""Pillow's filter for each name of an interpolation."""
+
+_CHANNELS = {"L": 1, "RGB": 3}
+
+
+def to_pixels(image: Image.Image) -> np.ndarray:
+    """A PIL image of any mode as a `(H, W, C)` array, which may be read-only."""
+    columns, rows = image.size
+    if channels := _CHANNELS.get(image.mode):
+        return np.ndarray((rows, columns, channels), np.uint8, image.tobytes())
+    pixels = np.asarray(image)
+    if not pixels.dtype.isnative:
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="))
+    return pixels.reshape(rows, columns, len(image.getbands()))
+
+
+def from_pixels(pixels: np.ndarray, mode: str | None = None) -> Image.Image:
+    """A `(H, W, C)` array as a PIL image. `mode` says how to read the channels, where that is ambiguous."""
+    pixels = np.ascontiguousarray(pixels)
+    if mode is not None:
+        return Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), pixels.data)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def fill_colour(fill: Any, image: Image.Image) -> Any:
+    """None, a number or one for each channel, as a colour that Pillow takes for `image`'s mode."""
+    channels = len(image.getbands())
+    values = list(fill) if isinstance(fill, list | tuple) else [fill or 0]
+    if len(values) not in (1, channels):
+        raise ValueError(
+            f"fill has {len(values)} values, but the image has {channels} channels. "
+            "Give one value, or one for each channel."
+        )
+    number = float if image.mode == "F" else int
+    colour = tuple(number(value) for value in values * (channels // len(values)))
+    return colour if channels > 1 else colour[0]

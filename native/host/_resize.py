@@ -1,0 +1,51 @@
+"""The fast resize of 8-bit pixels on the host."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from native.host._pillow import RESAMPLING, from_pixels, to_pixels
+
+try:
+    import cykooz_resizer as _simd
+except ImportError:
+    _simd = None  # type: ignore[assignment]
+
+_FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
+
+
+class _Resizers(threading.local):
+    """A resizer keeps scratch memory, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.resizer = _simd.Resizer()
+        self.options: dict[str, Any] = {
+            name: _simd.ResizeOptions(_simd.ResizeAlg.convolution(_simd.FilterType[kind]), use_alpha=False)
+            for name, kind in _FILTERS.items()
+        }
+        self.types = {1: _simd.PixelType.U8, 3: _simd.PixelType.U8x3}
+
+
+_resizers = _Resizers() if _simd else None
+
+
+def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
+    """Resize `(H, W, 1 or 3)` uint8 to `(*size, C)` as Pillow does, releasing the GIL.
+
+    Bilinear resizing uses SIMD where `cykooz.resizer` is installed, and is then within one level of Pillow.
+    The result may be read-only.
+    """
+    rows, columns, channels = pixels.shape
+    if _resizers is None or interpolation not in _resizers.options or pixels.size == 0:
+        return to_pixels(from_pixels(pixels).resize(size[::-1], RESAMPLING[interpolation]))
+    kind = _resizers.types[channels]
+    source = _simd.ImageData(columns, rows, kind, _bytes(pixels))
+    target = _simd.ImageData(size[1], size[0], kind)
+    _resizers.resizer.resize(source, target, _resizers.options[interpolation])
+    return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
+
+
+def _bytes(pixels: np.ndarray) -> bytes:
+    # NumPy's `tobytes` copies a cropped view a byte at a time, and `ascontiguousarray` a row at a time.
+    return np.ascontiguousarray(pixels).tobytes()

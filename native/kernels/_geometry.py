@@ -1,0 +1,99 @@
+"""Kernels that move pixels without changing them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from native.kernels._fusion import unfused
+from native.kernels._namespace import Array, Scalar, namespace
+
+PAD_MODES = ("constant", "edge", "reflect", "symmetric")
+
+
+def flip_horizontal(image: Array) -> Array:
+    """Mirror `(..., H, W)` left to right."""
+    return image[..., ::-1]
+
+
+def flip_vertical(image: Array) -> Array:
+    """Mirror `(..., H, W)` top to bottom."""
+    return image[..., ::-1, :]
+
+
+def crop(image: Array, top: Scalar, left: Scalar, height: int, width: int) -> Array:
+    """A window of `(..., H, W)`. What lies outside the image is zero.
+
+    `top` and `left` may be traced, and the window must then lie inside the image.
+
+    >>> crop(np.arange(4).reshape(1, 2, 2), 1, 1, 1, 2)
+    array([[[3, 0]]])
+    """
+    if namespace(top, left) is not np:
+        start = (0,) * (image.ndim - 2) + (top, left)
+        shape = (*image.shape[:-2], height, width)
+        return unfused(
+            lambda x, at: jax.lax.dynamic_slice(x, at, shape, allow_negative_indices=False), image, start
+        )
+    rows, columns = image.shape[-2:]
+    if top >= 0 and left >= 0 and top + height <= rows and left + width <= columns:
+        return image[..., top : top + height, left : left + width]
+    inside = image[..., max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
+    above, before = min(max(-top, 0), height), min(max(-left, 0), width)
+    return pad(inside, (before, above, width - before - inside.shape[-1], height - above - inside.shape[-2]))
+
+
+def pad(image: Array, padding: Sequence[int], fill: Any = 0, mode: str = "constant") -> Array:
+    """Add `(left, top, right, bottom)` pixels around `(..., C, H, W)`. A negative amount crops.
+
+    `fill` is a number or one for each channel. `mode` is "constant", "edge", "reflect" or "symmetric".
+
+    >>> pad(np.ones((1, 1, 1), np.uint8), (1, 0, 2, 0), fill=7)
+    array([[[7, 1, 7, 7]]], dtype=uint8)
+    """
+    if mode not in PAD_MODES:
+        raise ValueError(f"padding_mode must be one of {PAD_MODES}, but got {mode!r}.")
+    rows, columns = image.shape[-2:]
+    if min(padding) < 0:
+        left, top, right, bottom = (max(-amount, 0) for amount in padding)
+        if left + right > columns or top + bottom > rows:
+            raise RuntimeError(
+                f"A padding of {tuple(padding)} crops more than the {rows}x{columns} image has."
+            )
+        image = image[..., top : rows - bottom, left : columns - right]
+        rows, columns = image.shape[-2:]
+    left, top, right, bottom = (max(amount, 0) for amount in padding)
+    xp = namespace(image)
+    widths = [(0, 0)] * (image.ndim - 2) + [(top, bottom), (left, right)]
+    if mode != "constant":
+        return xp.pad(image, widths, mode)
+    colour = _colour(fill, image)
+    shape = (*image.shape[:-2], top + rows + bottom, left + columns + right)
+    window = (..., slice(top, top + rows), slice(left, left + columns))
+    if xp is np:
+        padded = np.empty_like(image, shape=shape)
+        padded[...] = colour
+        padded[window] = image
+        return padded
+    if colour.ndim == 0:
+        return xp.pad(image, widths, constant_values=colour)
+    inside = np.zeros(shape[-2:], bool)
+    inside[window] = True
+    return xp.where(inside, xp.pad(image, widths), colour)
+
+
+def _colour(fill: Any, image: Array) -> np.ndarray:
+    values = np.asarray(0 if fill is None else fill).ravel()
+    if np.issubdtype(image.dtype, np.integer):
+        limits = np.iinfo(image.dtype)
+        values = np.clip(values, limits.min, limits.max)
+    values = values.astype(image.dtype)
+    if values.size == 1:
+        return values.reshape(())
+    if values.size != image.shape[-3]:
+        raise ValueError(
+            f"fill has {values.size} values, but the image has {image.shape[-3]} channels. "
+            "Give one value, or one for each channel."
+        )
+    return values[:, None, None]

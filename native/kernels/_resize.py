@@ -1,0 +1,89 @@
+"""Resizing, as one weighted gather of whole rows for each axis."""
+
+from typing import Any
+
+import numpy as np
+
+from native.kernels._fusion import unfused
+from native.kernels._namespace import Array, Scalar, namespace
+from native.kernels._taps import FRACTION_BITS, INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
+
+_TENSOR_INTERPOLATIONS = (*NEAREST, "bilinear", "bicubic", "lanczos")
+
+
+def resize(
+    image: Array,
+    size: tuple[int, int],
+    interpolation: str = "bilinear",
+    *,
+    window: tuple[Scalar, Scalar, Scalar, Scalar] | None = None,
+    antialias: bool = True,
+    pillow: bool = False,
+) -> Array:
+    """Resize `(..., H, W)` to `(..., *size)`, keeping the dtype.
+
+    `window` is `(top, left, height, width)`, which lies inside the image and may be traced: the result is
+    that of a crop and then a resize. With `pillow`, a uint8 image gets Pillow's pixels, which are always
+    antialiased; otherwise those of torch's `interpolate`.
+
+    >>> resize(np.arange(6, dtype=np.uint8).reshape(1, 1, 6), (1, 2), "nearest", pillow=True)
+    array([[[1, 4]]], dtype=uint8)
+    """
+    allowed = INTERPOLATIONS if pillow else _TENSOR_INTERPOLATIONS
+    if interpolation not in allowed:
+        kind = NotImplementedError if interpolation in INTERPOLATIONS else ValueError
+        raise kind(f"interpolation must be one of {allowed} for this image, but got {interpolation!r}.")
+    if interpolation == "lanczos" and not (pillow or antialias):
+        raise ValueError("Lanczos interpolation needs antialias=True.")
+    rows, columns = image.shape[-2:]
+    if min(*size, rows, columns) < 1:
+        raise ValueError(f"Can't resize {rows}x{columns} pixels to {size}: every side must be at least 1.")
+    top, left, height, width = (0, 0, rows, columns) if window is None else window
+    method = Method(interpolation, antialias, pillow, np.float64 if image.dtype == np.float64 else np.float32)
+    xp = namespace(image, top, left, height, width)
+    lead, dtype = image.shape[:-2], image.dtype
+    step = unfused if pillow else _fused
+
+    def weigh(lines: Array, chosen: Taps) -> Array:
+        return _weigh(xp.asarray(lines), chosen, method)
+
+    # Columns go first, as in Pillow, which rounds between the passes.
+    lines = step(lambda x: xp.moveaxis(x, -1, 0).reshape(columns, -1), image)
+    lines = step(weigh, lines, _taps(left, width, columns, size[1], method))
+    lines = step(lambda x: x.reshape(size[1], -1, rows).transpose(2, 1, 0).reshape(rows, -1), lines)
+    lines = step(weigh, lines, _taps(top, height, rows, size[0], method))
+    resized = xp.moveaxis(lines.reshape(size[0], *lead, size[1]), 0, -2)
+    if resized.dtype != dtype and np.issubdtype(dtype, np.integer):
+        resized = xp.clip(xp.round(resized), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return resized.astype(dtype)
+
+
+def _fused(fn: Any, *args: Any) -> Array:
+    return fn(*args)
+
+
+def _taps(start: Scalar, length: Scalar, longest: int, outputs: int, method: Method) -> Taps:
+    xp = namespace(length)
+    if xp is np:
+        index, weight = taps(int(length), outputs, method)
+    else:
+        index, weight = (xp.asarray(part)[length - 1] for part in taps_by_length(longest, outputs, method))
+    return Taps(index + start, weight)
+
+
+def _weigh(lines: Array, chosen: Taps, method: Method) -> Array:
+    xp = namespace(lines)
+
+    def take(tap: int) -> Array:
+        if xp is np:
+            return lines[chosen.index[tap]]
+        return lines.at[chosen.index[tap]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    if method.interpolation in NEAREST:
+        return take(0)
+    total = take(0).astype(chosen.weight.dtype) * chosen.weight[0][:, None]
+    for tap in range(1, len(chosen.index)):
+        total = total + take(tap).astype(chosen.weight.dtype) * chosen.weight[tap][:, None]
+    if method.pillow:
+        return xp.clip((total + (1 << FRACTION_BITS - 1)) >> FRACTION_BITS, 0, 255).astype(np.uint8)
+    return total
