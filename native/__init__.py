@@ -49,7 +49,7 @@ from native._operators.element import ElementOperator
 from native._operators.resizes import RandomResizedCrop, Resize
 from native._pipeline.pipeline import Pipeline
 from native._pipeline.placement import to_device
-from native._pipeline.plan import SplitOperator
+from native._pipeline.split import SplitOperator
 from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource, MemorySourceConfig
 

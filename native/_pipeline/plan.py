@@ -7,11 +7,10 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from native import host
-from native._core.fields import batch_length, expose, finish, put_back, set_aside
+from native._core.fields import batch_length, finish, put_back, set_aside
 from native._core.keys import Key
 from native._core.modes import ONE
-from native._core.operator import Operator
-from native._pipeline.graph import Graph, linear
+from native._pipeline.graph import Graph
 from native._pipeline.placement import narrow_batch
 from native._pipeline.program import Program
 from native._pipeline.stacking import Stacker
@@ -90,32 +89,3 @@ class Plan:
                 self.tail(jax.tree.map(lambda leaf, row=row: np.asarray(leaf)[row], batch), key, ONE),
             )
         return finish(stacker.batch())
-
-
-class SplitOperator:
-    """An operator cut in two, for code that loads and batches samples by itself.
-
-    `start` runs the host part on one sample. Its results can be stacked and given to `finish_batch`, which is
-    one compiled program, or be given one at a time to `finish`, with the same draws. A sample's key is that of
-    a pipeline whose only stage is this operator.
-
-    Args:
-        size: the (height, width) of every image, or None where it varies.
-    """
-
-    def __init__(self, operator: Operator, size: Size | None = None) -> None:
-        graph = linear([operator]).flattened()
-        self._plan = Plan(graph, host_steps(graph, size)[0])
-
-    @property
-    def has_host_part(self) -> bool:
-        return self._plan.cut > 0
-
-    def start(self, sample: Any, key: Key) -> Any:
-        return self._plan.run_host(sample, key)
-
-    def finish(self, sample: Any, key: Key) -> Any:
-        return expose(self._plan.tail(sample, key, ONE))
-
-    def finish_batch(self, batch: Any, keys: Key) -> Any:
-        return self._plan.run_tail(batch, np.stack(keys.words))

@@ -1,0 +1,20 @@
+"""The kinds of value that a chain of transforms passes along."""
+
+import enum
+
+
+class Kind(enum.Enum):
+    """It decides which arithmetic a transform follows, and whether torchvision would accept the value."""
+
+    PIL = "a PIL image"
+    TENSOR = "a tensor"
+    IMAGE = "a tv_tensors.Image"
+    NDARRAY = "a NumPy array"
+
+
+TENSORS = frozenset({Kind.TENSOR, Kind.IMAGE})
+PICTURES = TENSORS | {Kind.PIL}
+
+
+class Untraceable(TypeError):
+    """A step has no native operator. A loader then calls it on each sample, and `to_native` raises this."""

@@ -1,0 +1,74 @@
+"""The base of the facade's transforms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from flax import nnx
+
+import native
+from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable
+from datarax_compat._chains.translation import methods_of, translate
+from datarax_compat._random import stream
+from datarax_compat.nn import Module
+
+
+class Stock(Module):
+    """A transform that holds torchvision's arguments.
+
+    `forward` runs it at once, on draws from torch's stream. `_operator` gives the native operator that a
+    loader runs in its place. Both read the attributes as they are now. Attributes are plain values, and a
+    transform keeps no cache among them, because a change to any of them makes the chain translate again.
+    """
+
+    _takes: ClassVar[frozenset[Kind]] = PICTURES
+    """The kinds that `_operator` is right for. Any other is left to `forward`, and so gets its errors."""
+    _gives: ClassVar[Kind | None] = None
+    """The kind of the result, or None for the kind that it was given."""
+    _stock_methods: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("datarax_compat."):
+            cls._stock_methods = methods_of(cls)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        """The operator for one image of `kind`. Raises `Untraceable` with the reason where there is none."""
+        raise Untraceable("it has no native operator")
+
+    def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
+        if kind not in self._takes:
+            raise Untraceable(f"it is given {kind.value}")
+        return self._operator(kind), self._gives or kind
+
+    def _in_turn(self) -> Sequence[Callable[..., Any]] | None:
+        """Its steps, if all that it does to one image is to call them in turn."""
+        return None
+
+    def to_native(self, *, rngs: nnx.Rngs | None = None) -> native.Operator:
+        """The native operator, which takes `{"image": (N, H, W, C)}` and runs under `jit`.
+
+        It gives the values and the layout that a loader would: `(N, C, H, W)` once the chain has made a
+        tensor. A uint8 batch stands for PIL images. Called without a key, it draws from `rngs`, which by
+        default are seeded from the generator that `manual_seed` sets.
+
+        Raises:
+            TypeError: names a step that can't be traced.
+        """
+        problems = []
+        for start in (Kind.PIL, Kind.TENSOR):
+            try:
+                operator, kind = translate(self, start)
+            except Untraceable as error:
+                problems.append(error)
+                continue
+            steps = list(operator.operators) if self._in_turn() is not None else [operator]
+            if start is Kind.TENSOR:
+                steps = [native.sequential([native.PILToTensor(), steps[0]]), *steps[1:]]
+            if kind in TENSORS:
+                steps.append(native.ChannelsFirst())
+            return native.sequential(steps, rngs=nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs)
+        problem = next((error for error in problems if "it is given" not in str(error)), problems[0])
+        raise TypeError(
+            f"Can't trace {problem}. Leave that step out, or write it with JAX as a native.ElementOperator "
+            "and put transforms.from_native(operator) in its place."
+        )

@@ -1,0 +1,42 @@
+"""An operator cut into a host part and a jitted tail."""
+
+from typing import Any
+
+import numpy as np
+
+from native._core.fields import expose
+from native._core.keys import Key
+from native._core.modes import ONE
+from native._core.operator import Operator
+from native._pipeline.graph import linear
+from native._pipeline.plan import Plan, host_steps
+from native.functional import Size
+
+
+class SplitOperator:
+    """An operator cut in two, for code that loads and batches samples by itself.
+
+    `start` runs the host part on one sample. Its results can be stacked and given to `finish_batch`, which is
+    one compiled program, or be given one at a time to `finish`, with the same draws. A sample's key is that of
+    a pipeline whose only stage is this operator.
+
+    Args:
+        size: the (height, width) of every image, or None where it varies.
+    """
+
+    def __init__(self, operator: Operator, size: Size | None = None) -> None:
+        graph = linear([operator]).flattened()
+        self._plan = Plan(graph, host_steps(graph, size)[0])
+
+    @property
+    def has_host_part(self) -> bool:
+        return self._plan.cut > 0
+
+    def start(self, sample: Any, key: Key) -> Any:
+        return self._plan.run_host(sample, key)
+
+    def finish(self, sample: Any, key: Key) -> Any:
+        return expose(self._plan.tail(sample, key, ONE))
+
+    def finish_batch(self, batch: Any, keys: Key) -> Any:
+        return self._plan.run_tail(batch, np.stack(keys.words))
