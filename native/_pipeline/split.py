@@ -1,8 +1,10 @@
-"""An operator cut into a host part and a jitted tail."""
+"""A chain of operators cut into a host part and a jitted tail."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jax.sharding import NamedSharding
 
 from native._core.fields import expose
 from native._core.keys import Key
@@ -14,19 +16,28 @@ from native.functional import Size
 
 
 class SplitOperator:
-    """An operator cut in two, for code that loads and batches samples by itself.
+    """A pipeline's plan without the pipeline, for code that loads and batches samples by itself.
 
     `start` runs the host part on one sample. Its results can be stacked and given to `finish_batch`, which is
-    one compiled program, or be given one at a time to `finish`, with the same draws. A sample's key is that of
-    a pipeline whose only stage is this operator.
+    one compiled program, or be given one at a time to `finish`, with the same draws. A sample's key is that
+    of a pipeline whose stages are the operator and then those of `then`.
 
     Args:
         size: the (height, width) of every image, or None where it varies.
+        then: more operators, for the end of the tail.
+        sharding: as for `Pipeline`.
     """
 
-    def __init__(self, operator: Operator, size: Size | None = None) -> None:
-        graph = linear([operator]).flattened()
-        self._plan = Plan(graph, host_steps(graph, size)[0])
+    def __init__(
+        self,
+        operator: Operator,
+        size: Size | None = None,
+        *,
+        then: Sequence[Operator] = (),
+        sharding: NamedSharding | None = None,
+    ) -> None:
+        graph = linear([operator, *then]).flattened()
+        self._plan = Plan(graph, host_steps(graph, size)[0], sharding)
 
     @property
     def has_host_part(self) -> bool:
