@@ -15,10 +15,11 @@ from native.kernels import INTERPOLATIONS, Array
 
 
 class _Resampling(GeometricOperator):
-    def __init__(self, interpolation: str, antialias: bool, options: Options) -> None:
+    def __init__(self, interpolation: str, antialias: bool, eight_bit: bool, options: Options) -> None:
         super().__init__(**options)
         self.interpolation = checks.one_of("interpolation", interpolation, INTERPOLATIONS)
         self.antialias = bool(antialias)
+        self.eight_bit = bool(eight_bit)
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         raise NotImplementedError
@@ -39,6 +40,7 @@ class Resize(_Resampling):
             Pillow, also "box" and "hamming".
         max_size: a limit on the longer side, where `size` is the shorter.
         antialias: images that follow Pillow are always antialiased.
+        eight_bit: resize other uint8 images as torchvision's v2 does, without going through floats.
     """
 
     _random = False
@@ -49,9 +51,11 @@ class Resize(_Resampling):
         interpolation: str = "bilinear",
         max_size: int | None = None,
         antialias: bool = True,
+        *,
+        eight_bit: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(interpolation, antialias, options)
+        super().__init__(interpolation, antialias, eight_bit, options)
         self.size: int | Size | None = None
         if size is not None:
             sides = checks.size("size", size)
@@ -69,7 +73,7 @@ class Resize(_Resampling):
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         size = F.resized_size(F.size_of(image), self.size, self.max_size)
-        return F.resize(image, size, interpolation, self.antialias)
+        return F.resize(image, size, interpolation, self.antialias, eight_bit=self.eight_bit)
 
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
         rows, columns = self._canvas(params, size)
@@ -91,9 +95,11 @@ class RandomResizedCrop(_Resampling):
         ratio: Sequence[float] = (3 / 4, 4 / 3),
         interpolation: str = "bilinear",
         antialias: bool = True,
+        *,
+        eight_bit: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(interpolation, antialias, options)
+        super().__init__(interpolation, antialias, eight_bit, options)
         self.size = checks.size("size", size)
         self.scale = checks.span("scale", scale, least=0)
         self.ratio = checks.span("ratio", ratio, least=1e-9)
@@ -126,7 +132,9 @@ class RandomResizedCrop(_Resampling):
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         window = params["top"], params["left"], params["height"], params["width"]
-        return F.resized_crop(image, window, self.size, interpolation, self.antialias)
+        return F.resized_crop(
+            image, window, self.size, interpolation, self.antialias, eight_bit=self.eight_bit
+        )
 
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
         return (

@@ -5,8 +5,8 @@ from typing import Any
 
 from PIL import Image, ImageEnhance
 
-from native import host, kernels
-from native.functional._planes import Picture, Planes, Size, either
+from native import kernels
+from native.functional._planes import Picture, Planes, Size, either, on_array
 from native.kernels import Array, Scalar
 
 
@@ -63,7 +63,16 @@ def to_grayscale(image: Picture, channels: int = 1) -> Picture:
 
 def gaussian_blur(image: Picture, kernel_size: Size, sigma: tuple[Scalar, Scalar]) -> Picture:
     """Blur with a kernel of (rows, columns), and a (vertical, horizontal) standard deviation."""
-    if isinstance(image, Planes):
-        return image.replace(kernels.gaussian_blur(image.data, kernel_size, sigma))
-    blurred = kernels.gaussian_blur(host.to_pixels(image).transpose(2, 0, 1), kernel_size, sigma)
-    return host.from_pixels(blurred.transpose(1, 2, 0), image.mode)
+    return on_array(image, lambda data: kernels.gaussian_blur(data, kernel_size, sigma))
+
+
+def adjust_sharpness(image: Picture, factor: Scalar) -> Picture:
+    """Smoothed at 0, unchanged at 1, and sharper above."""
+    return _enhance(image, factor, ImageEnhance.Sharpness, kernels.adjust_sharpness)
+
+
+def to_rgb(image: Picture) -> Picture:
+    """A grey image repeated in 3 channels. An array with 3 or more stays as it is."""
+    if not isinstance(image, Planes):
+        return image.convert("RGB")
+    return image if image.data.shape[-3] >= 3 else image.replace(kernels.to_grayscale(image.data, 3))

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from native import host, kernels
-from native.functional._planes import Picture, Planes, Size, host_pixels, size_of
+from native.functional._planes import Picture, Planes, Size, host_pixels, planes_of, size_of
 from native.kernels import Scalar, namespace
 
 Padding = tuple[int, int, int, int]
@@ -34,7 +34,7 @@ def crop(image: Picture, top: Scalar, left: Scalar, height: int, width: int) -> 
 
 
 def center_offsets(size: Size, window: Size) -> tuple[int, int]:
-    """The top and left of a centred window. Halves round to even; an oversize window overhangs more at the end.
+    """The top and left of a centred window. Halves round to even. Any odd overhang is at the end.
 
     >>> center_offsets((10, 4), (5, 7))
     (2, -1)
@@ -98,16 +98,39 @@ def resized_size(size: Size, target: int | Sequence[int] | None, max_size: int |
     return (long, short) if size[1] <= size[0] else (short, long)
 
 
-def resize(image: Picture, size: Size, interpolation: str = "bilinear", antialias: bool = True) -> Picture:
-    """Resize to (height, width). An image that follows Pillow is always antialiased."""
+def resize(
+    image: Picture,
+    size: Size,
+    interpolation: str = "bilinear",
+    antialias: bool = True,
+    *,
+    eight_bit: bool = False,
+) -> Picture:
+    """Resize to (height, width). An image that follows Pillow is always antialiased.
+
+    Other uint8 images go through floats, as in torchvision's v1. With `eight_bit` they are rounded after each
+    axis, as in v2, which is many times faster on the host.
+    """
     if size_of(image) == size:
         return image
     if not isinstance(image, Planes):
         return image.resize((size[1], size[0]), host.RESAMPLING[interpolation])
     if (pixels := host_pixels(image)) is not None:
         return image.replace(host.resize_pixels(pixels, size, interpolation).transpose(2, 0, 1))
+    data = image.data
+    like_pillow = eight_bit and antialias and interpolation in ("bilinear", "bicubic", "lanczos")
+    if (
+        like_pillow
+        and isinstance(data, np.ndarray)
+        and data.dtype == np.uint8
+        and data.size
+        and min(size) > 0
+    ):
+        return image.replace(host.resize_planes(data, size, interpolation))
     return image.replace(
-        kernels.resize(image.data, size, interpolation, antialias=antialias, pillow=image.pillow)
+        kernels.resize(
+            data, size, interpolation, antialias=antialias, pillow=image.pillow, eight_bit=eight_bit
+        )
     )
 
 
@@ -117,13 +140,21 @@ def resized_crop(
     size: Size,
     interpolation: str = "bilinear",
     antialias: bool = True,
+    *,
+    eight_bit: bool = False,
 ) -> Picture:
     """Crop (top, left, height, width), which may be traced, and resize that to `size`."""
     if namespace(*window) is np:
-        return resize(crop(image, *window), size, interpolation, antialias)
-    planes = image if isinstance(image, Planes) else Planes.of(host.to_pixels(image))
+        return resize(crop(image, *window), size, interpolation, antialias, eight_bit=eight_bit)
+    planes = planes_of(image)
     return planes.replace(
         kernels.resize(
-            planes.data, size, interpolation, window=window, antialias=antialias, pillow=planes.pillow
+            planes.data,
+            size,
+            interpolation,
+            window=window,
+            antialias=antialias,
+            pillow=planes.pillow,
+            eight_bit=eight_bit,
         )
     )

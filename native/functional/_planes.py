@@ -91,6 +91,10 @@ def as_picture(value: Any) -> Picture:
     return value if isinstance(value, Planes | Image.Image) else Planes.of(value)
 
 
+def planes_of(image: Picture) -> Planes:
+    return image if isinstance(image, Planes) else Planes.of(host.to_pixels(image))
+
+
 def size_of(image: Picture) -> Size:
     """(height, width)."""
     return image.data.shape[-2:] if isinstance(image, Planes) else (image.height, image.width)
@@ -111,8 +115,8 @@ def host_pixels(image: Planes, *params: Any) -> np.ndarray | None:
 def either(image: Picture, on_pillow: Any, on_planes: Any, *params: Any) -> Picture:
     """Run an operation in the form that suits the image.
 
-    `on_pillow(pil_image)` is used wherever it can be, since Pillow outruns NumPy. `on_planes(data, pillow)` is
-    used otherwise. `params` are the operation's values that may be traced.
+    `on_pillow(pil_image)` is used wherever it can be, since Pillow outruns NumPy. `on_planes(data, pillow)`
+    is used otherwise. `params` are the operation's values that may be traced.
     """
     if not isinstance(image, Planes):
         return on_pillow(image)
@@ -121,10 +125,19 @@ def either(image: Picture, on_pillow: Any, on_planes: Any, *params: Any) -> Pict
     return image.replace(on_planes(image.data, image.pillow))
 
 
+def on_array(image: Picture, kernel: Any) -> Picture:
+    """`kernel(data)`, where torchvision treats a PIL image as a tensor. The mode is kept."""
+    planes = planes_of(image)
+    data = kernel(planes.data)
+    if isinstance(image, Planes) or namespace(data) is not np:
+        return planes.replace(data)
+    return host.from_pixels_like(data.transpose(1, 2, 0), image)
+
+
 def where(chosen: Any, change: Any, image: Picture) -> Picture:
     """`change(image)` if `chosen`, which may be traced. `change` must keep the shape and dtype."""
     xp = namespace(chosen)
     if xp is np:
         return change(image) if chosen else image
-    planes = image if isinstance(image, Planes) else Planes.of(host.to_pixels(image))
+    planes = planes_of(image)
     return planes.replace(xp.where(chosen, change(planes).data, planes.data))

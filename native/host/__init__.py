@@ -7,8 +7,8 @@ from native.host._decode_bytes import decode_planes, image_format
 from native.host._encode import encode_jpeg, encode_png, save_float_image
 from native.host._errors import add_context
 from native.host._grid import stretch_to_unit, tile_images
-from native.host._pillow import RESAMPLING, fill_colour, from_pixels, to_pixels
-from native.host._resize import resize_pixels
+from native.host._pillow import RESAMPLING, fill_colour, from_pixels, from_pixels_like, to_pixels
+from native.host._resize import resize_pixels, resize_planes
 
 __all__ = [
     "RESAMPLING",
@@ -19,12 +19,14 @@ __all__ = [
     "encode_png",
     "fill_colour",
     "from_pixels",
+    "from_pixels_like",
     "image_format",
     "lend",
     "open_image",
     "open_rgb",
     "read_rgb",
     "resize_pixels",
+    "resize_planes",
     "save_float_image",
     "stretch_to_unit",
     "tile_images",

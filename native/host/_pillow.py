@@ -38,10 +38,18 @@ def from_pixels(pixels: np.ndarray, mode: str | None = None) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
+def from_pixels_like(pixels: np.ndarray, image: Image.Image) -> Image.Image:
+    """A changed `to_pixels(image)` as a PIL image of the same mode and palette."""
+    result = from_pixels(pixels, None if image.mode == "1" or image.mode.startswith("I;") else image.mode)
+    if image.mode in ("P", "PA") and (palette := image.getpalette()):
+        result.putpalette(palette)
+    return result
+
+
 def fill_colour(fill: Any, image: Image.Image) -> Any:
     """None, a number or one for each channel, as a colour that Pillow takes for `image`'s mode."""
     channels = len(image.getbands())
-    values = list(fill) if isinstance(fill, list | tuple) else [fill or 0]
+    values = [0] if fill is None else np.ravel(fill).tolist()
     if len(values) not in (1, channels):
         raise ValueError(
             f"fill has {len(values)} values, but the image has {channels} channels. "

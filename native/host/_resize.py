@@ -33,17 +33,31 @@ _resizers = _Resizers() if _simd else None
 def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
     """Resize `(H, W, 1 or 3)` uint8 to `(*size, C)` as Pillow does, releasing the GIL.
 
-    Bilinear resizing uses SIMD where `cykooz.resizer` is installed, and is then within one level of Pillow.
-    The result may be read-only.
+    Bilinear, bicubic and Lanczos use SIMD where `cykooz.resizer` is installed, and may then be a level away
+    from Pillow. The result may be read-only.
     """
     rows, columns, channels = pixels.shape
     if _resizers is None or interpolation not in _resizers.options or pixels.size == 0:
         return to_pixels(from_pixels(pixels).resize(size[::-1], RESAMPLING[interpolation]))
     kind = _resizers.types[channels]
     source = _simd.ImageData(columns, rows, kind, _bytes(pixels))
-    target = _simd.ImageData(size[1], size[0], kind)
-    _resizers.resizer.resize(source, target, _resizers.options[interpolation])
+    # The library takes the rows first, and Pillow the columns. That shows where a filter overshoots and is
+    # clipped between the passes, so those filters get a call for each pass.
+    for height in (size[0],) if interpolation == "bilinear" else (rows, size[0]):
+        target = _simd.ImageData(size[1], height, kind)
+        _resizers.resizer.resize(source, target, _resizers.options[interpolation])
+        source = target
     return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
+
+
+def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
+    """As `resize_pixels`, for uint8 `(..., C, H, W)` with any number of channels. The result is writable."""
+    interleaved = planes.shape[-3] == 3 and planes.strides[-3] == 1
+    images = np.moveaxis(planes, -3, -1) if interleaved else planes[..., None]
+    resized = np.empty((*images.shape[:-3], *size, images.shape[-1]), np.uint8)
+    for index in np.ndindex(images.shape[:-3]):
+        resized[index] = resize_pixels(images[index], size, interpolation)
+    return np.moveaxis(resized, -1, -3) if interleaved else resized[..., 0]
 
 
 def _bytes(pixels: np.ndarray) -> bytes:

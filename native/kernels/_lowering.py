@@ -16,6 +16,12 @@ def nearest_int(values: Array) -> Array:
     return lax.bitcast_convert_type(values + offset, np.int32) - offset.view(np.int32)
 
 
+def narrow(values: Array, dtype: np.dtype) -> Array:
+    """`values` as `dtype`. Through int32, -1.0 wraps to 255 on every backend, as it does in torch."""
+    small = np.issubdtype(dtype, np.integer) and dtype.itemsize < 4 and values.dtype != dtype
+    return (values.astype(np.int32) if small else values).astype(dtype)
+
+
 def take(values: Array, index: Array) -> Array:
     """`values[..., index]`, for an index that is known to be in range and not negative."""
     if namespace(values, index) is np:

@@ -19,12 +19,13 @@ def resize(
     window: tuple[Scalar, Scalar, Scalar, Scalar] | None = None,
     antialias: bool = True,
     pillow: bool = False,
+    eight_bit: bool = False,
 ) -> Array:
     """Resize `(..., H, W)` to `(..., *size)`, keeping the dtype.
 
     `window` is `(top, left, height, width)`, which lies inside the image and may be traced: the result is
     that of a crop and then a resize. With `pillow`, a uint8 image gets Pillow's pixels, which are always
-    antialiased; otherwise those of torch's `interpolate`.
+    antialiased; otherwise those of torch's `interpolate`, on floats or, with `eight_bit`, on uint8 itself.
 
     >>> resize(np.arange(6, dtype=np.uint8).reshape(1, 1, 6), (1, 2), "nearest", pillow=True)
     array([[[1, 4]]], dtype=uint8)
@@ -39,10 +40,11 @@ def resize(
     if min(*size, rows, columns) < 1:
         raise ValueError(f"Can't resize {rows}x{columns} pixels to {size}: every side must be at least 1.")
     top, left, height, width = (0, 0, rows, columns) if window is None else window
-    method = Method(interpolation, antialias, pillow, np.float64 if image.dtype == np.float64 else np.float32)
+    real = np.float64 if image.dtype == np.float64 else np.float32
+    method = Method(interpolation, antialias, pillow, real, pillow or (eight_bit and image.dtype == np.uint8))
     xp = namespace(image, top, left, height, width)
     lead, dtype = image.shape[:-2], image.dtype
-    step = unfused if pillow else _fused
+    step = unfused if method.eight_bit else _fused
 
     def weigh(lines: Array, chosen: Taps) -> Array:
         return _weigh(xp.asarray(lines), chosen, method)
@@ -84,6 +86,6 @@ def _weigh(lines: Array, chosen: Taps, method: Method) -> Array:
     total = take(0).astype(chosen.weight.dtype) * chosen.weight[0][:, None]
     for tap in range(1, len(chosen.index)):
         total = total + take(tap).astype(chosen.weight.dtype) * chosen.weight[tap][:, None]
-    if method.pillow:
+    if method.eight_bit:
         return xp.clip((total + (1 << FRACTION_BITS - 1)) >> FRACTION_BITS, 0, 255).astype(np.uint8)
     return total

@@ -12,7 +12,7 @@ import numpy as np
 from native.kernels._checks import is_float
 from native.kernels._fusion import unfused
 from native.kernels._levels import clamp, saturate, working_dtype
-from native.kernels._lowering import pack_rgb, take, unpack_rgb
+from native.kernels._lowering import narrow, pack_rgb, take, unpack_rgb
 from native.kernels._namespace import Array, Scalar, namespace
 
 Fill = Scalar | Sequence[Scalar] | None
@@ -69,11 +69,7 @@ def _colour(image: Array, fill: Fill, xp: Any) -> Array:
 
 
 def _rounded(levels: Array, dtype: np.dtype) -> Array:
-    if is_float(dtype):
-        return levels.astype(dtype)
-    levels = namespace(levels).round(levels)
-    # Through int32, a fill of -1 wraps to 255 on every backend, as it does in torch.
-    return (levels.astype(np.int32) if dtype.itemsize < 4 else levels).astype(dtype)
+    return narrow(levels if is_float(dtype) else namespace(levels).round(levels), dtype)
 
 
 def _to_pixels(position: Array, size: int) -> Array:

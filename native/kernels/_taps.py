@@ -19,7 +19,7 @@ class Taps(NamedTuple):
     index: np.ndarray
     """(..., taps, outputs) int32."""
     weight: np.ndarray
-    """Of the same shape: int32 in fixed point for Pillow's arithmetic, else float."""
+    """Of the same shape: int32 in fixed point for 8-bit arithmetic, else float."""
 
 
 class Method(NamedTuple):
@@ -27,6 +27,8 @@ class Method(NamedTuple):
     antialias: bool
     pillow: bool
     dtype: type
+    eight_bit: bool
+    """Whether the weights are in fixed point, and each pass is rounded to uint8."""
 
 
 def _cubic(x: np.ndarray, a: float = -0.5) -> np.ndarray:
@@ -56,13 +58,15 @@ def taps(inputs: int, outputs: int, method: Method) -> Taps:
         index, weight = _filtered(inputs, outputs, method)
     else:
         index, weight = _sampled(inputs, outputs, method)
-    if method.pillow:
-        weight = np.trunc(weight * (1 << FRACTION_BITS) + np.copysign(0.5, weight))
+    if method.eight_bit:
+        # torch keeps as many bits as let the largest weight fit in an int16.
+        bits = FRACTION_BITS if method.pillow else min(int(np.log2(32767.49 / weight.max())), FRACTION_BITS)
+        weight = np.trunc(weight * (1 << bits) + np.copysign(0.5, weight)) * (1 << FRACTION_BITS - bits)
     used = np.flatnonzero(weight.any(axis=1))
     kept = slice(used[0], used[-1] + 1)
     return Taps(
         np.clip(index[kept], 0, inputs - 1).astype(np.int32),
-        weight[kept].astype(np.int32 if method.pillow else method.dtype),
+        weight[kept].astype(np.int32 if method.eight_bit else method.dtype),
     )
 
 
@@ -91,7 +95,7 @@ def _nearest(inputs: int, outputs: int, method: Method) -> np.ndarray:
 
 def _filtered(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np.ndarray]:
     """A filter that widens with the reduction, cut off at the edges and scaled to sum to one."""
-    real = np.float64 if method.pillow else method.dtype
+    real = np.float64 if method.eight_bit else method.dtype
     radius, shape = _FILTERS[method.interpolation]
     scale = real(inputs) / real(outputs)
     stretch = max(scale, real(1))
@@ -105,7 +109,7 @@ def _filtered(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np
 
 def _sampled(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np.ndarray]:
     """Interpolation at a point, with no antialiasing. The edge pixels repeat."""
-    real = method.dtype
+    real = np.float64 if method.eight_bit else method.dtype
     scale = real(inputs) / real(outputs)
     # One rounding, as in torch's fused multiply-add.
     position = ((np.arange(outputs) + 0.5) * float(scale) - 0.5).astype(real)
