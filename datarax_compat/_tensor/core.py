@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,8 @@ from datarax_compat._tensor.devices import CPU, check_device
 from datarax_compat._tensor.literals import from_legacy_arguments
 from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
 from datarax_compat._tensor.subscripts import locate
+
+_T = TypeVar("_T", bound="Tensor")
 
 
 class Size(tuple[int, ...]):
@@ -160,6 +162,10 @@ class Tensor:
         return self._array.size
 
     nelement = numel
+
+    def as_subclass(self, cls: type[_T]) -> _T:
+        """The same memory as an instance of `cls`, whose constructor is not called."""
+        return cls._wrap(self._array)
 
     def numpy(self, *, force: bool = False) -> np.ndarray:
         """The same memory as an ndarray. `force` has no meaning here: there is never a copy to make."""

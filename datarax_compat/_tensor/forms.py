@@ -19,6 +19,9 @@ from datarax_compat._tensor.dtypes import can_cast
 _F = TypeVar("_F", bound=Callable[..., Any])
 _ALIASES = {"axis": "dim", "keepdims": "keepdim"}
 
+retype: Callable[[Any, Any], Any] | None = None
+"""Where set, it is given each result and the call's arguments, and returns the result to use."""
+
 
 def _adapt(body: _F, takes_out: bool) -> _F:
     name, quiet = body.__name__, np.errstate(all="ignore")(body)
@@ -35,7 +38,9 @@ def _adapt(body: _F, takes_out: bool) -> _F:
             raise IndexError(f"{name}: {error}") from None
         except ValueError as error:
             raise RuntimeError(f"{name}: {error}") from None
-        return result if out is None else into(out, result)
+        if out is not None:
+            return into(out, result)
+        return result if retype is None else retype(result, (*args, *kwargs.values()))
 
     return cast(_F, call)
 

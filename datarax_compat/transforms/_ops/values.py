@@ -1,0 +1,109 @@
+"""Between the values that users pass and those that `native` takes."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from PIL import Image
+
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.transforms._ops.interpolation import InterpolationMode, interpolation_name
+from datarax_compat.tv_tensors import TVTensor
+from native.functional import Picture, Planes
+from native.kernels import Array
+
+__all__ = ["InterpolationMode", "interpolation_name", "like", "to_picture"]
+
+Value: TypeAlias = Any
+"""A PIL image, or a tensor: a Tensor, a torch tensor or a `jax.Array`."""
+
+Fill: TypeAlias = float | list[float] | tuple[float, ...] | None
+
+
+def is_tensor(value: object) -> bool:
+    """Whether a transform treats `value` as torchvision treats a tensor. A NumPy array is not one."""
+    return isinstance(value, (Tensor, jax.Array)) or is_torch_tensor(value)
+
+
+def array_of(value: Any, name: str = "The input") -> Array:
+    """A tensor's data, with no copy. A `jax.Array` stays one."""
+    if not is_tensor(value):
+        hint = " Convert it with ToTensor or ToImage." if isinstance(value, Image.Image | np.ndarray) else ""
+        raise TypeError(f"{name} must be a tensor, but got {type(value).__name__}.{hint}")
+    return value if isinstance(value, jax.Array) else as_numpy(value)
+
+
+def plain(value: Any) -> Any:
+    """An argument with its tensors as Python numbers and lists. What is traced stays so."""
+    if isinstance(value, (int, float, str)) or value is None:
+        return value
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if isinstance(value, jax.core.Tracer) or not hasattr(value, "tolist"):
+        return value
+    return value.tolist()
+
+
+def to_picture(value: Value) -> Picture:
+    """A PIL image as it is, and a tensor `(..., C, H, W)` or `(H, W)` as `Planes` over the same memory."""
+    if isinstance(value, Image.Image):
+        return value
+    if not is_tensor(value):
+        hint = " Convert it with ToTensor, ToImage or ToPILImage." if isinstance(value, np.ndarray) else ""
+        raise TypeError(f"An image must be a PIL image or a tensor, but got {type(value).__name__}.{hint}")
+    data = array_of(value)
+    if data.ndim < 2:
+        raise TypeError(f"An image has the shape (..., C, H, W) or (H, W), but got {data.shape}.")
+    return Planes(data) if data.ndim > 2 else Planes(data[None], layout="HW")
+
+
+def like(picture: Picture, original: Value, share: bool = False) -> Value:
+    """`picture` as the kind of value that `original` is. A tv_tensor keeps its class.
+
+    A Tensor is writable, and unless `share` is set it is C-contiguous and in memory of its own.
+    """
+    if isinstance(picture, Image.Image):
+        return picture
+    flat = picture.layout == "HW"
+    return tensor_like(picture.array if flat else picture.data, original, share)
+
+
+def tensor_like(data: Array, original: Value, share: bool = False) -> Value:
+    """As `like`, for an array of any shape."""
+    if isinstance(original, jax.Array):
+        return data
+    source, data = as_numpy(original), np.asarray(data)
+    if share and data is source and isinstance(original, Tensor):
+        return original
+    viewed = np.may_share_memory(data, source)
+    if not (viewed and share) and (viewed or not (data.flags.c_contiguous and data.flags.writeable)):
+        data = data.copy()
+    result = Tensor._wrap(data)
+    return original.wrap(result, original) if isinstance(original, TVTensor) else result
+
+
+def unwrapped(value: Value) -> Value:
+    """A tv_tensor as a plain Tensor, and any other value as it is."""
+    return value.as_subclass(Tensor) if isinstance(value, TVTensor) else value
+
+
+def on_pixels(function: Callable[..., Picture], value: Value, *args: Any, share: bool = False) -> Value:
+    """`function(picture, *args)`, from and to the kind of `value`."""
+    if isinstance(value, Image.Image):
+        return function(value, *args)
+    return like(function(to_picture(value), *args), value, share)
+
+
+def overwritten(target: Value, result: Value) -> Value:
+    """For `inplace=True`: `target`, now holding `result`. A PIL image or a `jax.Array` is left as it is."""
+    if isinstance(target, Image.Image | jax.Array):
+        return result
+    if result.shape != target.shape:
+        raise RuntimeError(
+            f"A result of shape {tuple(result.shape)} doesn't fit into a tensor of {tuple(target.shape)}. "
+            "Check the number of channels, or pass inplace=False."
+        )
+    array = as_numpy(target)
+    Tensor._wrap(array).copy_(result)
+    return tensor_like(array, target, share=True)

@@ -1,0 +1,22 @@
+"""torchvision's own tv_tensors, which reach us from half-ported code and from its datasets."""
+
+import sys
+from typing import Any
+
+from datarax_compat import tv_tensors
+
+
+def is_foreign(cls: type) -> bool:
+    """Whether `cls` is a TVTensor of torchvision's. It can't be unless something else has imported that."""
+    return issubclass(cls, getattr(sys.modules.get("torchvision.tv_tensors"), "TVTensor", ()))
+
+
+def own_class(cls: type) -> type[tv_tensors.TVTensor]:
+    """Our class for one of torchvision's, or for a class derived from one."""
+    name = next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("torchvision."))
+    return getattr(tv_tensors, name)
+
+
+def adopt(value: Any) -> Any:
+    """Our tv_tensor over the memory of one of torchvision's. Any other value is returned as it is."""
+    return own_class(type(value)).wrap(value, value) if is_foreign(type(value)) else value

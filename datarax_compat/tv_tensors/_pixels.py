@@ -1,0 +1,59 @@
+"""The tensors that hold pixels."""
+
+from typing import Any, Self
+
+import numpy as np
+import PIL.Image
+
+from datarax_compat._tensor import as_numpy
+from datarax_compat.tv_tensors._base import TVTensor
+from native import host
+
+
+def planes_of(image: PIL.Image.Image) -> np.ndarray:
+    """A PIL image's own values as `(C, H, W)`, in new memory. Mode "1" gives bool."""
+    pixels = host.to_pixels(image).transpose(2, 0, 1)
+    # Pillow stores True as 255, which only a comparison turns into a proper bool.
+    return pixels.view(np.uint8) != 0 if pixels.dtype == bool else pixels.copy()
+
+
+def _array(data: Any, *options: Any) -> np.ndarray:
+    return as_numpy(
+        TVTensor._to_tensor(planes_of(data) if isinstance(data, PIL.Image.Image) else data, *options)
+    )
+
+
+class Image(TVTensor):
+    """`(..., C, H, W)`, from a PIL image or whatever `as_tensor` takes. `(H, W)` gains a channel axis."""
+
+    def __new__(
+        cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
+    ) -> Self:
+        array = _array(data, dtype, device, requires_grad)
+        if array.ndim < 2:
+            raise ValueError(f"An Image has the shape (..., C, H, W) or (H, W), but got {array.shape}.")
+        return cls._wrap(array[None] if array.ndim == 2 else array)
+
+
+class Video(TVTensor):
+    """`(..., T, C, H, W)`. Every frame gets the same transform."""
+
+    def __new__(
+        cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
+    ) -> Self:
+        array = _array(data, dtype, device, requires_grad)
+        if array.ndim < 4:
+            raise ValueError(f"A Video has the shape (..., T, C, H, W), but got {array.shape}.")
+        return cls._wrap(array)
+
+
+class Mask(TVTensor):
+    """Labels for pixels, `(..., H, W)`. They move with the image and are never blended or recoloured.
+
+    A PIL image gives `(C, H, W)`, and a palette image its indices.
+    """
+
+    def __new__(
+        cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
+    ) -> Self:
+        return cls._wrap(_array(data, dtype, device, requires_grad))
