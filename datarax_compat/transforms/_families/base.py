@@ -1,0 +1,82 @@
+"""What every transform's body has."""
+
+import contextvars
+from typing import Any, ClassVar
+
+from flax import nnx
+
+import native
+from datarax_compat._chains import Kind, Stock, Untraceable
+from datarax_compat.transforms._families import checks
+from datarax_compat.transforms._ops.interpolation import (
+    InterpolationMode,
+    interpolation_name,
+    v1_interpolation_name,
+)
+
+_for_whole_batches = contextvars.ContextVar("for_whole_batches", default=False)
+
+
+class Body(Stock):
+    """The methods here give v1's behaviour, and v2's classes override those in which it differs."""
+
+    _shown: ClassVar[str] = ""
+    """What v1's `repr` shows, as a format string over the attributes."""
+    _beyond_one_image: ClassVar[str | None] = None
+    """Why it is more than one image in and one out. `to_native` then takes it, but a loader doesn't."""
+
+    def extra_repr(self) -> str:
+        return self._shown.format_map(vars(self))
+
+    def _checked_interpolation(self, value: Any, *, warp: bool = False) -> Any:
+        """The value to keep as the attribute."""
+        return InterpolationMode(checks.interpolation(v1_interpolation_name(value), warp))
+
+    def _checked_fill(self, fill: Any) -> Any:
+        return checks.fill(fill)
+
+    def _fill_for(self, kind: Kind) -> Any:
+        return vars(self)["fill"]
+
+    def _fills(self, kind: Kind) -> dict[str, Any]:
+        """The native operator's arguments that say what to put outside the image."""
+        return {"fill": self._fill_for(kind)}
+
+    def _native_interpolation(self) -> str:
+        return interpolation_name(vars(self)["interpolation"])
+
+    def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
+        if self._beyond_one_image and not _for_whole_batches.get():
+            raise Untraceable(self._beyond_one_image)
+        try:
+            return super()._translate(kind)
+        except (TypeError, ValueError) as error:
+            # Native operators are stricter than torchvision. `forward` runs or refuses what they don't take.
+            raise Untraceable(str(error).rstrip(".")) from error
+
+    def to_native(self, *, rngs: nnx.Rngs | None = None) -> native.Operator:
+        token = _for_whole_batches.set(True)
+        try:
+            return super().to_native(rngs=rngs)
+        finally:
+            _for_whole_batches.reset(token)
+
+
+class ChanceBody(Body):
+    """A transform that acts with probability `p`."""
+
+    _shown = "p={p}"
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = self._checked_chance(p)
+
+    def _checked_chance(self, p: float) -> float:
+        return checks.number("p", p)
+
+    def _chance(self) -> float:
+        """v1 takes any number, and one outside [0, 1] means never or always."""
+        return min(max(float(self.p), 0.0), 1.0)
+
+
+def unchanged() -> native.Operator:
+    return native.sequential([])
