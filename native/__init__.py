@@ -34,19 +34,49 @@ from native._core.batch_operator import BatchOperator
 from native._core.image_operator import Role
 from native._core.keys import Key
 from native._core.operator import Operator
+from native._operators.annotations import (
+    ClampBoundingBoxes,
+    ClampKeyPoints,
+    ConvertBoundingBoxFormat,
+    SanitizeBoundingBoxes,
+    SanitizeKeyPoints,
+)
 from native._operators.arithmetic import BrightnessOperator, ContrastOperator, NoiseOperator
-from native._operators.color import ColorJitter, GaussianBlur, Grayscale, RandomGrayscale
+from native._operators.augment import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from native._operators.color import (
+    RGB,
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandomChannelPermutation,
+    RandomPhotometricDistort,
+)
 from native._operators.convert import (
     ChannelsFirst,
     ConvertImageDtype,
+    LinearTransformation,
     Normalize,
     PILToTensor,
+    ToDtype,
     ToPILImage,
     ToTensor,
 )
 from native._operators.crops import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
 from native._operators.element import ElementOperator
+from native._operators.mixing import CutMix, MixUp
+from native._operators.noise import GaussianNoise, RandomErasing
 from native._operators.resizes import RandomResizedCrop, Resize
+from native._operators.tone import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from native._operators.views import FiveCrop, TenCrop, UniformTemporalSubsample
+from native._operators.warps import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
 from native._pipeline.pipeline import Pipeline
 from native._pipeline.placement import to_device
 from native._pipeline.split import SplitOperator
@@ -54,24 +84,36 @@ from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource, MemorySourceConfig
 
 __all__ = [
+    "RGB",
+    "AugMix",
+    "AutoAugment",
     "BatchOperator",
     "BatchRemainderStrategy",
     "BrightnessOperator",
     "CenterCrop",
     "ChannelsFirst",
+    "ClampBoundingBoxes",
+    "ClampKeyPoints",
     "ColorJitter",
     "CompositeOperatorConfig",
     "CompositeOperatorModule",
     "CompositionStrategy",
     "ContrastOperator",
+    "ConvertBoundingBoxFormat",
     "ConvertImageDtype",
+    "CutMix",
+    "ElasticTransform",
     "ElementOperator",
+    "FiveCrop",
     "GaussianBlur",
+    "GaussianNoise",
     "Grayscale",
     "ImageFileSource",
     "Key",
+    "LinearTransformation",
     "MemorySource",
     "MemorySourceConfig",
+    "MixUp",
     "NoiseOperator",
     "Normalize",
     "Operator",
@@ -79,17 +121,36 @@ __all__ = [
     "Pad",
     "PaddedBatch",
     "Pipeline",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "Role",
+    "SanitizeBoundingBoxes",
+    "SanitizeKeyPoints",
     "SplitOperator",
+    "TenCrop",
+    "ToDtype",
     "ToPILImage",
     "ToTensor",
+    "TrivialAugmentWide",
+    "UniformTemporalSubsample",
     "branching",
     "conditional_parallel",
     "conditional_sequential",

@@ -1,19 +1,23 @@
 """The bases of the built-in image operators, which route each field by its role."""
 
 import enum
-from collections.abc import Mapping
-from typing import Any, ClassVar, TypeAlias, TypedDict
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypedDict
 
+import jax
 import numpy as np
 from flax import nnx
 from typing_extensions import Unpack
 
+from native import host
 from native._core.fields import Views, expose, image_size
 from native._core.keys import Draws, Key
 from native._core.modes import Mode
 from native._core.operator import BuiltIn
 from native.functional import Picture, Planes, Size, as_picture
-from native.kernels import Array, namespace
+from native.functional._planes import planes_of
+from native.kernels import Array, Scalar, namespace
 
 Params: TypeAlias = dict[str, Any]
 
@@ -24,11 +28,11 @@ class Role(enum.StrEnum):
     IMAGE = "image"
     """`(H, W, C)` or `(H, W)`."""
     MASK = "mask"
-    """`(H, W)` or `(H, W, K)`. It moves with the image, and its values are never blended."""
+    """`(H, W)` or `(H, W, K)`. It moves as torchvision's `Mask` does: its values are never blended."""
     BOXES = "boxes"
-    """`(K, 4)` as (x1, y1, x2, y2) in pixels."""
+    """`(K, 4)` as (x1, y1, x2, y2) in pixels. A row of zeros or of NaN is padding, and stays as it is."""
     KEYPOINTS = "keypoints"
-    """`(..., 2)` as (x, y) in pixels."""
+    """`(..., 2)` as (x, y) in pixels. A point of NaN is padding, and stays as it is."""
     OTHER = "other"
 
 
@@ -52,9 +56,12 @@ class Options(TypedDict, total=False):
 class ImageOperator(BuiltIn):
     """Changes every field whose role is image, all under one draw."""
 
-    _branches: ClassVar[bool] = False
-    """Whether `_image` has costly branches, which `vmap` would all compute."""
-    _cheap: ClassVar[bool] = False
+    _loops_from: float = math.inf
+    """The number of values in an image from which a CPU is better off with a loop over samples than `vmap`.
+
+    A loop skips the branches that a sample doesn't take, and keeps its intermediate values in the cache.
+    """
+    _cheap: bool = False
 
     def __init__(self, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
@@ -94,7 +101,8 @@ class ImageOperator(BuiltIn):
             )
         if isinstance(params, Key):
             params = mode.each(lambda sample, key: self._draw(key.draws(), self._size(sample)), value, params)
-        return (mode.in_turn if self._branches else mode.each)(self._apply, value, params)
+        loops = mode.batched and math.prod(np.shape(value[self.field])[1:]) >= self._loops_from
+        return (mode.in_turn if loops else mode.each)(self._apply, value, params)
 
     def _size(self, sample: Mapping[str, Any]) -> Size:
         size = image_size(sample, self.field)
@@ -130,11 +138,27 @@ class ImageOperator(BuiltIn):
         return True
 
 
+def when(chosen: Scalar, change: Callable[[Picture], Picture], image: Picture) -> Picture:
+    """As `functional.where`, for a costly `change`: a loop over samples skips it where it isn't chosen."""
+    if namespace(chosen) is np:
+        return change(image) if chosen else image
+    return jax.lax.cond(chosen, change, lambda same: same, planes_of(image))
+
+
+def check_coordinates(label: str, role: Role, value: Any) -> None:
+    width = 4 if role is Role.BOXES else 2
+    if getattr(value, "shape", ())[-1:] != (width,):
+        raise ValueError(
+            f"{label} takes {role} of shape (..., {width}), but got {np.shape(value)}. Reshape them, "
+            "or give their field the role 'other' with roles=..."
+        )
+
+
 class GeometricOperator(ImageOperator):
     """Moves masks, boxes and keypoints with the image."""
 
     def _mask(self, mask: Picture, params: Params) -> Picture:
-        """As `_image`, with no blending of values and a fill of zero."""
+        """As `_image`, with no blending of values and with the masks' own fill."""
         return self._image(mask, params)
 
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
@@ -147,26 +171,26 @@ class GeometricOperator(ImageOperator):
     def _writes(self) -> frozenset[Any]:
         return frozenset(name for name, role in self.roles if role is not Role.OTHER)
 
-    def _canvas(self, params: Params, size: Size) -> Size:
-        """The image's size afterwards, once the draws are known."""
+    def _canvas(self, params: Params, size: Size) -> Size | None:
+        """The size to which boxes are clamped afterwards. None for an operator that cuts nothing off."""
         del params
-        return self.output_size(size) or size
+        return self.output_size(size)
 
     def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
         if role is Role.MASK:
-            return self._mask(as_picture(value), params)
-        width = 4 if role is Role.BOXES else 2
-        if getattr(value, "shape", ())[-1:] != (width,):
-            raise ValueError(
-                f"{self._label()} moves {role} of shape (..., {width}), but got {np.shape(value)}. Reshape them, "
-                "or give their field the role 'other' with roles=..."
-            )
+            mask = as_picture(value)
+            planes = planes_of(mask)
+            data = planes_of(self._mask(Planes(planes.data), params)).data
+            if isinstance(mask, Planes) or data.ndim > 3 or namespace(data) is not np:
+                return planes.replace(data)
+            return host.from_pixels_like(data.transpose(1, 2, 0), mask)
+        check_coordinates(self._label(), role, value)
         if role is Role.KEYPOINTS:
             x, y = self._keypoints(value[..., 0], value[..., 1], params, size)
             return namespace(x, y).stack([x, y], axis=-1).astype(value.dtype)
         x, y = self._points(value[..., [0, 2, 2, 0]], value[..., [1, 1, 3, 3]], params, size)
-        rows, columns = self._canvas(params, size)
-        x, y = x.clip(0, columns), y.clip(0, rows)
-        return (
-            namespace(x, y).stack([x.min(-1), y.min(-1), x.max(-1), y.max(-1)], axis=-1).astype(value.dtype)
-        )
+        xp = namespace(x, y)
+        if canvas := self._canvas(params, size):
+            x, y = x.clip(0, canvas[1]), y.clip(0, canvas[0])
+        moved = xp.stack([x.min(-1), y.min(-1), x.max(-1), y.max(-1)], axis=-1).astype(value.dtype)
+        return xp.where((xp.abs(value) > 0).any(axis=-1, keepdims=True), moved, value)

@@ -102,6 +102,21 @@ class Key:
 
         return ndtri(uniform)
 
+    def dirichlet(self, alpha: float, count: int) -> Array:
+        """`count` float32 shares that sum to 1, for one sample's key. The first of two follows Beta."""
+        # Marsaglia and Tsang's sampler for Gamma(alpha + 1), which accepts over 95% of its tries.
+        shape, d = (8, count), alpha + 2 / 3
+        normal, uniform = self.child(0).normal(shape), self.child(1).uniform(shape)
+        xp = namespace(normal)
+        root = 1 + normal / math.sqrt(9 * d)
+        log_cube = 3 * xp.log(xp.maximum(root, 1e-9))
+        accepted = xp.log(uniform) < normal**2 / 2 + d * (log_cube - xp.expm1(log_cube))
+        first = xp.take_along_axis(log_cube, accepted.argmax(axis=0)[None], axis=0)[0]
+        # In logarithms, since a small alpha gives values below float32's range.
+        logs = first + xp.log(self.child(2).uniform((count,))) / alpha
+        shares = xp.exp(logs - logs.max())
+        return shares / shares.sum()
+
     def to_jax(self) -> jax.Array:
         """This key as one for `jax.random`."""
         data = namespace(*self.words).asarray(self.words, np.uint32)

@@ -9,8 +9,8 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
-from native._core.image_operator import ImageOperator, Options, Params
-from native._core.keys import Draws
+from native._core.image_operator import ImageOperator, Options, Params, when
+from native._core.keys import Draws, Key
 from native.functional import Picture, Size
 from native.kernels import namespace
 
@@ -40,7 +40,7 @@ class ColorJitter(ImageOperator):
     a permutation of 0 to 3 in the order of the arguments, and a factor under the name of each argument in use.
     """
 
-    _branches = True
+    _loops_from = 0
 
     def __init__(
         self,
@@ -92,22 +92,81 @@ class Grayscale(ImageOperator):
         return F.to_grayscale(image, self.num_output_channels)
 
 
-class RandomGrayscale(ImageOperator):
-    """Turn grey with probability `p`, keeping the number of channels. It draws `apply`."""
+class RGB(ImageOperator):
+    """Repeat a grey image in 3 channels. One that has 3 or more stays as it is."""
+
+    _random = False
+    _cheap = True
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        return F.to_rgb(image)
+
+
+def _permute(image: Picture, permutation: Any) -> Picture:
+    if isinstance(permutation, Key):
+        ranks = permutation.uniform((F.channels_of(image),))
+        permutation = namespace(ranks).argsort(ranks, stable=True)
+    return F.permute_channels(image, permutation)
+
+
+class RandomChannelPermutation(ImageOperator):
+    """Shuffle the channels.
+
+    The draw can't know their number, so `permutation` is drawn as a `Key`. `apply` also takes the indices.
+    """
 
     _cheap = True
 
-    def __init__(self, p: float = 0.1, **options: Unpack[Options]) -> None:
+    def _draw(self, draws: Draws, size: Size) -> Params:
+        return {"permutation": draws.key()}
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        return _permute(image, params["permutation"])
+
+
+class RandomPhotometricDistort(ImageOperator):
+    """SSD's colour changes, each with probability `p`: four factors from their ranges, and a channel shuffle.
+
+    It draws a factor under the name of each range; `permutation`, as `RandomChannelPermutation` does; `apply`,
+    a dict that holds a bool under each of those five names; and `contrast_before`, which puts contrast ahead
+    of saturation and hue.
+    """
+
+    _loops_from = 0
+
+    def __init__(
+        self,
+        brightness: Sequence[float] = (0.875, 1.125),
+        contrast: Sequence[float] = (0.5, 1.5),
+        saturation: Sequence[float] = (0.5, 1.5),
+        hue: Sequence[float] = (-0.05, 0.05),
+        p: float = 0.5,
+        **options: Unpack[Options],
+    ) -> None:
         super().__init__(**options)
+        self.brightness = checks.span("brightness", brightness, least=0)
+        self.contrast = checks.span("contrast", contrast, least=0)
+        self.saturation = checks.span("saturation", saturation, least=0)
+        self.hue = checks.span("hue", hue, -0.5, 0.5)
         self.p = checks.probability("p", p)
 
     def _draw(self, draws: Draws, size: Size) -> Params:
-        return {"apply": draws.chance(self.p)}
+        params = {name: draws.uniform(*getattr(self, name)) for name in _ADJUSTMENTS}
+        params["permutation"] = draws.key()
+        chosen = {name: draws.chance(self.p) for name in params}
+        return params | {"apply": chosen, "contrast_before": draws.chance(0.5)}
 
     def _image(self, image: Picture, params: Params) -> Picture:
-        return F.where(
-            params["apply"], lambda picture: F.to_grayscale(picture, F.channels_of(picture)), image
-        )
+        changes: dict[str, Any] = _ADJUSTMENTS | {"permutation": _permute}
+        early = params["contrast_before"]
+        turns = {1: early, 4: namespace(early).logical_not(early)}
+        for at, name in enumerate(("brightness", "contrast", "saturation", "hue", "contrast", "permutation")):
+
+            def change(picture: Picture, name: str = name) -> Picture:
+                return changes[name](picture, params[name])
+
+            image = when(params["apply"][name] & turns.get(at, True), change, image)
+        return image
 
 
 class GaussianBlur(ImageOperator):
@@ -117,6 +176,8 @@ class GaussianBlur(ImageOperator):
         kernel_size: one odd side, or (columns, rows), in torchvision's order.
         sigma: a fixed value in pixels, or a range.
     """
+
+    _loops_from = 0
 
     def __init__(
         self,

@@ -1,15 +1,18 @@
 """Operators that change an image's dtype, range, arithmetic or layout."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
-from native._core.image_operator import ImageOperator, Options, Params
-from native.functional import Picture, Planes
+from native._core.image_operator import ImageOperator, Options, Params, Role
+from native.functional import Picture, Planes, Size
+from native.functional._planes import planes_of
+from native.kernels import Array
 
 
 class _Conversion(ImageOperator):
@@ -50,6 +53,61 @@ class ConvertImageDtype(_Conversion):
 
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.convert_dtype(F.as_tensor(image), self.dtype)
+
+
+class ToDtype(_Conversion):
+    """Change the dtype. With `scale`, images are scaled as by `ConvertImageDtype`.
+
+    `dtype` is that of images, or a dict from roles to dtypes, such as {"image": float32, "mask": int32}.
+    """
+
+    def __init__(self, dtype: Any, scale: bool = False, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
+        given = dtype if isinstance(dtype, Mapping) else {Role.IMAGE: dtype}
+        if None in given.values():
+            raise TypeError(f"dtype must be a dtype, or a dict from roles to dtypes, but got {dtype!r}.")
+        roles = [str(role) for role in Role if role is not Role.OTHER]
+        self.dtypes = tuple(
+            (checks.one_of("A role", role, roles), np.dtype(to)) for role, to in given.items()
+        )
+        self.scale = bool(scale)
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        if (dtype := dict(self.dtypes).get(Role.IMAGE)) is None:
+            return image
+        planes = F.as_tensor(image)
+        return F.convert_dtype(planes, dtype) if self.scale else planes.replace(planes.data.astype(dtype))
+
+    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+        if (dtype := dict(self.dtypes).get(role)) is None:
+            return value
+        if role is not Role.MASK:
+            return value.astype(dtype)
+        planes = planes_of(F.as_picture(value))
+        return planes.replace(planes.data.astype(dtype))
+
+    def _writes(self) -> frozenset[Any]:
+        return frozenset(name for name, role in self.roles if role in dict(self.dtypes))
+
+
+class LinearTransformation(ImageOperator):
+    """`(x - mean_vector) @ transformation_matrix`, where `x` is the image flattened in the order (C, H, W)."""
+
+    _random = False
+
+    def __init__(self, transformation_matrix: Array, mean_vector: Array, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
+        matrix, mean = np.array(transformation_matrix), np.array(mean_vector)
+        if mean.ndim != 1 or matrix.shape != mean.shape * 2 or matrix.dtype != mean.dtype:
+            raise ValueError(
+                "transformation_matrix must be (D, D) and mean_vector (D,), of one dtype, but they are "
+                f"{matrix.dtype}{list(matrix.shape)} and {mean.dtype}{list(mean.shape)}."
+            )
+        self.transformation_matrix = nnx.data(matrix)
+        self.mean_vector = nnx.data(mean)
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        return F.linear_transform(image, self.transformation_matrix, self.mean_vector)
 
 
 class Normalize(_Conversion):

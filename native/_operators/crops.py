@@ -23,8 +23,9 @@ class Pad(GeometricOperator):
 
     Args:
         padding: one amount, (left and right, top and bottom), or (left, top, right, bottom).
-        fill: a value, or one for each channel. Masks are filled with zero.
+        fill: a value, or one for each channel.
         padding_mode: "constant", "edge", "reflect" or "symmetric".
+        mask_fill: the fill of masks.
     """
 
     _random = False
@@ -35,11 +36,14 @@ class Pad(GeometricOperator):
         padding: int | Sequence[int],
         fill: Any = 0,
         padding_mode: str = "constant",
+        *,
+        mask_fill: float = 0,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self.padding = F.padding_sides(padding)
         self.fill = checks.numbers("fill", fill)
+        self.mask_fill = checks.numbers("mask_fill", mask_fill)
         self.padding_mode = checks.one_of("padding_mode", padding_mode, PAD_MODES)
 
     def output_size(self, size: Size | None) -> Size | None:
@@ -49,7 +53,7 @@ class Pad(GeometricOperator):
         return F.pad(image, self.padding, self.fill, self.padding_mode)
 
     def _mask(self, mask: Picture, params: Params) -> Picture:
-        return F.pad(mask, self.padding, 0, self.padding_mode)
+        return F.pad(mask, self.padding, self.mask_fill, self.padding_mode)
 
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
         return x + self.padding[0], y + self.padding[1]
@@ -92,6 +96,8 @@ class RandomCrop(GeometricOperator):
         pad_if_needed: bool = False,
         fill: Any = 0,
         padding_mode: str = "constant",
+        *,
+        mask_fill: float = 0,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
@@ -99,6 +105,7 @@ class RandomCrop(GeometricOperator):
         self.padding = F.padding_sides(0 if padding is None else padding)
         self.pad_if_needed = bool(pad_if_needed)
         self.fill = checks.numbers("fill", fill)
+        self.mask_fill = checks.numbers("mask_fill", mask_fill)
         self.padding_mode = checks.one_of("padding_mode", padding_mode, PAD_MODES)
 
     def output_size(self, size: Size | None) -> Size:
@@ -135,7 +142,7 @@ class RandomCrop(GeometricOperator):
         return self._crop(image, params, self.fill)
 
     def _mask(self, mask: Picture, params: Params) -> Picture:
-        return self._crop(mask, params, 0)
+        return self._crop(mask, params, self.mask_fill)
 
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
         for left, top, _, _ in self._paddings(size)[0]:
@@ -152,6 +159,9 @@ class _RandomFlip(GeometricOperator):
 
     def _draw(self, draws: Draws, size: Size) -> Params:
         return {"apply": draws.chance(self.p)}
+
+    def _canvas(self, params: Params, size: Size) -> None:
+        return None
 
     def _keypoints(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
         # A keypoint names a pixel, where a box's corner names the edge between two.

@@ -11,7 +11,16 @@ from native._core import checks
 from native._core.image_operator import GeometricOperator, Options, Params
 from native._core.keys import Draws
 from native.functional import Picture, Size
-from native.kernels import INTERPOLATIONS, Array
+from native.kernels import INTERPOLATIONS, Array, Scalar
+
+
+def window_sides(
+    draws: Draws, size: Size, scale: tuple[float, float], ratio: tuple[float, float]
+) -> tuple[Scalar, Scalar]:
+    """Two sides, with a share of the area within `scale`, and the first over the second within `ratio`."""
+    area = size[0] * size[1] * draws.uniform(*scale)
+    stretch = math.e ** draws.uniform(math.log(ratio[0]), math.log(ratio[1]))
+    return draws.round((area * stretch) ** 0.5), draws.round((area / stretch) ** 0.5)
 
 
 class _Resampling(GeometricOperator):
@@ -28,7 +37,7 @@ class _Resampling(GeometricOperator):
         return self._resample(image, params, self.interpolation)
 
     def _mask(self, mask: Picture, params: Params) -> Picture:
-        return self._resample(mask, params, "nearest" if self.interpolation == "nearest" else "nearest-exact")
+        return self._resample(mask, params, "nearest")
 
 
 class Resize(_Resampling):
@@ -75,8 +84,16 @@ class Resize(_Resampling):
         size = F.resized_size(F.size_of(image), self.size, self.max_size)
         return F.resize(image, size, interpolation, self.antialias, eight_bit=self.eight_bit)
 
+    def _mask(self, mask: Picture, params: Params) -> Picture:
+        return self._resample(
+            mask, params, "nearest-exact" if self.interpolation == "nearest-exact" else "nearest"
+        )
+
+    def _canvas(self, params: Params, size: Size) -> None:
+        return None
+
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
-        rows, columns = self._canvas(params, size)
+        rows, columns = F.resized_size(size, self.size, self.max_size)
         return x * (columns / size[1]), y * (rows / size[0])
 
 
@@ -109,12 +126,9 @@ class RandomResizedCrop(_Resampling):
 
     def _draw(self, draws: Draws, size: Size) -> Params:
         rows, columns = size
-        log_ratio = math.log(self.ratio[0]), math.log(self.ratio[1])
 
         def attempt(tried: Draws) -> tuple[Any, tuple[Any, Any, bool]]:
-            area = rows * columns * tried.uniform(*self.scale)
-            ratio = math.e ** tried.uniform(*log_ratio)
-            height, width = tried.round((area / ratio) ** 0.5), tried.round((area * ratio) ** 0.5)
+            width, height = window_sides(tried, size, self.scale, self.ratio)
             return (height > 0) & (height <= rows) & (width > 0) & (width <= columns), (height, width, True)
 
         # Where no try fits: the largest centred window whose ratio is in the range.

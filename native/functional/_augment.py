@@ -114,20 +114,22 @@ def augment_magnitudes(
     down, across = (32.0 if wide else side / 3 if space == "AugMix" else 150 / 331 * side for side in size)
     shear, angle, change = (0.99, 135.0, 0.99) if wide else (0.3, 30.0, 0.9)
     reaches = zip((*WARPS, *_BLENDS), (shear, shear, across, down, angle, *[change] * 4), strict=True)
-    table = {name: Magnitudes(_linspace(0, reach, num_bins), True) for name, reach in reaches}
+    table = {name: Magnitudes(linspace(0, reach, num_bins), True) for name, reach in reaches}
 
     most = 4 if space == "AugMix" else 8
     lost = np.arange(num_bins, dtype=np.float32) / np.float32((num_bins - 1) / (6 if wide else 4))
     bits = np.round(most - lost) if v2 else most - np.round(lost)
     table["Posterize"] = Magnitudes(tuple(bits.tolist()), False)
-    levels = tuple(255 * part for part in _linspace(1, 0, num_bins)) if v2 else _linspace(255, 0, num_bins)
+    levels = tuple(255 * part for part in linspace(1, 0, num_bins)) if v2 else linspace(255, 0, num_bins)
     table["Solarize"] = Magnitudes(levels, False)
     return MappingProxyType({name: table.get(name, Magnitudes(None, False)) for name in _SPACES[space]})
 
 
 @functools.lru_cache(maxsize=1024)
-def _linspace(start: float, end: float, count: int) -> tuple[float, ...]:
+def linspace(start: float, end: float, count: int) -> tuple[float, ...]:
     """As torch rounds it: a float32 step, taken from the nearer end. Truncation makes the last bit matter."""
+    if count == 1:
+        return (float(start),)
     first, last = np.float32(start), np.float32(end)
     step, index = float((last - first) / np.float32(count - 1)), np.arange(count)
     values = np.where(index < count // 2, first + step * index, last - step * index[::-1])

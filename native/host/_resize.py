@@ -10,7 +10,7 @@ from native.host._pillow import RESAMPLING, from_pixels, to_pixels
 try:
     import cykooz_resizer as _simd
 except ImportError:
-    _simd = None  # type: ignore[assignment]
+    _simd = None
 
 _FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 

@@ -69,6 +69,23 @@ def rotation_matrix(size: tuple[int, int], angle: Scalar, center: Pair | None = 
     return affine_matrix(size, -angle, center=center)
 
 
+def affine_points(x: Array, y: Array, matrix: Array, size: tuple[int, int]) -> tuple[Array, Array]:
+    """Where the warp by an affine `matrix` takes points of an image of `size`."""
+    a, b, c, d, e, f = matrix
+    x, y = x - (size[1] / 2 + c), y - (size[0] / 2 + f)
+    area = a * e - b * d
+    return (e * x - b * y) / area + size[1] / 2, (a * y - d * x) / area + size[0] / 2
+
+
+def perspective_points(x: Array, y: Array, coefficients: Array) -> tuple[Array, Array]:
+    """Where the warp by `perspective_coefficients` takes points."""
+    a, b, c, d, e, f, g, h = coefficients
+    # For a known input point, the warp's two equations are linear in the output point.
+    a, b, c, d, e, f = a - g * x, b - h * x, x - c, d - g * y, e - h * y, y - f
+    area = a * e - b * d
+    return (c * e - b * f) / area, (a * f - c * d) / area
+
+
 def expanded_size(size: tuple[int, int], matrix: Array, *, pillow: bool = False) -> tuple[int, int]:
     """The output size of `rotate(expand=True)` for a `rotation_matrix` that isn't traced.
 

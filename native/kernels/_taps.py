@@ -16,7 +16,7 @@ FRACTION_BITS = 22
 
 
 class Taps(NamedTuple):
-    index: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
     """(..., taps, outputs) int32."""
     weight: np.ndarray
     """Of the same shape: int32 in fixed point for 8-bit arithmetic, else float."""
@@ -112,7 +112,7 @@ def _sampled(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np.
     real = np.float64 if method.eight_bit else method.dtype
     scale = real(inputs) / real(outputs)
     # One rounding, as in torch's fused multiply-add.
-    position = ((np.arange(outputs) + 0.5) * float(scale) - 0.5).astype(real)
+    position: np.ndarray = ((np.arange(outputs) + 0.5) * float(scale) - 0.5).astype(real)
     bicubic = method.interpolation == "bicubic"
     index = np.floor(position).astype(np.int64) + np.array([-1, 0, 1, 2] if bicubic else [0, 1])[:, None]
     distance = index.astype(real) - position

@@ -7,13 +7,14 @@ None is black, but without `pillow` an interpolated edge is darker under a fill 
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from native.kernels._checks import check_image
 from native.kernels._levels import working_dtype
 from native.kernels._matrices import as_floats
-from native.kernels._namespace import Array, namespace
+from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._sampling import Fill, sample_like_pillow, sample_like_torch
 
 _FIXED_ONE = 2**16
@@ -38,17 +39,30 @@ def warp_affine(
     array([[[9, 1, 2]]], dtype=uint8)
     """
     check_image(image, "warp_affine", pillow=pillow)
-    _check_interpolation(interpolation, bicubic=pillow)
+    interpolation = _checked(interpolation, pillow=pillow, bicubic=pillow)
     rows = _parameters(matrix, 6, "An affine matrix").reshape(2, 3)
     height, width = image.shape[-2:] if size is None else size
     if not pillow:
         x, y = _torch_grid(rows, image, (height, width), origin=(height / 2, width / 2))
         return sample_like_torch(image, x, y, interpolation, fill)
-    # Pillow measures from the corners.
-    halves = np.array([image.shape[-1] / 2, image.shape[-2] / 2], rows.dtype)
-    offsets = rows[:, 0] * (-width / 2) + rows[:, 1] * (-height / 2) + halves + rows[:, 2]
-    rows = namespace(rows).concatenate([rows[:, :2], offsets[:, None]], axis=1)
+    rows = _from_corners(rows, image.shape[-2:], (height, width))
     x, y = (_pixels_like_pillow if interpolation == "nearest" else _project)(rows, (height, width))
+    return sample_like_pillow(image, x, y, interpolation, fill)
+
+
+def warp_among(
+    image: Array, matrices: np.ndarray, index: Scalar, *, interpolation: str, fill: Fill, pillow: bool
+) -> Array:
+    """`warp_affine` by `matrices[index]`, where only `index` is traced and no matrix scales the image.
+
+    Pillow's nearest warp is then prepared in float64, so that it is exact, and is quick to compile and run.
+    """
+    size = image.shape[-2:]
+    if not pillow or interpolation != "nearest" or sum(size) >= _FIXED_LIMIT / 2:
+        matrix = jnp.asarray(matrices, np.float32)[index]
+        return warp_affine(image, matrix, interpolation=interpolation, fill=fill, pillow=pillow)
+    steps = np.stack([_fixed_steps(_from_corners(matrix.reshape(2, 3), size, size)) for matrix in matrices])
+    x, y = _fixed_pixels(jnp.asarray(steps)[index], size)
     return sample_like_pillow(image, x, y, interpolation, fill)
 
 
@@ -65,7 +79,7 @@ def warp_perspective(
     `interpolation` is "nearest" or "bilinear", or with `pillow=True` also "bicubic".
     """
     check_image(image, "warp_perspective", pillow=pillow)
-    _check_interpolation(interpolation, bicubic=pillow)
+    interpolation = _checked(interpolation, pillow=pillow, bicubic=pillow)
     coefficients = _parameters(coefficients, 8, "A perspective")
     xp = namespace(coefficients)
     rows = xp.concatenate([coefficients, xp.ones(1, coefficients.dtype)]).reshape(3, 3)
@@ -91,7 +105,7 @@ def warp_elastic(
     `interpolation` is "nearest", "bilinear" or "bicubic". Integers that bicubic overshoots are saturated.
     """
     check_image(image, "warp_elastic")
-    _check_interpolation(interpolation, bicubic=True)
+    interpolation = _checked(interpolation, pillow=False, bicubic=True)
     height, width = image.shape[-2:]
     if displacement.shape not in ((height, width, 2), (1, height, width, 2)):
         raise ValueError(
@@ -105,13 +119,16 @@ def warp_elastic(
     return sample_like_torch(image, x, y, interpolation, fill)
 
 
-def _check_interpolation(interpolation: str, *, bicubic: bool) -> None:
+def _checked(interpolation: str, *, pillow: bool, bicubic: bool) -> str:
+    if pillow and interpolation == "nearest-exact":
+        return "nearest"
     allowed = ("nearest", "bilinear", "bicubic") if bicubic else ("nearest", "bilinear")
     if interpolation not in allowed:
         hint = " Bicubic needs a PIL image, or pillow=True." if interpolation == "bicubic" else ""
         raise ValueError(
             f"This warp's interpolation must be one of {allowed}, but got {interpolation!r}.{hint}"
         )
+    return interpolation
 
 
 def _parameters(values: Any, count: int, name: str) -> Array:
@@ -119,6 +136,13 @@ def _parameters(values: Any, count: int, name: str) -> Array:
     if values.shape != (count,):
         raise ValueError(f"{name} has {count} numbers, but got shape {values.shape}. Use vmap for a batch.")
     return values
+
+
+def _from_corners(rows: Array, before: tuple[int, int], after: tuple[int, int]) -> Array:
+    """The rows of a matrix between centres as Pillow's, which measures from the top left corners."""
+    halves = np.array([before[1] / 2, before[0] / 2], rows.dtype)
+    offsets = rows[:, 0] * (-after[1] / 2) + rows[:, 1] * (-after[0] / 2) + halves + rows[:, 2]
+    return namespace(rows).concatenate([rows[:, :2], offsets[:, None]], axis=1)
 
 
 def _centres(count: int) -> np.ndarray:
@@ -174,19 +198,32 @@ def _pixels_like_pillow(rows: Array, size: tuple[int, int]) -> list[Array]:
     corners = rows[:, :1] * np.array([0, width, 0, width]) + rows[:, 1:2] * np.array([0, 0, height, height])
     upright = (rows[0, 1] == 0) & (rows[1, 0] == 0)
     fixed = ~upright & (xp.abs(corners + rows[:, 2:]) < _FIXED_LIMIT).all()
-    starts = rows[:, 2] + rows[:, 0] * 0.5 + rows[:, 1] * 0.5
     if xp is np and upright:
+        starts = _first_centre(rows)
         # The error of adding step after step decides the ties that scales such as 1.5 are full of.
         x, y = (
             np.cumsum([starts[i], *[rows[i, i]] * (count - 1)]) for i, count in enumerate((width, height))
         )
         return [np.floor(x), np.floor(y)[:, None]]
-    steps = xp.concatenate([rows[:, :2], starts[:, None]], axis=1)
-    steps = xp.where(fixed, steps, 0) * _FIXED_ONE
-    # floor(steps + 0.5) would round twice in float32.
-    steps = xp.floor(steps).astype(np.int32) + (steps - xp.floor(steps) >= 0.5)
-    x, y = xp.arange(width, dtype=np.int32), xp.arange(height, dtype=np.int32)[:, None]
+    stepped = _fixed_pixels(_fixed_steps(xp.where(fixed, rows, 0)), size)
     return [
-        xp.where(fixed, (a * x + (b * y + c)) >> 16, xp.floor(xp.clip(position, -1, 2**30)).astype(np.int32))
-        for (a, b, c), position in zip(steps, _project(rows, size), strict=True)
+        xp.where(fixed, pixel, xp.floor(xp.clip(position, -1, 2**30)).astype(np.int32))
+        for pixel, position in zip(stepped, _project(rows, size), strict=True)
     ]
+
+
+def _first_centre(rows: Array) -> Array:
+    return rows[:, 2] + rows[:, 0] * 0.5 + rows[:, 1] * 0.5
+
+
+def _fixed_steps(rows: Array) -> Array:
+    """For x and for y, in fixed point: the step across, the step down, and the start."""
+    xp = namespace(rows)
+    steps = xp.concatenate([rows[:, :2], _first_centre(rows)[:, None]], axis=1) * _FIXED_ONE
+    # floor(steps + 0.5) would round twice in float32.
+    return xp.floor(steps).astype(np.int32) + (steps - xp.floor(steps) >= 0.5)
+
+
+def _fixed_pixels(steps: Array, size: tuple[int, int]) -> list[Array]:
+    y, x = (namespace(steps).arange(count, dtype=np.int32) for count in size)
+    return [(a * x + (b * y[:, None] + c)) >> 16 for a, b, c in steps]
