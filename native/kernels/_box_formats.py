@@ -93,7 +93,7 @@ def _from_xywhr(boxes: Array, target: str) -> Array:
     corner, (across, down) = boxes[..., :2], _sides(boxes)
     if target == "cxcywhr":
         return xp.concatenate([corner + across / 2 + down / 2, boxes[..., 2:]], axis=-1)
-    return xp.concatenate([corner, corner + across, corner + across + down, corner + down], axis=-1)
+    return xp.concatenate([corner, corner + across, corner + (across + down), corner + down], axis=-1)
 
 
 def _rounded(values: Array, like: Array) -> Array:

@@ -135,11 +135,6 @@ def to_dtype(inpt: Value, dtype: Any = dtypes.float32, scale: bool = False) -> V
     return tensor_like(data if data.dtype == wanted else data.astype(wanted), inpt, share=True)
 
 
-def convert_image_dtype(image: Value, dtype: Any = dtypes.float32) -> Value:
-    """Cast a tensor and scale its values: floats span [0, 1], and integers 0 to their dtype's maximum."""
-    return to_dtype(image, dtype, scale=True)
-
-
 def normalize(inpt: Value, mean: list[float], std: list[float], inplace: bool = False) -> Value:
     """`(inpt - mean) / std` for a float tensor `(..., C, H, W)`, with one value or one for each channel."""
     result = tensor_like(kernels.normalize(array_of(inpt), plain(mean), plain(std)), inpt)

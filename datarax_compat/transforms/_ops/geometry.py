@@ -61,7 +61,7 @@ def ten_crop(inpt: Value, size: list[int], vertical_flip: bool = False) -> tuple
 
 
 def pad(inpt: Value, padding: list[int], fill: Fill = None, padding_mode: str = "constant") -> Value:
-    """Add pixels: one amount, (left and right, top and bottom) or (left, top, right, bottom). Less than 0 crops.
+    """Pad by one amount, (left and right, top and bottom) or (left, top, right, bottom). Less than 0 crops.
 
     `padding_mode` is "constant", which uses `fill`, or "edge", "reflect" or "symmetric".
     """

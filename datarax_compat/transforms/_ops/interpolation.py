@@ -41,8 +41,8 @@ def interpolation_name(value: Any) -> str:
     name = value._value_ if isinstance(value, Enum) else value
     if not isinstance(name, str) or name not in host.RESAMPLING:
         raise ValueError(
-            f"interpolation must be an InterpolationMode, a Pillow constant or one of {list(host.RESAMPLING)}, "
-            f"but got {value!r}."
+            "interpolation must be an InterpolationMode, a Pillow constant or one of "
+            f"{list(host.RESAMPLING)}, but got {value!r}."
         )
     return name
 

@@ -88,6 +88,16 @@ def unwrapped(value: Value) -> Value:
     return value.as_subclass(Tensor) if isinstance(value, TVTensor) else value
 
 
+def planar(value: Value, flat: type[Exception], deep: type[Exception] | None = None) -> Value:
+    """`unwrapped(value)`. A tensor without a channel axis raises `flat`, and one beyond 4 axes `deep`."""
+    if not isinstance(value, Image.Image) and is_tensor(value):
+        if value.ndim == 2:
+            raise flat(f"The image needs a channel axis, but is {tuple(value.shape)}. Pass image[None].")
+        if deep and value.ndim > 4:
+            raise deep(f"v1 takes (C, H, W) or (N, C, H, W) here, but got {tuple(value.shape)}. Use v2.")
+    return unwrapped(value)
+
+
 def on_pixels(function: Callable[..., Picture], value: Value, *args: Any, share: bool = False) -> Value:
     """`function(picture, *args)`, from and to the kind of `value`."""
     if isinstance(value, Image.Image):

@@ -9,10 +9,18 @@ from datarax_compat.transforms._ops.interpolation import InterpolationMode, pil_
 from datarax_compat.transforms.functional._color import (
     adjust_brightness,
     adjust_contrast,
+    adjust_gamma,
     adjust_hue,
     adjust_saturation,
+    adjust_sharpness,
+    autocontrast,
+    equalize,
+    erase,
     gaussian_blur,
+    invert,
+    posterize,
     rgb_to_grayscale,
+    solarize,
     to_grayscale,
 )
 from datarax_compat.transforms.functional._convert import (
@@ -33,11 +41,13 @@ from datarax_compat.transforms.functional._geometry import (
     ten_crop,
     vflip,
 )
+from datarax_compat.transforms.functional._warps import affine, elastic_transform, perspective, rotate
 
 __all__ = [
-    "InterpolationMode", "adjust_brightness", "adjust_contrast", "adjust_hue", "adjust_saturation",
-    "center_crop", "convert_image_dtype", "crop", "five_crop", "gaussian_blur", "get_dimensions",
-    "get_image_num_channels", "get_image_size", "hflip", "normalize", "pad", "pil_modes_mapping",
-    "pil_to_tensor", "resize", "resized_crop", "rgb_to_grayscale", "ten_crop", "to_grayscale", "to_pil_image",
-    "to_tensor", "vflip",
+    "InterpolationMode", "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue",
+    "adjust_saturation", "adjust_sharpness", "affine", "autocontrast", "center_crop", "convert_image_dtype",
+    "crop", "elastic_transform", "equalize", "erase", "five_crop", "gaussian_blur", "get_dimensions",
+    "get_image_num_channels", "get_image_size", "hflip", "invert", "normalize", "pad", "perspective",
+    "pil_modes_mapping", "pil_to_tensor", "posterize", "resize", "resized_crop", "rgb_to_grayscale", "rotate",
+    "solarize", "ten_crop", "to_grayscale", "to_pil_image", "to_tensor", "vflip",
 ]  # fmt: skip

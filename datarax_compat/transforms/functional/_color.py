@@ -1,10 +1,12 @@
 """v1's changes of colour and tone, and its filters. Tensors are uint8, or floats in [0, 1]."""
 
+import jax
+import numpy as np
 from PIL import Image
 
 from datarax_compat.transforms._ops import color
 from datarax_compat.transforms._ops.convert import get_num_channels
-from datarax_compat.transforms._ops.values import Value, unwrapped
+from datarax_compat.transforms._ops.values import Value, array_of, plain, planar, unwrapped
 
 
 def _grey_or_rgb(img: Value, flat: bool = False) -> Value:
@@ -14,6 +16,13 @@ def _grey_or_rgb(img: Value, flat: bool = False) -> Value:
     if get_num_channels(img) not in (1, 3) or (img.ndim == 2 and not flat):
         raise TypeError(f"The image must be (..., 1, H, W) or (..., 3, H, W), but got {tuple(img.shape)}.")
     return unwrapped(img)
+
+
+def _bytes(img: Value) -> Value:
+    img = _grey_or_rgb(img)
+    if not isinstance(img, Image.Image) and (dtype := array_of(img).dtype) != np.uint8:
+        raise TypeError(f"The tensor must be uint8, but got {dtype}. Do this before ToTensor, or use v2.")
+    return img
 
 
 def adjust_brightness(img: Value, brightness_factor: float) -> Value:
@@ -48,9 +57,55 @@ def to_grayscale(img: Image.Image, num_output_channels: int = 1) -> Image.Image:
     return color.rgb_to_grayscale(img, num_output_channels)
 
 
+def adjust_gamma(img: Value, gamma: float, gain: float = 1) -> Value:
+    """`gain * level**gamma` on the scale [0, 1]. A gamma above 1 darkens."""
+    return color.adjust_gamma(_grey_or_rgb(img, flat=True), gamma, gain)
+
+
+def adjust_sharpness(img: Value, sharpness_factor: float) -> Value:
+    """Smoothed at a factor of 0, unchanged at 1, and sharper above."""
+    return color.adjust_sharpness(planar(img, IndexError), sharpness_factor)
+
+
+def invert(img: Value) -> Value:
+    """The negative: white minus each level."""
+    return color.invert(_grey_or_rgb(img))
+
+
+def posterize(img: Value, bits: int) -> Value:
+    """Keep the highest `bits` bits of each level, from 0 to 8. A tensor must be uint8."""
+    bits = plain(bits)
+    if not isinstance(bits, jax.Array) and not 0 <= bits <= 8:
+        raise ValueError(f"bits must be from 0 to 8, but got {bits}.")
+    if isinstance(bits, float) and bits.is_integer() and not isinstance(img, Image.Image):
+        bits = int(bits)
+    return color.posterize(_bytes(img), bits)
+
+
+def solarize(img: Value, threshold: float) -> Value:
+    """Invert the levels at or above `threshold`, which is on the image's scale."""
+    return color.solarize(_grey_or_rgb(img), threshold)
+
+
+def autocontrast(img: Value) -> Value:
+    """Stretch each channel to span black to white."""
+    return color.autocontrast(_grey_or_rgb(img))
+
+
+def equalize(img: Value) -> Value:
+    """Flatten the histogram of each channel. A tensor must be uint8."""
+    return color.equalize(planar(_bytes(img), TypeError, TypeError))
+
+
+def erase(img: Value, i: int, j: int, h: int, w: int, v: Value, inplace: bool = False) -> Value:
+    """Fill `h` rows and `w` columns of a tensor, from row `i` and column `j`, with `v`."""
+    array_of(img, "img")
+    return color.erase(unwrapped(img), i, j, h, w, v, inplace)
+
+
 def gaussian_blur(img: Value, kernel_size: list[int], sigma: list[float] | None = None) -> Value:
     """Blur with a kernel of odd (width, height) and a deviation of (x, y) pixels. One number serves for both.
 
     By default `sigma` is `0.15 * kernel_size + 0.35`. The image is mirrored at its edges.
     """
-    return color.gaussian_blur(unwrapped(img), kernel_size, sigma)
+    return color.gaussian_blur(planar(img, IndexError, NotImplementedError), kernel_size, sigma)

@@ -5,7 +5,7 @@ from PIL import Image
 from datarax_compat.transforms._ops import geometry
 from datarax_compat.transforms._ops.convert import get_size
 from datarax_compat.transforms._ops.interpolation import InterpolationMode, v1_interpolation_name
-from datarax_compat.transforms._ops.values import Fill, Value, unwrapped
+from datarax_compat.transforms._ops.values import Fill, Value, planar, unwrapped
 
 
 def hflip(img: Value) -> Value:
@@ -68,12 +68,9 @@ def resize(
     wanted = geometry.resized_size(current, size, max_size)
     if list(wanted) == current:
         return img if isinstance(img, Image.Image) else geometry.resize_to(img, wanted, name, antialias)
-    if not isinstance(img, Image.Image):
-        if img.ndim not in (3, 4):
-            raise ValueError(f"resize takes (C, H, W) or (N, C, H, W), but got {tuple(img.shape)}.")
-        if name == "lanczos":
-            raise ValueError("Lanczos interpolation needs a PIL image, or v2's resize.")
-    return geometry.resize_to(unwrapped(img), wanted, name, antialias)
+    if name == "lanczos" and not isinstance(img, Image.Image):
+        raise ValueError("Lanczos interpolation needs a PIL image, or v2's resize.")
+    return geometry.resize_to(planar(img, ValueError, ValueError), wanted, name, antialias)
 
 
 def resized_crop(
