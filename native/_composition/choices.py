@@ -13,6 +13,12 @@ from native._core.keys import Key
 from native._core.modes import Mode
 from native.kernels import Scalar, namespace
 
+_NEEDS_A_VALUE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Chance:
@@ -61,10 +67,10 @@ def choose(name: str, chooser: Callable[..., Any], dtype: type, value: Any, para
         else:
             try:
                 answer = chooser(expose(sample), *([key.to_jax()] if _takes_key(chooser) else []))
-            except jax.errors.ConcretizationTypeError as error:
+            except _NEEDS_A_VALUE as error:
                 raise TypeError(
-                    f"{name} turns a traced value into a Python one, with `if`, `and`, `int()` or the like. It "
-                    "runs under jit: return the comparison itself, or use jnp.where or jax.lax.cond."
+                    f"{name} turns a traced value into a Python one, with `if`, `and`, `int()`, NumPy or the like. "
+                    "It runs under jit: return the comparison itself, or use jnp.where or jax.lax.cond."
                 ) from error
         answer = namespace(answer).asarray(answer)
         if answer.size != 1 or answer.dtype.kind not in "biu":

@@ -68,6 +68,8 @@ class CompositeOperatorModule(Container):
         """Insert an operator before `index`, or at the end. Only `DYNAMIC_SEQUENTIAL` can be edited."""
         operators = self._editable("add_operator")
         check_operator("operator", operator)
+        if any(node is self for _, node in nnx.iter_graph(operator)):
+            raise ValueError("A chain can't hold itself, but the operator to add is or contains this chain.")
         operators.insert(len(operators) if index is None else self._place(index, len(operators)), operator)
         self.operators = nnx.List(operators)
 

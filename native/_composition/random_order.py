@@ -11,6 +11,7 @@ from native._composition.container import Container
 from native._core.keys import Key
 from native._core.modes import Mode
 from native._core.operator import Operator
+from native._core.tracing import scan_keeping_unwritten
 from native.functional import Size
 
 
@@ -38,13 +39,13 @@ class RandomOrder(Container):
             order = mode.each(lambda key: key.draws().permutation(len(branches)), order)
         places = order.T if mode.batched else order
 
-        def step(current: Any, index: Any) -> tuple[Any, None]:
+        def step(current: Any, index: Any) -> Any:
             in_turn = self._in_turn(*self.operators)
-            return mode.switch(index, branches, current, params["operators"], in_turn=in_turn), None
+            return mode.switch(index, branches, current, params["operators"], in_turn=in_turn)
 
         if isinstance(order, jax.core.Tracer):
             # The first step settles the inner form of each field, and a loop compiles the others once.
-            return jax.lax.scan(step, step(value, places[0])[0], places[1:])[0]
+            return scan_keeping_unwritten(step, step(value, places[0]), places[1:])
         for index in places:
-            value, _ = step(value, index)
+            value = step(value, index)
         return value

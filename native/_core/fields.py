@@ -125,6 +125,8 @@ def batch_length(batch: Any) -> int:
         if not getattr(leaf, "shape", ()):
             raise ValueError(f"{name} has no batch axis. Every leaf must be an array of shape (N, ...).")
         lengths[name] = leaf.shape[0]
+    if not lengths:
+        raise ValueError("The batch has no arrays. It needs at least one numeric leaf of shape (N, ...).")
     if len(set(lengths.values())) != 1:
         raise ValueError(
             f"The leaves of a batch must share one leading axis, but their lengths are {lengths}. "

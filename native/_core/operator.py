@@ -15,7 +15,9 @@ from PIL import Image
 from native import host
 from native._core.fields import batch_length, expose, finish, image_size, put_back, restore, set_aside
 from native._core.keys import Key
+from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
+from native._core.narrowing import narrow_batch
 from native._core.tracing import Traced, is_traced
 from native.functional import Size
 
@@ -45,7 +47,7 @@ class Operator(nnx.Module):
     (4, 8, 8, 3)
 
     Args:
-        rngs: where a call without a key gets one: the stream "augment", or else the default stream. Without
+        rngs: where a call without a key gets one: the stream "augment", or else the default or first. Without
             `rngs`, operators are seeded in the order in which the program makes them.
     """
 
@@ -78,11 +80,16 @@ class Operator(nnx.Module):
     def __call__(self, batch: Any, *, key: Any = None) -> Any:
         """Run on a batch. With a `key` this is pure; without one it advances the operator's own `rngs`."""
         batch, aside = set_aside(batch)
-        length = batch_length(batch)
+        batch, length = narrow_batch(batch), batch_length(batch)
         stage = _stage.get()
-        if key is None and stage is not None and stage[0].words[0].shape == (length,):
+        if key is None and stage is not None:
             keys, mode, calls = stage
-            result = finish(self._run(batch, keys.child(next(calls)), mode))
+            keys = keys.child(next(calls))
+            if keys.words[0].shape == (length,):
+                result = finish(self._run(batch, keys, mode))
+            else:
+                # These are no longer the pipeline's samples, so they share the first one's key.
+                result = _run_batch(self, batch, Key(*(word[0] for word in keys.words)))
         else:
             key = self._next_key(batch) if key is None else key
             result = (_run_batch if is_traced(batch) else _run_compiled)(self, batch, _lazy_key(key))
@@ -93,7 +100,7 @@ class Operator(nnx.Module):
             return Key(0, 0)
         try:
             if getattr(self, "rngs", None) is not None:
-                return self.rngs["augment"]()
+                return key_from(self.rngs)
             if hasattr(self, "_calls"):
                 words = self._calls.get_value()
                 self._calls.set_value(words + np.array([0, 1], np.uint32))
@@ -126,10 +133,7 @@ class Operator(nnx.Module):
         if is_traced((plain, params)):
             result = Traced(change, plain, params)(plain, params)
         else:
-            result = change(_as_arrays(plain), params)
-            result = jax.tree.map(
-                lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, result
-            )
+            result = _on_host(change(_as_arrays(plain), params), plain)
         return restore(result, plain, sample)
 
     def _label(self) -> str:
@@ -182,14 +186,39 @@ def _as_arrays(sample: Any) -> Any:
     return jax.tree.map(lambda leaf: host.to_pixels(leaf) if isinstance(leaf, Image.Image) else leaf, sample)
 
 
+def _on_host(result: Any, sample: Any) -> Any:
+    """`result`, with NumPy arrays for the JAX arrays that are new. A merge knows the others by identity."""
+    given = {id(leaf) for leaf in jax.tree.leaves(sample)}
+
+    def move(leaf: Any) -> Any:
+        is_new = isinstance(leaf, jax.Array) and id(leaf) not in given
+        return np.asarray(leaf) if is_new and not is_traced(leaf) else leaf
+
+    return jax.tree.map(move, result)
+
+
+def key_from(rngs: nnx.Rngs) -> jax.Array:
+    """The next key of the stream "augment", or else of the default stream, or else of the first."""
+    streams = [name for name, value in vars(rngs).items() if isinstance(value, nnx.RngStream)]
+    if not streams:
+        raise ValueError("rngs has no stream. Give it a seed, as in nnx.Rngs(0).")
+    return rngs[next((name for name in ("augment", "default") if name in streams), streams[0])]()
+
+
 def _lazy_key(key: Any) -> Any:
     """Leave a JAX key for the compiled program to unpack, which saves a wait for the device."""
     return key if isinstance(key, jax.Array | np.ndarray) else Key.of(key)
 
 
 def _run_batch(operator: Operator, batch: Any, key: Any) -> Any:
-    keys = Key.of(key).child(jnp.arange(batch_length(batch)))
-    return finish(operator._run(batch, keys, Batched()))
+    length = batch_length(batch)
+
+    def run(sharding: Any, _: None, operator: Operator, batch: Any, key: Key) -> tuple[None, Any]:
+        return None, finish(operator._run(batch, key.child(jnp.arange(length)), Batched(sharding)))
+
+    if (sharding := explicit_sharding(batch)) is not None:
+        return on_auto_axes(run, sharding, length, None, operator, batch, Key.of(key))[1]
+    return run(None, None, operator, batch, Key.of(key))[1]
 
 
 _run_compiled = jax.jit(_run_batch)

@@ -4,6 +4,7 @@ Merges touch only what operators wrote, and an unwritten leaf is recognised by b
 JAX's transformations return new objects, so these helpers put the old ones back.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -34,11 +35,12 @@ class Traced:
 
 
 def _sources(jaxpr: Any) -> list[int | None]:
-    """For each output, the input that it is, looking through nested `jit` calls."""
+    """For each output, the input that it is, looking through nested `jit` and `checkpoint` calls."""
     origin = {id(variable): index for index, variable in enumerate(jaxpr.invars)}
     for equation in jaxpr.eqns:
-        if equation.primitive is core.primitives.jit_p:
-            for variable, at in zip(equation.outvars, _sources(equation.params["jaxpr"].jaxpr), strict=True):
+        if equation.primitive in (core.primitives.jit_p, core.primitives.remat_p):
+            inner = equation.params["jaxpr"]
+            for variable, at in zip(equation.outvars, _sources(getattr(inner, "jaxpr", inner)), strict=True):
                 if at is not None and id(equation.invars[at]) in origin:
                     origin[id(variable)] = origin[id(equation.invars[at])]
     return [origin.get(id(variable)) for variable in jaxpr.outvars]
@@ -58,6 +60,21 @@ def keeping_unwritten(transform: Callable[..., Any], fn: Callable[..., Any], val
     structure, sources = found
     originals = jax.tree.leaves(value)
     return jax.tree.unflatten(structure, [next(written) if at is None else originals[at] for at in sources])
+
+
+def scan_keeping_unwritten(step: Callable[[Any, Any], Any], value: Any, steps: Any) -> Any:
+    """`value` after `step(value, x)` for each `x` of `steps`, with the original object for a leaf left alone."""
+    kept: list[bool] = []
+
+    def body(current: Any, x: Any) -> tuple[Any, None]:
+        before = jax.tree.leaves(current)
+        result = step(current, x)
+        kept[:] = map(operator.is_, before, jax.tree.leaves(result))
+        return result, None
+
+    leaves, structure = jax.tree.flatten(jax.lax.scan(body, value, steps)[0])
+    pairs = zip(kept, jax.tree.leaves(value), leaves, strict=True)
+    return structure.unflatten(old if same else new for same, old, new in pairs)
 
 
 def is_traced(tree: Any) -> bool:

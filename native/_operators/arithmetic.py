@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 
 from native._core import checks
-from native._core.fields import expose, restore
+from native._core.fields import Views, expose, restore
 from native._core.keys import Key
 from native._core.modes import Mode
 from native._core.operator import BuiltIn
@@ -26,7 +26,8 @@ class _Arithmetic(BuiltIn):
         self.field = field
         self.clip = None if clip is False else checks.span("clip", (0, 1) if clip is True else clip)
 
-    def _change(self, values: Array, params: dict[str, Any]) -> Array:
+    def _change(self, values: Array, params: dict[str, Any], stacked: bool) -> Array:
+        """With `stacked`, the first axis counts the views of one sample."""
         raise NotImplementedError
 
     def draw(self, key: Any, size: Size | None) -> dict[str, Any]:
@@ -41,10 +42,16 @@ class _Arithmetic(BuiltIn):
 
     def _run_one(self, sample: Any, params: Any) -> Any:
         plain = expose(sample[self.field])
+        if isinstance(plain, Mapping):
+            raise TypeError(
+                f"{self._label()} needs the field {self.field!r} to be an array, but it is a dict of "
+                f"{list(plain)}. Put this operator before the merge."
+            )
         values = namespace(plain).asarray(plain)
         if not jax.dtypes.issubdtype(values.dtype, np.inexact):
             values = values.astype(np.float32)
-        result = self._change(values, self.draw(params, None) if isinstance(params, Key) else params)
+        params = self.draw(params, None) if isinstance(params, Key) else params
+        result = self._change(values, params, isinstance(sample[self.field], Views))
         if self.clip is not None:
             result = result.clip(*self.clip)
         return {**sample, self.field: restore(result.astype(values.dtype), plain, sample[self.field])}
@@ -73,7 +80,7 @@ class BrightnessOperator(_Arithmetic):
     ) -> None:
         super().__init__(checks.span("amount", amount), field, clip, rngs)
 
-    def _change(self, values: Array, params: dict[str, Any]) -> Array:
+    def _change(self, values: Array, params: dict[str, Any], stacked: bool) -> Array:
         return values + params["amount"]
 
 
@@ -85,8 +92,8 @@ class ContrastOperator(_Arithmetic):
     ) -> None:
         super().__init__(checks.span("factor", factor), field, clip, rngs)
 
-    def _change(self, values: Array, params: dict[str, Any]) -> Array:
-        mean = values.mean()
+    def _change(self, values: Array, params: dict[str, Any], stacked: bool) -> Array:
+        mean = values.mean(tuple(range(stacked, values.ndim)), keepdims=True)
         return (values - mean) * params["amount"] + mean
 
 
@@ -101,7 +108,7 @@ class NoiseOperator(_Arithmetic):
     def draw(self, key: Any, size: Size | None) -> dict[str, Any]:
         return super().draw(key, size) | {"noise": Key.of(key).child(0)}
 
-    def _change(self, values: Array, params: dict[str, Any]) -> Array:
+    def _change(self, values: Array, params: dict[str, Any], stacked: bool) -> Array:
         return values + params["amount"] * params["noise"].normal(values.shape)
 
     def _costly(self) -> bool:

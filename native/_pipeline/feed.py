@@ -4,8 +4,9 @@ import collections
 import concurrent.futures
 import functools
 import itertools
+import sys
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from native._pipeline.plan import Plan
 from native._pipeline.stacking import Stacker
 from native._sources.memory import MemorySource
 
+_NAME = "native-pipeline"
 _CHUNK = 8
 """Samples in one task: enough to hide the cost of a task, and few enough for the threads to share a batch."""
 
@@ -56,11 +58,7 @@ class Feed:
         self, jobs: Iterator[Job], current_plan: Callable[[], Plan]
     ) -> Iterator[tuple[Job, Plan, Any]]:
         """Each job with its host batch, made by the plan that is current when the batch is asked for."""
-        threads = None
-        if self._prefetch:
-            threads = concurrent.futures.ThreadPoolExecutor(
-                self._threads, thread_name_prefix="native-pipeline"
-            )
+        threads = start_threads(self._threads) if self._prefetch else None
         queue: collections.deque[_Started] = collections.deque()
         wait = True
         try:
@@ -82,7 +80,7 @@ class Feed:
             raise
         finally:
             if threads:
-                threads.shutdown(wait=wait and not _is_feed_thread(), cancel_futures=True)
+                stop_threads(threads, wait)
 
     def _start(self, job: Job, plan: Plan, threads: concurrent.futures.Executor | None) -> _Started:
         stacker = None
@@ -121,22 +119,14 @@ class Feed:
         return started.stacker.batch() if started.stacker else results[0]
 
 
-def _is_feed_thread() -> bool:
-    """The garbage collector can close an iterator from one of its own threads, which can't wait for itself."""
-    return threading.current_thread().name.startswith("native-pipeline")
+def start_threads(count: int) -> concurrent.futures.Executor:
+    return concurrent.futures.ThreadPoolExecutor(count, thread_name_prefix=_NAME)
 
 
-def read_ahead(items: Iterator[Any], count: int) -> Generator[Any, None, None]:
-    """`items`, with the next `count` of them read on a thread."""
-    if not count:
-        yield from items
+def stop_threads(threads: concurrent.futures.Executor, wait: bool = True) -> None:
+    if sys.is_finalizing():
+        # Python has joined the threads already, and is taking apart the modules that stopping them needs.
         return
-    end = object()
-    thread = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="native-pipeline")
-    try:
-        queue = collections.deque(thread.submit(next, items, end) for _ in range(count))
-        while (item := queue.popleft().result()) is not end:
-            queue.append(thread.submit(next, items, end))
-            yield item
-    finally:
-        thread.shutdown(wait=not _is_feed_thread(), cancel_futures=True)
+    # The garbage collector can close an iterator from one of its own threads, which can't wait for itself.
+    wait = wait and not threading.current_thread().name.startswith(_NAME)
+    threads.shutdown(wait=wait, cancel_futures=True)

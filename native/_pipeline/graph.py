@@ -137,8 +137,8 @@ def from_edges(
             raise ValueError(
                 f"The node {name!r} has no entry in edges. Give it [] to feed it the source's batch."
             )
-        if isinstance(edges[name], str):
-            raise TypeError(f"edges[{name!r}] must be a list of names, such as [{edges[name]!r}].")
+        if isinstance(edges[name], str) or not isinstance(edges[name], Sequence):
+            raise TypeError(f"edges[{name!r}] must be a list of names, but got {edges[name]!r}.")
         for before in edges[name]:
             if before not in nodes:
                 raise ValueError(f"edges[{name!r}] names the unknown node {before!r}. The nodes are {known}.")

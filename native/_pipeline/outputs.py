@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from native import host
@@ -20,7 +21,8 @@ _KEEP = 3
 
 
 def is_large(spec: jax.ShapeDtypeStruct) -> bool:
-    return math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
+    is_key = jax.dtypes.issubdtype(spec.dtype, jax.dtypes.extended)
+    return not is_key and math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
 
 
 class OutputRing:
@@ -38,7 +40,8 @@ class OutputRing:
         jax.device_put(np.float32(0))
         if self._free:
             return self._free.pop()
-        return jax.device_put(np.zeros(self._spec.shape, self._spec.dtype), may_alias=False)
+        # Not from NumPy: JAX reads an aligned NumPy array in place, and then refuses to write into it.
+        return jnp.zeros(self._spec.shape, self._spec.dtype)
 
     def alias(self, private: jax.Array) -> jax.Array:
         """An array with `private`'s values, for the caller to keep."""

@@ -51,11 +51,17 @@ def to_mermaid(drawn: Sequence[Box]) -> str:
     return "\n".join(lines)
 
 
+def _printable(text: str) -> str:
+    """XML has no way to hold most control characters."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 _HEIGHT, _GAP, _CHARACTER, _LONGEST = 44, 32, 7.5, 48
 
 
 def to_svg(drawn: Sequence[Box]) -> str:
     """One row for each depth, with the source on top."""
+    drawn = [box._replace(name=_printable(box.name), kind=_printable(box.kind)) for box in drawn]
     depths: list[int] = []
     for box in drawn:
         depths.append(1 + max((depths[at] for at in box.inputs), default=-1))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from flax import nnx
@@ -9,6 +10,7 @@ from jax.sharding import NamedSharding
 
 from native._core import checks
 from native._core.keys import Key
+from native._core.operator import key_from
 from native._pipeline import graph, picture, state
 from native._pipeline.reader import Order, Reader
 from native._pipeline.runner import NO_BATCH, Runner
@@ -18,16 +20,11 @@ from native._sources.memory import MemorySource
 
 
 def _key_from(rngs: nnx.Rngs | int) -> Key:
-    if not isinstance(rngs, nnx.Rngs | int):
+    if not isinstance(rngs, nnx.Rngs | Integral):
         raise TypeError(
             f"rngs must be an nnx.Rngs, such as nnx.Rngs(0), or an integer seed, but got {rngs!r}."
         )
-    if isinstance(rngs, int):
-        return Key.of(rngs)
-    streams = [name for name, value in vars(rngs).items() if isinstance(value, nnx.RngStream)]
-    if not streams:
-        raise ValueError("rngs has no stream. Give it a seed, as in nnx.Rngs(0).")
-    return Key.of(rngs[next((name for name in ("augment", "default") if name in streams), streams[0])]())
+    return Key.of(key_from(rngs) if isinstance(rngs, nnx.Rngs) else rngs)
 
 
 class Pipeline:
@@ -175,6 +172,8 @@ class Pipeline:
         """
         if length is not None:
             checks.count("length", length)
+        if not isinstance(modules, Sequence):
+            raise TypeError(f"modules must be a list or tuple of modules, but got {type(modules).__name__}.")
         cursor = dataclasses.replace(self._cursor)
         plan, schedule = self._runner.schedule(cursor, self._seeds, length)
         result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._runner.sharding)
@@ -187,7 +186,9 @@ class Pipeline:
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         """Go on from the batch after the one at which `stored` was taken."""
-        cursor, self._seeds = state.load(stored, self._reader.settings(), self._runner.graph)
+        cursor, self._seeds = state.load(
+            stored, self._reader.settings(), self._runner.graph, self._reader.check_place
+        )
         self._move_to(cursor)
 
     def _boxes(self) -> list[picture.Box]:

@@ -10,8 +10,8 @@ from native import host
 from native._core.fields import batch_length, finish, put_back, set_aside
 from native._core.keys import Key
 from native._core.modes import ONE
+from native._core.narrowing import narrow_batch
 from native._pipeline.graph import Graph
-from native._pipeline.placement import narrow_batch
 from native._pipeline.program import Program
 from native._pipeline.stacking import Stacker
 from native.functional import Size

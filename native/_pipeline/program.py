@@ -13,10 +13,10 @@ from jax.sharding import NamedSharding
 
 from native._core.fields import batch_length
 from native._core.keys import Key
+from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
 from native._pipeline.graph import Graph
 from native._pipeline.outputs import OutputRing, rings_for
-from native._pipeline.placement import with_auto_axes
 
 
 def sample_keys(words: Any, length: int) -> Key:
@@ -49,7 +49,7 @@ class _Compiled(NamedTuple):
 
 
 def _compile(definition: Any, structure: Any, sharding: NamedSharding | None) -> _Compiled:
-    def tail(values: list[Any], batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
+    def run(written: list[int], sharding: Any, values: list[Any], batch: Any, words: Any) -> tuple[Any, Any]:
         graph = nnx.merge(definition, structure.unflatten(jax.tree.leaves(values)))
         result = run_graph(graph, batch, words, sharding)
         after, state = nnx.split(graph)
@@ -58,13 +58,20 @@ def _compile(definition: Any, structure: Any, sharding: NamedSharding | None) ->
                 "A stage added or changed a plain attribute while it ran, which a compiled program can't do. "
                 "Hold whatever changes in an nnx.Variable that the stage makes in __init__."
             )
-        changed = {}
-        for place, (old, holder) in enumerate(
-            zip(values, jax.tree.leaves(state, is_leaf=_is_variable), strict=True)
-        ):
-            if not all(map(operator.is_, jax.tree.leaves(old), jax.tree.leaves(_raw(holder)))):
-                changed[place] = _raw(holder)
-        return result, changed
+        new_values = [_raw(holder) for holder in jax.tree.leaves(state, is_leaf=_is_variable)]
+        for place, (old, new) in enumerate(zip(values, new_values, strict=True)):
+            if not all(map(operator.is_, jax.tree.leaves(old), jax.tree.leaves(new))):
+                written.append(place)
+        return new_values, result
+
+    def tail(values: list[Any], batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
+        written: list[int] = []
+        fn = functools.partial(run, written)
+        if sharding is not None and in_explicit_mesh():
+            values, result = on_auto_axes(fn, sharding, batch_length(batch), values, batch, words)
+        else:
+            values, result = fn(sharding and with_auto_axes(sharding), values, batch, words)
+        return result, {place: values[place] for place in written}
 
     plain = jax.jit(tail)
 
@@ -87,7 +94,7 @@ class Program:
         self._inner = sharding and with_auto_axes(sharding)
         definition, state = nnx.split(graph)
         self._holders, self._outline = jax.tree.flatten(state, is_leaf=_is_variable)
-        key = definition, jax.tree.structure(state), self._inner
+        key = definition, jax.tree.structure(state), sharding
         try:
             self._compiled = _compile_once(*key)
         except TypeError:
@@ -98,7 +105,7 @@ class Program:
 
     def __call__(self, batch: Any, words: np.ndarray) -> Any:
         if self._inner is not None:
-            batch = jax.device_put(batch, self._inner)
+            batch = jax.device_put(batch, self._sharding if in_explicit_mesh() else self._inner)
         values = [_raw(holder) for holder in self._holders]
         rings = self._rings_for(values, batch, words) if self._reuses else {}
         if rings:

@@ -12,6 +12,7 @@ from native._core.keys import Key
 from native._pipeline.feed import Feed, Job
 from native._pipeline.placement import count_shards
 from native._pipeline.state import Cursor
+from native._pipeline.stream import Stream
 from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource
 from native._sources.order import epoch_batches
@@ -77,6 +78,7 @@ class Reader:
             if indexed
             else None
         )
+        self.stream = Stream(source, self.prefetch)
 
     def check_divides(self, length: int) -> None:
         if length % self._shards:
@@ -123,6 +125,11 @@ class Reader:
             yield Job(indices, key, start)
             start += len(indices)
 
+    def check_place(self, cursor: Cursor, seeds: list[int]) -> None:
+        """Refuse a place that this order never reaches. The user's own order is only asked when it is needed."""
+        if self.batch_size:
+            self.remaining_jobs(cursor, seeds)
+
     def remaining_jobs(self, cursor: Cursor, seeds: list[int]) -> Iterator[Job]:
         """The jobs of the cursor's epoch, from its batch on. Nothing before that is loaded."""
         batches: Iterable[Any]
@@ -139,6 +146,6 @@ class Reader:
         if replayed != cursor:
             raise ValueError(
                 f"Can't go on from batch {cursor.batch} of epoch {cursor.epoch}: the batches before it are not those "
-                "that were given. The order must depend on the epoch's number alone."
+                "that were given. Either the state is damaged, or the order doesn't depend on the epoch's number alone."
             )
         return jobs

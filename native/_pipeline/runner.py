@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding
 
 from native._core.fields import batch_length, image_size, set_aside
 from native._core.keys import Key
-from native._pipeline.feed import Job, read_ahead
+from native._pipeline.feed import Job
 from native._pipeline.graph import Graph
 from native._pipeline.plan import Plan, host_steps
 from native._pipeline.program import Snapshot
@@ -69,15 +69,18 @@ class Runner:
         return self._reader.feed.batches(jobs, self.plan)
 
     def _stream(self, cursor: Cursor, seeds: list[int]) -> Generator[tuple[Job, Any], None, None]:
-        """The rest of a stream's epoch. The batches before the cursor are read again, and dropped."""
-        key, start, skip = Key(*seeds[:2]).child(cursor.epoch), 0, cursor.batch
-        with contextlib.closing(read_ahead(iter(self._reader.source), self._reader.prefetch)) as batches:
-            for number, batch in enumerate(batches):
-                length = batch_length(set_aside(batch)[0]) if self.graph.nodes or self.sharding else 0
+        """The rest of a stream's epoch."""
+
+        def length_of(batch: Any) -> int:
+            return batch_length(set_aside(batch)[0]) if self.graph.nodes or self.sharding else 0
+
+        key = Key(*seeds[:2]).child(cursor.epoch)
+        with contextlib.closing(
+            self._reader.stream.batches(cursor.epoch, cursor.batch, length_of)
+        ) as batches:
+            for start, length, batch in batches:
                 self._reader.check_divides(length)
-                if number >= skip:
-                    yield Job(np.arange(length), key, start), batch
-                start += length
+                yield Job(np.arange(length), key, start), batch
 
     def epoch(self, cursor: Cursor, seeds: list[int]) -> Iterator[Any]:
         """The rest of the cursor's epoch, moving the cursor along and then on to the next epoch."""
@@ -122,9 +125,15 @@ class Runner:
                 cursor.next_epoch()
         words = [job.words for job in jobs]
         if in_place:
-            return plan, Schedule(source.data, [job.indices % len(source) for job in jobs], words)
-        ends = np.cumsum([batch_length(batch) for batch in batches])
-        table = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+            rows = [job.indices % len(source) for job in jobs]
+            # Padding to whole batches keeps the table's shape, and so the program, the same from call to call.
+            needed = np.resize(np.concatenate(rows), len(rows) * max(map(len, rows)))
+            if len(needed) >= len(source):
+                return plan, Schedule(source.data, rows, words)
+            table, ends = source[needed], np.cumsum([len(part) for part in rows])
+        else:
+            table = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+            ends = np.cumsum([batch_length(batch) for batch in batches])
         return plan, Schedule(table, np.split(np.arange(ends[-1]), ends[:-1]), words)
 
 

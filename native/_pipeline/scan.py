@@ -10,8 +10,9 @@ import numpy as np
 from flax import nnx
 
 from native._core.fields import set_aside
+from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
+from native._core.narrowing import narrow_batch
 from native._pipeline.graph import Graph
-from native._pipeline.placement import narrow_batch, with_auto_axes
 from native._pipeline.program import run_graph
 
 
@@ -45,7 +46,6 @@ def run_scan(
     everything = graph, tuple(modules)
     definition, state = nnx.split(everything)
     steps = padded, np.stack(schedule.words), kinds
-    sharding = sharding and with_auto_axes(sharding)
     (state, final), outputs = _scan(
         definition, step_fn, sizes, sharding, state, carry, narrow_batch(table), steps
     )
@@ -66,10 +66,19 @@ def _scan(
 ) -> Any:
     shapes: list[Any] = []
 
+    def prepare(sharding: Any, state: Any, table: Any, rows: jax.Array, words: jax.Array) -> tuple[Any, Any]:
+        everything = nnx.merge(definition, state, copy=True)
+        batch = jax.tree.map(lambda column: jnp.take(column, rows, axis=0, mode="clip"), table)
+        batch = run_graph(everything[0], batch, words, sharding)
+        return nnx.state(everything), batch
+
     def step(size: int, carried: tuple[Any, Any], rows: jax.Array, words: jax.Array) -> Any:
-        graph, modules = nnx.merge(definition, carried[0], copy=True)
-        batch = jax.tree.map(lambda column: jnp.take(column, rows[:size], axis=0, mode="clip"), table)
-        batch = run_graph(graph, batch, words, sharding)
+        arguments = carried[0], table, rows[:size], words
+        if sharding is not None and in_explicit_mesh():
+            current, batch = on_auto_axes(prepare, sharding, size, *arguments)
+        else:
+            current, batch = prepare(sharding and with_auto_axes(sharding), *arguments)
+        graph, modules = nnx.merge(definition, current, copy=True)
         if carry is None:
             new_carry, output = None, step_fn(*modules, batch)
         else:

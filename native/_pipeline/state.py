@@ -3,7 +3,8 @@
 import dataclasses
 import operator
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from numbers import Integral, Number
 from typing import Any
 
 import jax
@@ -65,7 +66,9 @@ def dump(cursor: Cursor, seeds: list[int], settings: dict[str, Any], graph: Grap
     }
 
 
-def load(stored: Any, settings: dict[str, Any], graph: Graph) -> tuple[Cursor, list[int]]:
+def load(
+    stored: Any, settings: dict[str, Any], graph: Graph, check_place: Callable[[Cursor, list[int]], None]
+) -> tuple[Cursor, list[int]]:
     """Check all of `stored`, then put its stages' state into `graph`, and return its cursor and seeds."""
     if not isinstance(stored, Mapping) or "version" not in stored:
         raise ValueError(
@@ -92,11 +95,12 @@ def load(stored: Any, settings: dict[str, Any], graph: Graph) -> tuple[Cursor, l
                 "Build the pipeline as it was, or start a new run."
             )
     names, leaves, structure = _stored(graph)
-    if differing := sorted(stages.keys() ^ set(names)):
+    if differing := sorted(stages.keys() ^ set(names), key=str):
         raise ValueError(
             f"The state and the stages don't hold the same variables: {differing}. Build the stages as they were."
         )
     values = [_restored(name, stages[name], leaf) for name, leaf in zip(names, leaves, strict=True)]
+    check_place(Cursor(*numbers), seeds)
     nnx.update(graph, structure.unflatten(values))
     return Cursor(*numbers), seeds
 
@@ -109,7 +113,10 @@ def _word(value: Any) -> int:
 
 def _restored(name: str, values: Any, leaf: Any) -> Any:
     like = _plain(leaf)
+    whole = like.dtype.kind in "biu"
     try:
+        if not all(isinstance(value, Integral if whole else Number) for value in values):
+            raise TypeError(f"it must be a flat list of {'integers' if whole else 'numbers'}")
         array = jnp.asarray(np.asarray(values, like.dtype).reshape(like.shape))
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(

@@ -41,14 +41,14 @@ class MemorySource:
         self.config = config or MemorySourceConfig()
         self.rngs = rngs
         if isinstance(data, list) and data and isinstance(data[0], Mapping):
-            data = jax.tree.map(lambda *values: list(values), *data)
-        self.data = jax.tree.map_with_path(_array, data, is_leaf=lambda value: isinstance(value, list))
+            data = jax.tree.map(lambda *values: list(values), *data, is_leaf=_is_list)
+        self.data = jax.tree.map_with_path(_array, data, is_leaf=_is_list)
         self._length = batch_length(self.data)
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | np.ndarray) -> Any:
         return jax.tree.map(lambda array: array[index], self.data)
 
     def _image_size(self) -> Size | None:
@@ -64,6 +64,10 @@ class MemorySource:
             return array.take(indices, 0, pool.take((len(indices), *array.shape[1:]), array.dtype), "wrap")
 
         return jax.tree.map(rows, self.data)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list)
 
 
 def _array(path: Any, value: Any) -> np.ndarray:

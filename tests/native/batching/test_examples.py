@@ -9,7 +9,7 @@ MANUAL = Path(__file__).parents[3] / "docs" / "batching.md"
 
 
 def assert_examples_pass(text, name):
-    text = text.replace("from native import", "from native._batching import").replace("```", "")
+    text = text.replace("```", "")
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
     assert result.attempted > 0
     assert result.failed == 0

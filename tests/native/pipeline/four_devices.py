@@ -1,0 +1,83 @@
+"""Checks that need four devices. test_sharding.py runs this file in a process that has them."""
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+import native
+from tests.native.core.toys import Count, assert_close, assert_same, make_batch, make_pipeline, record_draw
+
+DRAW = record_draw()
+
+
+def sharding(shape=(4,), axes="data", kind=AxisType.Auto):
+    names = ("data", "model")[: len(shape)]
+    mesh = jax.make_mesh(shape, names, (kind,) * len(shape), devices=jax.devices()[: np.prod(shape)])
+    return NamedSharding(mesh, PartitionSpec(axes))
+
+
+def build(**options):
+    mix = native.weighted_parallel([native.NoiseOperator(1), native.RandomVerticalFlip()], learnable=True)
+    choice = native.random_choice(
+        [mix, native.RandomOrder([native.ContrastOperator(2), native.NoiseOperator(1)])]
+    )
+    return make_pipeline([choice, DRAW, Count()], 16, 8, shuffle=True, **options)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return list(build())
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"shape": (2, 2)}, {"shape": (2, 2), "axes": ("data", "model"), "kind": AxisType.Explicit}]
+)
+def test_draws_ignore_the_devices(layout, expected):
+    placement = sharding(**layout)
+    for batch, reference in zip(build(sharding=placement), expected, strict=True):
+        assert all(leaf.sharding == placement for leaf in batch.values())
+        assert_same(batch["draw"], reference["draw"])
+        assert_close(batch["image"], reference["image"])
+
+
+def test_a_sharded_scan_resumes_from_one_device(expected):
+    single, sharded = build(), build(sharding=sharding())
+    single.step()
+    sharded.load_state_dict(single.state_dict())
+    assert_close(sharded.scan(lambda batch: batch["image"])[0], expected[1]["image"])
+
+
+def test_a_pipeline_runs_inside_set_mesh():
+    placement = sharding(kind=AxisType.Explicit)
+    operator = native.random_apply([native.NoiseOperator(1)])
+    reference = make_pipeline([operator], 8).step()["image"]
+    with jax.set_mesh(placement.mesh):
+        stepped, scanning = (make_pipeline([operator, Count()], 8, sharding=placement) for _ in range(2))
+        image = stepped.step()["image"]
+        scanned = scanning.scan(lambda batch: batch["image"])
+        stepped.step()
+    assert stepped.state_dict() == scanning.state_dict()
+    assert image.sharding == placement
+    assert_close(image, reference)
+    assert_close(np.asarray(scanned)[0], reference)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_an_operator_takes_a_sharded_batch(kind):
+    operator, batch = native.random_apply([native.NoiseOperator(1)]), make_batch(8)
+    placement = sharding(kind=kind)
+    result = operator(jax.device_put(batch, placement), key=0)["image"]
+    assert_close(result, operator(batch, key=0)["image"])
+
+
+def test_no_stage_and_stacked_views_are_placed_too():
+    assert make_pipeline(length=8, sharding=sharding()).step()["image"].sharding == sharding()
+    views = native.parallel([native.NoiseOperator(1)] * 2, "stack")
+    image = make_pipeline([views], 8, sharding=sharding()).step()["image"]
+    assert image.addressable_data(0).shape == (2, 1, 4, 4, 3)
+
+
+def test_a_batch_that_the_devices_do_not_divide_is_an_error_at_construction():
+    with pytest.raises(ValueError, match=r"4 ways.*2 samples.*drop_last"):
+        make_pipeline(sharding=sharding())
