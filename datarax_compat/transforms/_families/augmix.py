@@ -10,9 +10,10 @@ from datarax_compat._random import stream
 from datarax_compat.transforms import functional as F
 from datarax_compat.transforms._families import checks
 from datarax_compat.transforms._families.policies import Augmenting
-from datarax_compat.transforms._families.warps import Interpolation
+from datarax_compat.transforms._ops.interpolation import Interpolation
 from datarax_compat.transforms._ops.values import array_of, tensor_like
 from datarax_compat.transforms.functional import InterpolationMode
+from datarax_compat.tv_tensors import Video
 
 _BINS = 10
 BASIC_OPERATIONS = 9
@@ -43,18 +44,19 @@ class AugMixBody(Augmenting):
         self.alpha = checks.positive("alpha", alpha)
         self.all_ops = all_ops
 
-    def _augment(self, image: Any, axes: int = 3) -> Any:
-        """`axes` is the number that one sample has. Each sample of a batch gets its own weights."""
+    def _augment(self, image: Any) -> Any:
+        """Each image or video of a batch gets its own weights."""
         if isinstance(image, Image.Image):
             return F.to_pil_image(self._augment(F.pil_to_tensor(image)))
         table, draws, pixels = self._table(image, _BINS), stream(), array_of(image)
-        batch = pixels.reshape((1,) * (axes + 1 - pixels.ndim) + pixels.shape)
+        axes = 5 if isinstance(image, Video) else 4
+        batch = pixels.reshape((1,) * (axes - pixels.ndim) + pixels.shape)
         column = (len(batch),) + (1,) * (batch.ndim - 1)
         kept, mixed = draws.dirichlet([[self.alpha] * 2] * len(batch)).T
         weights = draws.dirichlet([[self.alpha] * self.mixture_width] * len(batch)).T * mixed
         total = kept.reshape(column) * batch
         for weight in weights:
-            chain = tensor_like(batch, image, share=True)
+            chain = image
             for _ in range(self.chain_depth if self.chain_depth > 0 else draws.randint(1, 4)):
                 chain = self._random_step(chain, table, range(self.severity))
             total = total + weight.reshape(column) * array_of(chain)

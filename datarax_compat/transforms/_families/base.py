@@ -1,6 +1,7 @@
 """What every transform's body has."""
 
 import contextvars
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from flax import nnx
@@ -24,6 +25,8 @@ class Body(Stock):
     """What v1's `repr` shows, as a format string over the attributes."""
     _beyond_one_image: ClassVar[str | None] = None
     """Why it is more than one image in and one out. `to_native` then takes it, but a loader doesn't."""
+    _reads_boxes: ClassVar[bool] = False
+    """Whether its native operator reads a batch's boxes, which it takes to be XYXY."""
 
     def extra_repr(self) -> str:
         return self._shown.format_map(vars(self))
@@ -45,6 +48,9 @@ class Body(Stock):
     def _native_interpolation(self) -> str:
         return interpolation_name(vars(self)["interpolation"])
 
+    def _keeps_boxes_readable(self) -> bool:
+        return True
+
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
         if self._beyond_one_image and not _for_whole_batches.get():
             raise Untraceable(self._beyond_one_image)
@@ -55,11 +61,30 @@ class Body(Stock):
             raise Untraceable(str(error).rstrip(".")) from error
 
     def to_native(self, *, rngs: nnx.Rngs | None = None) -> native.Operator:
+        _check_box_format(self)
         token = _for_whole_batches.set(True)
         try:
             return super().to_native(rngs=rngs)
         finally:
             _for_whole_batches.reset(token)
+
+
+def _walk(step: Any) -> Iterator[Body]:
+    if isinstance(step, Body):
+        yield step
+        for child in getattr(step, "transforms", ()):
+            yield from _walk(child)
+
+
+def _check_box_format(transform: Body) -> None:
+    readable = True
+    for step in _walk(transform):
+        if step._reads_boxes and not readable:
+            raise TypeError(
+                f"Can't trace {type(step).__name__} after ConvertBoundingBoxFormat: native operators read "
+                "boxes as XYXY. Convert them after the last step that moves or checks them."
+            )
+        readable = readable and step._keeps_boxes_readable()
 
 
 class ChanceBody(Body):

@@ -8,6 +8,8 @@ from collections.abc import Collection, Sequence
 from numbers import Integral, Number
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 _PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 _WARP_INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
@@ -47,9 +49,15 @@ def sequence(name: str, value: Any, *lengths: int) -> Any:
     return value
 
 
-def rising(name: str, value: T) -> T:
+def two_numbers(name: str, value: Any) -> Any:
+    if np.shape(value) != (2,):
+        raise TypeError(f"{name} must be two numbers, but got {value!r}.")
+    return value
+
+
+def rising(name: str, value: Any) -> Any:
     """A range to draw from. torch's sampler raises this error."""
-    low, high = (number(name, end) for end in value[:2])  # type: ignore[index]
+    low, high = (number(name, end) for end in value[:2])
     if low > high:
         raise RuntimeError(f"{name} must be (low, high), but got {value!r}.")
     return value
@@ -83,7 +91,7 @@ def angles(name: str, value: Any, *lengths: int) -> list[float]:
     return ends
 
 
-def center(value: T) -> T:
+def center(value: Any) -> Any:
     return value if value is None else sequence("center", value, 2)
 
 
@@ -96,7 +104,7 @@ def window_ranges(scale: Any, ratio: Any) -> None:
             warnings.warn(f"{name} should be (low, high), but is {ends!r}.", stacklevel=3)
 
 
-def padding(value: T) -> T:
+def padding(value: Any) -> Any:
     if not isinstance(value, Number | tuple | list):
         raise TypeError(f"padding must be an integer, a tuple or a list, but got {value!r}.")
     return value if isinstance(value, Number) else sequence("padding", value, 1, 2, 4)

@@ -101,8 +101,8 @@ class NormalizeBody(Body):
                 raise TypeError(f"{name} must be a number or a sequence of numbers, but got {value!r}.")
         if not np.asarray(std).all():
             raise ValueError(f"Normalize would divide by zero: std is {std!r}.")
-        self.mean = mean
-        self.std = std
+        self.mean: Any = mean
+        self.std: Any = std
         self.inplace = inplace
 
     def _operator(self, kind: Kind) -> native.Operator:

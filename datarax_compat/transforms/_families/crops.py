@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, ClassVar
 
 import native
 from datarax_compat._chains import Kind, Untraceable
@@ -22,6 +22,7 @@ def check_crop_fits(size: Sequence[int], rows: int, columns: int) -> None:
 
 
 class SizedCrop(Body):
+    _reads_boxes = True
     _shown = "size={size}"
 
     def __init__(self, size: int | Sequence[int]) -> None:
@@ -74,14 +75,17 @@ class TenCrop(TenCropBody):
 
 
 class Padding(Body):
+    _reads_boxes = True
+    _pads_tensors_by_channel: ClassVar[bool] = False
     padding_mode: str
 
     def _border(self, kind: Kind) -> dict[str, Any]:
         """The native operator's arguments that say what to pad with."""
-        fill = self._fill_for(kind)
-        if kind is not Kind.PIL and not isinstance(fill, Number | None):
+        fills = self._fills(kind)
+        fill = fills["fill"]
+        if not (kind is Kind.PIL or self._pads_tensors_by_channel or isinstance(fill, Number | None)):
             raise Untraceable("v1 pads a tensor with one number only")
-        return {"fill": 0 if fill is None else fill, "padding_mode": self.padding_mode}
+        return fills | {"fill": 0 if fill is None else fill, "padding_mode": self.padding_mode}
 
 
 class PadBody(Padding):
@@ -172,6 +176,8 @@ class RandomCrop(RandomCropBody):
 
 
 class RandomHorizontalFlipBody(ChanceBody):
+    _reads_boxes = True
+
     def _operator(self, kind: Kind) -> native.Operator:
         return native.RandomHorizontalFlip(self._chance())
 
@@ -184,6 +190,8 @@ class RandomHorizontalFlip(RandomHorizontalFlipBody):
 
 
 class RandomVerticalFlipBody(ChanceBody):
+    _reads_boxes = True
+
     def _operator(self, kind: Kind) -> native.Operator:
         return native.RandomVerticalFlip(self._chance())
 

@@ -1,7 +1,7 @@
 """The AutoAugment family. v1 and v2 have the same operations, but draw their signs differently."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -13,13 +13,13 @@ from datarax_compat._tensor import Tensor
 from datarax_compat.transforms import functional as F
 from datarax_compat.transforms._families import checks
 from datarax_compat.transforms._families.base import Body
-from datarax_compat.transforms._families.warps import Interpolation
+from datarax_compat.transforms._ops.interpolation import Interpolation
 from datarax_compat.transforms._ops.values import like, to_picture
 from datarax_compat.transforms.functional import InterpolationMode
 from native.functional import AUGMENT_POLICIES, augment, augment_magnitudes
 
-Table: TypeAlias = Mapping[str, tuple[Any, bool]]
-"""Each operation's magnitudes, or None if it takes none, and whether they are negated half of the time."""
+Table: TypeAlias = Mapping[str, tuple[Callable[[], Any], bool]]
+"""For each operation: what gives its magnitudes, or None, and whether they are negated half of the time."""
 
 
 class AutoAugmentPolicy(enum.Enum):
@@ -31,6 +31,7 @@ class AutoAugmentPolicy(enum.Enum):
 
 
 class Augmenting(Body):
+    _reads_boxes = True
     _space: ClassVar[str]
 
     def __init__(self, interpolation: Interpolation, fill: Any) -> None:
@@ -67,18 +68,26 @@ class Augmenting(Body):
     def _native_step(self, image: Any, name: str, magnitude: float, fill: Any) -> Any:
         return like(augment(to_picture(image), name, magnitude, self._native_interpolation(), fill), image)
 
-    def _random_step(self, image: Any, table: Table, level: int | range) -> Any:
-        """A random operation, at the bin `level` or at one drawn from that range."""
-        name = list(table)[stream().randint(0, len(table))]
-        values, signed = table[name]
-        if values is None:
+    def _signed_step(self, image: Any, table: Table, name: str, level: int | range) -> Any:
+        """The operation at the bin `level`, or at one drawn from that range, and with a random sign."""
+        magnitudes, signed = table[name]
+        if (values := magnitudes()) is None:
             return self._step(image, name, 0.0)
         magnitude = float(values[stream().randint(0, len(level)) if isinstance(level, range) else level])
         return self._step(image, name, -magnitude if signed and self._draw_negation() else magnitude)
 
+    def _random_step(self, image: Any, table: Table, level: int | range) -> Any:
+        return self._signed_step(image, table, list(table)[stream().randint(0, len(table))], level)
+
+    def _augment(self, image: Any) -> Any:
+        raise NotImplementedError
+
 
 def _plain_table(space: Mapping[str, tuple[Any, bool]]) -> Table:
-    return {name: (values if values.ndim else None, signed) for name, (values, signed) in space.items()}
+    return {
+        name: (lambda values=values: values if values.ndim else None, signed)
+        for name, (values, signed) in space.items()
+    }
 
 
 class AutoAugmentBody(Augmenting):
@@ -132,8 +141,8 @@ class AutoAugment(AutoAugmentBody):
         index, rolls, signs = self.get_params(len(self.policies))
         for place, (name, chance, level) in enumerate(self.policies[index]):
             if float(rolls[place]) <= chance:
-                values, signed = table[name]
-                magnitude = 0.0 if level is None else float(values[level])
+                magnitudes, signed = table[name]
+                magnitude = 0.0 if level is None else float(magnitudes()[level])
                 img = self._step(img, name, -magnitude if signed and not signs[place] else magnitude)
         return img
 

@@ -44,6 +44,7 @@ def draw_window(rows: int, columns: int, scale: Sequence[float], ratio: Sequence
 
 
 class Resampling(Body):
+    _reads_boxes = True
     _pillow_only: ClassVar[tuple[str, ...]] = ("box", "hamming", "lanczos")
     antialias: bool | None
 

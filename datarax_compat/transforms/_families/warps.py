@@ -13,11 +13,10 @@ from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.transforms import functional as F
 from datarax_compat.transforms._families import checks
 from datarax_compat.transforms._families.base import Body, ChanceBody
-from datarax_compat.transforms.functional import InterpolationMode
+from datarax_compat.transforms._ops.interpolation import Interpolation, InterpolationMode
 
 Amount: TypeAlias = float | Sequence[float]
 Range: TypeAlias = Sequence[float] | None
-Interpolation: TypeAlias = InterpolationMode | int | str
 Corners: TypeAlias = list[list[int]]
 
 
@@ -29,6 +28,8 @@ def channel_fill(img: Any, fill: Any) -> Any:
 
 
 class Warping(Body):
+    _reads_boxes = True
+
     def _checked_fill(self, fill: Any) -> Any:
         return 0 if fill is None else checks.fill(fill)
 
