@@ -8,7 +8,11 @@ In data code, import this package in place of torch and torchvision.
 from math import inf, nan, pi
 from typing import Any as _Any
 
-from datarax_compat import _random, _tensor, nn
+# This comes before anything that imports `native`.
+from datarax_compat import _shadowing  # noqa: F401
+
+# isort: split
+from datarax_compat import _random, _tensor, datasets, io, nn, ops, transforms, tv_tensors, utils
 from datarax_compat._random import (
     Generator,
     default_generator,
@@ -49,6 +53,8 @@ from datarax_compat._tensor.ordering import *
 from datarax_compat._tensor.products import *
 from datarax_compat._tensor.reductions import *
 from datarax_compat._tensor.shapes import *
+from datarax_compat.transforms import Compose, RandomApply, RandomChoice
+from datarax_compat.utils.data import DataLoader
 
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
@@ -59,6 +65,8 @@ __all__ = [
     "initial_seed", "int", "int8", "int16", "int32", "int64", "long", "manual_seed", "nan", "nn", "pi",
     "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
+__all__ += ["Compose", "DataLoader", "RandomApply", "RandomChoice"]
+__all__ += ["datasets", "io", "ops", "transforms", "tv_tensors", "utils"]
 __all__ += _random.functions.__all__
 __all__ += _tensor.conversion.__all__
 __all__ += _tensor.creation.__all__

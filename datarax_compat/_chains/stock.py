@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 from flax import nnx
 
 import native
+from datarax_compat._chains.deferring import LoaderScope
 from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable
 from datarax_compat._chains.translation import methods_of, translate
-from datarax_compat._random import stream
+from datarax_compat._random import scope, stream
 from datarax_compat.nn import Module
 
 
@@ -30,6 +31,12 @@ class Stock(Module):
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("datarax_compat."):
             cls._stock_methods = methods_of(cls)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        sample = scope.sample
+        if isinstance(sample, LoaderScope) and len(args) == 1 and not kwargs:
+            return sample.call(self, args[0])
+        return self.forward(*args, **kwargs)
 
     def _operator(self, kind: Kind) -> native.Operator:
         """The operator for one image of `kind`. Raises `Untraceable` with the reason where there is none."""
@@ -61,12 +68,18 @@ class Stock(Module):
             except Untraceable as error:
                 problems.append(error)
                 continue
-            steps = list(operator.operators) if self._in_turn() is not None else [operator]
+            steps = (
+                list(getattr(operator, "operators", [operator]))
+                if self._in_turn() is not None
+                else [operator]
+            )
             if start is Kind.TENSOR:
                 steps = [native.sequential([native.PILToTensor(), steps[0]]), *steps[1:]]
             if kind in TENSORS:
                 steps.append(native.ChannelsFirst())
-            return native.sequential(steps, rngs=nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs)
+            return native.sequential(
+                steps, rngs=nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs
+            )
         problem = next((error for error in problems if "it is given" not in str(error)), problems[0])
         raise TypeError(
             f"Can't trace {problem}. Leave that step out, or write it with JAX as a native.ElementOperator "

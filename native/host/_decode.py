@@ -8,7 +8,9 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from native.host import _cache
 
 try:
     import simplejpeg
@@ -42,8 +44,20 @@ def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
-    """`Image.open(path).convert("RGB")`, with `read_rgb`'s errors."""
-    return _to_rgb(open_image(path), path)
+    """`Image.open(path).convert("RGB")`, with `read_rgb`'s errors. See also `ImageCache.serving`."""
+    cache = _cache.current.get()
+    if cache is None:
+        return _to_rgb(open_image(path), path)
+    decoded: list[Image.Image] = []
+
+    def decode() -> tuple[np.ndarray, bool]:
+        decoded.append(image := _to_rgb(open_image(path), path))
+        # A cache holds no metadata, and a transform may read the orientation. An empty array isn't kept.
+        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        return np.asarray(image) if upright else np.empty((0, 0, 3), np.uint8), True
+
+    pixels, _ = cache.load(path, "open_rgb", decode)
+    return decoded[0] if decoded else Image.fromarray(pixels)
 
 
 def open_image(path: str | os.PathLike[str]) -> Image.Image:

@@ -1,0 +1,45 @@
+"""`torch.utils.data`: datasets, samplers and the loader."""
+
+from datarax_compat.utils.data import _utils, dataloader, dataset, distributed, sampler  # noqa: F401
+from datarax_compat.utils.data.dataloader import DataLoader, default_collate, default_convert, get_worker_info
+from datarax_compat.utils.data.dataset import (
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    StackDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from datarax_compat.utils.data.distributed import DistributedSampler
+from datarax_compat.utils.data.sampler import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+
+__all__ = [
+    "BatchSampler",
+    "ChainDataset",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "DistributedSampler",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "StackDataset",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "default_collate",
+    "default_convert",
+    "get_worker_info",
+    "random_split",
+]

@@ -1,0 +1,1 @@
+"""Our DataLoader against torch's and other peers'. Run `python -m benchmarks.loaders --help`."""

@@ -1,0 +1,95 @@
+"""The check on the timed path: one of its batches, made again by torchvision from the same draws."""
+
+import random
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torchvision
+from PIL import Image
+from torchvision import transforms as T
+from torchvision.transforms import autoaugment
+from torchvision.transforms import functional as F
+
+import datarax_compat
+import native
+from benchmarks.loaders import workloads
+from datarax_compat._random import SampleScope
+
+_JITTERS = {
+    "brightness": F.adjust_brightness,
+    "contrast": F.adjust_contrast,
+    "saturation": F.adjust_saturation,
+    "hue": F.adjust_hue,
+}
+
+
+def check(name: str, folder: Path, loader: Any) -> float:
+    """The mean error of the first batch's first view, in levels of 255."""
+    datarax_compat.manual_seed(0)
+    images = next(iter(loader))[0]
+    images = np.asarray(images[0] if workloads.has_two_views(name) else images)
+    datarax_compat.manual_seed(0)
+    epoch = native.Key.of(int(datarax_compat.empty((), dtype=datarax_compat.int64).random_())).child(0)
+    indices = next(iter(loader.batch_sampler))
+    plain = workloads.dataset(
+        "photo" if name.startswith("photo") else "small", folder, torchvision.datasets, None
+    )
+    theirs, ours = (workloads.chain(name, module).transforms for module in (T, datarax_compat.transforms))
+    # A chain runs at once through the user's last step, on draws from the sample's own generators.
+    at_once = 4 if name == "photo-own-transform" else 0
+    operators = {
+        place: step.to_native().operators[0] for place, step in enumerate(ours[:-2]) if place >= at_once
+    }
+    errors = []
+    for row, index in enumerate(indices):
+        key, image = epoch.child(row), plain[index][0]
+        random.seed(seed := key.words[0] << 32 | key.words[1])
+        torch.set_rng_state(torch.from_numpy(SampleScope(seed).generator.get_state().numpy()))
+        for place, step in enumerate(theirs):
+            image = (
+                _replay(step, operators[place], key.child(0).child(place), image)
+                if place in operators
+                else step(image)
+            )
+        errors.append(np.abs(images[row] - image.numpy()) * np.array(workloads.STD)[:, None, None] * 255)
+    return float(np.mean(errors))
+
+
+def _replay(step: Any, operator: Any, key: native.Key, image: Image.Image) -> Image.Image:
+    """torchvision's `step`, on what our `operator` draws from `key`."""
+    drawn = operator.draw(key, image.size[::-1])
+    match step:
+        case T.RandomCrop():
+            return F.crop(F.pad(image, step.padding), drawn["top"], drawn["left"], *step.size)
+        case T.RandomResizedCrop():
+            return F.resized_crop(
+                image, *(drawn[side] for side in ("top", "left", "height", "width")), step.size
+            )
+        case T.RandomHorizontalFlip():
+            return F.hflip(image) if drawn["apply"] else image
+        case T.RandomGrayscale():
+            return F.rgb_to_grayscale(image, 3) if drawn["apply"] else image
+        case T.GaussianBlur():
+            return F.gaussian_blur(image, step.kernel_size, list(drawn["sigma"]))
+        case T.ColorJitter():
+            for name in np.array(list(_JITTERS))[drawn["order"]]:
+                image = _JITTERS[name](image, drawn[name])
+            return image
+        case T.RandomApply():
+            if not operator.conditions[0](None, drawn["choices"][0]):
+                return image
+            return _replay(
+                step.transforms[0], operator.operators[0].operators[0], drawn["operators"][0].child(0), image
+            )
+        case T.RandAugment() | T.TrivialAugmentWide():
+            sized = [image.size[::-1]] if isinstance(step, T.RandAugment) else []
+            space = list(step._augmentation_space(step.num_magnitude_bins, *sized).items())
+            for operation, bin_, sign in zip(drawn["operations"], drawn["bins"], drawn["signs"], strict=True):
+                name, (magnitudes, signed) = space[operation]
+                magnitude = float(magnitudes[bin_]) * (int(sign) if signed else 1) if magnitudes.ndim else 0.0
+                image = autoaugment._apply_op(image, name, magnitude, step.interpolation, None)
+            return image
+    assert not drawn, f"{step} has draws that aren't replayed."
+    return step(image)

@@ -1,0 +1,76 @@
+"""Reading a transform's attributes live, without translating it on every call."""
+
+import enum
+from typing import Any
+
+import numpy as np
+from flax import nnx
+
+from datarax_compat._chains.translation import name_of, own_code
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.nn import ModuleList, Sequential
+
+_PLAIN = (int, float, str, bytes, type(None), type, enum.Enum, np.generic, np.dtype)
+
+
+class _Same:
+    """Stands for an object in a key by its identity, and keeps it alive so that no other takes its place."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other._value is self._value
+
+
+class Watch:
+    """What a transform's attributes were, down through its stock steps.
+
+    Attributes:
+        key: equal for transforms that translate alike.
+    """
+
+    def __init__(self, transform: Any) -> None:
+        self._containers: list[Any] = []
+        self._copies: list[Any] = []
+        self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        self.key = self._read(transform)
+
+    def holds(self) -> bool:
+        """Whether nothing has changed. It takes well under a microsecond, so it can run for each sample."""
+        try:
+            same = self._containers == self._copies
+        except (ValueError, RuntimeError):
+            # An attribute is now an array, which has no single truth value.
+            return False
+        return same and (not self._arrays or all(np.array_equal(now, then) for now, then in self._arrays))
+
+    def _keep(self, container: Any) -> None:
+        self._containers.append(container)
+        self._copies.append(container.copy())
+
+    def _read(self, value: Any) -> Any:
+        if isinstance(value, _PLAIN):
+            return type(value), value
+        if isinstance(value, list | dict):
+            self._keep(value)
+        if isinstance(value, list | tuple):
+            return tuple(map(self._read, value))
+        if isinstance(value, dict):
+            return tuple((name, self._read(item)) for name, item in value.items())
+        if isinstance(value, np.ndarray | Tensor) or is_torch_tensor(value):
+            array = as_numpy(value)
+            self._arrays.append((array, array.copy()))
+            return array.shape, array.dtype, array.tobytes()
+        if isinstance(value, nnx.Module):
+            modules = [vars(node) for _, node in nnx.iter_graph(value) if isinstance(node, nnx.Pytree)]
+            for attributes in modules:
+                self._keep(attributes)
+            return _Same(value), *(_Same(item) for attributes in modules for item in attributes.values())
+        if hasattr(value, "_stock_methods") or isinstance(value, ModuleList | Sequential):
+            return type(value), own_code(value), self._read(vars(value))
+        # The user's own code is called afresh each time, so only its name matters to a translation.
+        return name_of(value) if callable(value) else _Same(value)

@@ -1,0 +1,90 @@
+"""The process that forks workers, reports how each one ended, and kills them all when its parent goes."""
+
+import contextlib
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from typing import NamedTuple, NoReturn
+
+from datarax_compat.utils.data._workers import parcels
+from datarax_compat.utils.data._workers.work import work
+
+_IDLE_SECONDS = 30
+"""It ends after this long with no worker. The next loader that needs one starts another."""
+
+
+class Exited(NamedTuple):
+    code: int
+    """Negative for a signal."""
+
+
+def serve(descriptor: int) -> NoReturn:
+    """Each request carries a worker's socket, standard output and standard error. The answer is its pid."""
+    control = socket.socket(fileno=descriptor)
+    workers: dict[int, socket.socket] = {}
+    woken, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(waker.fileno())
+    # A collection in a worker would otherwise write to, and so copy, every page of the imported modules.
+    gc.freeze()
+    events = select.poll()
+    events.register(control, select.POLLIN)
+    events.register(woken, select.POLLIN)
+    with contextlib.suppress(OSError):
+        while ready := dict(events.poll(None if workers else _IDLE_SECONDS * 1000)):
+            if woken.fileno() in ready:
+                woken.recv(4096)
+                _reap(workers)
+            if control.fileno() in ready:
+                _, descriptors, _, _ = socket.recv_fds(control, 1, 3)
+                if not descriptors:
+                    break
+                connection = socket.socket(fileno=descriptors[0])
+                if (pid := os.fork()) == 0:
+                    _become_worker(connection, descriptors[1:], [control, woken, waker, *workers.values()])
+                workers[pid] = connection
+                for output in descriptors[1:]:
+                    os.close(output)
+                control.sendall(pid.to_bytes(8, "little"))
+    for pid in workers:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    os._exit(0)
+
+
+def _reap(workers: dict[int, socket.socket]) -> None:
+    for pid in list(workers):
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            with workers.pop(pid) as connection, contextlib.suppress(OSError):
+                parcels.send(connection, Exited(os.waitstatus_to_exitcode(status)))
+
+
+def _become_worker(connection: socket.socket, outputs: list[int], others: list[socket.socket]) -> NoReturn:
+    code = 1
+    try:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for other in others:
+            other.close()
+        for standard, output in enumerate(outputs, 1):
+            os.dup2(output, standard)
+            os.close(output)
+        work(connection)
+        code = 0
+    except (EOFError, ConnectionError):
+        code = 0
+    except SystemExit as stop:
+        code = stop.code if isinstance(stop.code, int) else 1
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
