@@ -45,6 +45,11 @@ def _adapt(body: _F, takes_out: bool) -> _F:
     return cast(_F, call)
 
 
+def retyped(result: Tensor, arguments: tuple[Any, ...]) -> Tensor:
+    """For a function that takes none of these forms."""
+    return result if retype is None else retype(result, arguments)
+
+
 def function(body: _F) -> _F:
     """The function form alone. It takes `out=`."""
     return _adapt(body, takes_out=True)

@@ -12,7 +12,7 @@ import numpy as np
 from datarax_compat._tensor.arguments import array_of, axis, integers
 from datarax_compat._tensor.core import Tensor, wrap
 from datarax_compat._tensor.dtypes import promote
-from datarax_compat._tensor.forms import function, into, method
+from datarax_compat._tensor.forms import function, into, method, retyped
 from datarax_compat._tensor.shapes import expand, narrow
 
 __all__ = [
@@ -57,7 +57,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out
     """Join tensors along a dimension that they have. One of shape (0,) is skipped, so it can start a loop."""
     _check_sequence(tensors, ValueError)
     joined = wrap(_concatenate([array_of(tensor) for tensor in tensors], dim if axis is None else axis))
-    return joined if out is None else into(out, joined)
+    return retyped(joined, (tensors,)) if out is None else into(out, joined)
 
 
 def _concatenate(arrays: list[np.ndarray], dim: int) -> np.ndarray:

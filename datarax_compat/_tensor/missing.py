@@ -17,7 +17,7 @@ _ADVICE = {
     "distributed": "Use jax.distributed.initialize, jax.process_index and jax.process_count.",
     "distributions poisson": "Draw with jax.random or numpy.random, such as numpy.random.beta(a, b).",
     "hub models": "Models are out of scope. Write them with flax.nnx.",
-    "interpolate upsample": "Use datarax_compat.transforms.functional.resize, or jax.image.resize.",
+    "interpolate upsample": "Use datarax_compat.nn.functional.interpolate, or jax.image.resize.",
     "load save": "Save arrays with numpy.save and numpy.load, and checkpoints with Orbax.",
     "multiprocessing share_memory_": "Share memory between processes with multiprocessing.shared_memory.",
     "optim": "Optimisers are in Optax.",

@@ -1,6 +1,7 @@
 """torchvision's datasets, read from the same files."""
 
 from datarax_compat.datasets import utils
+from datarax_compat.datasets._wrapper import wrap_dataset_for_transforms_v2
 from datarax_compat.datasets.cifar import CIFAR10, CIFAR100
 from datarax_compat.datasets.coco import CocoCaptions, CocoDetection
 from datarax_compat.datasets.fakedata import FakeData
@@ -36,4 +37,5 @@ __all__ = [
     "VOCSegmentation",
     "VisionDataset",
     "utils",
+    "wrap_dataset_for_transforms_v2",
 ]

@@ -1,7 +1,7 @@
 """Boxes and keypoints under the geometric changes of their image, on NumPy and JAX alike.
 
-Points are `(..., 2)`, as x and y in pixels, and sizes are (height, width). Boxes are `(..., K)` in a format of
-`kernels.convert_boxes`. A result has its input's dtype, and integers are truncated. Shapes never depend on
+Points are `(..., 2)`, as x and y in pixels, and sizes are (height, width). Boxes are `(..., K)` in a format
+of `kernels.convert_boxes`. A result has its input's dtype, and integers are truncated. Shapes never depend on
 values, and offsets, sizes and matrices may be traced.
 """
 

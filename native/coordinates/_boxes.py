@@ -6,12 +6,13 @@ from native.coordinates._clamping import clamp_boxes
 from native.coordinates._formats import corner_format, corners_of, enclose, paired, reformat_boxes, unpaired
 from native.coordinates._points import Canvas, constant, displace_points, resize_points, warp_points
 from native.kernels import Array, Scalar, namespace
-from native.kernels._box_formats import ROTATED, as_float, check_boxes
+from native.kernels._box_formats import ROTATED, as_float, check_boxes, direction
 
 
 def flip_boxes(boxes: Array, format: str, size: Canvas, vertical: bool = False) -> Array:
     """Mirror boxes left to right, or top to bottom.
 
+    >>> import numpy as np
     >>> flip_boxes(np.array([[0, 1, 2, 3]]), "xyxy", (4, 6)).tolist()
     [[4, 1, 6, 3]]
     """
@@ -26,8 +27,8 @@ def flip_boxes(boxes: Array, format: str, size: Canvas, vertical: bool = False) 
     elif format == "xyxyxyxy":
         columns = [*columns[2:4], *columns[:2], *columns[6:], *columns[4:6]]
     elif format == "xywhr":
-        angle = columns[4] * math.pi / 180
-        columns[:2] = columns[0] + columns[2] * xp.cos(angle), columns[1] - columns[2] * xp.sin(angle)
+        cos, sin = direction(columns[4] * math.pi / 180)
+        columns[:2] = columns[0] + columns[2] * cos, columns[1] - columns[2] * sin
     for index in range(axis, 2 * _points_in(format), 2):
         columns[index] = length - columns[index]
     if format.endswith("r"):

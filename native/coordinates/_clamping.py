@@ -77,7 +77,7 @@ def _cut_at_left(x: Array, y: Array, height: Scalar, width: Scalar, hard: bool) 
 
 
 def _moved_sides(slopes: Array, now: Array, start: Array, height: Scalar, width: Scalar, hard: bool) -> Array:
-    """Where each side meets x = 0, after it has slid. No side slides out of the box as it was at the start."""
+    """Where each side meets x = 0, after it has slid. None slides out of the box as it first was."""
     xp = namespace(slopes)
     # The two sides at the leftmost corner slide in to where the far sides leave the image.
     upper_left = _between(_between(now[1], now[0], now[2]), 0, height)
@@ -89,18 +89,21 @@ def _moved_sides(slopes: Array, now: Array, start: Array, height: Scalar, width:
 
         def meeting(side: int, other: int, intercept: Array, level: Scalar) -> list[Array]:
             """`side`'s intercepts at which it meets `other` on y = level, and on the right edge."""
-            ratio = slopes[side] / slopes[other]
+            own, crossed = slopes[side], slopes[other]
             return [
-                level * (1 - ratio) + intercept * ratio,
-                (slopes[other] - slopes[side]) * width + intercept,
+                level * (1 - own / crossed) + intercept * own / crossed,
+                (crossed - own) * width + intercept,
             ]
 
         limits = meeting(1, 0, upper_left, 0) + meeting(1, 2, lower_right, 0)
         upper_right = xp.minimum(functools.reduce(xp.maximum, limits), upper_right)
         limits = meeting(2, 3, lower_left, height) + meeting(2, 1, upper_right, height)
         lower_right = xp.maximum(functools.reduce(xp.minimum, limits), lower_right)
-    sides = (upper_left, upper_right, lower_right, lower_left)
-    return xp.stack([_between(side, start[i % 2], start[i % 2 + 2]) for i, side in enumerate(sides)])
+    first, second = (start[0], start[2]), (start[1], start[3])
+    upper_left = _between(upper_left, *first)
+    lower_left = _between(upper_left if hard else lower_left, *second)
+    upper_left = lower_left if hard else upper_left
+    return xp.stack([upper_left, _between(upper_right, *second), _between(lower_right, *first), lower_left])
 
 
 def _between(values: Array, low: Array, high: Array) -> Array:

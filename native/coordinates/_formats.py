@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from native.kernels import Array, convert_boxes, namespace
-from native.kernels._box_formats import ROTATED, as_float, check_boxes, check_format
+from native.kernels._box_formats import ROTATED, as_float, check_boxes, check_format, direction, polar
 from native.kernels._checks import is_float
 
 
@@ -66,22 +66,16 @@ def enclose(corners: Array, format: str) -> Array:
     if format not in ROTATED:
         return xp.concatenate([corners.min(axis=-2), corners.max(axis=-2)], axis=-1)
     first = corners[..., 0, :]
-    width, heading = _polar(corners[..., 1, :] - first)
-    height, other_heading = _polar(corners[..., 3, :] - first)
+    width, heading = polar(corners[..., 1, :] - first)
+    height, other_heading = polar(corners[..., 3, :] - first)
     between = heading - other_heading
-    slant, sin = xp.where(between > math.pi / 2, -1, 1).astype(width.dtype) * xp.cos(between), xp.sin(between)
-    angle = xp.where(height > width, other_heading + math.pi / 2, heading)
+    cos, sin = direction(between)
+    slant = xp.where(between > math.pi / 2, -cos, cos)
     along = xp.where(width < height, width * sin, width + height * slant)
     across = xp.where(width > height, height * sin, height + width * slant)
-    right = along[..., None] / 2 * xp.stack([xp.cos(angle), -xp.sin(angle)], axis=-1)
-    down = across[..., None] / 2 * xp.stack([xp.sin(angle), xp.cos(angle)], axis=-1)
+    cos, sin = direction(xp.where(height > width, other_heading + math.pi / 2, heading))
+    right = along[..., None] / 2 * xp.stack([cos, -sin], axis=-1)
+    down = across[..., None] / 2 * xp.stack([sin, cos], axis=-1)
     centre = (first + corners[..., 2, :]) / 2
     sides = [(-1, -1), (1, -1), (1, 1), (-1, 1)]
     return xp.concatenate([centre + x * right + y * down for x, y in sides], axis=-1)
-
-
-def _polar(vector: Array) -> tuple[Array, Array]:
-    """Length, and the angle in radians anticlockwise on the image."""
-    xp, x, y = namespace(vector), vector[..., 0], vector[..., 1]
-    # Subtracting from zero never gives -0, which arctan2 would take for the far side of its cut.
-    return xp.sqrt(x * x + y * y), xp.arctan2(0 - y, x)

@@ -53,6 +53,26 @@ def as_float(values: Array) -> Array:
     return values if is_float(values.dtype) else values.astype(np.float32)
 
 
+def direction(radians: Array) -> tuple[Array, Array]:
+    """The cosine and the sine."""
+    return _trigonometry("cos", radians), _trigonometry("sin", radians)
+
+
+def polar(vector: Array) -> tuple[Array, Array]:
+    """The length of `(..., 2)`, and its angle in radians, anticlockwise on the image."""
+    x, y = vector[..., 0], vector[..., 1]
+    # Subtracting from zero never gives -0, which arctan2 would take for the far side of its cut.
+    return namespace(vector).sqrt(x * x + y * y), _trigonometry("arctan2", 0 - y, x)
+
+
+def _trigonometry(name: str, *values: Array) -> Array:
+    # NumPy's float32 forms often miss torch's last bit, which decides between 180 and -180 degrees.
+    xp = namespace(*values)
+    if xp is np:
+        return getattr(np, name)(*values, dtype=np.float64).astype(values[0].dtype)
+    return getattr(xp, name)(*values)
+
+
 def _to_corners(boxes: Array, source: str) -> Array:
     xp = namespace(boxes)
     if source == "xywh":
@@ -73,8 +93,7 @@ def _from_corners(boxes: Array, target: str) -> Array:
 def _sides(boxes: Array) -> tuple[Array, Array]:
     """The vectors along the width and the height of boxes that end in w, h and r."""
     xp = namespace(boxes)
-    angle = boxes[..., 4] * math.pi / 180
-    cos, sin = xp.cos(angle), xp.sin(angle)
+    cos, sin = direction(boxes[..., 4] * math.pi / 180)
     return boxes[..., 2:3] * xp.stack([cos, -sin], axis=-1), boxes[..., 3:4] * xp.stack([sin, cos], axis=-1)
 
 
@@ -83,9 +102,9 @@ def _to_xywhr(boxes: Array, source: str) -> Array:
     if source == "cxcywhr":
         across, down = _sides(boxes)
         return xp.concatenate([boxes[..., :2] - across / 2 - down / 2, boxes[..., 2:]], axis=-1)
-    x1, y1, x2, y2, x3, y3 = (boxes[..., index] for index in range(6))
-    angle = xp.arctan2(y1 - y2, x2 - x1) * 180 / math.pi
-    return xp.stack([x1, y1, xp.hypot(x2 - x1, y2 - y1), xp.hypot(x3 - x2, y3 - y2), angle], axis=-1)
+    width, angle = polar(boxes[..., 2:4] - boxes[..., :2])
+    height, _ = polar(boxes[..., 4:6] - boxes[..., 2:4])
+    return xp.stack([boxes[..., 0], boxes[..., 1], width, height, angle / math.pi * 180], axis=-1)
 
 
 def _from_xywhr(boxes: Array, target: str) -> Array:

@@ -14,6 +14,12 @@ from datarax_compat.transforms._ops.values import Value, array_of, is_tensor, on
 from native import functional
 
 
+def _with_levels(image: Value) -> Value:
+    if isinstance(image, Image.Image) and image.mode in ("1", "P", "PA"):
+        raise ValueError(f"The pixels of mode {image.mode} are not levels. Call image.convert('RGB') first.")
+    return image
+
+
 def adjust_brightness(inpt: Value, brightness_factor: float) -> Value:
     """Black at a factor of 0, unchanged at 1, and twice as bright at 2."""
     return on_pixels(functional.adjust_brightness, inpt, plain(brightness_factor))
@@ -36,7 +42,10 @@ def adjust_hue(inpt: Value, hue_factor: float) -> Value:
 
 def rgb_to_grayscale(inpt: Value, num_output_channels: int = 1) -> Value:
     """The image's luma, in 1 channel or repeated in 3."""
-    note_eight_bit_conversion(inpt)
+    if isinstance(inpt, Image.Image):
+        note_eight_bit_conversion(inpt)
+    elif get_num_channels(inpt) not in (1, 3):
+        raise ValueError(f"The image must be (..., 1, H, W) or (..., 3, H, W), but got {tuple(inpt.shape)}.")
     return on_pixels(functional.to_grayscale, inpt, num_output_channels)
 
 
@@ -92,7 +101,7 @@ def erase(inpt: Value, i: int, j: int, h: int, w: int, v: Value, inplace: bool =
     value = array_of(v) if is_tensor(v) else v
     if isinstance(value, jax.Array) and not isinstance(inpt, jax.Array):
         value = np.asarray(value)
-    result = on_pixels(functional.erase, inpt, *plain((i, j, h, w)), value)
+    result = on_pixels(functional.erase, _with_levels(inpt), *plain((i, j, h, w)), value)
     return overwritten(inpt, result) if inplace else result
 
 
@@ -141,4 +150,6 @@ def gaussian_blur(inpt: Value, kernel_size: list[int], sigma: list[float] | None
     spreads = spreads if isinstance(spreads, list) else [spreads]
     if len(spreads) not in (1, 2):
         raise ValueError(f"sigma must be a number or two, but got {sigma!r}.")
-    return on_pixels(functional.gaussian_blur, inpt, (sides[1], sides[0]), (spreads[-1], spreads[0]))
+    return on_pixels(
+        functional.gaussian_blur, _with_levels(inpt), (sides[1], sides[0]), (spreads[-1], spreads[0])
+    )

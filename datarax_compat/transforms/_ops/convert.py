@@ -18,6 +18,7 @@ from datarax_compat.transforms._ops.values import (
     plain,
     tensor_like,
     to_picture,
+    unwrapped,
 )
 from datarax_compat.tv_tensors._pixels import planes_of
 from native import functional, host, kernels
@@ -125,6 +126,8 @@ def to_dtype(inpt: Value, dtype: Any = dtypes.float32, scale: bool = False) -> V
     """Cast a tensor. With `scale`, white stays white: 1 for floats, and an integer dtype's maximum."""
     data, wanted = array_of(inpt), numpy_dtype(dtype)
     if scale:
+        if data.dtype == bool and wanted.kind in "iu":
+            raise TypeError(f"Booleans can't be scaled to {wanted}. Pass scale=False, and then multiply.")
         return tensor_like(kernels.convert_dtype(data, wanted), inpt, share=True)
     if data.dtype == np.uint16 and wanted.kind == "i" and wanted.itemsize <= 2:
         # A cast would wrap bright pixels to negative numbers.
@@ -133,6 +136,14 @@ def to_dtype(inpt: Value, dtype: Any = dtypes.float32, scale: bool = False) -> V
             warn_of_clipping(str(wanted), "Pass scale=True, or convert to int32.")
         data = data.clip(max=limit)
     return tensor_like(data if data.dtype == wanted else data.astype(wanted), inpt, share=True)
+
+
+def convert_image_dtype(image: Value, dtype: Any = dtypes.float32) -> Value:
+    """Cast a tensor and scale its values: floats span [0, 1], and integers 0 to their dtype's maximum."""
+    data, wanted = array_of(image), numpy_dtype(dtype)
+    # A tv_tensor survives a plain cast, and no arithmetic.
+    original = image if data.dtype == wanted or data.dtype.kind == wanted.kind == "f" else unwrapped(image)
+    return tensor_like(kernels.convert_dtype(data, wanted), original, share=True)
 
 
 def normalize(inpt: Value, mean: list[float], std: list[float], inplace: bool = False) -> Value:

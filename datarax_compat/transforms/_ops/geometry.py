@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from datarax_compat.transforms._ops.convert import get_size
+from datarax_compat.transforms._ops.convert import get_dimensions, get_size
 from datarax_compat.transforms._ops.interpolation import Interpolation, InterpolationMode, interpolation_name
 from datarax_compat.transforms._ops.values import Fill, Value, like, on_pixels, plain, to_picture
 from native import functional, kernels
@@ -30,8 +30,9 @@ def crop(inpt: Value, top: int, left: int, height: int, width: int) -> Value:
 
 def crop_size(size: Any) -> Size:
     """One length or two, as (height, width)."""
-    size = plain(size)
-    lengths: Any = [int(size)] if isinstance(size, int | float) else size
+    lengths = plain(size)
+    if isinstance(lengths, (int, float)):
+        return int(lengths), int(lengths)
     if len(lengths) not in (1, 2):
         raise ValueError(f"A crop's size must be one length or (height, width), but got {size}.")
     return lengths[0], lengths[-1]
@@ -47,11 +48,13 @@ def center_crop(inpt: Value, output_size: list[int]) -> Value:
 def five_crop(inpt: Value, size: list[int]) -> tuple[Value, ...]:
     """Crops of the top left, top right, bottom left and bottom right corners, and of the middle."""
     height, width = crop_size(size)
-    rows, columns = get_size(inpt)
+    picture = to_picture(inpt)
+    rows, columns = functional.size_of(picture)
     if height > rows or width > columns:
         raise ValueError(f"A crop of {(height, width)} doesn't fit in an image of {(rows, columns)}.")
-    corners = [(top, left) for top in (0, rows - height) for left in (0, columns - width)]
-    return *(crop(inpt, top, left, height, width) for top, left in corners), center_crop(inpt, size)
+    down, across = rows - height, columns - width
+    places = (0, 0), (0, across), (down, 0), (down, across), (round(down / 2), round(across / 2))
+    return tuple([like(functional.crop(picture, y, x, height, width), inpt, True) for y, x in places])
 
 
 def ten_crop(inpt: Value, size: list[int], vertical_flip: bool = False) -> tuple[Value, ...]:
@@ -73,14 +76,18 @@ def pad(inpt: Value, padding: list[int], fill: Fill = None, padding_mode: str = 
             TypeError if isinstance(inpt, Image.Image) and not isinstance(padding_mode, str) else ValueError
         )
         raise error(f"padding_mode must be one of {kernels.PAD_MODES}, but got {padding_mode!r}.")
-    if padding_mode != "constant" and not isinstance(inpt, Image.Image):
-        if isinstance(fill, list) and len(fill) > 1:
-            raise ValueError(f"A fill for each channel needs padding_mode='constant', not {padding_mode!r}.")
-        _check_mirror(get_size(inpt), sides, padding_mode)
+    if not isinstance(inpt, Image.Image):
+        _check_tensor_padding(get_dimensions(inpt), sides, fill, padding_mode)
     return on_pixels(functional.pad, inpt, sides, fill, padding_mode)
 
 
-def _check_mirror(size: list[int], sides: tuple[int, ...], mode: str) -> None:
+def _check_tensor_padding(shape: list[int], sides: tuple[int, ...], fill: Any, mode: str) -> None:
+    channels, *size = shape
+    if isinstance(fill, list) and len(fill) != 1:
+        if mode != "constant":
+            raise ValueError(f"A fill for each channel needs padding_mode='constant', not {mode!r}.")
+        if len(fill) != channels:
+            raise RuntimeError(f"fill must have 1 value, or one for each of {channels} channels: got {fill}.")
     excess = max(max(sides[1::2]) - size[0], max(sides[::2]) - size[1])
     if (mode == "reflect" and excess >= 0) or (mode == "symmetric" and excess > 0):
         raise (RuntimeError if mode == "reflect" else IndexError)(

@@ -3,6 +3,7 @@
 `fill` is the colour outside the image: None for black, a number, or one for each channel.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -82,11 +83,14 @@ def rotate(
         height, width = get_size(inpt)
         if angle % (90 if expand or height == width else 180) == 0:
             # Pixels land on pixels, so every interpolation is accepted and gives the same.
-            name = "nearest"
+            return on_pixels(functional.rotate, inpt, angle, "nearest", expand)
     return turn(inpt, angle, name, expand, plain(center), fill)
 
 
 def turn(inpt: Value, angle: Any, interpolation: str, expand: bool, center: Any, fill: Fill) -> Value:
+    if expand and isinstance(angle, int | float) and angle % 180 == 90 and not isinstance(inpt, Image.Image):
+        # torch's cosine of a right angle is not quite zero, so the canvas may gain a row and a column.
+        angle = math.nextafter(angle, math.inf)
     return on_pixels(functional.rotate, inpt, angle, interpolation, expand, center, _checked_fill(fill))
 
 

@@ -4,7 +4,7 @@ An image is a PIL image, or a tensor `(..., C, H, W)`: a Tensor, a torch tensor 
 not. The result is of the same kind, except that a torch tensor gives a Tensor.
 """
 
-from datarax_compat.transforms._ops.convert import pil_to_tensor, to_pil_image, to_tensor
+from datarax_compat.transforms._ops.convert import convert_image_dtype, pil_to_tensor, to_pil_image, to_tensor
 from datarax_compat.transforms._ops.interpolation import InterpolationMode, pil_modes_mapping
 from datarax_compat.transforms.functional._color import (
     adjust_brightness,
@@ -24,7 +24,6 @@ from datarax_compat.transforms.functional._color import (
     to_grayscale,
 )
 from datarax_compat.transforms.functional._convert import (
-    convert_image_dtype,
     get_dimensions,
     get_image_num_channels,
     get_image_size,

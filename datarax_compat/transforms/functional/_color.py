@@ -32,7 +32,7 @@ def adjust_brightness(img: Value, brightness_factor: float) -> Value:
 
 def adjust_contrast(img: Value, contrast_factor: float) -> Value:
     """The image's mean grey at a factor of 0, and unchanged at 1."""
-    return color.adjust_contrast(unwrapped(img), contrast_factor)
+    return color.adjust_contrast(planar(img, IndexError), contrast_factor)
 
 
 def adjust_saturation(img: Value, saturation_factor: float) -> Value:
@@ -46,8 +46,11 @@ def adjust_hue(img: Value, hue_factor: float) -> Value:
 
 
 def rgb_to_grayscale(img: Value, num_output_channels: int = 1) -> Value:
-    """The image's luma, in 1 channel or repeated in 3."""
-    return color.rgb_to_grayscale(_grey_or_rgb(img), num_output_channels)
+    """The image's luma, in 1 channel or repeated in 3. As in torchvision, a tensor never gains channels."""
+    img = _grey_or_rgb(img)
+    if num_output_channels == 3 and not isinstance(img, Image.Image):
+        num_output_channels = get_num_channels(img)
+    return color.rgb_to_grayscale(img, num_output_channels)
 
 
 def to_grayscale(img: Image.Image, num_output_channels: int = 1) -> Image.Image:
@@ -64,7 +67,7 @@ def adjust_gamma(img: Value, gamma: float, gain: float = 1) -> Value:
 
 def adjust_sharpness(img: Value, sharpness_factor: float) -> Value:
     """Smoothed at a factor of 0, unchanged at 1, and sharper above."""
-    return color.adjust_sharpness(planar(img, IndexError), sharpness_factor)
+    return color.adjust_sharpness(planar(img, IndexError, RuntimeError), sharpness_factor)
 
 
 def invert(img: Value) -> Value:
@@ -74,12 +77,12 @@ def invert(img: Value) -> Value:
 
 def posterize(img: Value, bits: int) -> Value:
     """Keep the highest `bits` bits of each level, from 0 to 8. A tensor must be uint8."""
-    bits = plain(bits)
-    if not isinstance(bits, jax.Array) and not 0 <= bits <= 8:
-        raise ValueError(f"bits must be from 0 to 8, but got {bits}.")
-    if isinstance(bits, float) and bits.is_integer() and not isinstance(img, Image.Image):
-        bits = int(bits)
-    return color.posterize(_bytes(img), bits)
+    count = plain(bits)
+    if not isinstance(count, jax.Array) and not 0 <= count <= 8:
+        raise ValueError(f"bits must be from 0 to 8, but got {count}.")
+    if isinstance(count, float) and count.is_integer() and not isinstance(img, Image.Image):
+        count = int(count)
+    return color.posterize(_bytes(img), count)
 
 
 def solarize(img: Value, threshold: float) -> Value:
@@ -100,7 +103,7 @@ def equalize(img: Value) -> Value:
 def erase(img: Value, i: int, j: int, h: int, w: int, v: Value, inplace: bool = False) -> Value:
     """Fill `h` rows and `w` columns of a tensor, from row `i` and column `j`, with `v`."""
     array_of(img, "img")
-    return color.erase(unwrapped(img), i, j, h, w, v, inplace)
+    return color.erase(img, i, j, h, w, v, inplace)
 
 
 def gaussian_blur(img: Value, kernel_size: list[int], sigma: list[float] | None = None) -> Value:

@@ -1,8 +1,5 @@
 """v1's changes of dtype and range, and its questions about shape."""
 
-from typing import Any
-
-from datarax_compat._tensor import dtypes
 from datarax_compat.transforms._ops import convert
 from datarax_compat.transforms._ops.values import Value, unwrapped
 
@@ -20,11 +17,6 @@ def get_image_size(img: Value) -> list[int]:
 def get_image_num_channels(img: Value) -> int:
     """The number of channels, which is 1 for `(H, W)`."""
     return convert.get_num_channels(img)
-
-
-def convert_image_dtype(image: Value, dtype: Any = dtypes.float32) -> Value:
-    """Cast a tensor and scale its values: floats span [0, 1], and integers 0 to their dtype's maximum."""
-    return convert.to_dtype(unwrapped(image), dtype, scale=True)
 
 
 def normalize(tensor: Value, mean: list[float], std: list[float], inplace: bool = False) -> Value:

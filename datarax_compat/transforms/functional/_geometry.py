@@ -62,9 +62,9 @@ def resize(
     A PIL image is always antialiased. An image that has the size already is returned as it is.
     """
     name = v1_interpolation_name(interpolation)
+    current = get_size(img)
     if size is None:
         raise ValueError("size can't be None. v2's resize takes max_size alone.")
-    current = get_size(img)
     wanted = geometry.resized_size(current, size, max_size)
     if list(wanted) == current:
         return img if isinstance(img, Image.Image) else geometry.resize_to(img, wanted, name, antialias)

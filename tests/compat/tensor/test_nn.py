@@ -1,8 +1,11 @@
 import pickle
 from collections import OrderedDict
 
+import pytest
+
+import datarax_compat
 from datarax_compat import nn
-from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
+from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases, run
 
 
 @cases("""
@@ -69,3 +72,40 @@ def test_sequential_runs_in_order_after_pickling():
     chain = pickle.loads(pickle.dumps(nn.Sequential(OrderedDict(first=Scale(2), second=Scale("a")))))
     chain.second = Scale(5)
     assert chain(1) == 10
+
+
+@cases("""
+    F.interpolate(x[None], (5, 7)), F.interpolate(b[:, None, None].float(), [2, 9])[:, 0] > 0.5
+    F.interpolate(x, 9), F.interpolate(u[None, None], 2, mode="nearest-exact"), F.interpolate(x[None], (3, 4))
+    F.interpolate(x[None], scale_factor=2), F.interpolate(x, scale_factor=0.7, recompute_scale_factor=True)
+    F.interpolate(x, 8, mode="linear"), F.interpolate(x[None], (6, 2), mode="bilinear", align_corners=False)
+    F.interpolate(x[None], (2, 2), mode="bilinear", antialias=True), F.interpolate(x[None], 2, mode="bicubic")
+""")
+def test_interpolate_works_as_in_torch(code):
+    assert_same(code)
+
+
+@cases("""
+    F.interpolate(x)
+    F.interpolate(x, 2, 2)
+    F.interpolate(x, (2, 2))
+    F.interpolate(x, 2.5)
+    F.interpolate(x, 0)
+    F.interpolate(m, 2)
+    F.interpolate(x, 2, mode="bilinear")
+    F.interpolate(x, 2, align_corners=False)
+    F.interpolate(x, 2, antialias=True)
+    F.interpolate(i[None], 2)
+""")
+def test_interpolate_refuses_what_torch_refuses(code):
+    assert_refused_alike(code)
+
+
+@cases("""
+    F.interpolate(x, 2, mode="area")
+    F.interpolate(x, 2, mode="linear", align_corners=True)
+    F.interpolate(x, scale_factor=0.7)
+""")
+def test_interpolate_says_what_it_lacks(code):
+    with pytest.raises(NotImplementedError):
+        run(datarax_compat, code)

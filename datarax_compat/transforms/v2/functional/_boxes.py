@@ -52,6 +52,8 @@ def clamp_bounding_boxes(
     clamping_mode: str | None = "auto",
 ) -> Value:
     """Cut boxes at the image's edges. A plain tensor needs every argument; "auto" is a tv_tensor's mode."""
+    if clamping_mode not in (None, "soft", "hard", "auto"):
+        raise ValueError(f"clamping_mode must be 'soft', 'hard', 'auto' or None, but got {clamping_mode!r}.")
     inpt, (layout, size) = described(inpt, BoundingBoxes, TypeError, format=format, canvas_size=canvas_size)
     if clamping_mode == "auto":
         if not isinstance(inpt, BoundingBoxes):

@@ -10,7 +10,7 @@ import PIL.Image
 from datarax_compat._tensor import Tensor, as_numpy, dtypes
 from datarax_compat._tensor.creation import linspace
 from datarax_compat.transforms._ops import convert
-from datarax_compat.transforms._ops.convert import pil_to_tensor, to_pil_image
+from datarax_compat.transforms._ops.convert import convert_image_dtype, pil_to_tensor, to_pil_image
 from datarax_compat.transforms._ops.values import Value, array_of, is_tensor, tensor_like, unwrapped
 from datarax_compat.transforms.v2.functional._pixels import to_dtype
 from datarax_compat.transforms.v2.functional._utils import also, dispatcher, family, kernel_of
@@ -73,11 +73,6 @@ def uniform_temporal_subsample(inpt: Value, num_samples: int) -> Value:
 
 get_num_frames_video = kernel_of(get_num_frames, "video")
 uniform_temporal_subsample_video = kernel_of(uniform_temporal_subsample, "video")
-
-
-def convert_image_dtype(image: Value, dtype: Any = dtypes.float32) -> Value:
-    """`to_dtype` with `scale=True`."""
-    return convert.to_dtype(image, dtype, scale=True)
 
 
 def to_image(inpt: Value) -> Value:

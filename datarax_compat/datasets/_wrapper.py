@@ -1,0 +1,168 @@
+"""Turns a dataset's targets into tv_tensors."""
+
+import copy
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datarax_compat._tensor import as_numpy
+from datarax_compat._tensor.creation import tensor
+from datarax_compat.datasets.cifar import CIFAR10
+from datarax_compat.datasets.coco import CocoCaptions, CocoDetection
+from datarax_compat.datasets.folder import DatasetFolder
+from datarax_compat.datasets.mnist import MNIST
+from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
+from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
+from datarax_compat.tv_tensors import BoundingBoxes, Mask
+from native import coordinates
+
+_VOC_CLASSES = (
+    "__background__", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)  # fmt: skip
+_VOC_LABELS = {name: label for label, name in enumerate(_VOC_CLASSES)}
+_COCO_FIELDS = ("segmentation", "area", "iscrowd", "bbox", "category_id")
+
+
+def wrap_dataset_for_transforms_v2(dataset: Any, target_keys: Collection[str] | None = None) -> Any:
+    """A dataset like `dataset`, whose targets become tv_tensors before its transforms run.
+
+    It takes over the transforms, and leaves `dataset` with none.
+
+    | dataset | target | other `target_keys` |
+    |---|---|---|
+    | CocoDetection | "image_id", XYXY "boxes", "labels" | "masks", and COCO's own fields as lists |
+    | VOCDetection | XYXY "boxes", "labels" | "annotation" |
+    | VOCSegmentation, OxfordIIITPet | a segmentation is a Mask | |
+    | CocoCaptions, folders, MNIST, CIFAR | unchanged | |
+
+    `target_keys` may be "all". A COCO image with no annotations has only its "image_id".
+    """
+    if not (
+        target_keys is None
+        or (isinstance(target_keys, Collection) and all(isinstance(key, str) for key in target_keys))
+    ):
+        raise ValueError(f"target_keys must be None, 'all' or a list of names, but got {target_keys!r}.")
+    name = type(dataset).__name__
+    recipe = next((_RECIPES[cls] for cls in type(dataset).__mro__ if cls in _RECIPES), None)
+    if recipe is None:
+        raise TypeError(
+            f"There is no wrapper for {name}. Return tv_tensors from its __getitem__ instead. The datasets "
+            f"that have one derive from {', '.join(cls.__name__ for cls in _RECIPES)}, in datarax_compat."
+        )
+    allowed = recipe.default_keys + recipe.other_keys
+    if target_keys is not None and not allowed:
+        raise ValueError(f"target_keys is for CocoDetection and VOCDetection. Leave it out for {name}.")
+    keys = recipe.default_keys if target_keys is None else allowed if target_keys == "all" else target_keys
+    if unknown := set(keys) - set(allowed):
+        raise ValueError(f"{name} has no target keys {sorted(unknown)}. Give a list among {allowed}.")
+    wrapped = type(f"Wrapped{name}", (_Wrapped, type(dataset)), {})
+    return wrapped(dataset, recipe.convert, tuple(keys))
+
+
+class _Wrapped:
+    def __init__(self, dataset: Any, convert: Callable[..., Any] | None, keys: tuple[str, ...]) -> None:
+        self._dataset, self._convert, self._keys = dataset, convert, keys
+        self.transforms = dataset.transforms
+        self.transform, self.target_transform = dataset.transform, dataset.target_transform
+        dataset.transforms = dataset.transform = dataset.target_transform = None
+
+    def __getitem__(self, index: int) -> Any:
+        sample = self._dataset[index]
+        if self._convert is not None:
+            image, target = sample
+            sample = image, self._convert(self, index, image, target)
+        return sample if self.transforms is None else self.transforms(*sample)
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._dataset, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The class is made at run time, so a copy is made by wrapping again.
+        dataset = copy.copy(self._dataset)
+        dataset.transforms = self.transforms
+        dataset.transform, dataset.target_transform = self.transform, self.target_transform
+        has_choice = self._convert in (_coco_target, _voc_target)
+        return wrap_dataset_for_transforms_v2, (dataset, self._keys if has_choice else None)
+
+
+def _coco_target(dataset: _Wrapped, index: int, image: Any, objects: list[dict[str, Any]]) -> dict[str, Any]:
+    if not objects:
+        return {"image_id": dataset.ids[index]}
+    size = (image.height, image.width) if hasattr(image, "height") else tuple(image.shape[-2:])
+
+    def column(field: str) -> list[Any]:
+        return [entry[field] for entry in objects]
+
+    def boxes() -> BoundingBoxes:
+        corners = coordinates.reformat_boxes(as_numpy(tensor(column("bbox"))), "xywh", "xyxy")
+        return BoundingBoxes(corners, format="XYXY", canvas_size=size)
+
+    makers: dict[str, Callable[[], Any]] = {
+        "image_id": lambda: dataset.ids[index],
+        "boxes": boxes,
+        "masks": lambda: Mask(np.array([_rasterize(shape, size) for shape in column("segmentation")])),
+        "labels": lambda: tensor(column("category_id")),
+    }
+    made = {key: make() for key, make in makers.items() if key in dataset._keys}
+    return made | {key: column(key) for key in _COCO_FIELDS if key in dataset._keys}
+
+
+def _rasterize(segmentation: Any, size: tuple[int, ...]) -> np.ndarray:
+    from pycocotools import mask
+
+    if isinstance(segmentation, list):
+        return mask.decode(mask.merge(mask.frPyObjects(segmentation, *size)))
+    if not isinstance(segmentation, dict):
+        raise ValueError(f"A segmentation must be a list of polygons or an RLE dict, not {segmentation!r}.")
+    compressed = isinstance(segmentation["counts"], str | bytes)
+    return mask.decode(segmentation if compressed else mask.frPyObjects(segmentation, *size))
+
+
+def _voc_target(dataset: _Wrapped, index: int, image: Any, target: dict[str, Any]) -> dict[str, Any]:
+    objects = target["annotation"]["object"]
+    result = dict(target) if "annotation" in dataset._keys else {}
+    if "boxes" in dataset._keys:
+        rows = [
+            [int(entry["bndbox"][side]) for side in ("xmin", "ymin", "xmax", "ymax")] for entry in objects
+        ]
+        corners = np.array(rows, np.int64).reshape(-1, 4)
+        result["boxes"] = BoundingBoxes(corners, format="XYXY", canvas_size=(image.height, image.width))
+    if "labels" in dataset._keys:
+        if unknown := {entry["name"] for entry in objects} - _VOC_LABELS.keys():
+            raise KeyError(f"{sorted(unknown)} are not VOC's classes. Leave 'labels' out of target_keys.")
+        result["labels"] = tensor([_VOC_LABELS[entry["name"]] for entry in objects], dtype=np.int64)
+    return result
+
+
+def _mask_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Mask:
+    return Mask(target)
+
+
+def _pet_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Any:
+    kinds = dataset._target_types
+    if len(kinds) < 2:
+        return Mask(target) if "segmentation" in kinds else target
+    return tuple(
+        Mask(part) if kind == "segmentation" else part for kind, part in zip(kinds, target, strict=True)
+    )
+
+
+class _Recipe(NamedTuple):
+    convert: Callable[..., Any] | None = None
+    default_keys: tuple[str, ...] = ()
+    other_keys: tuple[str, ...] = ()
+
+
+_RECIPES: dict[type, _Recipe] = {
+    CocoDetection: _Recipe(_coco_target, ("image_id", "boxes", "labels"), ("masks", *_COCO_FIELDS)),
+    VOCDetection: _Recipe(_voc_target, ("boxes", "labels"), ("annotation",)),
+    VOCSegmentation: _Recipe(_mask_target),
+    OxfordIIITPet: _Recipe(_pet_target),
+    **dict.fromkeys((CocoCaptions, DatasetFolder, MNIST, CIFAR10), _Recipe()),
+}
