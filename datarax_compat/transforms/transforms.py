@@ -25,6 +25,7 @@ from datarax_compat.transforms._families.crops import (
     RandomVerticalFlip,
     TenCrop,
 )
+from datarax_compat.transforms._families.elastic import ElasticTransform
 from datarax_compat.transforms._families.pixels import LinearTransformation, RandomErasing
 from datarax_compat.transforms._families.resizes import RandomResizedCrop, Resize
 from datarax_compat.transforms._families.tone import (
@@ -36,7 +37,6 @@ from datarax_compat.transforms._families.tone import (
     RandomSolarize,
 )
 from datarax_compat.transforms._families.warps import (
-    ElasticTransform,
     RandomAffine,
     RandomPerspective,
     RandomRotation,

@@ -77,6 +77,8 @@ class AugMix(AugMixBody):
         all_ops: also use brightness, saturation, contrast and sharpness.
     """
 
+    _needs_uint8 = True
+
     def _augmentation_space(self, num_bins: int, image_size: tuple[int, int]) -> dict[str, tuple[Any, bool]]:
         space = super()._augmentation_space(num_bins, image_size)
         return space if self.all_ops else dict(list(space.items())[:BASIC_OPERATIONS])

@@ -1,6 +1,7 @@
 """What every transform's body has."""
 
 import contextvars
+import functools
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -25,6 +26,8 @@ class Body(Stock):
     """What v1's `repr` shows, as a format string over the attributes."""
     _beyond_one_image: ClassVar[str | None] = None
     """Why it is more than one image in and one out. `to_native` then takes it, but a loader doesn't."""
+    _needs_uint8: ClassVar[bool] = False
+    """Whether `forward` refuses other tensors, which its native operator would take."""
     _reads_boxes: ClassVar[bool] = False
     """Whether its native operator reads a batch's boxes, which it takes to be XYXY."""
 
@@ -48,6 +51,12 @@ class Body(Stock):
     def _native_interpolation(self) -> str:
         return interpolation_name(vars(self)["interpolation"])
 
+    def _warp_interpolation(self, kind: Kind) -> str:
+        name = self._native_interpolation()
+        if kind is not Kind.PIL and name not in ("nearest", "bilinear"):
+            raise Untraceable(f"only PIL images are warped with {name} interpolation")
+        return name
+
     def _keeps_boxes_readable(self) -> bool:
         return True
 
@@ -55,10 +64,14 @@ class Body(Stock):
         if self._beyond_one_image and not _for_whole_batches.get():
             raise Untraceable(self._beyond_one_image)
         try:
-            return super()._translate(kind)
+            operator, gives = super()._translate(kind)
         except (TypeError, ValueError) as error:
             # Native operators are stricter than torchvision. `forward` runs or refuses what they don't take.
             raise Untraceable(str(error).rstrip(".")) from error
+        if self._needs_uint8 and kind is not Kind.PIL:
+            guard = native.ElementOperator(functools.partial(_require_uint8, type(self).__name__))
+            operator = native.sequential([guard, operator])
+        return operator, gives
 
     def to_native(self, *, rngs: nnx.Rngs | None = None) -> native.Operator:
         _check_box_format(self)
@@ -69,16 +82,23 @@ class Body(Stock):
             _for_whole_batches.reset(token)
 
 
-def _walk(step: Any) -> Iterator[Body]:
+def _require_uint8(name: str, sample: Any, key: Any) -> Any:
+    if (dtype := sample["image"].dtype) != "uint8":
+        raise TypeError(f"{name} takes uint8 images, but got {dtype}. Put it before ToTensor, or use v2's.")
+    return sample
+
+
+def walk(step: Any) -> Iterator[Body]:
+    """The stock transforms in `step`, depth first."""
     if isinstance(step, Body):
         yield step
         for child in getattr(step, "transforms", ()):
-            yield from _walk(child)
+            yield from walk(child)
 
 
 def _check_box_format(transform: Body) -> None:
     readable = True
-    for step in _walk(transform):
+    for step in walk(transform):
         if step._reads_boxes and not readable:
             raise TypeError(
                 f"Can't trace {type(step).__name__} after ConvertBoundingBoxFormat: native operators read "

@@ -39,7 +39,7 @@ class Augmenting(Body):
         self.fill = self._checked_fill(fill)
 
     def _sampling(self, kind: Kind) -> dict[str, Any]:
-        return {"interpolation": self._native_interpolation(), "fill": self._fill_for(kind)}
+        return {"interpolation": self._warp_interpolation(kind), "fill": self._fill_for(kind)}
 
     def _augmentation_space(self, num_bins: int, image_size: tuple[int, int]) -> dict[str, tuple[Any, bool]]:
         # Users' subclasses override this, under torchvision's name and in its form, to change the operations.
@@ -125,6 +125,7 @@ class AutoAugmentBody(Augmenting):
 class AutoAugment(AutoAugmentBody):
     """Run one of a learnt policy's 25 pairs of operations. A tensor must be uint8."""
 
+    _needs_uint8 = True
     _shown = "policy={policy}, fill={fill}"
 
     def __init__(
@@ -189,6 +190,8 @@ class RandAugmentBody(Augmenting):
 class RandAugment(RandAugmentBody):
     """Run `num_ops` random operations, each at the bin `magnitude`. A tensor must be uint8."""
 
+    _needs_uint8 = True
+
     def forward(self, img: Any) -> Any:
         return self._augment(img)
 
@@ -216,6 +219,8 @@ class TrivialAugmentWideBody(Augmenting):
 
 class TrivialAugmentWide(TrivialAugmentWideBody):
     """Run one random operation at a random magnitude. A tensor must be uint8."""
+
+    _needs_uint8 = True
 
     def _augmentation_space(self, num_bins: int) -> dict[str, tuple[Any, bool]]:  # type: ignore[override]
         return super()._augmentation_space(num_bins, (0, 0))

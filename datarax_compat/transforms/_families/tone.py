@@ -42,6 +42,8 @@ class RandomEqualizeBody(ChanceBody):
 class RandomEqualize(RandomEqualizeBody):
     """Flatten each channel's histogram, with probability `p`. A tensor must be uint8."""
 
+    _needs_uint8 = True
+
     def forward(self, img: Any) -> Any:
         return F.equalize(img) if stream().rand() < self.p else img
 
@@ -61,6 +63,8 @@ class RandomPosterizeBody(ChanceBody):
 
 class RandomPosterize(RandomPosterizeBody):
     """Keep the highest `bits` of each value, with probability `p`. A tensor must be uint8."""
+
+    _needs_uint8 = True
 
     def forward(self, img: Any) -> Any:
         return F.posterize(img, self.bits) if stream().rand() < self.p else img

@@ -36,7 +36,7 @@ def _blend(batch: Array, own_share: float) -> Array:
     return _previous(batch) * (1 - own_share) + batch * own_share
 
 
-class _Mixing(Transform):
+class Mixing(Transform):
     _takes = TENSORS
     _beyond_one_image = "it mixes the samples of a batch"
 
@@ -107,7 +107,7 @@ class _Mixing(Transform):
         return tensor_like(self._mix(array_of(inpt), params), inpt)
 
 
-class MixUp(_Mixing):
+class MixUp(Mixing):
     """Blend each float image of a batch, and its label, with the one before it.
 
     Args:
@@ -129,7 +129,7 @@ class MixUp(_Mixing):
         return native.MixUp(alpha=self.alpha, num_classes=self.num_classes)
 
 
-class CutMix(_Mixing):
+class CutMix(Mixing):
     """Paste a window of the image before it into each image of a batch, and mix the labels by area.
 
     The arguments are those of `MixUp`.

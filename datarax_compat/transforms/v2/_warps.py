@@ -8,6 +8,7 @@ import numpy as np
 from datarax_compat._random import stream
 from datarax_compat.transforms._families import checks
 from datarax_compat.transforms._families import warps as bodies
+from datarax_compat.transforms._families.elastic import ElasticTransformBody, draw_displacement
 from datarax_compat.transforms._families.warps import Amount, Range
 from datarax_compat.transforms._ops.interpolation import Interpolation
 from datarax_compat.transforms.v2 import functional as F
@@ -100,7 +101,7 @@ class RandomPerspective(_Warping, _RandomApplyTransform, bodies.RandomPerspectiv
         return self._warp(F.perspective, inpt, startpoints=None, endpoints=None, **params)
 
 
-class ElasticTransform(_Warping, bodies.ElasticTransformBody):
+class ElasticTransform(_Warping, ElasticTransformBody):
     """Move each pixel by smoothed noise. `alpha` is its strength and `sigma` its smoothness, along (x, y)."""
 
     def __init__(
@@ -116,7 +117,7 @@ class ElasticTransform(_Warping, bodies.ElasticTransformBody):
         self.fill = self._checked_fill(fill)
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
-        return {"displacement": bodies.draw_displacement(self.alpha, self.sigma, query_size(flat_inputs))}
+        return {"displacement": draw_displacement(self.alpha, self.sigma, query_size(flat_inputs))}
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._warp(F.elastic, inpt, **params)
