@@ -54,6 +54,7 @@ from native._operators.color import (
 from native._operators.convert import (
     ChannelsFirst,
     ConvertImageDtype,
+    Identity,
     LinearTransformation,
     Normalize,
     PILToTensor,
@@ -108,6 +109,7 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "Identity",
     "ImageFileSource",
     "Key",
     "LinearTransformation",

@@ -18,6 +18,7 @@ from native._core.operator import BuiltIn
 from native.functional import Picture, Planes, Size, as_picture
 from native.functional._planes import planes_of
 from native.kernels import Array, Scalar, namespace
+from native.kernels._fusion import unfused
 
 Params: TypeAlias = dict[str, Any]
 
@@ -43,8 +44,8 @@ class Options(TypedDict, total=False):
     """The keywords that every image operator takes.
 
     field: the image's field, "image" by default. Its size is the one that the draws see.
-    roles: the roles of other fields. Beside "image", those named "mask", "masks", "boxes" and "keypoints" have
-        their roles by default.
+    roles: the roles of other fields. Beside "image", those named "mask", "masks", "boxes" and "keypoints"
+        have their roles by default.
     rngs: see `Operator`.
     """
 
@@ -100,16 +101,23 @@ class ImageOperator(BuiltIn):
                 "Name the image's field with field=..."
             )
         if isinstance(params, Key):
-            params = mode.each(lambda sample, key: self._draw(key.draws(), self._size(sample)), value, params)
+            params = mode.each(self._draw_for, value, params)
         loops = mode.batched and math.prod(np.shape(value[self.field])[1:]) >= self._loops_from
         return (mode.in_turn if loops else mode.each)(self._apply, value, params)
+
+    def _draw_for(self, sample: Mapping[str, Any], key: Key) -> Params:
+        size = self._size(sample)
+        if type(key.words[0]) is int or not self._random:
+            return self._draw(key.draws(), size)
+        # Fused into the work on pixels, a draw is repeated for each of them, and can take minutes to compile.
+        return unfused(lambda words: self._draw(words.draws(), size), key)
 
     def _size(self, sample: Mapping[str, Any]) -> Size:
         size = image_size(sample, self.field)
         if size is None:
             raise TypeError(
-                f"{self._label()} needs each sample's {self.field!r} to be an image of shape (H, W, C) or (H, W), "
-                f"but got {getattr(sample[self.field], 'shape', type(sample[self.field]).__name__)}. "
+                f"{self._label()} needs each sample's {self.field!r} to be an image of shape (H, W, C) or "
+                f"(H, W), but got {getattr(sample[self.field], 'shape', type(sample[self.field]).__name__)}. "
                 "A batch is (N, H, W, C)."
             )
         return size
@@ -138,11 +146,17 @@ class ImageOperator(BuiltIn):
         return True
 
 
+def before_branches(image: Picture) -> Planes:
+    """The image, planar in memory. XLA would keep it channels-last, and make a slow copy in each branch."""
+    planes = planes_of(image)
+    return planes.replace(unfused(lambda data: data.ravel(), planes.data).reshape(planes.data.shape))
+
+
 def when(chosen: Scalar, change: Callable[[Picture], Picture], image: Picture) -> Picture:
     """As `functional.where`, for a costly `change`: a loop over samples skips it where it isn't chosen."""
     if namespace(chosen) is np:
         return change(image) if chosen else image
-    return jax.lax.cond(chosen, change, lambda same: same, planes_of(image))
+    return jax.lax.cond(chosen, change, lambda same: same, before_branches(image))
 
 
 def check_coordinates(label: str, role: Role, value: Any) -> None:

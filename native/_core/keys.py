@@ -1,8 +1,8 @@
 """Counter-based random numbers that are the same on the host and under `jit`.
 
-The host draws a crop for each photo once it knows the photo's size. `jax.random` would cost a dispatch for each
-number there, and its cipher is slow to compile, so the built-in operators use a small integer hash that runs
-unchanged on Python integers, NumPy arrays and JAX arrays.
+The host draws a crop for each photo once it knows the photo's size. `jax.random` would cost a dispatch for
+each number there, and its cipher is slow to compile, so the built-in operators use a small integer hash that
+runs unchanged on Python integers, NumPy arrays and JAX arrays.
 
 Stored pipeline state depends on these functions: changing one changes what a resumed run draws.
 """
@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from native.kernels import Array, Scalar, namespace
+from native.kernels._fusion import unfused
 
 T = TypeVar("T")
 _WORD = 0xFFFFFFFF
@@ -43,7 +44,7 @@ def _join(word: Any, other: Any) -> Any:
 
 @jax.tree_util.register_pytree_node_class
 class Key:
-    """A random key of two 32-bit words, each a Python integer or a uint32 array with one word for each sample.
+    """A random key of two 32-bit words, each a Python integer or a uint32 array with a word for each sample.
 
     >>> Key.of(7).child(3).words == Key.of(7).child(3).words != Key.of(7).child(4).words
     True
@@ -87,10 +88,14 @@ class Key:
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
         """An array of float32 in (0, 1), for one sample's key."""
-        high, low = self.words
-        counter = namespace(high, low).arange(math.prod(shape), dtype=np.uint32).reshape(shape)
-        words = _mix(_join(high, _mix(_join(low, counter * 0x2545F491))))
-        return ((words >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
+
+        def fill(high: Any, low: Any) -> Array:
+            counter = namespace(high, low).arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+            words = _mix(_join(high, _mix(_join(low, counter * 0x2545F491))))
+            return ((words >> 9).astype(np.int32).astype(np.float32) + 0.5) * 2.0**-23
+
+        # Fused into a later reflection, such as a blur's, the hash takes minutes to compile.
+        return unfused(fill, *self.words)
 
     def normal(self, shape: tuple[int, ...]) -> Array:
         """An array of standard normal float32, for one sample's key."""
@@ -139,7 +144,7 @@ class Key:
 
 
 class Draws:
-    """The numbers of one sample's key, in turn: Python numbers on the host, and traced scalars under `jit`."""
+    """The numbers of one sample's key, in turn: Python numbers on the host, traced scalars under `jit`."""
 
     __slots__ = ("_count", "_key", "xp")
 

@@ -143,8 +143,8 @@ class TrivialAugmentWide(_Chain):
 class AugMix(ImageOperator):
     """Blend the image with `mixture_width` rows of steps run on it. Every image gets tensor arithmetic.
 
-    The steps have the shape (mixture_width, depth). It also draws `weights`: the share of the image itself, and
-    then that of each row.
+    The steps have the shape (mixture_width, depth). It also draws `weights`: the share of the image itself,
+    and then that of each row.
 
     Args:
         severity: how many of the 10 bins are in use.

@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from native import functional as F
-from native._core.image_operator import Params
+from native._core.image_operator import Params, before_branches
 from native.functional import Picture, Planes, Size
 from native.functional._augment import RECOLOURINGS, WARPS, Magnitudes, augment_matrix
-from native.functional._planes import planes_of
 from native.kernels import Array, namespace
 from native.kernels._warp import warp_among
 
@@ -63,15 +62,15 @@ class Space:
 
         # All the warps share one branch, since each would be compiled anew.
         colours = [name for name in self.operations if name not in (*WARPS, "Identity") and not warps_only]
-        branches = [lambda planes, _: planes, warp, *map(recolouring, colours)]
-        places = {name: 1 for name in WARPS} | {name: 2 + at for at, name in enumerate(colours)}
+        branches: list[Any] = [lambda planes, row: planes, warp, *map(recolouring, colours)]
+        places = dict.fromkeys(WARPS, 1) | {name: 2 + at for at, name in enumerate(colours)}
         branch_of = jnp.asarray([places.get(name, 0) for name, _ in self._rows(size)], np.int32)
 
         def step(planes: Planes, row: Array) -> tuple[Planes, None]:
             return jax.lax.switch(branch_of[row], branches, planes, row), None
 
         rows = self._row_numbers(steps)
-        planes = planes_of(image)
+        planes = before_branches(image)
         return step(planes, rows[0])[0] if len(rows) == 1 else jax.lax.scan(step, planes, rows)[0]
 
     def matrices(self, steps: Params, size: Size) -> list[Array]:
@@ -88,7 +87,7 @@ class Space:
                 yield name, 0.0 if values is None else values[index] * (int(sign) if signed else 1)
 
     def _rows(self, size: Size) -> list[tuple[str, float]]:
-        """Every step that can be drawn, in the order of `_row_numbers`, which is what a traced step looks up."""
+        """Every step that can be drawn, in the order in which `_row_numbers` looks a traced one up."""
         every = np.indices((len(self.operations), self.num_bins, 2)).reshape(3, -1)
         steps = dict(zip(_FIELDS, (every[0], every[1], 1 - 2 * every[2]), strict=True))
         return [("Identity", 0.0), *self._named(steps, size)]

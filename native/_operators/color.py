@@ -12,6 +12,7 @@ from native._core import checks
 from native._core.image_operator import ImageOperator, Options, Params, when
 from native._core.keys import Draws, Key
 from native.functional import Picture, Size
+from native.functional._planes import planes_of
 from native.kernels import namespace
 
 _ADJUSTMENTS = {
@@ -36,8 +37,8 @@ def _jitter_range(name: str, amount: Any) -> tuple[float, float] | None:
 class ColorJitter(ImageOperator):
     """Change brightness, contrast, saturation and hue by random factors, in a random order.
 
-    Each argument is a (low, high) range of factors, or the reach on both sides of no change. It draws `order`,
-    a permutation of 0 to 3 in the order of the arguments, and a factor under the name of each argument in use.
+    Each argument is a (low, high) range of factors, or the reach on both sides of no change. It draws
+    `order`, a permutation of 0 to 3 that numbers the arguments, and a factor under the name of each in use.
     """
 
     _loops_from = 0
@@ -72,7 +73,9 @@ class ColorJitter(ImageOperator):
                 image = steps[index](image)
             return image
         return jax.lax.scan(
-            lambda planes, index: (jax.lax.switch(index, steps, planes), None), image, params["order"]
+            lambda planes, index: (jax.lax.switch(index, steps, planes), None),
+            planes_of(image),
+            params["order"],
         )[0]
 
 
@@ -127,9 +130,9 @@ class RandomChannelPermutation(ImageOperator):
 class RandomPhotometricDistort(ImageOperator):
     """SSD's colour changes, each with probability `p`: four factors from their ranges, and a channel shuffle.
 
-    It draws a factor under the name of each range; `permutation`, as `RandomChannelPermutation` does; `apply`,
-    a dict that holds a bool under each of those five names; and `contrast_before`, which puts contrast ahead
-    of saturation and hue.
+    It draws a factor under the name of each range; `permutation`, as `RandomChannelPermutation` does;
+    `apply`, a dict with a bool under each of those five names; and `contrast_before`, which puts contrast
+    ahead of saturation and hue.
     """
 
     _loops_from = 0

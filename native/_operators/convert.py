@@ -10,6 +10,7 @@ from typing_extensions import Unpack
 from native import functional as F
 from native._core import checks
 from native._core.image_operator import ImageOperator, Options, Params, Role
+from native._core.modes import Mode
 from native.functional import Picture, Planes, Size
 from native.functional._planes import planes_of
 from native.kernels import Array
@@ -18,6 +19,16 @@ from native.kernels import Array
 class _Conversion(ImageOperator):
     _random = False
     _cheap = True
+
+
+class Identity(_Conversion):
+    """Change nothing: the idle branch of a choice."""
+
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        return value
+
+    def _writes(self) -> frozenset[Any]:
+        return frozenset()
 
 
 class ToTensor(_Conversion):
@@ -91,7 +102,7 @@ class ToDtype(_Conversion):
 
 
 class LinearTransformation(ImageOperator):
-    """`(x - mean_vector) @ transformation_matrix`, where `x` is the image flattened in the order (C, H, W)."""
+    """`(x - mean_vector) @ transformation_matrix`, where `x` is the image flattened as (C, H, W)."""
 
     _random = False
 
@@ -126,8 +137,8 @@ class Normalize(_Conversion):
         channels = F.channels_of(image)
         if not {len(self.mean), len(self.std)} <= {1, channels}:
             raise RuntimeError(
-                f"Normalize has {len(self.mean)} means and {len(self.std)} stds, but the image has {channels} "
-                "channel(s). Give one value, or one for each channel."
+                f"Normalize has {len(self.mean)} means and {len(self.std)} stds, but the image has "
+                f"{channels} channel(s). Give one value, or one for each channel."
             )
         return F.normalize(F.as_tensor(image), self.mean, self.std)
 

@@ -83,8 +83,8 @@ class CenterCrop(GeometricOperator):
 class RandomCrop(GeometricOperator):
     """Pad, and keep `size` pixels at a random place. It draws `top` and `left`, within the padded image.
 
-    With `pad_if_needed`, a side that is still too short gets the whole shortfall at both of its ends. The other
-    arguments are those of `Pad`.
+    With `pad_if_needed`, a side that is still too short gets the whole shortfall at both of its ends. The
+    other arguments are those of `Pad`.
     """
 
     _cheap = True

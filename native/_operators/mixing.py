@@ -58,8 +58,8 @@ class _Mixing(BatchOperator):
         if not isinstance(batch, Mapping) or not {self.field, self.label_field} <= batch.keys():
             found = f"the fields {list(batch)}" if isinstance(batch, Mapping) else f"a {type(batch).__name__}"
             raise KeyError(
-                f"{self._label()} needs a dict with the fields {self.field!r} and {self.label_field!r}, but got "
-                f"{found}. Name them with field=... and label_field=..."
+                f"{self._label()} needs a dict with the fields {self.field!r} and {self.label_field!r}, "
+                f"but got {found}. Name them with field=... and label_field=..."
             )
         if found_fields := [name for name in _UNMIXABLE if name in batch and name != self.field]:
             raise TypeError(f"{self._label()} can't mix {found_fields}. Leave them out of the batch.")
@@ -76,7 +76,7 @@ class _Mixing(BatchOperator):
             return labels if is_float(labels.dtype) else labels.astype(np.float32)
         if labels.ndim != 1 or self.num_classes is None or is_float(labels.dtype):
             raise ValueError(
-                f"{self._label()} takes integer labels (N,) together with num_classes, or shares (N, num_classes), "
+                f"{self._label()} takes integer labels (N,) with num_classes, or shares (N, num_classes), "
                 f"but got {labels.dtype}{list(labels.shape)} and num_classes={self.num_classes}."
             )
         xp = namespace(labels)
@@ -98,7 +98,7 @@ def _blend(values: Array, share: Scalar) -> Array:
 
 
 class MixUp(_Mixing):
-    """Blend each float image, and its label, with the one before it. It draws `lam`, the share that is its own.
+    """Blend each float image, and its label, with the one before it. It draws `lam`, its own share.
 
     Labels become `(N, num_classes)` shares. A label outside the classes becomes a row of NaN.
 

@@ -25,7 +25,8 @@ from native.kernels import namespace
 class RandomErasing(ImageOperator):
     """With probability `p`, overwrite a random window. Masks, boxes and keypoints stay as they are.
 
-    It draws `apply`, `top`, `left`, `height` and `width`, and for random values `noise`.
+    It draws `apply`, `top`, `left`, `height` and `width`, and for random values `noise`: `(C, H, W)`, which
+    shows through the window. On the host, it may have just the window's size.
 
     Args:
         scale: the range of the window's share of the area.
@@ -78,7 +79,8 @@ class RandomErasing(ImageOperator):
             noise = params["noise"]
             if isinstance(noise, Key):
                 noise = noise.normal((channels, *F.size_of(picture)))
-                noise = noise if traced else noise[:, top : top + height, left : left + width]
+            if not traced and noise.shape[-2:] == F.size_of(picture):
+                noise = noise[..., top : top + height, left : left + width]
             return F.erase(picture, top, left, height, width, noise)
 
         if self.value == "random":

@@ -118,6 +118,7 @@ class RandomResizedCrop(_Resampling):
     ) -> None:
         super().__init__(interpolation, antialias, eight_bit, options)
         self.size = checks.size("size", size)
+        self._loops_from = 0 if interpolation in ("bicubic", "lanczos") else math.inf
         self.scale = checks.span("scale", scale, least=0)
         self.ratio = checks.span("ratio", ratio, least=1e-9)
 

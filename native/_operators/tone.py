@@ -88,7 +88,7 @@ class RandomAdjustSharpness(_Sometimes):
 class RandomAutocontrast(_Sometimes):
     """Stretch each channel to span black to white."""
 
-    _loops_from = 0
+    _cheap = True
 
     def _change(self, image: Picture) -> Picture:
         return F.autocontrast(image)

@@ -30,13 +30,12 @@ def _angles(name: str, value: Any) -> tuple[float, float]:
 
 
 class _Warp(GeometricOperator):
-    _loops_from = 0
-
     def __init__(self, interpolation: str, fill: Any, mask_fill: float, options: Options) -> None:
         super().__init__(**options)
         self.interpolation = arguments.warp_interpolation(interpolation)
         self.fill = arguments.optional_fill(fill)
         self.mask_fill = checks.numbers("mask_fill", mask_fill)
+        self._loops_from = np.inf if interpolation == "nearest" else 0
 
     def _warp(self, image: Picture, params: Params, interpolation: str, fill: Any) -> Picture:
         raise NotImplementedError
@@ -164,6 +163,7 @@ class RandomPerspective(_Warp):
         super().__init__(interpolation, fill, mask_fill, options)
         self.distortion_scale = arguments.number("distortion_scale", distortion_scale, 0, 1)
         self.p = checks.probability("p", p)
+        self._loops_from = 0
 
     def _draw(self, draws: Draws, size: Size) -> Params:
         reaches = [int(self.distortion_scale * (side // 2)) + 1 for side in size[::-1]]

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+import jax
 import numpy as np
 from PIL import Image
 
 from native import host, kernels
 from native.functional._planes import Picture, Planes, Size, host_pixels, planes_of, size_of
-from native.kernels import Scalar, namespace
+from native.kernels import Array, Scalar, namespace
 
 Padding = tuple[int, int, int, int]
+Window = tuple[Scalar, Scalar, Scalar, Scalar]
 
 
 def flip_horizontal(image: Picture) -> Picture:
@@ -127,16 +129,12 @@ def resize(
         and min(size) > 0
     ):
         return image.replace(host.resize_planes(data, size, interpolation))
-    return image.replace(
-        kernels.resize(
-            data, size, interpolation, antialias=antialias, pillow=image.pillow, eight_bit=eight_bit
-        )
-    )
+    return _resize_window(image, (0, 0, *size_of(image)), size, interpolation, antialias, eight_bit)
 
 
 def resized_crop(
     image: Picture,
-    window: tuple[Scalar, Scalar, Scalar, Scalar],
+    window: Window,
     size: Size,
     interpolation: str = "bilinear",
     antialias: bool = True,
@@ -146,15 +144,27 @@ def resized_crop(
     """Crop (top, left, height, width), which may be traced, and resize that to `size`."""
     if namespace(*window) is np:
         return resize(crop(image, *window), size, interpolation, antialias, eight_bit=eight_bit)
-    planes = planes_of(image)
-    return planes.replace(
-        kernels.resize(
-            planes.data,
-            size,
-            interpolation,
-            window=window,
-            antialias=antialias,
-            pillow=planes.pillow,
-            eight_bit=eight_bit,
-        )
-    )
+    return _resize_window(planes_of(image), window, size, interpolation, antialias, eight_bit)
+
+
+def _resize_window(
+    image: Planes, window: Window, size: Size, interpolation: str, antialias: bool, eight_bit: bool
+) -> Planes:
+    options: dict[str, Any] = {"antialias": antialias, "pillow": image.pillow, "eight_bit": eight_bit}
+    top, left, height, width = window
+
+    def width_first(data: Array) -> Array:
+        return kernels.resize(data, size, interpolation, window=window, **options)
+
+    def height_first(data: Array) -> Array:
+        turned = left, top, width, height
+        data = kernels.resize(data.swapaxes(-1, -2), size[::-1], interpolation, window=turned, **options)
+        return data.swapaxes(-1, -2)
+
+    swapped = image.pillow and host.resizes_height_first((height, width), size)
+    if namespace(swapped) is np:
+        return image.replace((height_first if swapped else width_first)(image.data))
+    # Unless the filter overshoots, the order is a matter of rounding, and isn't worth a second branch.
+    if interpolation not in ("bicubic", "lanczos") or size_of(image)[0] <= size[0]:
+        return image.replace(width_first(image.data))
+    return image.replace(jax.lax.cond(swapped, height_first, width_first, image.data))

@@ -7,7 +7,14 @@ from native.host._decode_bytes import decode_planes, image_format
 from native.host._encode import encode_jpeg, encode_png, save_float_image
 from native.host._errors import add_context
 from native.host._grid import stretch_to_unit, tile_images
-from native.host._pillow import RESAMPLING, fill_colour, from_pixels, from_pixels_like, to_pixels
+from native.host._pillow import (
+    RESAMPLING,
+    fill_colour,
+    from_pixels,
+    from_pixels_like,
+    resizes_height_first,
+    to_pixels,
+)
 from native.host._resize import resize_pixels, resize_planes
 
 __all__ = [
@@ -27,6 +34,7 @@ __all__ = [
     "read_rgb",
     "resize_pixels",
     "resize_planes",
+    "resizes_height_first",
     "save_float_image",
     "stretch_to_unit",
     "tile_images",

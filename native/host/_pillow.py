@@ -1,5 +1,6 @@
 """Moving pixels between Pillow and NumPy."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,22 @@ def from_pixels_like(pixels: np.ndarray, image: Image.Image) -> Image.Image:
     if image.mode in ("P", "PA") and (palette := image.getpalette()):
         result.putpalette(palette)
     return result
+
+
+def resizes_height_first(before: tuple[Any, Any], after: tuple[int, int]) -> Any:
+    """Whether Pillow's resize between these (height, width) starts with the height. They may be arrays.
+
+    It rounds and clips between the two passes, so the order moves bicubic pixels by over 10 levels.
+    """
+    shrinks = before[0] - after[0]
+    return _chooses_order() & (shrinks > 0) & (shrinks > 2 * (before[1] - after[1]))
+
+
+@functools.cache
+def _chooses_order() -> bool:
+    """Older versions of Pillow start with the width whatever the sizes."""
+    image = Image.frombytes("L", (4, 4), bytes(255 * (place % 3 == 0) for place in range(16)))
+    return image.resize((8, 3)).tobytes() != image.resize((8, 4)).resize((8, 3)).tobytes()
 
 
 def fill_colour(fill: Any, image: Image.Image) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from native.host._pillow import RESAMPLING, from_pixels, to_pixels
+from native.host._pillow import RESAMPLING, from_pixels, resizes_height_first, to_pixels
 
 try:
     import cykooz_resizer as _simd
@@ -36,27 +36,35 @@ def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str)
     Bilinear, bicubic and Lanczos use SIMD where `cykooz.resizer` is installed, and may then be a level away
     from Pillow. The result may be read-only.
     """
+    height_first = resizes_height_first((pixels.shape[0], pixels.shape[1]), size)
+    return _resize(pixels, size, interpolation, height_first)
+
+
+def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, height_first: bool) -> np.ndarray:
     rows, columns, channels = pixels.shape
+    # By itself the library starts with the height, so the other order takes a call for each pass.
+    heights = [size[0]] if height_first or rows == size[0] or columns == size[1] else [rows, size[0]]
     if _resizers is None or interpolation not in _resizers.options or pixels.size == 0:
-        return to_pixels(from_pixels(pixels).resize(size[::-1], RESAMPLING[interpolation]))
+        image = from_pixels(pixels)
+        for height in heights:
+            image = image.resize((size[1], height), RESAMPLING[interpolation])
+        return to_pixels(image)
     kind = _resizers.types[channels]
     source = _simd.ImageData(columns, rows, kind, _bytes(pixels))
-    # The library takes the rows first, and Pillow the columns. That shows where a filter overshoots and is
-    # clipped between the passes, so those filters get a call for each pass.
-    for height in (size[0],) if interpolation == "bilinear" else (rows, size[0]):
+    for height in heights:
         target = _simd.ImageData(size[1], height, kind)
         _resizers.resizer.resize(source, target, _resizers.options[interpolation])
         source = target
-    return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
+    return np.frombuffer(source.get_buffer(), np.uint8).reshape(*size, channels)
 
 
 def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    """As `resize_pixels`, for uint8 `(..., C, H, W)` with any number of channels. The result is writable."""
+    """Resize uint8 `(..., C, H, W)` as torch does with antialiasing. The result is writable."""
     interleaved = planes.shape[-3] == 3 and planes.strides[-3] == 1
     images = np.moveaxis(planes, -3, -1) if interleaved else planes[..., None]
     resized = np.empty((*images.shape[:-3], *size, images.shape[-1]), np.uint8)
     for index in np.ndindex(images.shape[:-3]):
-        resized[index] = resize_pixels(images[index], size, interpolation)
+        resized[index] = _resize(images[index], size, interpolation, height_first=False)
     return np.moveaxis(resized, -1, -3) if interleaved else resized[..., 0]
 
 

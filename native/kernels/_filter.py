@@ -31,7 +31,8 @@ def gaussian_blur(image: Array, kernel_size: tuple[int, int], sigma: tuple[Scala
         )
     xp = namespace(image, *sigma)
     dtype = working_dtype(image.dtype)
-    levels = _reflect(xp.asarray(image), kernel_size[0] // 2, kernel_size[1] // 2).astype(dtype)
+    reflect = functools.partial(_reflect, rows=kernel_size[0] // 2, columns=kernel_size[1] // 2)
+    levels = unfused(reflect, xp.asarray(image)).astype(dtype)
     for axis in (-2, -1):
         offsets = np.arange(kernel_size[axis], dtype=dtype) - kernel_size[axis] // 2
         weights = xp.exp(-0.5 * xp.square(offsets / xp.asarray(sigma[axis], dtype)))

@@ -67,7 +67,8 @@ def pad(image: Array, padding: Sequence[int], fill: Any = 0, mode: str = "consta
     xp = namespace(image)
     widths = [(0, 0)] * (image.ndim - 2) + [(top, bottom), (left, right)]
     if mode != "constant":
-        return xp.pad(image, widths, mode)
+        # XLA can take minutes to compile a reflection with the steps before it fused in.
+        return unfused(lambda pixels: xp.pad(pixels, widths, mode), image)
     colour = _colour(fill, image)
     shape = (*image.shape[:-2], top + rows + bottom, left + columns + right)
     window = (..., slice(top, top + rows), slice(left, left + columns))

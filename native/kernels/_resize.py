@@ -49,7 +49,7 @@ def resize(
     def weigh(lines: Array, chosen: Taps) -> Array:
         return _weigh(xp.asarray(lines), chosen, method)
 
-    # Columns go first, as in Pillow, which rounds between the passes.
+    # The width goes first, as in torch. The order matters where each pass is rounded.
     lines = step(lambda x: xp.moveaxis(x, -1, 0).reshape(columns, -1), image)
     lines = step(weigh, lines, _taps(left, width, columns, size[1], method))
     lines = step(lambda x: x.reshape(size[1], -1, rows).transpose(2, 1, 0).reshape(rows, -1), lines)
