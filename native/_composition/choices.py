@@ -69,13 +69,14 @@ def choose(name: str, chooser: Callable[..., Any], dtype: type, value: Any, para
                 answer = chooser(expose(sample), *([key.to_jax()] if _takes_key(chooser) else []))
             except _NEEDS_A_VALUE as error:
                 raise TypeError(
-                    f"{name} turns a traced value into a Python one, with `if`, `and`, `int()`, NumPy or the like. "
-                    "It runs under jit: return the comparison itself, or use jnp.where or jax.lax.cond."
+                    f"{name} turns a traced value into a Python one, with `if`, `and`, `int()`, NumPy or the "
+                    "like. It runs under jit: return the comparison itself, or use jnp.where or jax.lax.cond."
                 ) from error
         answer = namespace(answer).asarray(answer)
         if answer.size != 1 or answer.dtype.kind not in "biu":
             raise TypeError(
-                f"{name} sees one sample, and must give one bool or integer, but gave {answer.dtype}{list(answer.shape)}."
+                f"{name} sees one sample, and must give one bool or integer, but gave "
+                f"{answer.dtype}{list(answer.shape)}."
             )
         return answer.reshape(()).astype(dtype)
 

@@ -159,10 +159,11 @@ class CompositeOperatorModule(Container):
     def _traceable(self, size: Size) -> bool:
         if self.strategy not in CHAINS:
             return super()._traceable(size)
+        current: Size | None = size
         for child in self.operators:
-            if not child._traceable(size):
+            if current is None or not child._traceable(current):
                 return False
-            size = child.output_size(size)
+            current = child.output_size(current)
         return True
 
     def _steps(self) -> list[tuple[Operator, tuple[int, ...]]]:

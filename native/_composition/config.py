@@ -43,8 +43,9 @@ _FIELDS = {
 def check_operator(name: str, operator: Any) -> Operator:
     if not isinstance(operator, Operator) or type(operator).__call__ is not Operator.__call__:
         raise TypeError(
-            f"{name} must be an Operator that keeps the inherited __call__, but got {type(operator).__name__}. Wrap a "
-            "function of one sample in ElementOperator, or subclass BatchOperator for one of a whole batch."
+            f"{name} must be an Operator that keeps the inherited __call__, but got "
+            f"{type(operator).__name__}. Wrap a function of one sample in ElementOperator, or subclass "
+            "BatchOperator for one of a whole batch."
         )
     return operator
 
@@ -62,8 +63,8 @@ class CompositeOperatorConfig:
     Attributes:
         merge_strategy: "concat" (the default), "stack", "sum", "mean" or "dict".
         merge_axis: an axis of the merged batch. The default is the last for "concat", and 0 for "stack".
-        merge_fn: in place of `merge_strategy`. It takes a list with each operator's output for one sample, cut
-            down to the fields that any of them wrote, and returns a dict of merged fields.
+        merge_fn: in place of `merge_strategy`. It takes a list with each operator's output for one sample,
+            cut down to the fields that any of them wrote, and returns a dict of merged fields.
         weights: one for each operator, used as they are. The default is equal weights that sum to 1.
         learnable_weights: hold the weights in an `nnx.Param`.
         conditions: one `condition(sample)` or `condition(sample, key)` for each operator.
@@ -85,7 +86,8 @@ class CompositeOperatorConfig:
     def __post_init__(self) -> None:
         if not isinstance(self.strategy, CompositionStrategy):
             raise TypeError(
-                f"strategy must be a CompositionStrategy, one of {[s.name for s in _S]}, but got {self.strategy!r}."
+                f"strategy must be a CompositionStrategy, one of {[s.name for s in _S]}, but got "
+                f"{self.strategy!r}."
             )
         name, used = self.strategy.name, _FIELDS.get(self.strategy, ())
         if not check_operators(self.operators) and self.strategy not in CHAINS:
@@ -117,7 +119,8 @@ class CompositeOperatorConfig:
             self.operators
         ):
             raise ValueError(
-                f"default_branch must be below {len(self.operators)}, the number of operators, but got {self.default_branch}."
+                f"default_branch must be below {len(self.operators)}, the number of operators, but got "
+                f"{self.default_branch}."
             )
 
     def _check_merge(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from native._core.fields import Views, expose, is_wrapped, wrap_like
+from native._core.fields import Views, expose, is_wrapped, structure_of, wrap_like
 from native._core.modes import Mode
 from native.kernels import Array, namespace
 
@@ -21,8 +21,8 @@ class Merge(NamedTuple):
 
 
 def _untouched(before: Any, after: Any) -> bool:
-    old, new = jax.tree.flatten(before), jax.tree.flatten(after)
-    return old[1] == new[1] and all(map(operator.is_, old[0], new[0]))
+    old, new = jax.tree.leaves(before), jax.tree.leaves(after)
+    return structure_of(before) == structure_of(after) and all(map(operator.is_, old, new))
 
 
 _ABSENT = object()
@@ -33,8 +33,8 @@ def _walk(
 ) -> Any:
     """`before`, with `combine(path, before, afters)` in place of each leaf that an operator wrote.
 
-    An output that lacks a field of the input counts as leaving it alone. A new field is merged among the outputs
-    that have it.
+    An output that lacks a field of the input counts as leaving it alone. A new field is merged among the
+    outputs that have it.
     """
     if all(isinstance(after, Mapping) for after in afters):
         old = before if isinstance(before, Mapping) else {}
@@ -49,20 +49,20 @@ def _walk(
                 result[name] = present[0]
             elif len(present) < len(values):
                 raise ValueError(
-                    f"Only {len(present)} of the {len(values)} operators give the new field sample{path}[{name!r}]. "
-                    "Let one of them write it, or all."
+                    f"Only {len(present)} of the {len(values)} operators give the new field "
+                    f"sample{path}[{name!r}]. Let one of them write it, or all."
                 )
             else:
                 result[name] = _walk(was, values, f"{path}[{name!r}]", (), combine)
         return result
-    structures = {jax.tree.structure(after, is_leaf=is_wrapped) for after in afters}
+    structures = {structure_of(after, is_leaf=is_wrapped) for after in afters}
     if len(structures) > 1:
         raise ValueError(f"The operators give different structures for sample{path}: {structures}.")
     structure = structures.pop()
     if jax.tree_util.treedef_is_leaf(structure):
         return combine(path, before, afters)
     columns = zip(*map(structure.flatten_up_to, afters), strict=True)
-    same = jax.tree.structure(before, is_leaf=is_wrapped) == structure
+    same = structure_of(before, is_leaf=is_wrapped) == structure
     olds = structure.flatten_up_to(before) if same else [_ABSENT] * structure.num_leaves
     return structure.unflatten(
         old
@@ -129,8 +129,8 @@ def _combine(merge: Merge, path: str, labels: Sequence[str], values: list[Any], 
     for label, array, shape in zip(labels, arrays, shapes, strict=True):
         if shape != shapes[0] or array.ndim != arrays[0].ndim:
             raise ValueError(
-                f"Can't merge sample{path} by {merge.how!r}: {labels[0]} gives the shape {arrays[0].shape}, but "
-                f"{label} gives {array.shape}. Make them agree, or merge by 'dict'."
+                f"Can't merge sample{path} by {merge.how!r}: {labels[0]} gives the shape {arrays[0].shape}, "
+                f"but {label} gives {array.shape}. Make them agree, or merge by 'dict'."
             )
     if axis == 0:
         return Views(xp.stack(arrays), joined=merge.how == "concat")
@@ -162,7 +162,7 @@ def _axis(merge: Merge, sample_rank: int, path: str) -> int | None:
 def _reduce(merge: Merge, arrays: list[Array], active: Any, xp: Any) -> Array:
     if merge.how in ("max", "min"):
         return functools.reduce(xp.maximum if merge.how == "max" else xp.minimum, arrays)
-    dtype = jax.numpy.result_type(*arrays)
+    dtype: Any = jax.numpy.result_type(*arrays)
     if not jax.dtypes.issubdtype(dtype, np.inexact):
         dtype = (dtype if dtype.itemsize >= 4 else np.int32) if merge.how == "sum" else np.float32
     terms = [array.astype(dtype) for array in arrays]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import numpy as np
 from PIL import Image
 
 from native.functional import Planes, Size, as_picture, size_of
@@ -31,6 +32,11 @@ class Views:
 
 def is_wrapped(value: Any) -> bool:
     return isinstance(value, Planes | Views)
+
+
+def structure_of(tree: Any, is_leaf: Any = None) -> Any:
+    """`jax.tree.structure`, whose own result type mypy can't resolve."""
+    return jax.tree.structure(tree, is_leaf)
 
 
 def expose(tree: Any) -> Any:
@@ -93,6 +99,8 @@ def image_size(sample: Any, field: str = "image") -> Size | None:
 
 def is_numeric(value: Any) -> bool:
     """Whether JAX can hold every leaf of `value`."""
+    if type(value) is np.ndarray:
+        return value.dtype.kind not in "OUSMm"
     return all(
         isinstance(leaf, jax.Array | int | float)
         or (hasattr(leaf, "dtype") and leaf.dtype.kind not in "OUSMm")
@@ -111,8 +119,8 @@ def set_aside(batch: Any) -> tuple[Any, dict[Any, Any]]:
 def put_back(batch: Any, aside: dict[Any, Any]) -> Any:
     if aside and not isinstance(batch, dict):
         raise TypeError(
-            f"The fields {list(aside)} aren't numeric, and can only pass through a result that is a dict, but "
-            f"the result is a {type(batch).__name__}. Return a dict, or leave those fields out."
+            f"The fields {list(aside)} aren't numeric, and can only pass through a result that is a dict, "
+            f"but the result is a {type(batch).__name__}. Return a dict, or leave those fields out."
         )
     return {**aside, **batch} if aside else batch
 

@@ -11,8 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import NamedSharding, PartitionSpec
 
-from native._core.fields import expose, is_wrapped, wrap_like
+from native._core.fields import expose, is_wrapped, structure_of, wrap_like
 from native._core.tracing import Traced, keeping_unwritten
+
+_LOOP_COST = 24
+"""How many additions for each element cost as much as a loop's copies of a sample in and out."""
 
 
 class Branch(NamedTuple):
@@ -90,9 +93,7 @@ class Batched(Mode):
         self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, in_turn: bool
     ) -> Any:
         if in_turn:
-            return self.in_turn(
-                lambda v, i, p: ONE.switch(i, branches, v, p, in_turn=True), value, index, params
-            )
+            return self._switch_in_turn(index, branches, value, params)
         results = [branch.run(value, params, self) for branch in branches]
         template = _agree(results, branches)
 
@@ -106,6 +107,20 @@ class Batched(Mode):
             return chosen
 
         return jax.tree.map(select, *(_conform(result, template) for result in results))
+
+    def _switch_in_turn(self, index: Any, branches: Sequence[Branch], value: Any, params: Any) -> Any:
+        """Users' operators don't say what they cost, and many are a line of arithmetic that needs no loop."""
+
+        def route(sample: Any, chosen: Any, drawn: Any) -> Any:
+            return ONE.switch(chosen, branches, sample, drawn, in_turn=True)
+
+        arguments = value, index, params
+        one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), arguments)
+        traced = Traced(route, *one)
+        is_light = traced.work() <= _LOOP_COST * max(leaf.size for leaf in jax.tree.leaves(one))
+        # A trace is tied to the mesh that it was made in, and `shard_map` makes another.
+        fn = traced if self._sharding is None else route
+        return (self.each if is_light else self.in_turn)(fn, *arguments)
 
 
 ONE = Mode()
@@ -124,9 +139,10 @@ def _agree(results: Sequence[Any], branches: Sequence[Branch]) -> Any:
         for path in sorted(first.keys() | other.keys()):
             if first.get(path) != other.get(path):
                 raise ValueError(
-                    f"Under jit, every branch must give the same fields, shapes and dtypes. For sample{path}, "
-                    f"{branches[0].label} gives {first.get(path, 'nothing')}, but {branch.label} gives "
-                    f"{other.get(path, 'nothing')}. End each branch with a step that makes them agree."
+                    "Under jit, every branch must give the same fields, shapes and dtypes. For "
+                    f"sample{path}, {branches[0].label} gives {first.get(path, 'nothing')}, but "
+                    f"{branch.label} gives {other.get(path, 'nothing')}. End each branch with a step that "
+                    "makes them agree."
                 )
 
     def wrapper(*options: Any) -> Any:
@@ -142,7 +158,7 @@ def _agree(results: Sequence[Any], branches: Sequence[Branch]) -> Any:
 
 def _conform(result: Any, template: Any) -> Any:
     if is_wrapped(template):
-        same = jax.tree.structure(result) == jax.tree.structure(template)
+        same = structure_of(result) == structure_of(template)
         return result if same else wrap_like(template, expose(result))
     if type(result) is dict:
         return {name: _conform(value, template[name]) for name, value in result.items()}

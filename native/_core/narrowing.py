@@ -19,9 +19,12 @@ def narrowed(array: np.ndarray, name: str) -> np.ndarray:
     return result
 
 
+def _is_wide(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.itemsize == 8 and leaf.dtype.kind in "iuf"
+
+
 def narrow_batch(batch: Any) -> Any:
     def narrow(path: Any, leaf: Any) -> Any:
-        wide = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "iuf" and leaf.dtype.itemsize == 8
-        return narrowed(leaf, f"batch{jax.tree_util.keystr(path)}") if wide else leaf
+        return narrowed(leaf, f"batch{jax.tree_util.keystr(path)}") if _is_wide(leaf) else leaf
 
-    return jax.tree.map_with_path(narrow, batch)
+    return jax.tree.map_with_path(narrow, batch) if any(map(_is_wide, jax.tree.leaves(batch))) else batch

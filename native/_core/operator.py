@@ -99,8 +99,8 @@ class Operator(nnx.Module):
         if not self._random:
             return Key(0, 0)
         try:
-            if getattr(self, "rngs", None) is not None:
-                return key_from(self.rngs)
+            if (rngs := getattr(self, "rngs", None)) is not None:
+                return key_from(rngs)
             if hasattr(self, "_calls"):
                 words = self._calls.get_value()
                 self._calls.set_value(words + np.array([0, 1], np.uint32))
@@ -110,8 +110,8 @@ class Operator(nnx.Module):
             problem = "it can't advance its own rngs from inside this JAX transformation"
         if Traced(lambda value, key: _run_batch(self, value, key), batch, Key(0, 0)).uses_rest():
             raise ValueError(
-                f"{type(self).__name__} needs random numbers, and {problem}. Call it with key=..., or pass it "
-                "to the function as an argument of nnx.jit."
+                f"{type(self).__name__} needs random numbers, and {problem}. Call it with key=..., or pass "
+                "it to the function as an argument of nnx.jit."
             )
         return Key(0, 0)
 

@@ -12,6 +12,13 @@ import jax
 from jax.extend import core
 from jax.interpreters import partial_eval
 
+_LIGHT = frozenset(
+    {"add", "sub", "mul", "div", "neg", "abs", "min", "max", "clamp", "square", "integer_pow", "select_n"}
+    | {"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "broadcast_in_dim", "convert_element_type"}
+)
+"""Operations that XLA fuses into one pass over memory."""
+_HEAVY = 100
+
 
 class Traced:
     """`fn(value, *rest)`, traced once on the shapes of these arguments."""
@@ -27,11 +34,30 @@ class Traced:
         leaves = [leaf if at is None else inputs[at] for leaf, at in zip(outputs, sources, strict=True)]
         return jax.tree.unflatten(jax.tree.structure(self.shapes), leaves)
 
+    def work(self) -> int:
+        """A rough count of its operations on single elements, in units of one addition."""
+        return _work(self._live()[0])
+
     def uses_rest(self) -> bool:
         """Whether the result depends on any argument after the first."""
+        return any(self._live()[1][self._own :])
+
+    def _live(self) -> tuple[Any, list[bool]]:
+        """The equations that the result needs, and which inputs they use."""
         jaxpr = self._jaxpr.jaxpr
-        _, used = partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
-        return any(used[self._own :])
+        return partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+
+
+def _work(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        name = equation.primitive.name
+        if name in ("jit", "cond", "custom_jvp_call"):
+            total += sum(map(_work, core.jaxprs_in_params(equation.params)))
+        else:
+            size = max((getattr(v.aval, "size", 1) for v in (*equation.invars, *equation.outvars)), default=1)
+            total += size * (1 if name in _LIGHT else _HEAVY)
+    return total
 
 
 def _sources(jaxpr: Any) -> list[int | None]:
@@ -47,7 +73,7 @@ def _sources(jaxpr: Any) -> list[int | None]:
 
 
 def keeping_unwritten(transform: Callable[..., Any], fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
-    """`transform(fn)(value, *rest)`, in which a leaf of `value` that `fn` hands back is the original object."""
+    """`transform(fn)(value, *rest)`, with the original object for a leaf that `fn` hands back."""
     found: list[Any] = []
 
     def written_only(inner: Any, *others: Any) -> list[Any]:
@@ -63,7 +89,7 @@ def keeping_unwritten(transform: Callable[..., Any], fn: Callable[..., Any], val
 
 
 def scan_keeping_unwritten(step: Callable[[Any, Any], Any], value: Any, steps: Any) -> Any:
-    """`value` after `step(value, x)` for each `x` of `steps`, with the original object for a leaf left alone."""
+    """`value` after `step(value, x)` for each `x` of `steps`. A leaf left alone is the original object."""
     kept: list[bool] = []
 
     def body(current: Any, x: Any) -> tuple[Any, None]:
@@ -74,7 +100,7 @@ def scan_keeping_unwritten(step: Callable[[Any, Any], Any], value: Any, steps: A
 
     leaves, structure = jax.tree.flatten(jax.lax.scan(body, value, steps)[0])
     pairs = zip(kept, jax.tree.leaves(value), leaves, strict=True)
-    return structure.unflatten(old if same else new for same, old, new in pairs)
+    return jax.tree.unflatten(structure, [old if same else new for same, old, new in pairs])
 
 
 def is_traced(tree: Any) -> bool:

@@ -43,6 +43,10 @@ class _Started(NamedTuple):
     """Futures, or else functions for the consumer to call."""
     stacker: Stacker | None
 
+    @property
+    def is_threaded(self) -> bool:
+        return not callable(self.tasks[0])
+
 
 class Feed:
     """Loads the batches of a source that has `__getitem__`. With a `prefetch` of 0 it starts no thread."""
@@ -66,8 +70,8 @@ class Feed:
                 plan = current_plan()
                 if queue and queue[-1].plan is not plan and (plan.cut or queue[-1].plan.cut):
                     stale, queue = queue, collections.deque()
-                    for started in stale if threads else ():
-                        for task in started.tasks:
+                    for started in stale:
+                        for task in started.tasks if started.is_threaded else ():
                             task.cancel()
                     queue.extend(self._start(started.job, plan, threads) for started in stale)
                 more = itertools.islice(jobs, self._prefetch + 1 - len(queue))
@@ -85,7 +89,10 @@ class Feed:
     def _start(self, job: Job, plan: Plan, threads: concurrent.futures.Executor | None) -> _Started:
         stacker = None
         if type(self.source) is MemorySource and not plan.cut:
+            if self.source._table is not None and plan.sharding is None:
+                return _Started(job, plan, [functools.partial(self.source._rows, job.indices)], None)
             tasks = [functools.partial(self.source._gather, job.indices, self._pool)]
+            threads = None if self.source._is_quick(len(job.indices)) else threads
         else:
             length = len(job.indices)
             stacker = Stacker(length, self._pool)
@@ -110,12 +117,13 @@ class Feed:
             stacker.put(row, index, sample)
 
     def _collect(self, started: _Started) -> Any:
-        if self._prefetch and concurrent.futures.wait(started.tasks, self._timeout).not_done:
+        threaded = started.is_threaded
+        if threaded and concurrent.futures.wait(started.tasks, self._timeout).not_done:
             raise TimeoutError(
-                f"The batch of samples {started.job.indices.tolist()} timed out after {self._timeout} seconds. "
-                "Look for a read that hangs, or raise timeout."
+                f"The batch of samples {started.job.indices.tolist()} timed out after {self._timeout} "
+                "seconds. Look for a read that hangs, or raise timeout."
             )
-        results = [task.result() if self._prefetch else task() for task in started.tasks]
+        results = [task.result() if threaded else task() for task in started.tasks]
         return started.stacker.batch() if started.stacker else results[0]
 
 

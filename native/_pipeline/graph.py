@@ -144,8 +144,8 @@ def from_edges(
                 raise ValueError(f"edges[{name!r}] names the unknown node {before!r}. The nodes are {known}.")
         if len(edges[name]) > 1 and is_operator(module):
             raise ValueError(
-                f"The node {name!r} is an operator, which takes one batch, but edges gives it {list(edges[name])}. "
-                "Put a module that merges them before it."
+                f"The node {name!r} is an operator, which takes one batch, but edges gives it "
+                f"{list(edges[name])}. Put a module that merges them before it."
             )
     order = _topological(edges)
     place = {name: index for index, name in enumerate(order)}

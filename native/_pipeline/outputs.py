@@ -1,8 +1,8 @@
 """Using the memory of large outputs again, without ever changing a batch that someone holds.
 
 On a CPU, the page faults of a fresh 38 MB output cost six times the arithmetic that fills it. So a program
-writes into a private array that is donated to it, and the caller gets an alias of that array. The private array
-is donated again only after the alias, and everything that shares its memory, is gone.
+writes into a private array that is donated to it, and the caller gets an alias of that array. The private
+array is donated again only after the alias, and everything that shares its memory, is gone.
 """
 
 import collections
@@ -34,10 +34,6 @@ class OutputRing:
 
     def spare(self) -> jax.Array:
         """An array to donate."""
-        if self._free:
-            return self._free.pop()
-        # JAX lets go of the NumPy arrays behind dead aliases only during its next call.
-        jax.device_put(np.float32(0))
         if self._free:
             return self._free.pop()
         # Not from NumPy: JAX reads an aligned NumPy array in place, and then refuses to write into it.

@@ -90,12 +90,13 @@ def to_svg(drawn: Sequence[Box]) -> str:
             )
     for box, (x, y), (name, kind) in zip(drawn, corners, texts, strict=True):
         parts.append(
-            f'<g><title>{html.escape(box.kind)}</title><rect x="{x}" y="{y}" width="{width}" height="{_HEIGHT}" rx="6" '
-            f'fill="{"#d7ecd9" if box.is_sink else "#e8eefa"}" stroke="#667"/>'
+            f'<g><title>{html.escape(box.kind)}</title><rect x="{x}" y="{y}" width="{width}" '
+            f'height="{_HEIGHT}" rx="6" fill="{"#d7ecd9" if box.is_sink else "#e8eefa"}" stroke="#667"/>'
             f'<text x="{x + width / 2}" y="{y + 18}" font-weight="bold">{html.escape(name)}</text>'
             f'<text x="{x + width / 2}" y="{y + 35}">{html.escape(kind)}</text></g>'
         )
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{page}" height="{corners[depths.index(max(depths))][1] + _HEIGHT + 4}" '
-        f'font-family="monospace" font-size="12" text-anchor="middle" fill="#112">{"".join(parts)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{page}" '
+        f'height="{max(y for _, y in corners) + _HEIGHT + 4}" font-family="monospace" font-size="12" '
+        f'text-anchor="middle" fill="#112">{"".join(parts)}</svg>'
     )

@@ -30,18 +30,19 @@ def _key_from(rngs: nnx.Rngs | int) -> Key:
 class Pipeline:
     """Batches from a source, through stages that run as one compiled program.
 
+    >>> import numpy as np
     >>> from native import BrightnessOperator, MemorySource
     >>> source = MemorySource({"image": np.zeros((10, 8, 8, 3), np.float32)})
-    >>> pipeline = Pipeline(source=source, stages=[BrightnessOperator((0, 0.2))], batch_size=4, rngs=nnx.Rngs(0))
+    >>> pipeline = Pipeline(source, [BrightnessOperator((0, 0.2))], batch_size=4, rngs=nnx.Rngs(0))
     >>> [len(batch["image"]) for batch in pipeline]
     [4, 4, 2]
 
-    A sample's draws depend on the seed, the epoch and its place in the epoch alone. Where images differ in size,
-    the first operators run on the host's threads, up to the one that gives them all one size.
+    A sample's draws depend on the seed, the epoch and its place in the epoch alone. Where images differ in
+    size, the first operators run on the host's threads, up to the one that gives them all one size.
 
     Args:
-        source: anything with `__len__` and `__getitem__`. With no `batch_size` or `order`, an iterable of whole
-            batches instead.
+        source: anything with `__len__` and `__getitem__`. With no `batch_size` or `order`, an iterable of
+            whole batches instead.
         stages: modules that take and return a batch, and may hold state or parameters.
         rngs: an `nnx.Rngs` or an integer, from which one seed is taken.
         shuffle: give each epoch an order of its own. The default is the source's setting, or else False.
@@ -78,7 +79,9 @@ class Pipeline:
         key = _key_from(rngs)
         own = getattr(source, "rngs", None) if isinstance(source, MemorySource) else None
         self._seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
-        self._move_to(Cursor())
+        self._cursor = Cursor()
+        self._looping = False
+        self._stepper: Iterator[Any] | None = None
 
     @classmethod
     def from_dag(
@@ -94,7 +97,7 @@ class Pipeline:
         """A pipeline whose stages form a graph. `options` are the keywords of `Pipeline`.
 
         A node whose `edges` are `[]` takes the source's batch. Any other gets its predecessors' outputs as
-        positional arguments, in the order listed. Each node runs once, and the result is the output of `sink`.
+        positional arguments, in the order listed. Each node runs once, and the result is `sink`'s output.
         """
         built, names = graph.from_edges(nodes, edges, sink)
         pipeline = cls(source, (), batch_size, rngs, **options)
@@ -130,9 +133,7 @@ class Pipeline:
         return self._runner.epoch(self._cursor, self._seeds)
 
     def _move_to(self, cursor: Cursor) -> None:
-        self._cursor = cursor
-        self._looping = False
-        self._stepper: Iterator[Any] | None = None
+        self._cursor, self._looping, self._stepper = cursor, False, None
 
     def step(self) -> Any:
         """The next batch, going on into the next epoch when this one is over."""

@@ -11,7 +11,7 @@ from native._core.narrowing import narrowed
 
 
 def to_device(array: np.ndarray, name: str = "The array") -> jax.Array:
-    """`array` on the default device, perhaps sharing its memory. An integer that JAX can't hold is an error."""
+    """`array` on the default device, perhaps sharing its memory. An integer too large is an error."""
     return jax.device_put(narrowed(array, name))
 
 

@@ -14,6 +14,7 @@ from native._core.narrowing import narrow_batch
 from native._pipeline.graph import Graph
 from native._pipeline.program import Program
 from native._pipeline.stacking import Stacker
+from native._sources.memory import Rows
 from native.functional import Size
 
 _ANY_SIZE = (1009, 1013)
@@ -44,7 +45,7 @@ class Plan:
         self.graph = graph
         self.cut = cut
         self.tail = graph.after(cut)
-        self._sharding = sharding
+        self.sharding = sharding
         self._program: Program | None = None
         self._shapes: set[Any] = set()
         chain = self.tail.leading_chain() == len(self.tail.nodes)
@@ -59,16 +60,21 @@ class Plan:
 
     def run_tail(self, batch: Any, words: np.ndarray) -> Any:
         """`words` are those that `sample_keys` takes."""
+        if type(batch) is Rows:
+            return self._run_program(batch, words)
         batch, aside = set_aside(batch)
         batch = narrow_batch(batch)
         if not self.tail.nodes:
-            result = jax.device_put(finish(batch), self._sharding)
+            result = jax.device_put(finish(batch), self.sharding)
         elif self._has_host_form and not self._worth_compiling(batch):
             result = jax.device_put(narrow_batch(self._run_tail_on_host(batch, words)))
         else:
-            self._program = self._program or Program(self.tail, self._sharding)
-            result = self._program(batch, words)
+            result = self._run_program(batch, words)
         return put_back(result, aside)
+
+    def _run_program(self, batch: Any, words: np.ndarray) -> Any:
+        self._program = self._program or Program(self.tail, self.sharding)
+        return self._program(batch, words)
 
     def _worth_compiling(self, batch: Any) -> bool:
         shapes = tuple(leaf.shape[1:] for leaf in jax.tree.leaves(batch))

@@ -1,6 +1,7 @@
 """A graph as one compiled program, with its modules' state read before each batch and written after."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
 from native._pipeline.graph import Graph
 from native._pipeline.outputs import OutputRing, rings_for
+from native._sources.memory import Rows
 
 
 def sample_keys(words: Any, length: int) -> Key:
@@ -27,18 +29,23 @@ def sample_keys(words: Any, length: int) -> Key:
 
 
 def run_graph(graph: Graph, batch: Any, words: Any, sharding: NamedSharding | None) -> Any:
+    batch = batch.gather() if isinstance(batch, Rows) else batch
     keys = sample_keys(words, batch_length(batch))
     if sharding is not None:
         batch, keys = jax.lax.with_sharding_constraint((batch, keys), sharding)
     return graph(batch, keys, Batched(sharding))
 
 
+_shape_and_dtype = operator.attrgetter("shape", "dtype")
+
+
 def _is_variable(value: Any) -> bool:
-    return isinstance(value, nnx.Variable)
+    # This runs for each variable and batch, and `isinstance` would call Python code in Variable's metaclass.
+    return issubclass(type(value), nnx.Variable)
 
 
 def _raw(holder: Any) -> Any:
-    return holder.get_raw_value() if isinstance(holder, nnx.Variable) else holder
+    return holder.get_raw_value() if _is_variable(holder) else holder
 
 
 class _Compiled(NamedTuple):
@@ -115,7 +122,7 @@ class Program:
             leaves, structure = jax.tree.flatten(result)
             for place, ring in rings.items():
                 leaves[place] = ring.alias(leaves[place])
-            result = structure.unflatten(leaves)
+            result = jax.tree.unflatten(structure, leaves)
         else:
             result, changed = self._compiled.plain(values, batch, words)
         if changed:
@@ -124,11 +131,11 @@ class Program:
 
     def _rings_for(self, values: list[Any], batch: Any, words: np.ndarray) -> dict[int, OutputRing]:
         leaves, structure = jax.tree.flatten(batch)
-        signature = structure, *((leaf.shape, leaf.dtype) for leaf in leaves)
-        if signature not in self._rings:
+        signature = structure, *map(_shape_and_dtype, leaves)
+        if (rings := self._rings.get(signature)) is None:
             result, _ = self._compiled.plain.eval_shape(values, batch, words)
-            self._rings[signature] = rings_for(jax.tree.leaves(result))
-        return self._rings[signature]
+            rings = self._rings[signature] = rings_for(jax.tree.leaves(result))
+        return rings
 
     def _write(self, changed: dict[int, Any]) -> None:
         bare = False
@@ -138,7 +145,7 @@ class Program:
             else:
                 self._holders[place], bare = value, True
         if bare:
-            nnx.update(self._graph, self._outline.unflatten(self._holders))
+            nnx.update(self._graph, jax.tree.unflatten(self._outline, self._holders))
 
     def _placed(self, result: Any, length: int) -> Any:
         """Give each leaf that leads with the batch axis the caller's own sharding. It has the same layout."""
@@ -156,7 +163,7 @@ class Snapshot:
         self._values = self._read()
 
     def _read(self) -> list[Any]:
-        return [value for view in self._views for value in view]
+        return list(itertools.chain.from_iterable(self._views))
 
     def is_current(self) -> bool:
         values = self._read()

@@ -21,6 +21,13 @@ Order: TypeAlias = Callable[[int], Iterable[Sequence[int]]]
 _MOST_THREADS = 16
 
 
+def _numbered(batches: Iterable[np.ndarray], key: Key) -> Iterator[Job]:
+    start = 0
+    for indices in batches:
+        yield Job(indices, key, start)
+        start += len(indices)
+
+
 class Reader:
     """A source with a pipeline's options for it, checked. `feed` is None for a stream of whole batches."""
 
@@ -44,8 +51,8 @@ class Reader:
         indexed = hasattr(source, "__len__") and hasattr(source, "__getitem__")
         if isinstance(source, dict) or not (indexed or isinstance(source, Iterable)):
             raise TypeError(
-                f"source must have __len__ and __getitem__, or yield batches, but got {type(source).__name__}. "
-                "Wrap a dict of arrays in MemorySource."
+                "source must have __len__ and __getitem__, or yield batches, but got "
+                f"{type(source).__name__}. Wrap a dict of arrays in MemorySource."
             )
         if order is not None and (batch_size is not None or not callable(order)):
             raise ValueError(
@@ -57,7 +64,8 @@ class Reader:
             raise ValueError(
                 "A source of samples needs a batch_size."
                 if indexed
-                else f"A {type(source).__name__} has no __len__ and __getitem__, so it must yield whole batches, with no batch_size."
+                else f"A {type(source).__name__} has no __len__ and __getitem__, so it must yield whole "
+                "batches, with no batch_size."
             )
         if (num_threads is not None or timeout is not None) and not (self.prefetch and indexed):
             raise ValueError("num_threads and timeout need a source of samples and a prefetch above 0.")
@@ -83,8 +91,8 @@ class Reader:
     def check_divides(self, length: int) -> None:
         if length % self._shards:
             raise ValueError(
-                f"sharding splits a batch {self._shards} ways, but a batch has {length} samples. Pick a batch_size "
-                "that it divides, and set drop_last=True if the last batch is short."
+                f"sharding splits a batch {self._shards} ways, but a batch has {length} samples. Pick a "
+                "batch_size that it divides, and set drop_last=True if the last batch is short."
             )
 
     def settings(self) -> dict[str, Any]:
@@ -114,38 +122,39 @@ class Reader:
         return over
 
     def jobs(self, batches: Iterable[Sequence[int]], key: Key) -> Iterator[Job]:
-        start, length = 0, len(self.source)
-        for batch in batches:
-            indices = np.asarray(batch)
-            if indices.ndim != 1 or not len(indices) or indices.dtype.kind not in "iu":
-                raise TypeError(f"A batch must be a list of one or more integer indices, but got {batch!r}.")
-            if (outside := (indices >= length) | (indices < -length)).any():
-                raise IndexError(f"Index {indices[outside][0]} is out of range for {length} samples.")
-            self.check_divides(len(indices))
-            yield Job(indices, key, start)
-            start += len(indices)
+        """A job for each of the user's lists of indices."""
+        return _numbered(map(self._checked, batches), key)
+
+    def _checked(self, batch: Sequence[int]) -> np.ndarray:
+        indices, length = np.asarray(batch), len(self.source)
+        if indices.ndim != 1 or not len(indices) or indices.dtype.kind not in "iu":
+            raise TypeError(f"A batch must be a list of one or more integer indices, but got {batch!r}.")
+        if (outside := (indices >= length) | (indices < -length)).any():
+            raise IndexError(f"Index {indices[outside][0]} is out of range for {length} samples.")
+        self.check_divides(len(indices))
+        return indices
 
     def check_place(self, cursor: Cursor, seeds: list[int]) -> None:
-        """Refuse a place that this order never reaches. The user's own order is only asked when it is needed."""
+        """Refuse a place that this order never reaches. The user's own order is checked on first use."""
         if self.batch_size:
             self.remaining_jobs(cursor, seeds)
 
     def remaining_jobs(self, cursor: Cursor, seeds: list[int]) -> Iterator[Job]:
         """The jobs of the cursor's epoch, from its batch on. Nothing before that is loaded."""
-        batches: Iterable[Any]
+        key = Key(*seeds[:2]).child(cursor.epoch)
         if self._order:
-            batches = self._order(cursor.epoch)
+            jobs = self.jobs(self._order(cursor.epoch), key)
         else:
             assert self.batch_size
             shuffle = Key(*seeds[2:]).child(cursor.epoch) if self.shuffle else None
-            batches = epoch_batches(len(self.source), self.batch_size, self.drop_last, shuffle)
-        jobs = self.jobs(batches, Key(*seeds[:2]).child(cursor.epoch))
+            jobs = _numbered(epoch_batches(len(self.source), self.batch_size, self.drop_last, shuffle), key)
         replayed = Cursor(cursor.epoch)
         for job in itertools.islice(jobs, cursor.batch):
             replayed.advance(job.indices)
         if replayed != cursor:
             raise ValueError(
-                f"Can't go on from batch {cursor.batch} of epoch {cursor.epoch}: the batches before it are not those "
-                "that were given. Either the state is damaged, or the order doesn't depend on the epoch's number alone."
+                f"Can't go on from batch {cursor.batch} of epoch {cursor.epoch}: the batches before it are "
+                "not those that were given. Either the state is damaged, or the order doesn't depend on the "
+                "epoch's number alone."
             )
         return jobs

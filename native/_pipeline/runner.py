@@ -126,10 +126,12 @@ class Runner:
         words = [job.words for job in jobs]
         if in_place:
             rows = [job.indices % len(source) for job in jobs]
-            # Padding to whole batches keeps the table's shape, and so the program, the same from call to call.
+            # Padding to whole batches keeps the table's shape the same, so that calls share a program.
             needed = np.resize(np.concatenate(rows), len(rows) * max(map(len, rows)))
             if len(needed) >= len(source):
-                return plan, Schedule(source.data, rows, words)
+                return plan, Schedule(
+                    source.data if source._table is None or self.sharding else source._table, rows, words
+                )
             table, ends = source[needed], np.cumsum([len(part) for part in rows])
         else:
             table = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)

@@ -86,8 +86,9 @@ def _scan(
         shapes.append(jax.tree.map(jnp.shape, output))
         if shapes[-1] != shapes[0]:
             raise ValueError(
-                f"scan stacks step_fn's outputs, but they have the shapes {shapes[0]} and {shapes[-1]} for batches "
-                f"of {list(sizes)} samples. Reduce over the batch, or make the pipeline with drop_last=True."
+                f"scan stacks step_fn's outputs, but they have the shapes {shapes[0]} and {shapes[-1]} for "
+                f"batches of {list(sizes)} samples. Reduce over the batch, or make the pipeline with "
+                "drop_last=True."
             )
         return (nnx.state((graph, modules)), new_carry), output
 

@@ -52,9 +52,10 @@ class Stacker:
             if (leaf.shape, leaf.dtype) != (column.shape[1:], column.dtype):
                 path = jax.tree.leaves_with_path(sample)[place][0]
                 raise RuntimeError(
-                    f"Can't put samples {first} and {index} in one batch: sample{jax.tree_util.keystr(path[:1])} is "
-                    f"{column.dtype} {column.shape[1:]} in one and {leaf.dtype} {leaf.shape} in the other. For "
-                    "images, add a resize or crop to (height, width) among the first steps."
+                    f"Can't put samples {first} and {index} in one batch: "
+                    f"sample{jax.tree_util.keystr(path[:1])} is {column.dtype} {column.shape[1:]} in one and "
+                    f"{leaf.dtype} {leaf.shape} in the other. For images, add a resize or crop to (height, "
+                    "width) among the first steps."
                 )
             column[row] = leaf[()]
 

@@ -30,7 +30,7 @@ class Cursor:
     def advance(self, indices: np.ndarray | None) -> None:
         self.batch += 1
         if indices is not None:
-            self.checksum = zlib.crc32(indices.astype("<i8"), self.checksum)
+            self.checksum = zlib.crc32(indices.astype("<i8").tobytes(), self.checksum)
 
     def next_epoch(self) -> None:
         self.epoch, self.batch, self.checksum = self.epoch + 1, 0, 0
@@ -76,7 +76,8 @@ def load(
         )
     if stored["version"] != VERSION:
         raise ValueError(
-            f"The state has version {stored['version']!r}, but this release reads version {VERSION}. Upgrade datarax-compat."
+            f"The state has version {stored['version']!r}, but this release reads version {VERSION}. Upgrade "
+            "datarax-compat."
         )
     try:
         numbers = [_word(stored[name]) for name in ("epoch", "batch", "checksum")]
@@ -91,13 +92,14 @@ def load(
     for name, value in settings.items():
         if saved.get(name) != value:
             raise ValueError(
-                f"The state is from a pipeline whose {name} is {saved.get(name)!r}, but here it is {value!r}. "
-                "Build the pipeline as it was, or start a new run."
+                f"The state is from a pipeline whose {name} is {saved.get(name)!r}, but here it is "
+                f"{value!r}. Build the pipeline as it was, or start a new run."
             )
     names, leaves, structure = _stored(graph)
     if differing := sorted(stages.keys() ^ set(names), key=str):
         raise ValueError(
-            f"The state and the stages don't hold the same variables: {differing}. Build the stages as they were."
+            f"The state and the stages don't hold the same variables: {differing}. Build the stages as they "
+            "were."
         )
     values = [_restored(name, stages[name], leaf) for name, leaf in zip(names, leaves, strict=True)]
     check_place(Cursor(*numbers), seeds)

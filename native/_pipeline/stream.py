@@ -26,7 +26,7 @@ class Stream:
     def batches(
         self, epoch: int, skip: int, length_of: Callable[[Any], int]
     ) -> Generator[tuple[int, int, Any], None, None]:
-        """The epoch's batches after the first `skip`, each after the number of samples before it and in it."""
+        """For each batch after the first `skip`: the number of samples before it, its length, and itself."""
         items = iter(self._source)
         once = items is self._source
         number, start = self._reached[1:] if once and self._reached[0] == epoch else (0, 0)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,6 +12,10 @@ from native._core.fields import batch_length, image_size
 from native.functional import Size
 from native.host import BufferPool
 
+_POOLED = 1 << 18
+_QUICK = 1 << 21
+"""The bytes of a batch from which reusing its memory pays, and those from which a thread does."""
+
 
 @dataclasses.dataclass(frozen=True)
 class MemorySourceConfig:
@@ -20,8 +24,20 @@ class MemorySourceConfig:
     shuffle: bool = False
 
 
+class Rows(NamedTuple):
+    """A batch that the compiled program gathers for itself, from arrays that are on the device already."""
+
+    table: Any
+    indices: Any
+
+    def gather(self) -> Any:
+        return jax.tree.map(lambda column: column.at[self.indices].get(mode="promise_in_bounds"), self.table)
+
+
 class MemorySource:
     """Samples held in arrays that share a leading axis. NumPy arrays are not copied.
+
+    If they are all JAX arrays on one device, a pipeline gathers each batch there, inside its program.
 
     >>> source = MemorySource({"image": np.zeros((10, 8, 8, 3), np.uint8), "label": np.arange(10)})
     >>> len(source), int(source[3]["label"])
@@ -44,6 +60,12 @@ class MemorySource:
             data = jax.tree.map(lambda *values: list(values), *data, is_leaf=_is_list)
         self.data = jax.tree.map_with_path(_array, data, is_leaf=_is_list)
         self._length = batch_length(self.data)
+        self._columns, self._structure = jax.tree.flatten(self.data)
+        given = jax.tree.leaves(data, is_leaf=_is_list)
+        on_device = all(isinstance(leaf, jax.Array) and len(leaf.devices()) == 1 for leaf in given)
+        self._table = data if on_device else None
+        self._on_disk = any(isinstance(leaf, np.memmap) for leaf in given)
+        self._sample_bytes = sum(leaf[:1].nbytes for leaf in self._columns)
 
     def __len__(self) -> int:
         return self._length
@@ -55,15 +77,24 @@ class MemorySource:
         shapes = jax.tree.map(lambda array: np.broadcast_to(0, array.shape[1:]), self.data)
         return image_size(shapes)
 
+    def _is_quick(self, count: int) -> bool:
+        """Whether gathering `count` samples costs less than handing the work to a thread."""
+        return not self._on_disk and count * self._sample_bytes < _QUICK
+
+    def _rows(self, indices: np.ndarray) -> Rows:
+        return Rows(self._table, indices.astype(np.int32))
+
     def _gather(self, indices: np.ndarray, pool: BufferPool) -> Any:
         def rows(array: np.ndarray) -> np.ndarray:
             if not array.flags.c_contiguous:
                 # `take` would first copy the whole array.
                 return array[indices]
+            if len(indices) * array.strides[0] < _POOLED:
+                return array.take(indices, 0)
             # The indices were checked, and with any other mode NumPy fills a copy of `out` first.
             return array.take(indices, 0, pool.take((len(indices), *array.shape[1:]), array.dtype), "wrap")
 
-        return jax.tree.map(rows, self.data)
+        return jax.tree.unflatten(self._structure, map(rows, self._columns))
 
 
 def _is_list(value: Any) -> bool:
@@ -75,6 +106,6 @@ def _array(path: Any, value: Any) -> np.ndarray:
         return np.asarray(value)
     except ValueError as error:
         raise ValueError(
-            f"data{jax.tree_util.keystr(path)} holds items of different shapes. Pad them to one shape, or use a "
-            "list of samples as the pipeline's source, with a stage that resizes."
+            f"data{jax.tree_util.keystr(path)} holds items of different shapes. Pad them to one shape, or "
+            "use a list of samples as the pipeline's source, with a stage that resizes."
         ) from error

@@ -10,11 +10,13 @@ from flax import nnx
 
 import native
 from native import BrightnessOperator, NoiseOperator, RandomOrder
-from tests.native.core.toys import KEY, assert_close, assert_same, make_batch, on_image
+from tests.native.core.toys import KEY, assert_close, assert_same, costly, make_batch, on_image
 
 ZEROS = {"image": np.zeros((3000, 1, 1, 1), np.float32)}
 cheap_and_costly = pytest.mark.parametrize(
-    "add", [BrightnessOperator, lambda amount: on_image(lambda x: x + amount)], ids=["cheap", "costly"]
+    "add",
+    [BrightnessOperator, lambda n: on_image(lambda x: x + n), lambda n: costly(lambda x: x + n)],
+    ids=["built-in", "cheap", "costly"],
 )
 
 
@@ -87,6 +89,13 @@ def test_on_a_cpu_a_costly_branch_runs_only_for_its_own_samples():
     assert sorted(ran) == [0, 0, 0, 1, 1, 1]
 
 
+@pytest.mark.parametrize(("make", "loops"), [(on_image, False), (costly, True)])
+def test_branches_of_plain_arithmetic_need_no_loop(make, loops):
+    operator = native.random_choice([make(lambda x: (x + 0.1).clip(0, 1)), make(lambda x: 1 - x)])
+    program = jax.jit(operator).lower(make_batch(side=32), key=KEY).as_text()
+    assert ("while" in program) == (loops and jax.default_backend() == "cpu")
+
+
 @cheap_and_costly
 def test_random_apply_runs_all_of_its_operators_or_none(add):
     assert shares(native.random_apply([add(1), add(2)], 0.3)) == pytest.approx({0: 0.7, 3: 0.3}, abs=0.03)
@@ -102,7 +111,7 @@ def test_random_choice_follows_its_weights(add):
 
 
 def test_random_order_gives_every_permutation_equally_often():
-    operator = RandomOrder([on_image(lambda x, digit=digit: 10 * x + digit) for digit in (1, 2, 3)])
+    operator = RandomOrder([costly(lambda x, digit=digit: 10 * x + digit) for digit in (1, 2, 3)])
     expected = {int("".join(digits)): 1 / 6 for digits in itertools.permutations("123")}
     assert shares(operator) == pytest.approx(expected, abs=0.03)
     assert shares(RandomOrder([])) == {0: 1}

@@ -4,7 +4,7 @@ import pytest
 
 import native
 from native import BrightnessOperator, ElementOperator, RandomHorizontalFlip, RandomOrder, RandomVerticalFlip
-from tests.native.core.toys import KEY, assert_close, assert_same, make_batch, on_image
+from tests.native.core.toys import KEY, assert_close, assert_same, costly, make_batch, on_image
 
 BATCH = make_batch()
 IMAGE = BATCH["image"]
@@ -104,9 +104,9 @@ HANDING_BACK = {
     "an operator's call": lambda: ElementOperator(
         lambda s, key: jax.tree.map(lambda x: x, BrightnessOperator(1.0).apply(s, {"amount": 1.0}))
     ),
-    "random order": lambda: RandomOrder([on_image(lambda x: x + 0.5), BrightnessOperator(0.5)]),
+    "random order": lambda: RandomOrder([costly(lambda x: x + 0.5), BrightnessOperator(0.5)]),
     "cheap random order": lambda: RandomOrder([BrightnessOperator(0.5), BrightnessOperator(0.5)]),
-    "random choice": lambda: native.random_choice([on_image(lambda x: x + 1), BrightnessOperator(1.0)]),
+    "random choice": lambda: native.random_choice([costly(lambda x: x + 1), BrightnessOperator(1.0)]),
     "random apply": lambda: native.random_apply([on_image(lambda x: x + 1)], 1.0),
 }
 

@@ -8,7 +8,7 @@ from flax import nnx
 
 import native
 from native import BrightnessOperator, CompositeOperatorConfig, CompositeOperatorModule, CompositionStrategy
-from tests.native.core.toys import KEY, assert_close, assert_same, make_batch, on_image
+from tests.native.core.toys import KEY, assert_close, assert_same, costly, make_batch, on_image
 
 S = CompositionStrategy
 BATCH = make_batch()
@@ -66,7 +66,7 @@ each_strategy = pytest.mark.parametrize("strategy", list(S), ids=lambda strategy
 
 
 def build(strategy):
-    operators = [BrightnessOperator(0.25), *map(on_image, FUNCTIONS[1:])]
+    operators = [BrightnessOperator(0.25), costly(FUNCTIONS[1]), on_image(FUNCTIONS[2])]
     config = CompositeOperatorConfig(strategy=strategy, operators=operators, **CASES[strategy][0])
     return CompositeOperatorModule(config, rngs=nnx.Rngs(0))
 

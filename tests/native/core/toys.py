@@ -19,6 +19,11 @@ def on_image(fn):
     return ElementOperator(lambda sample, key: {**sample, "image": fn(sample["image"])})
 
 
+def costly(fn):
+    """As `on_image`, with a step that can't be fused, so that a CPU runs it only where it is chosen."""
+    return on_image(lambda image: fn(jax.lax.optimization_barrier(image)))
+
+
 def record_draw(field="draw"):
     return ElementOperator(lambda sample, key: {**sample, field: jax.random.uniform(key)})
 

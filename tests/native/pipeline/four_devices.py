@@ -73,6 +73,8 @@ def test_an_operator_takes_a_sharded_batch(kind):
 
 def test_no_stage_and_stacked_views_are_placed_too():
     assert make_pipeline(length=8, sharding=sharding()).step()["image"].sharding == sharding()
+    source = native.MemorySource(jax.device_put(make_batch(8)))
+    assert native.Pipeline(source, [DRAW], 4, sharding=sharding()).step()["image"].sharding == sharding()
     views = native.parallel([native.NoiseOperator(1)] * 2, "stack")
     image = make_pipeline([views], 8, sharding=sharding()).step()["image"]
     assert image.addressable_data(0).shape == (2, 1, 4, 4, 3)

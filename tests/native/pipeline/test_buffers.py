@@ -1,4 +1,4 @@
-"""Memory is used again, and yet a batch that someone holds never changes. This rests on observed XLA behaviour."""
+"""Memory is used again, yet a held batch never changes. This rests on observed XLA behaviour."""
 
 import itertools
 
@@ -84,6 +84,9 @@ def test_arrays_that_belong_to_the_user_are_never_donated():
             return {**batch, "again": batch["image"], "table": self.table[...]}
 
     for asarray in (np.array, jnp.array):
+        table = asarray(IMAGES)
+        assert_intact([batch["again"] for batch in Pipeline(MemorySource({"image": table}), [Table()], 2)])
+        assert_intact(table.reshape(COUNT, -1))
         given, stage = [{"image": asarray(image)} for image in IMAGES.reshape(COUNT, *SHAPE)], Table()
         assert_intact([batch["again"] for batch in Pipeline(iter(given), [stage])])
         assert_intact([batch["image"] for batch in given])

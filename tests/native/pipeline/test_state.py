@@ -77,7 +77,7 @@ def test_a_stream_resumes_by_reading_up_to_its_place():
     for pipeline in (second, short):
         pipeline.load_state_dict(first.state_dict())
     assert_same(list(second), list(first))
-    with pytest.raises(ValueError, match="batch 2.*stream"):
+    with pytest.raises(ValueError, match=r"batch 2.*stream"):
         list(short)
 
 

@@ -3,23 +3,25 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
-from native import Pipeline
-from tests.native.core.toys import Rows, make_batch, make_pipeline
+from native import MemorySource, Pipeline
+from tests.native.core.toys import Rows, make_batch
 
 
 @pytest.fixture
 def started():
-    """The pipeline threads that this test has started. The cycle collector is off, so that it can't hide a leak."""
+    """The pipeline threads that this test started. The cycle collector is off, or it could hide a leak."""
     before = set(threading.enumerate())
     gc.disable()
     yield lambda: [t for t in set(threading.enumerate()) - before if t.name.startswith("native-pipeline")]
     gc.enable()
 
 
+LARGE = make_batch(8, side=320)
 KINDS = {
-    "memory": lambda *stages, **options: make_pipeline(stages, batch_size=2, **options),
+    "memory": lambda *stages, **options: Pipeline(MemorySource(LARGE), stages, 2, **options),
     "rows": lambda *stages, **options: Pipeline(Rows(), stages, 2, **options),
     "stream": lambda *stages, **options: Pipeline((make_batch() for _ in range(9)), stages, **options),
 }
@@ -29,6 +31,14 @@ each_kind = pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
 @each_kind
 def test_prefetch_0_starts_no_thread(make, started):
     assert not any(started() for _ in make(prefetch=0))
+
+
+def test_small_batches_need_a_thread_only_if_they_come_from_disk(started, tmp_path):
+    np.save(tmp_path / "rows.npy", np.arange(8))
+    for mode, threaded in [(None, False), ("r", True)]:
+        pipeline = Pipeline(MemorySource({"x": np.load(tmp_path / "rows.npy", mode)}), batch_size=2)
+        assert pipeline.step()["x"].tolist() == [0, 1]
+        assert bool(started()) == threaded
 
 
 @each_kind
@@ -116,7 +126,7 @@ def test_building_stages_starts_no_backend_and_python_exits_in_mid_epoch():
         "import jax, numpy, native\n"
         "stage = native.random_apply([native.NoiseOperator(1)])\n"
         "jax.config.update('jax_num_cpu_devices', 2)\n"
-        "pipeline = native.Pipeline(native.MemorySource({'image': numpy.zeros(99)}), [stage], 2)\n"
+        "pipeline = native.Pipeline([{'image': numpy.zeros(1)}] * 99, [stage], 2)\n"
         "pipeline.step()"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)

@@ -1,10 +1,11 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
 
-from native import MemorySource, MemorySourceConfig, Pipeline
-from tests.native.core.toys import assert_same, joined, make_batch
+from native import CenterCrop, MemorySource, MemorySourceConfig, NoiseOperator, Pipeline
+from tests.native.core.toys import Count, assert_close, assert_same, joined, make_batch
 
 DATA = make_batch(10)
 
@@ -23,6 +24,18 @@ def test_the_configs_shuffle_is_the_default_and_the_sources_rngs_seed_it():
 
     assert order(0, 0) == order(0, 1) != order(1, 0)
     assert order(0, 0, shuffle=False) == list(range(10))
+
+
+@pytest.mark.parametrize(
+    "options", [{"batch_size": 4, "shuffle": True}, {"order": lambda epoch: [[-1, 3, 3], [0, -10, epoch]]}]
+)
+def test_jax_arrays_give_the_batches_that_numpy_arrays_give(options):
+    on_device, on_host = (
+        Pipeline(MemorySource(data), [CenterCrop(2), NoiseOperator(1), Count()], **options)
+        for data in (jax.device_put(DATA), DATA)
+    )
+    jax.tree.map(assert_close, list(on_device), list(on_host))
+    assert_close(*(p.scan(lambda batch: batch["image"].sum()) for p in (on_device, on_host)))
 
 
 @pytest.mark.parametrize(
