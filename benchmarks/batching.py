@@ -3,16 +3,14 @@
 Each time is a ratio, the median over rounds in which the two sides take turns to go first.
 """
 
-import argparse
-import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 
-from native._batching import scan_batched, vmap_batched
+from benchmarks.native_timing import Timer, parse_arguments
+from native import scan_batched, vmap_batched
 
 BATCH_SIZE = 32
 SIDE = 32
@@ -51,32 +49,17 @@ def compile_for(fn: Function, length: int) -> jax.stages.Compiled:
     return jax.jit(lambda x: fn(x)).lower(x).compile()
 
 
-def time_ratio(first: Callable[[], object], second: Callable[[], object], rounds: int) -> str:
-    sides = (first, second)
-    ratios = []
-    for turn in range(rounds + 1):
-        seconds = [0.0, 0.0]
-        for side in (turn % 2, 1 - turn % 2):
-            start = time.perf_counter()
-            jax.block_until_ready(sides[side]())
-            seconds[side] = time.perf_counter() - start
-        ratios.append(seconds[0] / seconds[1])
-    # The first round is the warm-up.
-    low, median, high = statistics.quantiles(ratios[1:], n=4, method="inclusive")
-    return f"{median:.2f}x  (quartiles {low:.2f} to {high:.2f})"
-
-
-def report_compile_time(rounds: int) -> None:
+def report_compile_time(timer: Timer) -> None:
     print("scan_batched compile time, 10,000 batches / 10 batches (goal: 1)")
     for left_over in (0, 7):
         many, few = (
             partial(compile_for, partial(with_scan, costly), count * BATCH_SIZE + left_over)
             for count in (10_000, 10)
         )
-        print(f"  {left_over} left over: {time_ratio(many, few, rounds)}")
+        print(f"  {left_over} left over: {timer.ratio(many, few)}")
 
 
-def report_run_time(rounds: int) -> None:
+def report_run_time(timer: Timer) -> None:
     print("run time over 100 batches, scan_batched / jax.lax.map (goal: at most 1.05)")
     for left_over in (0, 7):
         x = jax.random.normal(jax.random.key(0), (100 * BATCH_SIZE + left_over, SIDE, SIDE)) / SIDE
@@ -92,7 +75,7 @@ def report_run_time(rounds: int) -> None:
             ours, theirs = (partial(compile_for(side, len(x)), x) for side in sides)
             if not jnp.allclose(ours(), theirs(), rtol=1e-5, atol=1e-7):
                 raise SystemExit(f"The two sides disagree on {name!r}.")
-            print(f"  {left_over} left over, {name + ':':<18}{time_ratio(ours, theirs, rounds)}")
+            print(f"  {left_over} left over, {name + ':':<18}{timer.ratio(ours, theirs)}")
 
 
 def report_memory() -> None:
@@ -110,14 +93,10 @@ def report_memory() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=30, help="timed rounds for each ratio, at least 2")
-    rounds = parser.parse_args().rounds
-    if rounds < 2:
-        parser.error("--rounds must be at least 2")
-    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {SIDE}x{SIDE} float32 elements")
-    report_compile_time(rounds)
-    report_run_time(rounds)
+    timer, _ = parse_arguments(__doc__)
+    print(f"{timer}, {SIDE}x{SIDE} float32 elements")
+    report_compile_time(timer)
+    report_run_time(timer)
     report_memory()
 
 
