@@ -19,7 +19,7 @@ from native._core.keys import Draws
 from native._operators import arguments
 from native.functional import Picture, Size
 from native.kernels import Array, namespace
-from native.kernels._matrices import affine_points, as_floats, perspective_points
+from native.kernels._matrices import affine_points, as_floats, homography, perspective_points
 
 
 def _angles(name: str, value: Any) -> tuple[float, float]:
@@ -171,10 +171,10 @@ class RandomPerspective(_Warp):
         corners = far * np.array([size[1] - 1, size[0] - 1], np.int32)
         inwards = draws.xp.asarray([[draws.integer(reach) for reach in reaches] for _ in corners])
         moved = corners + inwards * (1 - 2 * far)
-        # A strong distortion of a small image can line three corners up, and no warp does that.
+        # No coefficients exist where three corners line up, or where the origin lies on the horizon.
         edges = draws.xp.roll(moved, 1, axis=0) - moved
         turns = edges[:, 0] * draws.xp.roll(edges[:, 1], 1) - edges[:, 1] * draws.xp.roll(edges[:, 0], 1)
-        sound = (turns != 0).all()
+        sound = (turns != 0).all() & (homography(as_floats([corners, moved]))[8] != 0)
         points = (draws.xp.where(sound, quad, far) for quad in (corners, moved))
         return {
             "apply": draws.chance(self.p) & sound,

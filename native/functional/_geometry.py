@@ -120,14 +120,10 @@ def resize(
     if (pixels := host_pixels(image)) is not None:
         return image.replace(host.resize_pixels(pixels, size, interpolation).transpose(2, 0, 1))
     data = image.data
-    like_pillow = eight_bit and antialias and interpolation in ("bilinear", "bicubic", "lanczos")
-    if (
-        like_pillow
-        and isinstance(data, np.ndarray)
-        and data.dtype == np.uint8
-        and data.size
-        and min(size) > 0
-    ):
+    simd = (
+        eight_bit and antialias and not image.pillow and interpolation in ("bilinear", "bicubic", "lanczos")
+    )
+    if simd and isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.size and min(size) > 0:
         return image.replace(host.resize_planes(data, size, interpolation))
     return _resize_window(image, (0, 0, *size_of(image)), size, interpolation, antialias, eight_bit)
 

@@ -123,6 +123,16 @@ def perspective_coefficients(startpoints: Any, endpoints: Any) -> Array:
     points = as_floats([startpoints, endpoints])
     if points.shape != (2, 4, 2):
         raise ValueError(f"Each corner must be (x, y), but the points have shape {points.shape[1:]}.")
+    matrix = homography(points)
+    if on_host(matrix) and matrix[8] == 0:
+        raise RuntimeError(
+            f"No perspective takes {startpoints} to {endpoints}. Give corners of which no three are in line."
+        )
+    return (matrix[:8] / matrix[8]).astype(np.float32).astype(matrix.dtype)
+
+
+def homography(points: Array) -> Array:
+    """The nine entries, at any scale, of the map from the float corners `points[1]` back to `points[0]`."""
     xp = namespace(points)
     # A closed form, because the usual 8x8 system is too ill-conditioned to solve in float32. Three corners
     # are a basis of the projective plane, and the fourth gives each of them its weight.
@@ -130,12 +140,7 @@ def perspective_coefficients(startpoints: Any, endpoints: Any) -> Array:
     sides = xp.cross(xp.roll(points[:, :3], -1, axis=1), xp.roll(points[:, :3], -2, axis=1))
     start_areas, end_areas = (sides * points[:, 3:]).sum(axis=-1) * 2.0**-16
     weights = start_areas * xp.roll(end_areas, 1) * xp.roll(end_areas, 2)
-    matrix = (weights[:, None, None] * points[0, :3, :, None] * sides[1, :, None, :]).sum(axis=0).ravel()
-    if on_host(matrix) and matrix[8] == 0:
-        raise RuntimeError(
-            f"No perspective takes {startpoints} to {endpoints}. Give corners of which no three are in line."
-        )
-    return (matrix[:8] / matrix[8]).astype(np.float32).astype(matrix.dtype)
+    return (weights[:, None, None] * points[0, :3, :, None] * sides[1, :, None, :]).sum(axis=0).ravel()
 
 
 def _cos_sin(degrees: Array) -> tuple[Array, Array]:

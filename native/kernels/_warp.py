@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from native.kernels._checks import check_image
+from native.kernels._fusion import unfused
 from native.kernels._levels import working_dtype
 from native.kernels._matrices import as_floats
 from native.kernels._namespace import Array, Scalar, namespace
@@ -152,7 +153,10 @@ def _centres(count: int) -> np.ndarray:
 def _project(rows: Array, size: tuple[int, int], origin: tuple[float, float] = (0, 0)) -> list[Array]:
     """`a x + b y + c` for each row `(a, b, c)`, at every pixel's centre, measured from `origin` (y, x)."""
     y, x = ((_centres(count) - start).astype(rows.dtype) for count, start in zip(size, origin, strict=True))
-    return [a * x + b * y[:, None] + c for a, b, c in rows]
+    # XLA would round a product and a sum as one, and only in some of the places where it repeats them. Ties
+    # would then fall differently from torch's, and a pixel's index could disagree with its weight.
+    across, down = unfused(lambda rows: (rows[:, :1] * x, rows[:, 1:2] * y), rows)
+    return [across[at] + down[at][:, None] + rows[at, 2] for at in range(len(rows))]
 
 
 def _settle_ties(position: Array, above: Array, below: Array, depth: Array) -> Array:
