@@ -9,6 +9,7 @@ import collections
 import math
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +17,16 @@ import numpy as np
 
 from native import host
 
-_LARGE = 1 << 20
+_LARGE = 8 << 20
+"""Below this many bytes, a ring costs a light program more than it saves."""
+_LARGE_FROM_BYTES = 1 << 20
+"""Programs that turn uint8 images to floats were measured to gain from a ring sooner."""
 _KEEP = 3
 
 
-def is_large(spec: jax.ShapeDtypeStruct) -> bool:
+def _is_large(spec: jax.ShapeDtypeStruct, least: int) -> bool:
     is_key = jax.dtypes.issubdtype(spec.dtype, jax.dtypes.extended)
-    return not is_key and math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
+    return not is_key and math.prod(spec.shape) * spec.dtype.itemsize >= least
 
 
 class OutputRing:
@@ -51,6 +55,7 @@ class OutputRing:
         return jax.device_put(loan.view(private.dtype).reshape(private.shape))
 
 
-def rings_for(specs: Sequence[jax.ShapeDtypeStruct]) -> dict[int, OutputRing]:
+def rings_for(specs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[Any]) -> dict[int, OutputRing]:
     """A ring for each output that is worth one, by its place among the leaves."""
-    return {place: OutputRing(spec) for place, spec in enumerate(specs) if is_large(spec)}
+    least = _LARGE_FROM_BYTES if any(leaf.dtype == np.uint8 for leaf in inputs) else _LARGE
+    return {place: OutputRing(spec) for place, spec in enumerate(specs) if _is_large(spec, least)}

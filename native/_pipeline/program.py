@@ -134,7 +134,7 @@ class Program:
         signature = structure, *map(_shape_and_dtype, leaves)
         if (rings := self._rings.get(signature)) is None:
             result, _ = self._compiled.plain.eval_shape(values, batch, words)
-            rings = self._rings[signature] = rings_for(jax.tree.leaves(result))
+            rings = self._rings[signature] = rings_for(jax.tree.leaves(result), leaves)
         return rings
 
     def _write(self, changed: dict[int, Any]) -> None:

@@ -23,6 +23,11 @@ each_route = pytest.mark.parametrize("stages", STAGES.values(), ids=STAGES)
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="outputs are reused only on a CPU")
 
 
+@pytest.fixture(autouse=True)
+def a_megabyte_is_large(monkeypatch):
+    monkeypatch.setattr("native._pipeline.outputs._LARGE", 1 << 20)
+
+
 def large(stages):
     return Pipeline(MemorySource({"image": IMAGES}), stages(), SHAPE[0])
 
