@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from datarax_compat._random import following
+from datarax_compat._random.borrowed import BorrowedStream
 from datarax_compat._random.state import State
-from datarax_compat._random.streams import BorrowedStream, Stream
+from datarax_compat._random.streams import Stream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat._tensor.devices import CPU, check_device
 
@@ -25,18 +27,33 @@ class Generator:
     42
     """
 
-    __slots__ = ("_stream",)
+    __slots__ = ("_follower", "_stream")
     device = CPU
 
     def __init__(self, device: Any = "cpu") -> None:
         check_device(device)
         self._stream = Stream(_UNSEEDED)
+        self._follower: following.Follower | None = None
 
     @staticmethod
-    def _over(source: Stream) -> Generator:
+    def _default(source: Stream, follower: following.Follower) -> Generator:
         generator = object.__new__(Generator)
-        generator._stream = source
+        generator._stream, generator._follower = source, follower
         return generator
+
+    def _current(self) -> Stream:
+        follower = self._follower
+        if follower is None:
+            return self._stream
+        if following.torch_seed() != follower.known:
+            follower.look(self._stream.initial_seed)
+        return follower.borrowed or self._stream
+
+    def _own(self) -> Stream:
+        """The stream to set, which is from then on the one to draw from."""
+        if self._follower is not None:
+            self._follower.stop()
+        return self._stream
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (), self.get_state()
@@ -49,7 +66,7 @@ class Generator:
             raise RuntimeError(f"A seed must be an int, but got {type(seed).__name__}. Pass int(seed).")
         if not -(2**63) <= int(seed) < 2**64:
             raise ValueError(f"A seed must fit in 64 bits, but got {seed}. Pass seed % 2**64.")
-        self._stream.reseed(int(seed) % 2**64)
+        self._own().reseed(int(seed) % 2**64)
         return self
 
     def seed(self) -> int:
@@ -57,17 +74,17 @@ class Generator:
         return self.manual_seed(_fresh_seed()).initial_seed()
 
     def initial_seed(self) -> int:
-        return self._stream.initial_seed
+        return self._current().initial_seed
 
     def get_state(self) -> Tensor:
         """The state as uint8, in torch's layout, so that a `torch.Generator` can continue from it."""
-        return Tensor._wrap(self._stream.get_state().to_bytes())
+        return Tensor._wrap(self._current().get_state().to_bytes())
 
     def set_state(self, new_state: Any) -> Generator:
         data = as_numpy(new_state)
         if data.dtype != np.uint8:
             raise TypeError(f"A generator's state is a uint8 tensor from get_state(), but got {data.dtype}.")
-        self._stream.set_state(State.from_bytes(data))
+        self._own().set_state(State.from_bytes(data))
         return self
 
     def clone_state(self) -> Generator:
@@ -75,23 +92,29 @@ class Generator:
 
 
 class SampleScope:
-    """The randomness of one sample in a loader, which stands in for the process-wide generator.
+    """The randomness of one sample in a loader, which stands in for the process-wide generator."""
 
-    `pinned` says that the user's code has seeded the generator or handled its state, and so relies on which
-    draws come from it.
-    """
-
-    __slots__ = ("_generator", "pinned", "seed")
+    __slots__ = ("_follower", "_generator", "_handled", "seed")
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self.pinned = False
+        self._handled = False
         self._generator: Generator | None = None
+        self._follower = following.SampleFollower(int(seed) % 2**64)
+
+    @property
+    def pinned(self) -> bool:
+        """Whether the user's code has seeded a generator or handled its state, and so relies on its draws."""
+        if following.torch_seed() != self._follower.known:
+            self.generator._current()
+        return self._handled or self._follower.noticed
 
     @property
     def generator(self) -> Generator:
         if self._generator is None:
-            self._generator = Generator._over(Stream(int(self.seed) % 2**64, all_bits=True))
+            self._generator = Generator._default(
+                Stream(int(self.seed) % 2**64, all_bits=True), self._follower
+            )
         return self._generator
 
 
@@ -104,7 +127,7 @@ def _fresh_seed() -> int:
 
 
 scope = _Scope()
-default_generator = Generator._over(Stream(_fresh_seed()))
+default_generator = Generator._default(Stream(_fresh_seed()), following.of_process)
 _like_torch = False
 
 
@@ -112,9 +135,9 @@ def stream(generator: Any = None) -> Stream:
     """The stream of a `Generator`, ours or torch's, or else of the current default one."""
     if generator is None:
         sample = scope.sample
-        return (default_generator if sample is None else sample.generator)._stream
+        return (default_generator if sample is None else sample.generator)._current()
     if isinstance(generator, Generator):
-        return generator._stream
+        return generator._current()
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(generator, torch.Generator):
         check_device(generator.device)
@@ -129,7 +152,7 @@ def _pin_default() -> Generator:
     sample = scope.sample
     if sample is None:
         return default_generator
-    sample.pinned = True
+    sample._handled = True
     return sample.generator
 
 

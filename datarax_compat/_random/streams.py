@@ -222,28 +222,6 @@ class Stream:
                 return boost * d * v
 
 
-class BorrowedStream(Stream):
-    """The stream of a real `torch.Generator`: each draw reads its state and writes the new one back."""
-
-    __slots__ = ("_generator",)
-
-    def __init__(self, generator: Any) -> None:
-        super().__init__(generator.initial_seed(), all_bits=True)
-        self._generator = generator
-        self._bits = lambda count: self._advance(lambda: self._twister.getrandbits(count))
-
-    def _swap_spare_normal(self, value: float | None) -> float | None:
-        return self._advance(lambda: Stream._swap_spare_normal(self, value))
-
-    def _advance(self, draw: Callable[[], Any]) -> Any:
-        state = self._generator.get_state()
-        self.set_state(State.from_bytes(state.numpy()))
-        result = draw()
-        state.numpy()[:] = self.get_state().to_bytes()
-        self._generator.set_state(state)
-        return result
-
-
 def _restore(state: State) -> Stream:
     restored = Stream(0, all_bits=True)
     restored.set_state(state)

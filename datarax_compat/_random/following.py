@@ -1,0 +1,90 @@
+"""Following a real `torch.manual_seed` that half-ported code has left in.
+
+torch tells nobody that it was seeded, but its generator's seed is cheap to read before a draw. Once that has
+changed, a default generator of ours draws from torch's own, and so keeps up with all that is done to it next.
+"""
+
+import sys
+from collections.abc import Callable
+
+from datarax_compat._random.borrowed import BorrowedStream
+from datarax_compat._random.streams import Stream
+
+# torch starts from 64 random bits, which are all but never this small.
+_CHOSEN_SEEDS = 1 << 40
+
+
+def _find_torch() -> int | None:
+    global torch_seed
+    generator = getattr(sys.modules["torch"], "default_generator", None) if "torch" in sys.modules else None
+    if generator is None:
+        return None
+    torch_seed = generator.initial_seed
+    return torch_seed()
+
+
+torch_seed: Callable[[], int | None] = _find_torch
+"""The seed of torch's default generator, or None while nothing has imported torch."""
+_left_by_a_sample: int | None = None
+
+
+def _was_chosen(seed: int) -> bool:
+    """Whether torch has been seeded, judging by the first seed that we see it have."""
+    data = sys.modules.get("torch.utils.data")
+    return seed < _CHOSEN_SEEDS or seed == getattr(data and data.get_worker_info(), "seed", None)
+
+
+class Follower:
+    """Chooses between a default generator's own stream and torch's, by which was seeded last.
+
+    Attributes:
+        known: torch's seed when last looked at.
+        borrowed: torch's stream, while that is the one to draw from.
+    """
+
+    __slots__ = ("borrowed", "known")
+
+    def __init__(self) -> None:
+        self.known: int | None = None
+        self.borrowed: Stream | None = None
+
+    def look(self, own_seed: int) -> bool:
+        """Whether torch was seeded since the last look. Seeded alike, the two libraries draw apart."""
+        before, self.known = self.known, torch_seed()
+        if self.known is None or self.known == before or (before is None and not _was_chosen(self.known)):
+            return False
+        if self.known != own_seed and self.borrowed is None:
+            self.borrowed = BorrowedStream(sys.modules["torch"].default_generator)
+        return True
+
+    def stop(self) -> None:
+        self.known, self.borrowed = torch_seed(), None
+
+
+of_process = Follower()
+
+
+class SampleFollower(Follower):
+    """A seed that a loader's sample gives torch is that sample's alone."""
+
+    __slots__ = ("noticed",)
+
+    def __init__(self, own_seed: int) -> None:
+        global _left_by_a_sample
+        self.known, self.borrowed, self.noticed = torch_seed(), None, False
+        if _left_by_a_sample is not None and self.known == _left_by_a_sample:
+            # This sample may set the same seed as the last, which would not show.
+            sys.modules["torch"].default_generator.manual_seed(own_seed)
+            of_process.known = self.known = own_seed
+            _left_by_a_sample = None
+
+    def look(self, own_seed: int) -> bool:
+        global _left_by_a_sample
+        if seeded := super().look(own_seed):
+            self.noticed = True
+            of_process.known = _left_by_a_sample = self.known
+        return seeded
+
+    def stop(self) -> None:
+        self.look(-1)
+        self.borrowed = None
