@@ -265,7 +265,7 @@ def test_no_process_outlives_an_interrupted_script(tmp_path, sent):
         import time
         from datarax_compat.utils.data import DataLoader
         try:
-            for batch in DataLoader(range(9), num_workers=2, collate_fn=lambda samples: time.sleep(600 * samples[0])):
+            for batch in DataLoader(range(9), num_workers=2, collate_fn=lambda at: time.sleep(600 * at[0])):
                 print("ready", flush=True)
         except KeyboardInterrupt:
             pass

@@ -8,6 +8,8 @@ import subprocess
 import sys
 import threading
 
+from datarax_compat.utils.data._workers import parcels
+
 _START = """
 import sys
 sys.path[:] = sys.argv[2:]
@@ -15,6 +17,9 @@ from datarax_compat.utils.data._workers.server import serve
 serve(int(sys.argv[1]))
 """
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+libraries: dict[str, None] = {}
+"""What earlier workers had to import, such as torch. The server imports it once for all later ones."""
 
 
 class Unshippable(Exception):
@@ -50,6 +55,7 @@ class _Server:
     def fork(self, connection: socket.socket) -> int | None:
         """The new worker's pid, or None if the server has ended."""
         try:
+            parcels.send(self.control, list(libraries))
             socket.send_fds(self.control, [b"."], [connection.fileno(), 1, 2])
             self.has_forked = True
             return int.from_bytes(self.control.recv(8, socket.MSG_WAITALL), "little") or None

@@ -15,7 +15,7 @@ from typing import Any
 from datarax_compat.utils.data._fetch import Recipe, Round
 from datarax_compat.utils.data._tasks import Result, Task
 from datarax_compat.utils.data._workers import parcels
-from datarax_compat.utils.data._workers.launch import Unshippable, start_worker
+from datarax_compat.utils.data._workers.launch import Unshippable, libraries, start_worker
 from datarax_compat.utils.data._workers.server import Exited
 from datarax_compat.utils.data._workers.work import Settings, sent_classes
 
@@ -124,8 +124,9 @@ class Pool:
                 worker.send(Settings.read(id_, count))
                 parcels.send_packed(worker.connection, parcel)
         for worker in self._workers:
-            if problem := worker.receive():
-                raise Unshippable(f"a worker can't unpickle it ({problem})")
+            if isinstance(answer := worker.receive(), str):
+                raise Unshippable(f"a worker can't unpickle it ({answer})")
+            libraries.update(dict.fromkeys(answer))
 
     @property
     def alive(self) -> bool:

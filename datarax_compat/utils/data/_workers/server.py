@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import os
 import select
 import signal
@@ -23,24 +24,23 @@ class Exited(NamedTuple):
 
 
 def serve(descriptor: int) -> NoReturn:
-    """Each request carries a worker's socket, standard output and standard error. The answer is its pid."""
+    """A request is the libraries to import, then a worker's socket, stdout and stderr. It answers the pid."""
     control = socket.socket(fileno=descriptor)
     workers: dict[int, socket.socket] = {}
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(waker.fileno())
-    # A collection in a worker would otherwise write to, and so copy, every page of the imported modules.
-    gc.freeze()
     events = select.poll()
     events.register(control, select.POLLIN)
     events.register(woken, select.POLLIN)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, EOFError):
         while ready := dict(events.poll(None if workers else _IDLE_SECONDS * 1000)):
             if woken.fileno() in ready:
                 woken.recv(4096)
                 _reap(workers)
             if control.fileno() in ready:
+                _preload(parcels.receive(control))
                 _, descriptors, _, _ = socket.recv_fds(control, 1, 3)
                 if not descriptors:
                     break
@@ -55,6 +55,15 @@ def serve(descriptor: int) -> NoReturn:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
     os._exit(0)
+
+
+def _preload(libraries: list[str]) -> None:
+    for name in libraries:
+        # The worker will meet the same error, and can report it.
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+    # A collection in a worker would otherwise write to, and so copy, every page of the imported modules.
+    gc.freeze()
 
 
 def _reap(workers: dict[int, socket.socket]) -> None:

@@ -4,6 +4,7 @@ import collections
 import os
 import pickle
 import select
+import site
 import socket
 import sys
 import traceback
@@ -103,12 +104,13 @@ def work(connection: socket.socket) -> None:
     """Ends with `EOFError` when the main process has no more for it."""
     settings: Settings = parcels.receive(connection)
     settings.apply()
+    before = set(sys.modules)
     try:
         recipe, classes = parcels.receive(connection, shared=True)
     except Exception as error:
         parcels.send(connection, f"{type(error).__name__}: {error}")
         return
-    parcels.send(connection, None)
+    parcels.send(connection, _safe_to_preload(before))
     tokens = {id(cls): token for token, cls in classes.items()}
 
     def reducer(value: Any) -> Any:
@@ -143,6 +145,17 @@ def work(connection: socket.socket) -> None:
                 error, "while sending a batch from a worker. It must be picklable, or else set num_workers=0"
             )
             parcels.send(connection, _answer(Result(message, error=error)), reducer)
+
+
+def _safe_to_preload(before: set[str]) -> list[str]:
+    """The installed packages imported since `before`. None if a thread began, which a fork would lose."""
+    if not os.path.isdir("/proc/self/task") or len(os.listdir("/proc/self/task")) > 1:
+        return []
+    installed = tuple(site.getsitepackages())
+    files = {
+        name: getattr(sys.modules[name], "__file__", None) for name in list(sys.modules) if "." not in name
+    }
+    return [name for name, file in files.items() if name not in before and (file or "").startswith(installed)]
 
 
 def _answer(result: Result) -> tuple[int | None, Any, Raised | None, Any]:
