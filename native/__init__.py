@@ -43,6 +43,7 @@ from native._operators.annotations import (
 )
 from native._operators.arithmetic import BrightnessOperator, ContrastOperator, NoiseOperator
 from native._operators.augment import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from native._operators.cast import CastFloats
 from native._operators.color import (
     RGB,
     ColorJitter,
@@ -78,11 +79,13 @@ from native._operators.tone import (
 )
 from native._operators.views import FiveCrop, TenCrop, UniformTemporalSubsample
 from native._operators.warps import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
+from native._pipeline.explanation import Explanation
 from native._pipeline.pipeline import Pipeline
-from native._pipeline.placement import to_device
+from native._pipeline.placement import local_rows, to_device
 from native._pipeline.split import SplitOperator
 from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource, MemorySourceConfig
+from native.host import ImageCache
 
 __all__ = [
     "RGB",
@@ -91,6 +94,7 @@ __all__ = [
     "BatchOperator",
     "BatchRemainderStrategy",
     "BrightnessOperator",
+    "CastFloats",
     "CenterCrop",
     "ChannelsFirst",
     "ClampBoundingBoxes",
@@ -105,11 +109,13 @@ __all__ = [
     "CutMix",
     "ElasticTransform",
     "ElementOperator",
+    "Explanation",
     "FiveCrop",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
     "Identity",
+    "ImageCache",
     "ImageFileSource",
     "Key",
     "LinearTransformation",
@@ -161,6 +167,7 @@ __all__ = [
     "ensemble_mean",
     "ensemble_min",
     "ensemble_sum",
+    "local_rows",
     "parallel",
     "pytree_combine_batches",
     "pytree_split_in_batches",

@@ -98,6 +98,9 @@ class Tail:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.chain.tail, (self.planned, self.shape, self.dtype, self.pillow)
 
+    def split(self, output: Output = TORCH) -> native.SplitOperator:
+        return self.chain.split(self.planned, output)
+
     def _sample(self, pixels: np.ndarray) -> dict[str, Any]:
         # A bare array says the same where it can, and goes to the device without being made planar first.
         bare = self.pillow or pixels.dtype != np.uint8
@@ -105,13 +108,12 @@ class Tail:
 
     def finish(self, pixels: np.ndarray, words: Any) -> np.ndarray:
         """One image, on the host, as a new `(C, H, W)` array."""
-        result = self.chain.split(self.planned).finish(self._sample(pixels), native.Key(*words))["image"]
+        result = self.split().finish(self._sample(pixels), native.Key(*words))["image"]
         return np.array(result, order="C")
 
     def finish_batch(self, pixels: np.ndarray, words: np.ndarray, output: Output) -> jax.Array:
         """`words` are `(N, 2)`."""
-        split = self.chain.split(self.planned, output)
-        return split.finish_batch(self._sample(pixels), native.Key(*words.T))["image"]
+        return self.split(output).finish_batch(self._sample(pixels), native.Key(*words.T))["image"]
 
     @functools.cached_property
     def result(self) -> jax.ShapeDtypeStruct:

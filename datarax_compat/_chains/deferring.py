@@ -14,7 +14,7 @@ from datarax_compat._chains.chain import Chain
 from datarax_compat._chains.deferred import Deferred, pending
 from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
 from datarax_compat._chains.steps import blame
-from datarax_compat._chains.translation import own_code, translate
+from datarax_compat._chains.translation import name_of, own_code, translate
 from datarax_compat._chains.watch import Watch
 from datarax_compat._random import SampleScope
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
@@ -23,6 +23,7 @@ from native.functional import Size
 _MOST_CHAINS = 128
 _LATER_CALLS = 1 << 28
 """Where the keys of a sample's further calls begin, clear of those of the first call's stages."""
+_PINNED = "the sample seeds the generator itself, or its image is of an unusual kind"
 _DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
 
 _chains: collections.OrderedDict[Hashable, Chain | str] = collections.OrderedDict()
@@ -65,11 +66,33 @@ class Steps:
                 operators.append(operator)
         except Untraceable as error:
             return str(error)
-        return Chain(native.sequential(operators), kind) if kind in TENSORS else f"it gives {kind.value}"
+        return (
+            Chain(native.sequential(operators), kind)
+            if kind in TENSORS
+            else f"the chain ends in {kind.value}"
+        )
 
 
 class Seen(dict[int, Steps]):
-    """The transforms that a loader's samples have called, by identity."""
+    """The transforms that a loader's samples have called, by identity, and what became of their steps."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._told: set[str] = set()
+        self._at_once: list[str] = []
+        self._reasons: list[str] = []
+
+    def note(self, step: Any, reason: str | None) -> None:
+        """That `step` ran at once, and why the chain that it begins wasn't deferred."""
+        for news, item in ((self._at_once, name_of(step)), (self._reasons, reason)):
+            if item and item not in self._told and len(self._told) < _MOST_CHAINS:
+                self._told.add(item)
+                news.append(item)
+
+    def news(self) -> tuple[list[str], list[str]]:
+        """The steps and reasons noted since the last call."""
+        news, self._at_once, self._reasons = (self._at_once, self._reasons), [], []
+        return news
 
     def steps_of(self, transform: Any) -> Steps:
         steps = self.get(id(transform))
@@ -103,9 +126,12 @@ class LoaderScope(SampleScope):
         steps = self.seen.steps_of(transform)
         for place, call in enumerate(steps.calls):
             kind = None if self.pinned else _kind_of(value)
-            if kind is not None and type(chain := steps.chain(place, kind)) is Chain:
+            chain = _PINNED if kind is None else steps.chain(place, kind)
+            if isinstance(chain, Chain):
+                assert kind is not None
                 words = self.next_words()
                 return pending(*chain.start(*_unpack(value, kind), words), words)
+            self.seen.note(steps.steps[place], None if place or not steps.is_chain else chain)
             if not steps.is_chain:
                 return transform.forward(value)
             try:

@@ -6,6 +6,7 @@ import functools
 import itertools
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from native import host
 from native._core.keys import Key
+from native._pipeline.placement import local_rows
 from native._pipeline.plan import Plan
 from native._pipeline.stacking import Stacker
 from native._sources.memory import MemorySource
@@ -87,17 +89,18 @@ class Feed:
                 stop_threads(threads, wait)
 
     def _start(self, job: Job, plan: Plan, threads: concurrent.futures.Executor | None) -> _Started:
-        stacker = None
+        stacker, mine = None, local_rows(plan.sharding, len(job.indices))
+        indices = job.indices if mine is None else job.indices[mine]
         if type(self.source) is MemorySource and not plan.cut:
             if self.source._table is not None and plan.sharding is None:
                 return _Started(job, plan, [functools.partial(self.source._rows, job.indices)], None)
-            tasks = [functools.partial(self.source._gather, job.indices, self._pool)]
-            threads = None if self.source._is_quick(len(job.indices)) else threads
+            tasks = [functools.partial(self._gather, indices, plan)]
+            threads = None if self.source._is_quick(len(indices)) else threads
         else:
-            length = len(job.indices)
+            length = len(indices)
             stacker = Stacker(length, self._pool)
-            keys = job.key.child(job.start + np.arange(length)).each()
-            rows = list(zip(range(length), job.indices.tolist(), keys, strict=True))
+            keys = job.key.child(job.start + (np.arange(length) if mine is None else mine)).each()
+            rows = list(zip(range(length), indices.tolist(), keys, strict=True))
             chunk = min(_CHUNK, -(-length // self._threads))
             tasks = [
                 functools.partial(self._load, rows[at : at + chunk], plan, stacker)
@@ -105,16 +108,24 @@ class Feed:
             ]
         return _Started(job, plan, [threads.submit(task) for task in tasks] if threads else tasks, stacker)
 
+    def _gather(self, indices: np.ndarray, plan: Plan) -> Any:
+        start = time.perf_counter()
+        batch = self.source._gather(indices, self._pool)
+        plan.count_host_time(time.perf_counter() - start, len(indices))
+        return batch
+
     def _load(self, rows: list[tuple[int, int, Key]], plan: Plan, stacker: Stacker) -> None:
+        start = time.perf_counter()
         for row, index, key in rows:
             try:
-                sample = plan.run_host(self.source[index], key)
+                sample = plan.host.load(self.source, index, key)
             except Exception as error:
                 host.add_context(error, f"while loading sample {index}")
                 if isinstance(error, StopIteration):
                     raise RuntimeError(f"The source raised StopIteration for sample {index}.") from error
                 raise
             stacker.put(row, index, sample)
+        plan.count_host_time(time.perf_counter() - start, len(rows))
 
     def _collect(self, started: _Started) -> Any:
         threaded = started.is_threaded

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from native import host
@@ -40,8 +39,11 @@ class OutputRing:
         """An array to donate."""
         if self._free:
             return self._free.pop()
-        # Not from NumPy: JAX reads an aligned NumPy array in place, and then refuses to write into it.
-        return jnp.zeros(self._spec.shape, self._spec.dtype)
+        # `jnp.zeros` would compile a program. JAX reads an aligned NumPy array in place, and then refuses to
+        # write into it, so this one is made to start off the line.
+        size, dtype = math.prod(self._spec.shape), self._spec.dtype
+        zeros = np.zeros(size + 1, dtype)
+        return jax.device_put(zeros[int(zeros.ctypes.data % 16 == 0) :][:size].reshape(self._spec.shape))
 
     def alias(self, private: jax.Array) -> jax.Array:
         """An array with `private`'s values, for the caller to keep."""

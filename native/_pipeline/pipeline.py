@@ -12,10 +12,12 @@ from native._core import checks
 from native._core.keys import Key
 from native._core.operator import key_from
 from native._pipeline import graph, picture, state
+from native._pipeline.explanation import Explanation
 from native._pipeline.reader import Order, Reader
 from native._pipeline.runner import NO_BATCH, Runner
 from native._pipeline.scan import run_scan
 from native._pipeline.state import Cursor
+from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource
 
 
@@ -53,7 +55,8 @@ class Pipeline:
         num_threads: the default is the number of cores, up to 16, for the built-in sources, and 1 for others,
             which may not be thread-safe.
         timeout: the seconds to wait for the threads before a batch is a `TimeoutError`.
-        sharding: a `NamedSharding` that splits the batch axis. It must divide every batch.
+        sharding: a `NamedSharding` that splits the batch axis. It must divide every batch. If it spans
+            processes, each loads only its own share of every batch, so give them all the same `rngs`.
     """
 
     def __init__(
@@ -148,12 +151,20 @@ class Pipeline:
                 return batch
         raise ValueError(NO_BATCH)
 
-    def load(self, batches: Iterable[Sequence[int]], *, seed: int) -> Generator[Any, None, None]:
+    def load(
+        self, batches: Iterable[Sequence[int]], *, seed: int, start: int = 0
+    ) -> Generator[Any, None, None]:
         """The batches with these indices, under the draws of a first epoch with this seed.
 
-        It leaves the pipeline's own place in the data alone.
+        `start` samples of that epoch come before them. It leaves the pipeline's own place in the data alone.
         """
-        return self._runner.run(self._reader.jobs(batches, Key.of(seed).child(0)))
+        return self._runner.run(self._reader.jobs(batches, Key.of(seed).child(0), start))
+
+    def explain(self) -> Explanation:
+        """Which steps run on the host and which are jitted, and what each part has cost."""
+        return self._runner.plan().explain(
+            ("decode" if isinstance(self.source, ImageFileSource) else "load",)
+        )
 
     def scan(
         self,

@@ -11,7 +11,10 @@ from native._core.fields import batch_length, finish, put_back, set_aside
 from native._core.keys import Key
 from native._core.modes import ONE
 from native._core.narrowing import narrow_batch
-from native._pipeline.graph import Graph
+from native._pipeline.explanation import Explanation
+from native._pipeline.graph import Graph, name_of
+from native._pipeline.host_part import HostPart
+from native._pipeline.placement import place
 from native._pipeline.program import Program
 from native._pipeline.stacking import Stacker
 from native._sources.memory import Rows
@@ -28,12 +31,12 @@ def host_steps(graph: Graph, size: Size | None) -> tuple[int, Size | None]:
     They reach through the last step that changes a size which varies, or whose branches differ in size.
     """
     cut = 0
-    for place in range(graph.leading_chain()):
-        step = graph.modules[place]
+    for at in range(graph.leading_chain()):
+        step = graph.modules[at]
         if not step._traceable(size or _ANY_SIZE) or (
             size is None and step.output_size(_ANY_SIZE) != _ANY_SIZE
         ):
-            cut = place + 1
+            cut = at + 1
         size = step.output_size(size)
     return cut, size
 
@@ -44,6 +47,8 @@ class Plan:
     def __init__(self, graph: Graph, cut: int, sharding: NamedSharding | None = None) -> None:
         self.graph = graph
         self.cut = cut
+        self.host = HostPart(graph, cut)
+        self._host_cost = (0.0, 0)
         self.tail = graph.after(cut)
         self.sharding = sharding
         self._program: Program | None = None
@@ -53,10 +58,19 @@ class Plan:
             chain and sharding is None and all(step._is_built_in() for step in self.tail.modules)
         )
 
-    def run_host(self, sample: Any, key: Key) -> Any:
-        for place in range(self.cut):
-            sample = self.graph.run_node(place, [sample], key, ONE)
-        return sample
+    def explain(self, loading: tuple[str, ...] = ()) -> Explanation:
+        names = tuple(map(name_of, self.graph.modules))
+        seconds, compiles = (
+            (self._program.time_again(), self._program.compiles) if self._program else (0.0, 0)
+        )
+        spent, samples = self._host_cost
+        return Explanation(
+            loading + names[: self.cut], names[self.cut :], spent / max(samples, 1), seconds, compiles
+        )
+
+    def count_host_time(self, seconds: float, samples: int) -> None:
+        # Threads may lose each other's counts, which leaves the mean as good as it was.
+        self._host_cost = self._host_cost[0] + seconds, self._host_cost[1] + samples
 
     def run_tail(self, batch: Any, words: np.ndarray) -> Any:
         """`words` are those that `sample_keys` takes."""
@@ -65,7 +79,7 @@ class Plan:
         batch, aside = set_aside(batch)
         batch = narrow_batch(batch)
         if not self.tail.nodes:
-            result = jax.device_put(finish(batch), self.sharding)
+            result = place(finish(batch), self.sharding)
         elif self._has_host_form and not self._worth_compiling(batch):
             result = jax.device_put(narrow_batch(self._run_tail_on_host(batch, words)))
         else:
@@ -85,7 +99,7 @@ class Plan:
     def _run_tail_on_host(self, batch: Any, words: np.ndarray) -> Any:
         length = batch_length(batch)
         keys = (
-            Key(*words) if words.ndim == 2 else Key(*words[:2].tolist()).child(words[2] + np.arange(length))
+            Key(*words.T) if words.ndim == 2 else Key(*words[:2].tolist()).child(words[2] + np.arange(length))
         )
         stacker = Stacker(length, host.BufferPool(0))
         for row, key in enumerate(keys.each()):

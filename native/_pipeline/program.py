@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,20 +17,23 @@ from native._core.fields import batch_length
 from native._core.keys import Key
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
+from native._core.operator import CallCount
+from native._pipeline import interleaving
 from native._pipeline.graph import Graph
 from native._pipeline.outputs import OutputRing, rings_for
+from native._pipeline.placement import place
 from native._sources.memory import Rows
 
 
 def sample_keys(words: Any, length: int) -> Key:
-    """Each sample's key, from an epoch's two words and the batch's place in it, or from (2, N) words."""
+    """Each sample's key, from an epoch's two words and the batch's place in it, or from (N, 2) words."""
     if words.ndim == 2:
-        return Key(words[0], words[1])
+        return Key(words[:, 0], words[:, 1])
     return Key(words[0], words[1]).child(words[2] + jnp.arange(length, dtype=np.uint32))
 
 
 def run_graph(graph: Graph, batch: Any, words: Any, sharding: NamedSharding | None) -> Any:
-    batch = batch.gather() if isinstance(batch, Rows) else batch
+    batch = batch.gather() if isinstance(batch, Rows) else interleaving.undo(batch)
     keys = sample_keys(words, batch_length(batch))
     if sharding is not None:
         batch, keys = jax.lax.with_sharding_constraint((batch, keys), sharding)
@@ -55,20 +59,23 @@ class _Compiled(NamedTuple):
     """The same, with a last argument of arrays to write the large outputs into."""
 
 
-def _compile(definition: Any, structure: Any, sharding: NamedSharding | None) -> _Compiled:
+def _compile(definition: Any, counts: Any, structure: Any, sharding: NamedSharding | None) -> _Compiled:
+    # A pipeline gives its operators their keys, so their own call counts needn't travel with each batch.
+    unused = counts.unflatten([np.zeros(2, np.uint32)] * counts.num_leaves)
+
     def run(written: list[int], sharding: Any, values: list[Any], batch: Any, words: Any) -> tuple[Any, Any]:
-        graph = nnx.merge(definition, structure.unflatten(jax.tree.leaves(values)))
+        graph = nnx.merge(definition, unused, structure.unflatten(jax.tree.leaves(values)), copy=True)
         result = run_graph(graph, batch, words, sharding)
-        after, state = nnx.split(graph)
+        after, _, state = nnx.split(graph, CallCount, ...)
         if after != definition:
             raise ValueError(
                 "A stage added or changed a plain attribute while it ran, which a compiled program can't do. "
                 "Hold whatever changes in an nnx.Variable that the stage makes in __init__."
             )
         new_values = [_raw(holder) for holder in jax.tree.leaves(state, is_leaf=_is_variable)]
-        for place, (old, new) in enumerate(zip(values, new_values, strict=True)):
+        for at, (old, new) in enumerate(zip(values, new_values, strict=True)):
             if not all(map(operator.is_, jax.tree.leaves(old), jax.tree.leaves(new))):
-                written.append(place)
+                written.append(at)
         return new_values, result
 
     def tail(values: list[Any], batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
@@ -78,7 +85,7 @@ def _compile(definition: Any, structure: Any, sharding: NamedSharding | None) ->
             values, result = on_auto_axes(fn, sharding, batch_length(batch), values, batch, words)
         else:
             values, result = fn(sharding and with_auto_axes(sharding), values, batch, words)
-        return result, {place: values[place] for place in written}
+        return result, {at: values[at] for at in written}
 
     plain = jax.jit(tail)
 
@@ -99,51 +106,70 @@ class Program:
         self._graph = graph
         self._sharding = sharding
         self._inner = sharding and with_auto_axes(sharding)
-        definition, state = nnx.split(graph)
+        definition, counts, state = nnx.split(graph, CallCount, ...)
         self._holders, self._outline = jax.tree.flatten(state, is_leaf=_is_variable)
-        key = definition, jax.tree.structure(state), sharding
+        key = definition, jax.tree.structure(counts), jax.tree.structure(state), sharding
         try:
             self._compiled = _compile_once(*key)
         except TypeError:
             # A module with an unhashable attribute can't share a program with an equal one.
             self._compiled = _compile(*key)
         self._rings: dict[Any, dict[int, OutputRing]] = {}
+        self._latest: tuple[Any, Any] | None = None
         self._reuses = sharding is None and jax.default_backend() == "cpu"
 
+    @property
+    def compiles(self) -> int:
+        return len(self._rings)
+
     def __call__(self, batch: Any, words: np.ndarray) -> Any:
+        batch = interleaving.keep(batch)
         if self._inner is not None:
-            batch = jax.device_put(batch, self._sharding if in_explicit_mesh() else self._inner)
-        values = [_raw(holder) for holder in self._holders]
-        rings = self._rings_for(values, batch, words) if self._reuses else {}
-        if rings:
-            result, changed = self._compiled.into(
-                values, batch, words, [ring.spare() for ring in rings.values()]
-            )
-            leaves, structure = jax.tree.flatten(result)
-            for place, ring in rings.items():
-                leaves[place] = ring.alias(leaves[place])
-            result = jax.tree.unflatten(structure, leaves)
-        else:
-            result, changed = self._compiled.plain(values, batch, words)
+            sharding = self._sharding if in_explicit_mesh() else self._inner
+            batch, words = place(batch, sharding), place(words, sharding) if words.ndim == 2 else words
+        self._latest = batch, words
+        result, changed = self._run(batch, words)
         if changed:
             self._write(changed)
         return result if self._sharding is None else self._placed(result, batch_length(batch))
+
+    def time_again(self) -> float:
+        """The seconds for each sample of the latest batch, by running it again and dropping its updates."""
+        if self._latest is None:
+            return 0.0
+        batch, times = self._latest[0], []
+        for _ in range(3):
+            start = time.perf_counter()
+            jax.block_until_ready(self._run(*self._latest))
+            times.append(time.perf_counter() - start)
+        return min(times) / (len(batch.indices) if isinstance(batch, Rows) else batch_length(batch))
+
+    def _run(self, batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
+        values = [_raw(holder) for holder in self._holders]
+        rings = self._rings_for(values, batch, words)
+        if not rings:
+            return self._compiled.plain(values, batch, words)
+        result, changed = self._compiled.into(values, batch, words, [ring.spare() for ring in rings.values()])
+        leaves, structure = jax.tree.flatten(result)
+        for at, ring in rings.items():
+            leaves[at] = ring.alias(leaves[at])
+        return jax.tree.unflatten(structure, leaves), changed
 
     def _rings_for(self, values: list[Any], batch: Any, words: np.ndarray) -> dict[int, OutputRing]:
         leaves, structure = jax.tree.flatten(batch)
         signature = structure, *map(_shape_and_dtype, leaves)
         if (rings := self._rings.get(signature)) is None:
-            result, _ = self._compiled.plain.eval_shape(values, batch, words)
-            rings = self._rings[signature] = rings_for(jax.tree.leaves(result), leaves)
+            results = self._compiled.plain.eval_shape(values, batch, words)[0] if self._reuses else ()
+            rings = self._rings[signature] = rings_for(jax.tree.leaves(results), leaves)
         return rings
 
     def _write(self, changed: dict[int, Any]) -> None:
         bare = False
-        for place, value in changed.items():
-            if _is_variable(self._holders[place]):
-                self._holders[place].set_raw_value(value)
+        for at, value in changed.items():
+            if _is_variable(self._holders[at]):
+                self._holders[at].set_raw_value(value)
             else:
-                self._holders[place], bare = value, True
+                self._holders[at], bare = value, True
         if bare:
             nnx.update(self._graph, jax.tree.unflatten(self._outline, self._holders))
 

@@ -10,7 +10,7 @@ from native import host
 from native._core import checks
 from native._core.keys import Key
 from native._pipeline.feed import Feed, Job
-from native._pipeline.placement import count_shards
+from native._pipeline.placement import local_rows
 from native._pipeline.state import Cursor
 from native._pipeline.stream import Stream
 from native._sources.files import ImageFileSource
@@ -21,8 +21,7 @@ Order: TypeAlias = Callable[[int], Iterable[Sequence[int]]]
 _MOST_THREADS = 16
 
 
-def _numbered(batches: Iterable[np.ndarray], key: Key) -> Iterator[Job]:
-    start = 0
+def _numbered(batches: Iterable[np.ndarray], key: Key, start: int = 0) -> Iterator[Job]:
     for indices in batches:
         yield Job(indices, key, start)
         start += len(indices)
@@ -47,7 +46,8 @@ class Reader:
         self.batch_size = None if batch_size is None else checks.count("batch_size", batch_size)
         self.prefetch = checks.count("prefetch", prefetch, 0)
         self._order = order
-        self._shards = count_shards(sharding)
+        self._sharding = sharding
+        self.check_divides(0)
         indexed = hasattr(source, "__len__") and hasattr(source, "__getitem__")
         if isinstance(source, dict) or not (indexed or isinstance(source, Iterable)):
             raise TypeError(
@@ -69,6 +69,10 @@ class Reader:
             )
         if (num_threads is not None or timeout is not None) and not (self.prefetch and indexed):
             raise ValueError("num_threads and timeout need a source of samples and a prefetch above 0.")
+        if not indexed and sharding is not None and not sharding.is_fully_addressable:
+            raise ValueError(
+                "A sharding that spans processes needs a source of samples, so that each reads its share."
+            )
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be above 0, or None, but got {timeout!r}.")
         self.shuffle = bool(
@@ -89,11 +93,7 @@ class Reader:
         self.stream = Stream(source, self.prefetch)
 
     def check_divides(self, length: int) -> None:
-        if length % self._shards:
-            raise ValueError(
-                f"sharding splits a batch {self._shards} ways, but a batch has {length} samples. Pick a "
-                "batch_size that it divides, and set drop_last=True if the last batch is short."
-            )
+        local_rows(self._sharding, length)
 
     def settings(self) -> dict[str, Any]:
         """What must be the same for a stored place in the data to mean the same."""
@@ -121,15 +121,16 @@ class Reader:
             cursor.next_epoch()
         return over
 
-    def jobs(self, batches: Iterable[Sequence[int]], key: Key) -> Iterator[Job]:
+    def jobs(self, batches: Iterable[Sequence[int]], key: Key, start: int = 0) -> Iterator[Job]:
         """A job for each of the user's lists of indices."""
-        return _numbered(map(self._checked, batches), key)
+        return _numbered(map(self._checked, batches), key, start)
 
     def _checked(self, batch: Sequence[int]) -> np.ndarray:
         indices, length = np.asarray(batch), len(self.source)
         if indices.ndim != 1 or not len(indices) or indices.dtype.kind not in "iu":
             raise TypeError(f"A batch must be a list of one or more integer indices, but got {batch!r}.")
-        if (outside := (indices >= length) | (indices < -length)).any():
+        if indices.max() >= length or indices.min() < -length:
+            outside = (indices >= length) | (indices < -length)
             raise IndexError(f"Index {indices[outside][0]} is out of range for {length} samples.")
         self.check_divides(len(indices))
         return indices

@@ -98,6 +98,10 @@ class Runner:
         """Gather `length` batches, or the rest of an epoch, for a scan. It moves the cursor past them."""
         plan, source = self.plan(), self._reader.source
         in_place = type(source) is MemorySource and not plan.cut
+        if not in_place and self.sharding is not None and not self.sharding.is_fully_addressable:
+            raise ValueError(
+                "Across processes, scan needs a MemorySource of one image size. Iterate instead."
+            )
         jobs: list[Job] = []
         batches: list[Any] = []
         while len(jobs) < (length or 1):

@@ -10,6 +10,7 @@ from native._core.fields import expose
 from native._core.keys import Key
 from native._core.modes import ONE
 from native._core.operator import Operator
+from native._pipeline.explanation import Explanation
 from native._pipeline.graph import linear
 from native._pipeline.plan import Plan, host_steps
 from native.functional import Size
@@ -44,10 +45,15 @@ class SplitOperator:
         return self._plan.cut > 0
 
     def start(self, sample: Any, key: Key) -> Any:
-        return self._plan.run_host(sample, key)
+        return self._plan.host.run(sample, key)
 
     def finish(self, sample: Any, key: Key) -> Any:
         return expose(self._plan.tail(sample, key, ONE))
 
     def finish_batch(self, batch: Any, keys: Key) -> Any:
-        return self._plan.run_tail(batch, np.stack(keys.words))
+        """With a sharding that spans processes, `batch` and `keys` are this process's `local_rows`."""
+        return self._plan.run_tail(batch, np.stack(keys.words, 1))
+
+    def explain(self) -> Explanation:
+        """The host's time is left at 0, since the caller is the one who can measure it."""
+        return self._plan.explain()

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from native import host
+from native._pipeline.interleaving import is_interleaved
 from native.functional import Planes
 
 
@@ -16,7 +17,8 @@ def stackable(value: Any) -> Any:
     if isinstance(value, Image.Image):
         return host.to_pixels(value)
     if isinstance(value, Planes):
-        return value.array if value.layout != "CHW" and value.pillow == (value.dtype == np.uint8) else value
+        usual = value.layout == "HWC" or (value.layout == "HW" and value.data.ndim == 3)
+        return value.array if usual and value.pillow == (value.dtype == np.uint8) else value
     return np.array(value, object) if isinstance(value, str | bytes) else np.asarray(value)
 
 
@@ -41,7 +43,7 @@ class Stacker:
         leaves, structure = jax.tree.flatten(sample)
         with self._lock:
             if self._first is None:
-                columns = [self._pool.take((self._length, *leaf.shape), leaf.dtype) for leaf in leaves]
+                columns = [self._column(part) for part in jax.tree.leaves(sample, is_leaf=_is_leaf)]
                 self._first = index, structure, columns
         first, expected, columns = self._first
         if structure != expected:
@@ -58,6 +60,14 @@ class Stacker:
                     "width) among the first steps."
                 )
             column[row] = leaf[()]
+
+    def _column(self, part: np.ndarray | Planes) -> np.ndarray:
+        array = part.data if isinstance(part, Planes) else part
+        if not (isinstance(part, Planes) and is_interleaved(array)):
+            return self._pool.take((self._length, *array.shape), array.dtype)
+        return np.moveaxis(
+            self._pool.take((self._length, *np.moveaxis(array, -3, -1).shape), array.dtype), -1, -3
+        )
 
     def batch(self) -> Any:
         assert self._first is not None

@@ -13,11 +13,25 @@ class ImageFileSource:
     """Image files of any sizes, decoded to `(H, W, 3)` uint8 in the field "image", with an optional "label".
 
     A pipeline decodes on its threads, and runs its first stages there until the images share a size.
+
+    Args:
+        cache: where a pipeline keeps each decoded image, after those of its first steps that draw nothing.
     """
 
-    def __init__(self, paths: Sequence[str | os.PathLike[str]], labels: Any = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str | os.PathLike[str]],
+        labels: Any = None,
+        *,
+        cache: host.ImageCache | None = None,
+    ) -> None:
         if isinstance(paths, str | os.PathLike):
             raise TypeError(f"paths must be a list of files, but got the one path {paths!r}.")
+        if not isinstance(cache, host.ImageCache | None):
+            raise TypeError(
+                f'cache must be an ImageCache, such as native.ImageCache("memory"), but got {cache!r}.'
+            )
+        self.cache = cache
         self.paths = paths
         self.labels = None if labels is None else np.asarray(labels)
         if self.labels is not None and len(self.labels) != len(paths):
@@ -29,5 +43,7 @@ class ImageFileSource:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        image = host.read_rgb(self.paths[index])
+        return self._sample(index, host.read_rgb(self.paths[index]))
+
+    def _sample(self, index: int, image: Any) -> dict[str, Any]:
         return {"image": image} if self.labels is None else {"image": image, "label": self.labels[index]}

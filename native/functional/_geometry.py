@@ -116,7 +116,7 @@ def resize(
     if size_of(image) == size:
         return image
     if not isinstance(image, Planes):
-        return image.resize((size[1], size[0]), host.RESAMPLING[interpolation])
+        return host.resize_image(image, size, interpolation)
     if (pixels := host_pixels(image)) is not None:
         return image.replace(host.resize_pixels(pixels, size, interpolation).transpose(2, 0, 1))
     data = image.data

@@ -1,6 +1,7 @@
 """Work on the host, without JAX: codecs, resizing and the pool."""
 
 from native.host._buffers import BufferPool, lend
+from native.host._cache import ImageCache
 from native.host._cores import usable_cores
 from native.host._decode import open_image, open_rgb, read_rgb
 from native.host._decode_bytes import decode_planes, image_format
@@ -15,11 +16,20 @@ from native.host._pillow import (
     resizes_height_first,
     to_pixels,
 )
-from native.host._resize import resize_pixels, resize_planes
+from native.host._resize import (
+    resize_image,
+    resize_pixels,
+    resize_planes,
+    resize_window,
+    resizer_name,
+    simd_resizing,
+    span_read,
+)
 
 __all__ = [
     "RESAMPLING",
     "BufferPool",
+    "ImageCache",
     "add_context",
     "decode_planes",
     "encode_jpeg",
@@ -32,10 +42,15 @@ __all__ = [
     "open_image",
     "open_rgb",
     "read_rgb",
+    "resize_image",
     "resize_pixels",
     "resize_planes",
+    "resize_window",
+    "resizer_name",
     "resizes_height_first",
     "save_float_image",
+    "simd_resizing",
+    "span_read",
     "stretch_to_unit",
     "tile_images",
     "to_pixels",

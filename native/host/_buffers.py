@@ -1,6 +1,7 @@
 """Large host arrays whose memory is used again once nothing refers to it.
 
-The first touch of fresh memory costs a page fault for each 4 KB, which for a batch is more than the arithmetic.
+The first touch of fresh memory costs a page fault for each 4 KB, which for a batch is more than the
+arithmetic.
 """
 
 import collections

@@ -91,7 +91,7 @@ class ImageCache:
     def load(
         self, path: str | os.PathLike[str], recipe: str, make: Callable[[], tuple[np.ndarray, bool]]
     ) -> tuple[np.ndarray, bool]:
-        """What `make()` gave for this file and `recipe`: `(H, W, C)` pixels, not to be written, and a flag."""
+        """What `make()` gave for this file and `recipe`: `(H, W, C)` pixels to read only, and a flag."""
         status = os.stat(path)
         facts = (
             f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {ImageFile.LOAD_TRUNCATED_IMAGES}"

@@ -5,18 +5,20 @@ import io
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from native.host import _cache
+from native.host._jpeg_rows import shortened
 
 try:
     import simplejpeg
 except ImportError:
     simplejpeg = None
 
+Rows = Callable[[tuple[int, int]], int]
 _JPEG_SIGNATURE = b"\xff\xd8\xff"
 # Pillow turns CMYK and YCCK into RGB by another formula than simplejpeg does.
 _SAME_AS_PILLOW = frozenset({"YCbCr", "Gray", "RGB"})
@@ -25,16 +27,18 @@ _WIDE_MODES = frozenset({"I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _clip_warning = threading.Lock()
 
 
-def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
+def read_rgb(path: str | os.PathLike[str], *, rows: Rows | None = None) -> np.ndarray:
     """The pixels of `Image.open(path).convert("RGB")`, as a new `(H, W, 3)` uint8 array.
 
     The format comes from the content, and EXIF orientation is not applied. The GIL is released while
     decoding. A damaged file raises an `OSError` that names it. Pillow's `Image.MAX_IMAGE_PIXELS` and
     `ImageFile.LOAD_TRUNCATED_IMAGES` apply.
+
+    `rows((height, width))` may be asked how many rows are wanted. The values below those are then arbitrary.
     """
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
-    pixels = fast_rgb(data)
+    pixels = fast_rgb(data, rows)
     if pixels is not None:
         return pixels
     with naming(path):
@@ -69,13 +73,20 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
     return image
 
 
-def fast_rgb(data: bytes) -> np.ndarray | None:
+def fast_rgb(data: bytes, rows: Rows | None = None) -> np.ndarray | None:
     """A JPEG's `(H, W, 3)` pixels by simplejpeg, or None where Pillow might give anything else."""
     if simplejpeg is not None and data.startswith(_JPEG_SIGNATURE):
         try:
             height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
             limit = Image.MAX_IMAGE_PIXELS
             if colorspace in _SAME_AS_PILLOW and (limit is None or height * width <= limit):
+                if rows and (shorter := shortened(data, height, rows((height, width)))):
+                    pixels = np.empty((height, width, 3), np.uint8)
+                    # Not strict, since the rows that are left out count as stray bytes.
+                    simplejpeg.decode_jpeg(
+                        shorter, "RGB", False, False, buffer=pixels.reshape(-1), strict=False
+                    )
+                    return pixels
                 return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True)
         except (ValueError, KeyError):
             # Pillow decides whether the fault is fatal. KeyError is a subsampling that has no name.

@@ -22,6 +22,7 @@ _TURNS = {
 # libpng's fixed-point form of 0.2989 and 0.587, with blue taking the rest of 2**15.
 _GREY_WEIGHTS = np.array([9794, 19234, 3740], np.uint32)
 _SRGB_GAMMA = 0.45455
+_ANIMATION_FACTOR = 10
 
 
 def image_format(data: bytes) -> str | None:
@@ -123,6 +124,13 @@ def _png_as(data: bytes, layout: str) -> np.ndarray:
 
 
 def _gif(image: Any) -> np.ndarray:
+    # A frame of a few bytes takes the memory of the whole canvas.
+    limit = Image.MAX_IMAGE_PIXELS
+    if limit is not None and image.n_frames * image.width * image.height > _ANIMATION_FACTOR * limit:
+        raise OSError(
+            f"its {image.n_frames} frames of {image.width} x {image.height} have over {_ANIMATION_FACTOR} "
+            f"times PIL.Image.MAX_IMAGE_PIXELS, now {limit}. If you trust the file, raise that setting"
+        )
     palette = image.global_palette.palette if image.global_palette else b""
     start = 3 * image.info.get("background", 0)
     background = np.frombuffer(bytes(palette[start : start + 3]).ljust(3, b"\0"), np.uint8)

@@ -1,9 +1,15 @@
 """The fast resize of 8-bit pixels on the host."""
 
+import contextlib
+import contextvars
+import math
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import PIL
+from PIL import Image
 
 from native.host._pillow import RESAMPLING, from_pixels, resizes_height_first, to_pixels
 
@@ -13,6 +19,9 @@ except ImportError:
     _simd = None
 
 _FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
+_RAW_MODES = {"RGB": ("RGBX", 4), "L": ("L", 1)}
+_LEAST_AREA = 64 * 64
+"""Below this many pixels, the copies in and out of a PIL image cost more than SIMD saves."""
 
 
 class _Resizers(threading.local):
@@ -24,10 +33,43 @@ class _Resizers(threading.local):
             name: _simd.ResizeOptions(_simd.ResizeAlg.convolution(_simd.FilterType[kind]), use_alpha=False)
             for name, kind in _FILTERS.items()
         }
-        self.types = {1: _simd.PixelType.U8, 3: _simd.PixelType.U8x3}
+        self.types = {1: _simd.PixelType.U8, 3: _simd.PixelType.U8x3, 4: _simd.PixelType.U8x4}
 
 
 _resizers = _Resizers() if _simd else None
+_for_pil_images = contextvars.ContextVar("simd_resize", default=False)
+
+
+def resizer_name() -> str:
+    """What resizes here, since each may round a level away from another."""
+    return f"Pillow {PIL.__version__.split('.')[0]}{' with SIMD' if _resizers else ''}"
+
+
+@contextlib.contextmanager
+def simd_resizing() -> Iterator[None]:
+    """Let `resize_image` use SIMD on this thread, which is three times faster and may be a level away."""
+    token = _for_pil_images.set(_resizers is not None)
+    try:
+        yield
+    finally:
+        _for_pil_images.reset(token)
+
+
+def resize_image(image: Image.Image, size: tuple[int, int], interpolation: str) -> Image.Image:
+    """Resize a PIL image to (height, width): by Pillow itself, unless inside `simd_resizing`."""
+    columns, rows = image.size
+    suits = interpolation in _FILTERS and image.mode in _RAW_MODES and min(*size, rows, columns) > 0
+    if not (_for_pil_images.get() and suits and max(rows * columns, size[0] * size[1]) >= _LEAST_AREA):
+        return image.resize((size[1], size[0]), RESAMPLING[interpolation])
+    raw, channels = _RAW_MODES[image.mode]
+    heights = _heights((rows, columns), size, interpolation, resizes_height_first((rows, columns), size))
+    data = _resize_bytes(
+        image.tobytes("raw", raw), (rows, columns, channels), heights, size[1], interpolation
+    )
+    resized = Image.new(image.mode, (size[1], size[0]), None)
+    resized.frombytes(data, "raw", raw)
+    resized.info = image.info.copy()
+    return resized
 
 
 def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
@@ -40,24 +82,6 @@ def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str)
     return _resize(pixels, size, interpolation, height_first)
 
 
-def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, height_first: bool) -> np.ndarray:
-    rows, columns, channels = pixels.shape
-    # By itself the library starts with the height, so the other order takes a call for each pass.
-    heights = [size[0]] if height_first or rows == size[0] or columns == size[1] else [rows, size[0]]
-    if _resizers is None or interpolation not in _resizers.options or pixels.size == 0:
-        image = from_pixels(pixels)
-        for height in heights:
-            image = image.resize((size[1], height), RESAMPLING[interpolation])
-        return to_pixels(image)
-    kind = _resizers.types[channels]
-    source = _simd.ImageData(columns, rows, kind, _bytes(pixels))
-    for height in heights:
-        target = _simd.ImageData(size[1], height, kind)
-        _resizers.resizer.resize(source, target, _resizers.options[interpolation])
-        source = target
-    return np.frombuffer(source.get_buffer(), np.uint8).reshape(*size, channels)
-
-
 def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
     """Resize uint8 `(..., C, H, W)` as torch does with antialiasing. The result is writable."""
     interleaved = planes.shape[-3] == 3 and planes.strides[-3] == 1
@@ -68,6 +92,68 @@ def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str)
     return np.moveaxis(resized, -1, -3) if interleaved else resized[..., 0]
 
 
-def _bytes(pixels: np.ndarray) -> bytes:
-    # NumPy's `tobytes` copies a cropped view a byte at a time, and `ascontiguousarray` a row at a time.
-    return np.ascontiguousarray(pixels).tobytes()
+def span_read(inputs: int, outputs: int, start: int, length: int) -> tuple[int, int]:
+    """The start and stop of the inputs that some outputs of a bilinear resize along one axis read."""
+    scale = inputs / outputs
+    reach = max(scale, 1) + 1
+    return max(math.floor(start * scale - reach), 0), min(math.ceil((start + length) * scale + reach), inputs)
+
+
+def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int]) -> np.ndarray:
+    """The (top, left, height, width) `window` of a bilinear `resize_pixels`, without making the rest."""
+    top, left, height, width = window
+    rows, columns, channels = pixels.shape
+    if (rows, columns) == size:
+        return pixels[top : top + height, left : left + width]
+    (above, below), (before, after) = (
+        span_read(rows, size[0], top, height),
+        span_read(columns, size[1], left, width),
+    )
+    down, across = rows / size[0], columns / size[1]
+    part = pixels[above:below, before:after]
+    # The filter reaches past the box into the rest of the part, as it would in the whole image.
+    x, y = left * across - before, top * down - above
+    right, bottom = min(x + width * across, after - before), min(y + height * down, below - above)
+    if _resizers is None:
+        return to_pixels(
+            from_pixels(part).resize((width, height), RESAMPLING["bilinear"], (x, y, right, bottom))
+        )
+    options = _resizers.options["bilinear"].copy()
+    options.crop_box = _simd.CropBox(x, y, math.nextafter(right - x, 0), math.nextafter(bottom - y, 0))
+    source = _simd.ImageData(after - before, below - above, _resizers.types[channels], part.tobytes())
+    target = _simd.ImageData(width, height, _resizers.types[channels])
+    _resizers.resizer.resize(source, target, options)
+    return np.ndarray((height, width, channels), np.uint8, target.get_buffer())
+
+
+def _heights(
+    before: tuple[int, int], after: tuple[int, int], interpolation: str, height_first: bool
+) -> list[int]:
+    """The height after each call. The library starts with the height, so the other order takes two."""
+    one_axis = before[0] == after[0] or before[1] == after[1]
+    # A bilinear filter never overshoots, so its order is a matter of rounding alone.
+    return [after[0]] if height_first or one_axis or interpolation == "bilinear" else [before[0], after[0]]
+
+
+def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, height_first: bool) -> np.ndarray:
+    heights = _heights((pixels.shape[0], pixels.shape[1]), size, interpolation, height_first)
+    if _resizers is None or interpolation not in _FILTERS or pixels.size == 0:
+        image = from_pixels(pixels)
+        for height in heights:
+            image = image.resize((size[1], height), RESAMPLING[interpolation])
+        return to_pixels(image)
+    data = _resize_bytes(pixels.tobytes(), pixels.shape, heights, size[1], interpolation)
+    return np.ndarray((*size, pixels.shape[2]), np.uint8, data)
+
+
+def _resize_bytes(
+    data: bytes, shape: tuple[int, ...], heights: list[int], width: int, interpolation: str
+) -> bytes:
+    assert _resizers is not None
+    kind = _resizers.types[shape[2]]
+    source = _simd.ImageData(shape[1], shape[0], kind, data)
+    for height in heights:
+        target = _simd.ImageData(width, height, kind)
+        _resizers.resizer.resize(source, target, _resizers.options[interpolation])
+        source = target
+    return source.get_buffer()

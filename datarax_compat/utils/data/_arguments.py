@@ -94,6 +94,8 @@ def check_extras(loader: Any) -> None:
     """The arguments that torch's loader doesn't have."""
     if loader.on_error not in ("raise", "skip"):
         raise ValueError(f'on_error must be "raise" or "skip", but got {loader.on_error!r}.')
+    if loader.cache is None and loader.cache_limit is not None:
+        raise ValueError('cache_limit needs a cache, such as cache="memory".')
     if loader.pad_last and (loader.batch_size is None or loader.drop_last):
         raise ValueError("pad_last needs a batch_size, and is mutually exclusive with drop_last.")
     if loader.on_error == "skip":

@@ -67,6 +67,7 @@ class Epoch:
         loader = self._loader
         if not self._checked:
             check_options_apply(result.batch, loader._output)
+            _check_cache_helps(loader)
             self._checked = True
         if not loader.pad_last:
             return result.batch
@@ -74,6 +75,17 @@ class Epoch:
         rows = result.task.rows
         return with_mask(
             result.batch, native.to_device(mask if rows is None else mask[rows], "mask", loader.sharding)
+        )
+
+
+def _check_cache_helps(loader: Any) -> None:
+    if loader._cache is not None and not len(loader._cache) and not loader._tally.warned:
+        loader._tally.warned = True
+        warnings.warn(
+            "The cache holds nothing after a batch. It keeps the files that the stock datasets decode, and "
+            f"{type(loader.dataset).__name__} has decoded none that fits cache_limit. In a dataset of your "
+            "own, open images with datasets.folder.default_loader.",
+            stacklevel=3,
         )
 
 
@@ -105,6 +117,7 @@ def _whole_batches(loader: Any, whole: Whole, round: Round, backlog: Backlog) ->
     with contextlib.closing(results):
         while (loader.num_workers or _still_fits(loader, whole)) and (result := next(results, None)):
             backlog.finish(result.task)
+            loader._tally.add(result)
             yield result
             del result
 
@@ -129,7 +142,7 @@ def _by_sample(loader: Any, round: Round, backlog: Backlog, place: Place) -> Gen
             loaded = _in_process(loader, round, backlog)
         with contextlib.closing(loaded):
             yield None
-            results = _noted(loaded, backlog, place, recipe.iterable)
+            results = _noted(loaded, backlog, place, loader)
             if recipe.skips:
                 results = refilled(results, recipe, fetcher_for(recipe, round), loader.skipped)
             private = bool(pool and not recipe.skips) or loader.collate_fn is default_collate
@@ -147,11 +160,12 @@ def _on_device(loader: Any, result: Result, private: bool) -> Result:
 
 
 def _noted(
-    loaded: Iterator[tuple[int, Result]], backlog: Backlog, place: Place, iterable: bool
+    loaded: Iterator[tuple[int, Result]], backlog: Backlog, place: Place, loader: Any
 ) -> Iterator[Result]:
     for worker, result in loaded:
         backlog.finish(result.task)
-        if iterable and result.note is not None:
+        loader._tally.add(result)
+        if result.note is not None:
             place.progress[worker] = result.note
             place.turn = (worker + 1) % place.workers
         yield result

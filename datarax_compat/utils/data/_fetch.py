@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -19,11 +20,11 @@ from datarax_compat.utils.data._seeding import (
     seed_libraries,
     set_library_states,
 )
-from datarax_compat.utils.data._tasks import Result, Task, padded
+from datarax_compat.utils.data._tasks import Cost, Result, Task, padded
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
 from datarax_compat.utils.data.dataset import Subset
-from native import Key
-from native.host import add_context
+from native import ImageCache, Key
+from native.host import add_context, simd_resizing
 
 _COLLATE = 1 << 29
 """Where the key of a batch's collate function lies below its first sample's."""
@@ -41,6 +42,7 @@ class Recipe(NamedTuple):
     pad_last: bool
     skips: bool
     worker_init_fn: Callable[[int], Any] | None
+    cache: ImageCache | None
 
 
 class Round(NamedTuple):
@@ -90,9 +92,11 @@ class Fetcher:
 
     def __call__(self, task: Task) -> Result | None:
         """None once an iterable dataset is used up. The user's exception is a result too."""
+        start = time.perf_counter()
         try:
             with self._scoped():
-                return self._fetch(task)
+                result = self._fetch(task)
+            return result and result._replace(cost=Cost(time.perf_counter() - start, *self.seen.news()))
         except Exception as error:
             if isinstance(error, StopIteration):
                 cause, error = error, RuntimeError(f"The dataset raised StopIteration: {error}")
@@ -103,7 +107,12 @@ class Fetcher:
     def _scoped(self) -> Iterator[None]:
         outer = scope.sample
         try:
-            with contextlib.nullcontext() if self._round.like_torch else libraries_kept():
+            with contextlib.ExitStack() as stack:
+                if not self._round.like_torch:
+                    stack.enter_context(libraries_kept())
+                    stack.enter_context(simd_resizing())
+                if self._recipe.cache is not None:
+                    stack.enter_context(self._recipe.cache.serving())
                 yield
         finally:
             scope.sample = outer

@@ -27,6 +27,8 @@ class Exit:
     def __init__(self, output: Output) -> None:
         self._output = output
         self._pool = BufferPool()
+        self.splits: dict[native.SplitOperator, None] = {}
+        """Those that have finished a batch."""
 
     def __call__(self, batch: Any, private: bool) -> Any:
         """`private` says that no code of the user's holds the batch's memory, so that JAX may alias it."""
@@ -34,6 +36,7 @@ class Exit:
 
     def _convert(self, value: Any, name: str, private: bool) -> Any:
         if is_pending(value) and value.ndim == 4:
+            self.splits[value._tail.split(self._output)] = None
             return value._to_jax(self._output)
         if _is_tensor(value):
             return self._array(as_numpy(value), name, private)
@@ -56,8 +59,7 @@ class Exit:
             own = self._pool.take(array.shape, dtype)
             own[...] = array
             array = own
-        sharding = self._output.sharding if array.ndim else None
-        return native.to_device(array, name, *([sharding] if sharding else []))
+        return native.to_device(array, name, self._output.sharding if array.ndim else None)
 
 
 def check_options_apply(batch: Any, output: Output) -> None:

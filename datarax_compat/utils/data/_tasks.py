@@ -23,6 +23,14 @@ class Task(NamedTuple):
     """The places in `indices` that this process loads, where it shares the batch with others."""
 
 
+class Cost(NamedTuple):
+    """What the user's side took for a batch, and the steps and reasons that no earlier batch has told."""
+
+    seconds: float
+    at_once: list[str]
+    reasons: list[str]
+
+
 class Result(NamedTuple):
     task: Task
     batch: Any = None
@@ -31,6 +39,7 @@ class Result(NamedTuple):
     """From an iterable dataset, what resuming after this batch needs."""
     size: int | None = None
     """How many samples of the batch aren't padding, where the task doesn't say."""
+    cost: Cost | None = None
 
 
 def padded(items: Sequence[T], size: int) -> list[T]:

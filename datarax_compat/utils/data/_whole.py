@@ -5,6 +5,7 @@ import operator
 from collections.abc import Generator, Iterator
 from typing import Any
 
+import jax
 import numpy as np
 
 import native
@@ -12,6 +13,10 @@ from datarax_compat._chains import Chain, Kind, Output, Steps
 from datarax_compat._stock import StockData
 from datarax_compat.utils.data._tasks import Backlog, Result
 from datarax_compat.utils.data.dataset import Subset
+
+_DEVICE_BYTES = 256 << 20
+"""A dataset up to this size, as CIFAR is, stays on an accelerator, so a batch sends only indices."""
+_pair = operator.itemgetter("image", "label")
 
 
 class NeedsSamples(Exception):
@@ -25,7 +30,8 @@ class Whole:
         NeedsSamples: the dataset or its transform has code of the user's in it.
     """
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, cache: native.ImageCache | None) -> None:
+        self._cache = cache
         subsets = []
         while type(dataset) is Subset:
             subsets.append(dataset.indices)
@@ -62,7 +68,8 @@ class Whole:
         if new.images is None or old.images is None:
             same = new.paths == old.paths
         else:
-            same = new.images.__array_interface__ == old.images.__array_interface__
+            # A copy on an accelerator would miss an edit to the dataset's array.
+            same = new.images.__array_interface__ == old.images.__array_interface__ and not _on_accelerator()
         if same and self.chain is older.chain and np.array_equal(new.labels, old.labels):
             self._pipeline = older._pipeline
 
@@ -75,9 +82,14 @@ class Whole:
             labels = labels[self._selection]
         source: Any
         if paths is None:
-            source = native.MemorySource({"image": images, "label": labels})
+            arrays = {"image": images, "label": labels}
+            if self._lives_on_device(output):
+                arrays = {
+                    name: native.to_device(array, f"The dataset's {name}") for name, array in arrays.items()
+                }
+            source = native.MemorySource(arrays)
         else:
-            source = native.ImageFileSource(paths, labels)
+            source = native.ImageFileSource(paths, labels, cache=self._cache)
         return native.Pipeline(
             source, [self.chain.operator, *output.stages()], sharding=output.sharding, **options
         )
@@ -91,10 +103,8 @@ class Whole:
         task = backlog.first()
         if task is None:
             return
-        extra = {"start": task.start} if task.start else {}
-        with contextlib.closing(
-            self._pipeline[1].load(self._indices(backlog), seed=seed, **extra)
-        ) as batches:
+        batches = self._pipeline[1].load(self._indices(backlog), seed=seed, start=task.start)
+        with contextlib.closing(batches):
             while (task := backlog.first()) is not None:
                 try:
                     yield Result(task, list(_pair(next(batches))))
@@ -104,9 +114,22 @@ class Whole:
                     yield Result(task, error=error)
                     return
 
+    def explain(self) -> native.Explanation | None:
+        return self._pipeline[1].explain() if self._pipeline else None
+
+    def _lives_on_device(self, output: Output) -> bool:
+        images = self.data.images
+        return (
+            images is not None
+            and images.nbytes <= _DEVICE_BYTES
+            and output.sharding is None
+            and _on_accelerator()
+        )
+
     def _indices(self, backlog: Backlog) -> Iterator[Any]:
         for task in backlog:
             yield task.indices if self._selection is None else self._selection[np.asarray(task.indices)]
 
 
-_pair = operator.itemgetter("image", "label")
+def _on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"

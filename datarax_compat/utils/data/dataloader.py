@@ -12,6 +12,7 @@ from datarax_compat._chains import Output
 from datarax_compat._random import follows_torch
 from datarax_compat.utils.data import _arguments, _order, _state
 from datarax_compat.utils.data._epoch import Epoch
+from datarax_compat.utils.data._explain import Report, Tally, explain
 from datarax_compat.utils.data._fetch import Recipe
 from datarax_compat.utils.data._leaving import Exit
 from datarax_compat.utils.data._native import to_pipeline
@@ -128,6 +129,7 @@ class DataLoader(Generic[_T_co]):
         _arguments.check_extras(self)
         self._output = Output(self.channels_last, self.dtype, sharding)
         self._forget()
+        self._image_cache()
         if num_workers and self._whole_batches(follows_torch()) is None:
             warm_up()
 
@@ -138,6 +140,8 @@ class DataLoader(Generic[_T_co]):
         self._why_samples = ""
         self._pool: Pool | None = None
         self._unshippable = ""
+        self._cache: native.ImageCache | None = None
+        self._tally = Tally()
         self._seed = 0
         self._place: _state.Place | None = None
         self._resumes = False
@@ -181,6 +185,13 @@ class DataLoader(Generic[_T_co]):
         """
         return to_pipeline(self)
 
+    def explain(self) -> Report:
+        """What runs on the host and what is jitted, the time in each, and what keeps it from a faster way.
+
+        The figures come from the batches so far. If there are none, a map-style loader first loads one.
+        """
+        return explain(self)
+
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was yielded, as plain JSON values."""
         if follows_torch() or not self.in_order:
@@ -204,6 +215,11 @@ class DataLoader(Generic[_T_co]):
             length = len(self.dataset)
         return {"dataset length": length, "batch_size": self.batch_size, "iterable": self._iterable}
 
+    def _image_cache(self) -> native.ImageCache | None:
+        if self._cache is None and self.cache is not None:
+            self._cache = native.ImageCache(self.cache, self.cache_limit)
+        return self._cache
+
     def _draw_seed(self, like_torch: bool) -> int:
         if not (like_torch and self._pool):
             self._seed = _order.draw_seed(self.generator)
@@ -220,6 +236,7 @@ class DataLoader(Generic[_T_co]):
             pad_last=self.pad_last,
             skips=self.on_error == "skip",
             worker_init_fn=self.worker_init_fn,
+            cache=self._image_cache(),
         )
 
     def _pipeline_options(self) -> dict[str, Any]:
@@ -241,7 +258,7 @@ class DataLoader(Generic[_T_co]):
         older, self._whole = self._whole, None
         self._why_samples = next((reason for reason, holds in obstacles.items() if holds), "")
         try:
-            self._whole = None if self._why_samples else Whole(self.dataset)
+            self._whole = None if self._why_samples else Whole(self.dataset, self._image_cache())
         except NeedsSamples as error:
             self._why_samples = str(error)
         if self._whole and older:

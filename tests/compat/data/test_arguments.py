@@ -95,7 +95,6 @@ def test_what_torch_refuses_is_refused(options):
         (stream, {"batch_size": 3, "drop_last": True}),
         (stream, {"batch_size": None}),
     ],
-    ids=str,
 )
 def test_batches_and_lengths_are_torchs(dataset, options):
     ours, theirs = (

@@ -171,9 +171,9 @@ class Pool:
                 del queue[place]
                 if answer is not None:
                     assign(worker)
-                    size, batch, raised, note = answer
-                    yield worker.id, Result(task, batch, raised and raised.rebuild(worker.id), note, size)
-                    del answer, batch
+                    result, raised = answer
+                    yield worker.id, result._replace(task=task, error=raised and raised.rebuild(worker.id))
+                    del answer, result
         except GeneratorExit:
             for worker, _ in queue:
                 worker.unwanted += 1

@@ -158,8 +158,11 @@ def _safe_to_preload(before: set[str]) -> list[str]:
     return [name for name, file in files.items() if name not in before and (file or "").startswith(installed)]
 
 
-def _answer(result: Result) -> tuple[int | None, Any, Raised | None, Any]:
-    return result.size, result.batch, None if result.error is None else Raised.of(result.error), result.note
+def _answer(result: Result) -> tuple[Result, Raised | None]:
+    """The main process has the task already."""
+    return result._replace(task=Task((), 0, 0), error=None), None if result.error is None else Raised.of(
+        result.error
+    )
 
 
 def _initialise(recipe: Recipe, settings: Settings, round: Round) -> Exception | None:

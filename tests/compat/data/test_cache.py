@@ -1,0 +1,95 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from datarax_compat import datasets
+from datarax_compat import transforms as T
+from datarax_compat.transforms import v2
+from datarax_compat.utils.data import DataLoader
+from native.host import ImageCache, _decode
+from tests.compat.data.loaders import assert_same, epochs, normalized, own_dataset, train
+
+CHAINS = {
+    "train": train,
+    "evaluation": lambda: normalized(T, T.Resize(32), T.CenterCrop(24)),
+    "fixed start": lambda: normalized(T, T.Resize(32), T.RandomCrop(24)),
+    "v2": lambda: v2.Compose([v2.ToImage(), v2.Resize(32), v2.RandomCrop(24), v2.ColorJitter(hue=0.3)]),
+    "floats": lambda: T.Compose([T.ToTensor(), T.Resize(32), T.RandomCrop(24)]),
+    "own step": lambda: normalized(T, T.RandomResizedCrop(24), ImageOps.mirror),
+}
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """A list that gains an item for each file that this process decodes."""
+    calls = []
+    for name in ("fast_rgb", "open_image"):
+        real = getattr(_decode, name)
+        monkeypatch.setattr(_decode, name, lambda *args, real=real: calls.append(1) or real(*args))
+    return calls
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_later_epochs_decode_nothing_and_equal_the_uncached_ones(folder, decoded, name):
+    dataset = datasets.ImageFolder(folder, CHAINS[name]())
+    expected = epochs(DataLoader(dataset, 7, shuffle=True), 3)
+    decoded.clear()
+    assert_same(epochs(DataLoader(dataset, 7, shuffle=True, cache="memory"), 3), expected)
+    assert len(decoded) == 14
+
+
+def test_the_fixed_start_of_the_chain_is_kept_and_a_change_to_it_is_noticed(folder, tmp_path):
+    dataset = datasets.ImageFolder(folder, CHAINS["evaluation"]())
+    loader = DataLoader(dataset, 7, cache=tmp_path)
+    list(loader)
+    assert ImageCache(tmp_path).nbytes == 14 * 24 * 24 * 3
+    dataset.transform.transforms[0].size = 40
+    assert_same(list(loader), list(DataLoader(dataset, 7)))
+
+
+def test_a_directory_serves_another_loader_and_notices_a_changed_file(folder, tmp_path, decoded):
+    root = shutil.copytree(folder, tmp_path / "copy")
+    dataset = datasets.ImageFolder(root, train())
+    list(DataLoader(dataset, 7, cache=tmp_path / "cache"))
+    shutil.copy2(root / "03" / "image.jpg", root / "04" / "image.jpg")
+    decoded.clear()
+    batches = epochs(DataLoader(dataset, 7, cache=str(tmp_path / "cache")))
+    assert len(decoded) == 1
+    assert_same(batches, epochs(DataLoader(dataset, 7)))
+
+
+def test_past_the_limit_the_rest_is_decoded(folder, decoded):
+    dataset = datasets.ImageFolder(folder, CHAINS["evaluation"]())
+    loader = DataLoader(dataset, 7, cache="memory", cache_limit=5 * 24 * 24 * 3)
+    first, second = list(loader), list(loader)
+    assert len(decoded) == 14 + 9
+    assert_same(second, first)
+
+
+def test_workers_fill_one_cache_that_outlives_them(folder, decoded):
+    dataset = datasets.ImageFolder(folder, CHAINS["own step"]())
+    loader = DataLoader(dataset, 7, num_workers=2, cache="memory")
+    expected = epochs(loader)
+    loader.num_workers = 0
+    assert_same(epochs(loader), expected)
+    assert not decoded
+
+
+def test_a_transform_still_sees_the_orientation(tmp_path):
+    (tmp_path / "a").mkdir()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (8, 4)).save(tmp_path / "a" / "turned.jpg", exif=exif)
+    Image.new("RGB", (4, 8)).save(tmp_path / "a" / "upright.jpg")
+    loader = DataLoader(
+        datasets.ImageFolder(tmp_path, normalized(T, ImageOps.exif_transpose)), 2, cache="memory"
+    )
+    assert [np.shape(images) for images, _ in epochs(loader, 2)] == [(2, 3, 8, 4)] * 2
+
+
+def test_a_cache_that_cannot_help_says_so(folder):
+    with pytest.warns(UserWarning, match="cache holds nothing") as caught:
+        epochs(DataLoader(own_dataset(folder, train()), 7, cache="memory"), 2)
+    assert len(caught) == 1

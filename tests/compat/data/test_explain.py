@@ -1,0 +1,49 @@
+import pytest
+
+import datarax_compat
+from datarax_compat import datasets
+from datarax_compat import transforms as T
+from datarax_compat.utils.data import DataLoader
+from tests.compat.data.loaders import Calling, assert_same, epochs, normalized, own_dataset, train
+
+
+def test_whole_batches_are_split_into_host_and_jitted_steps(folder):
+    loader = DataLoader(
+        datasets.ImageFolder(folder, normalized(T, T.RandomResizedCrop(11), T.ColorJitter(0.1))), 4
+    )
+    list(loader)
+    told = loader.explain()
+    assert (told.way, told.reasons, told.compiles, told.samples) == ("whole batches", (), 2, 14)
+    assert told.host == ("decode", "RandomResizedCrop")
+    assert told.jitted == ("ColorJitter", "ToTensor", "Normalize", "ChannelsFirst")
+    assert told.host_seconds > 0 and told.jitted_seconds > 0
+    assert "RandomResizedCrop" in str(told) and "2 compiles" in str(told)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_users_step_that_forces_the_slow_path_is_named(folder, workers):
+    def cutout(image):
+        return image
+
+    chain = normalized(T, T.RandomResizedCrop(24), cutout, T.RandomHorizontalFlip())
+    told = DataLoader(datasets.ImageFolder(folder, chain), 7, num_workers=workers).explain()
+    assert told.way == "deferred" and "step 1 (cutout)" in told.reasons[0]
+    assert told.host == ("ImageFolder.__getitem__", "RandomResizedCrop", "cutout", "default_collate")
+    assert told.jitted[:2] == ("RandomHorizontalFlip", "ToTensor") and told.host_seconds > 0
+
+
+def test_code_that_uses_a_value_before_collation_is_reported(folder):
+    inner = own_dataset(folder, train())
+    told = DataLoader(Calling(14, lambda index: inner[index][0] * 2), 7).explain()
+    assert (told.way, told.jitted, told.compiles) == ("eager", (), 0)
+    assert any("before it is stacked" in reason for reason in told.reasons)
+
+
+def test_explaining_a_new_loader_does_not_change_its_batches(folder):
+    loader = DataLoader(datasets.ImageFolder(folder, train()), 7, shuffle=True)
+    expected = epochs(DataLoader(loader.dataset, 7, shuffle=True))
+    datarax_compat.manual_seed(0)
+    state = loader.state_dict()
+    loader.explain()
+    assert loader.state_dict() == state
+    assert_same(list(loader), expected)

@@ -1,0 +1,61 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from datarax_compat import datasets
+from datarax_compat.utils.data import DataLoader, IterableDataset
+from tests.compat.data.loaders import LEVEL, Calling, assert_same, epochs, joined, train
+
+
+def failing(length, bad):
+    return Calling(length, lambda index: 1 // 0 if index in bad else index)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_bad_files_are_listed_and_the_rest_fill_the_batches(folder, tmp_path, workers):
+    root = shutil.copytree(folder, tmp_path / "copy")
+    for index in (1, 6):
+        (root / f"{index:02}" / "image.jpg").write_bytes(b"")
+    loader = DataLoader(datasets.ImageFolder(root, train()), 4, num_workers=workers, on_error="skip")
+    with pytest.warns(UserWarning, match="Skipped sample") as caught:
+        batches = epochs(loader)
+    assert len(caught) == 2 and [len(labels) for _, labels in batches] == [4, 4, 4]
+    assert [index for index, _ in loader.skipped] == [1, 6] and str(root / "06") in loader.skipped[1].reason
+    clean = joined(epochs(DataLoader(datasets.ImageFolder(folder, train()), 7)))
+    assert_same(joined(batches), [np.delete(field, [1, 6], 0) for field in clean], 1.01 * LEVEL)
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"batch_size": 3}, [[1, 2, 4], [5]]),
+        ({"batch_size": 3, "drop_last": True}, [[1, 2, 4]]),
+        ({"batch_size": None}, [1, 2, 4, 5]),
+        ({"batch_size": 3, "pad_last": True}, [[[1, 2, 4], [1, 1, 1]], [[5, 5, 5], [1, 0, 0]]]),
+    ],
+)
+def test_the_last_batch_follows_its_option(options, expected):
+    batches = DataLoader(failing(6, {0, 3}), on_error="skip", **options)
+    assert [np.asarray(batch).tolist() for batch in batches] == expected
+
+
+def test_warnings_stop_and_the_list_goes_on():
+    loader = DataLoader(failing(40, range(30)), 5, on_error="skip")
+    with pytest.warns(UserWarning) as caught:
+        epochs(loader)
+    assert (len(caught), len(loader.skipped)) == (10, 30)
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_an_epoch_in_which_nothing_loads_is_an_error():
+    with pytest.raises(RuntimeError, match=r"All 3 samples failed.*ZeroDivisionError"):
+        list(DataLoader(failing(3, range(3)), on_error="skip"))
+
+
+def test_what_cannot_be_refilled_is_refused():
+    with pytest.raises(ValueError, match="map-style"):
+        DataLoader(IterableDataset(), on_error="skip")
+    with pytest.raises(ValueError, match="batch_size"):
+        DataLoader(range(2), batch_sampler=[[0]], on_error="skip")

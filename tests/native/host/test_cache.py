@@ -1,0 +1,128 @@
+import errno
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from native.host import ImageCache, _store
+
+FIXTURE = Path(__file__).with_name("cache_v1")
+
+
+def pixels(number):
+    return (np.arange(6 * (number + 1), dtype=np.uint8) + number).reshape(2, -1, 3)
+
+
+def open_store(folder):
+    descriptors = (os.open(folder / name, os.O_RDWR | os.O_CREAT) for name in (_store.INDEX, _store.PIXELS))
+    return _store.Store(*descriptors, str(folder / _store.INDEX))
+
+
+def key(number):
+    return bytes([number] * 16)
+
+
+def load(cache, number):
+    """The pixels for a recipe, and whether they had to be made."""
+    made = []
+    found, _ = cache.load(__file__, str(number), lambda: made.append(1) or (pixels(number), True))
+    np.testing.assert_array_equal(found, pixels(number), strict=True)
+    return bool(made)
+
+
+def test_a_stored_version_1_cache_opens_whole(tmp_path):
+    store = open_store(shutil.copytree(FIXTURE, tmp_path / "copy"))
+    assert len(store) == 4
+    for number in range(3):
+        np.testing.assert_array_equal(store.get(key(number))[0], pixels(number), strict=True)
+    floats, mark = store.get(key(3))
+    assert (floats.tolist(), floats.dtype, mark, store.get(key(0))[1]) == ([[[0.5]]], np.float32, False, True)
+
+
+def test_the_key_of_a_file_is_part_of_the_format(monkeypatch):
+    cache, keys = ImageCache(), []
+    monkeypatch.setattr(cache._store, "get", lambda key: keys.append(key.hex()) or (None, True))
+    status = type("Status", (), {"st_size": 1, "st_mtime_ns": 2, "st_ctime_ns": 3})
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", lambda path: status)
+        cache.load("/photos/a.jpg", "recipe", None)
+    assert keys == ["0a4cfd06d7ecde1fcffd42cc6f06fb3e"]
+
+
+@given(st.data())
+def test_damage_costs_only_time_or_is_an_error_that_names_the_file(draw):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = shutil.copytree(FIXTURE, Path(temporary) / "copy")
+        path = folder / draw.draw(st.sampled_from([_store.INDEX, _store.PIXELS]))
+        data = path.read_bytes()
+        at, junk = draw.draw(st.integers(0, len(data))), draw.draw(st.binary(max_size=9))
+        path.write_bytes(data[:at] + junk + (data[at + len(junk) :] if draw.draw(st.booleans()) else b""))
+        try:
+            store = open_store(folder)
+        except ValueError as error:
+            assert str(path) in str(error) and at < 12
+            return
+        for number in range(3):
+            if store.get(key(number)) is None:
+                store.put(key(number), pixels(number), True, 10**6)
+            np.testing.assert_array_equal(store.get(key(number))[0], pixels(number), strict=True)
+
+
+def test_a_later_version_is_refused(tmp_path):
+    (tmp_path / _store.INDEX).write_bytes(b"dxcache\n\x02\0\0\0")
+    with pytest.raises(ValueError, match=r"index.bin has version 2"):
+        ImageCache(tmp_path)
+
+
+@pytest.mark.parametrize("writes", [0, 1])
+def test_a_full_disk_costs_a_warning_and_loses_nothing(tmp_path, monkeypatch, writes):
+    cache, real, done = ImageCache(tmp_path), os.pwrite, []
+    load(cache, 0)
+
+    def fill_up(descriptor, data, offset):
+        if len(done) == writes:
+            real(descriptor, data[:5], offset)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        done.append(1)
+        return real(descriptor, data, offset)
+
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="No space") as caught:
+        patch.setattr(os, "pwrite", fill_up)
+        assert [load(cache, number) for number in (1, 2, 0)] == [True, True, False]
+    assert len(caught) == 1
+    assert [load(ImageCache(tmp_path), number) for number in (0, 1, 1)] == [False, True, False]
+
+
+def test_a_pickled_cache_shares_the_memory():
+    cache = ImageCache()
+    clone = pickle.loads(pickle.dumps(cache))
+    assert [load(cache, 1), load(clone, 1), load(clone, 2), load(cache, 2)] == [True, False, True, False]
+
+
+def test_two_processes_write_at_once_and_one_is_killed(tmp_path):
+    script = f"""
+import itertools, numpy as np
+from native.host import ImageCache
+cache = ImageCache({str(tmp_path)!r})
+for number in itertools.count():
+    cache.load({__file__!r}, f"other {{number}}", lambda: (np.full((9, 9, 3), number % 251, "u1"), True))
+    if number == 50:
+        print(flush=True)
+"""
+    cache = ImageCache(tmp_path)
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        assert all(load(cache, number) for number in range(40))
+        other.kill()
+    reopened = ImageCache(tmp_path)
+    assert not any(load(reopened, number) for number in range(40))
+    for number in range(len(reopened) - 40):
+        assert (reopened.load(__file__, f"other {number}", None)[0] == number % 251).all()
