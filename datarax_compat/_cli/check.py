@@ -1,0 +1,84 @@
+"""`datarax-compat check`."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from datarax_compat._cli.comparing import EXACT, Field, compare
+from datarax_compat._cli.culprit import find_culprit
+from datarax_compat._cli.errors import CommandError, require, require_folder_of
+from datarax_compat._cli.report import Findings, page
+from datarax_compat._cli.side import Remote
+from datarax_compat._cli.targets import Target
+
+
+def run(target: str, batches: int, seed: int, seconds: float, report: Path | None) -> int:
+    found = Target(target)
+    require("torch", "check", "pip install torch torchvision")
+    if report:
+        require_folder_of(report)
+    with (
+        contextlib.closing(Remote(target, seed, False)) as theirs,
+        contextlib.closing(Remote(target, seed, True)) as ours,
+    ):
+        findings = _compare(target, seed, batches, theirs, ours)
+        if loop := found.first_loop(found.path.read_bytes()):
+            findings.setting += f" The script was run up to its loop at line {loop}."
+        print(findings.setting, "", _table(findings.table()), "", findings.verdict, sep="\n", flush=True)
+        if findings.culprit:
+            print(findings.culprit.text + _listed(ours.notes()), flush=True)
+        if seconds:
+            findings.speed = _speed(theirs, ours, seconds)
+            print("", *findings.speed, sep="\n")
+    if report:
+        report.write_text(page(findings), encoding="utf-8", errors="backslashreplace")
+        print(f"\nWrote {report}")
+    return int(findings.culprit is not None)
+
+
+def _compare(target: str, seed: int, count: int, theirs: Any, ours: Any) -> Findings:
+    """The sides take turns, since both may download the same files."""
+    reference, workers = theirs.batches(count)
+    if not reference:
+        raise CommandError(f"{target} yields no batches under torch, so there is nothing to compare.")
+    try:
+        result, _ = ours.batches(count)
+    except CommandError as error:
+        raise CommandError(f"{error}{_listed(ours.notes())}") from None
+    fields = compare(reference, result)
+    if len(result) != len(reference):
+        problem, first = f"{len(result)} for {len(reference)}", min(len(result), len(reference))
+        fields.append(Field("number of batches", EXACT, "", problem=problem, first_bad=first))
+    batches = f"{len(reference)} batch{'es' * (len(reference) > 1)}"
+    setting = f"Compared {batches} of {target} with torch's, with seed {seed} and num_workers={workers}."
+    findings = Findings(target, setting, fields, reference, result)
+    if findings.first_bad is not None:
+        with tempfile.TemporaryDirectory() as folder:
+            traces = Path(folder, "theirs"), Path(folder, "ours")
+            theirs.trace(findings.first_bad, traces[0])
+            ours.trace(findings.first_bad, traces[1])
+            findings.culprit = find_culprit(*traces, workers)
+    return findings
+
+
+def _listed(notes: list[str]) -> str:
+    return "\n".join(["", "", "migrate leaves these to do:", *notes]) if notes else ""
+
+
+def _speed(theirs: Any, ours: Any, seconds: float) -> list[str]:
+    reference, result = (
+        speed.batches / speed.seconds for speed in (theirs.speed(seconds), ours.speed(seconds))
+    )
+    return [
+        f"Speed: torch {reference:,.1f} batches/s, datarax_compat {result:,.1f} batches/s "
+        f"({result / reference if reference else float('nan'):.2f}x).",
+        f"Each was timed alone for {seconds:g} s of wall clock, with no model, after a warm-up of up to one "
+        "epoch. That includes the start of each epoch. datarax_compat ran in its default mode, not "
+        "like_torch.",
+    ]
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,121 @@
+"""`FILE.py:NAME`, and running the file to get what it names."""
+
+import ast
+import contextlib
+import importlib
+import importlib.util
+import inspect
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from datarax_compat._cli.errors import CommandError
+from datarax_compat._cli.importing import Loader
+
+
+class Target:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        found = re.fullmatch(r"(.+?\.py):(.+)", text, re.DOTALL)
+        if not found:
+            export = " Export a notebook first: jupyter nbconvert --to script." * (".ipynb" in text)
+            raise CommandError(f"Expected FILE.py:NAME, such as train.py:loader, but got {text!r}.{export}")
+        self.file, self.expression = found[1], found[2].strip()
+        self.path = Path(self.file).resolve()
+        if not self.path.is_file():
+            raise CommandError(f"{self.file} doesn't exist.")
+        try:
+            tree = ast.parse(self.expression, mode="eval")
+        except SyntaxError as error:
+            raise CommandError(
+                f"{self.expression} is neither a name nor an expression: {error.msg}."
+            ) from None
+        self._names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        self._called = False
+        self._root = self.path.parent
+        while (self._root / "__init__.py").is_file() and self._root != self._root.parent:
+            self._root = self._root.parent
+        parts = self.path.relative_to(self._root).with_suffix("").parts
+        self.module = ".".join(part.replace(".", "_") for part in parts if part != "__init__")
+
+    @contextlib.contextmanager
+    def as_a_script(self) -> Iterator[None]:
+        """It finds its neighbours and the current folder's modules, and is given no arguments."""
+        path, arguments = sys.path[:], sys.argv
+        sys.path[:0] = dict.fromkeys(map(str, (self._root, self.path.parent, Path.cwd())))
+        sys.argv = [self.file]
+        try:
+            yield
+        finally:
+            sys.path[:], sys.argv = path, arguments
+
+    def first_loop(self, source: bytes) -> int | None:
+        """The line of the first top-level loop after NAME is set. In a script, that is the training."""
+        is_set, loop = False, None
+        for statement in ast.parse(source, self.file).body:
+            names = {getattr(statement, "name", "")}
+            if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                stored = (
+                    node for node in ast.walk(statement) if isinstance(getattr(node, "ctx", 0), ast.Store)
+                )
+                names = {getattr(node, "id", "") for node in stored}
+            if is_set and isinstance(statement, ast.For | ast.While):
+                loop = loop or statement.lineno
+            elif names & self._names:
+                is_set, loop = True, None
+        return loop
+
+    def run(self, loader: Loader) -> ModuleType:
+        loop = self.first_loop(loader.source)
+        loader.last_line = loop and loop - 1
+        if package := self.module.rpartition(".")[0]:
+            importlib.import_module(package)
+        spec = importlib.util.spec_from_file_location(self.module, self.path, loader=loader)
+        assert spec is not None
+        module = sys.modules[self.module] = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+        return module
+
+    def value_in(self, module: ModuleType, takes_images: bool = False) -> Any:
+        """With `takes_images`, a function that needs arguments is itself the value."""
+        if self.expression.isidentifier() and self.expression not in vars(module):
+            own = [name for name, value in vars(module).items() if _is_candidate(name, value, module)]
+            raise CommandError(
+                f"{self.file} has no {self.expression} at its top level. It has: "
+                f"{', '.join(own) or 'nothing'}. "
+                'Code in main() or under `if __name__ == "__main__"` is not run: move the loader into a '
+                "function that returns it."
+            )
+        value = eval(self.expression, {"Path": Path, **vars(module)})
+        if not (inspect.isroutine(value) or inspect.isclass(value)):
+            return value
+        try:
+            inspect.signature(value).bind()
+        except TypeError:
+            if takes_images:
+                return value
+            raise CommandError(
+                f"{self.expression} needs arguments: {inspect.signature(value)}. Give them as in Python, "
+                f"with quotes round the whole: '{self.text}(...)'"
+            ) from None
+        self._called = True
+        return value()
+
+    def holds_several(self, value: Any) -> CommandError:
+        called = "()" * self._called
+        key = next(iter(value), 0) if isinstance(value, dict) else 0
+        return CommandError(
+            f"{self.expression} gives a {type(value).__name__}. Pick one item, with quotes round the whole: "
+            f"'{self.text}{called}[{json.dumps(key, default=repr)}]'"
+        )
+
+
+def _is_candidate(name: str, value: Any, module: ModuleType) -> bool:
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return inspect.isfunction(value) and value.__module__ == module.__name__
+    kinds = [cls.__name__ for cls in type(value).__mro__]
+    return not name.startswith("_") and bool({"DataLoader", "Dataset", "Compose"} & set(kinds))

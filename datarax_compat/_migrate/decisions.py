@@ -1,0 +1,119 @@
+"""For one file: which imports move, which uses are renamed, and which seeds are repeated."""
+
+import libcst as cst
+
+from datarax_compat._migrate import names
+from datarax_compat._migrate.index import Binding, Node, Use
+from datarax_compat._migrate.roles import Roles
+
+
+class Decisions:
+    """An import moves if all of its uses do. If only some do, it stays, and those are spelled out in full.
+
+    Args:
+        roles: the file.
+        seeds_matter: whether the project has data code, which a seed in any file then has to reach.
+        unseen: whether a part of the file that can't be parsed uses torch.
+    """
+
+    def __init__(self, roles: Roles, seeds_matter: bool, unseen: bool) -> None:
+        self.roles, self.index = roles, roles.index
+        self.mixed = unseen or roles.has_model()
+        self.all_data = roles.imports_data and not self.mixed
+        self.moved: set[Node] = set()
+        self.joined: dict[Node, str] = {}
+        """Imports that need a module of this package imported beside them."""
+        self.renamed: dict[Node, str] = {}
+        self.seeds: dict[Node, str] = {}
+        """Statements that seed torch, each with the one to put after it."""
+        self.lone_seeds: list[Use] = []
+        """Seeds that have no place for such a statement."""
+        self.theirs = [
+            binding for binding in self.index.bindings.values() if binding.imports[0].path[0] in names.THEIRS
+        ]
+        uses = [use for binding in self.theirs for use in binding.uses if not _is_stray(use)]
+        self.ported = [use for use in uses if self._ports(use)]
+        moving = {use.name for use in self.ported}
+        self.kept = [use for use in uses if use.name not in moving]
+        for binding in self.theirs:
+            self._decide(binding)
+        for use in self.kept if seeds_matter else ():
+            if names.is_seeding(use.path):
+                self._seed_too(use)
+
+    def _ports(self, use: Use) -> bool:
+        roles = self.roles
+        if not names.exists(use.path):
+            return False
+        if self.all_data:
+            return True
+        if names.is_data(use.path):
+            return roles.in_data(use.name) or not roles.in_model(use.name)
+        if names.is_seeding(use.path):
+            # A function that seeds a worker is often the one that seeds the model.
+            around = self.index.around(use.name)
+            return any(isinstance(node, cst.ClassDef) and node in roles.data for node in around)
+        return roles.in_data(use.name)
+
+    def _decide(self, binding: Binding) -> None:
+        ported = [use for use in self.ported if use.binding is binding]
+        imports = [each for each in binding.imports if each.path[0] in names.THEIRS]
+        portable = [each for each in imports if names.exists(each.path)]
+        stays = any(use.binding is binding for use in self.kept)
+        if binding.imports[0].bound == ("torch",):
+            # Beside a model, a `torch` that is not torch would mislead whoever edits the file next.
+            stays = stays or self.mixed or any(use.path[0] == "torch" for use in self.kept)
+        if binding.name == "*":
+            stays = stays or not names.is_data(binding.imports[0].path)
+        wanted = ported or self.all_data or all(names.is_data(each.path) for each in imports)
+        if wanted and portable and not stays:
+            self.moved.update(each.alias for each in portable)
+            for each in portable:
+                if each.path != each.bound and (module := names.to_import(each.path)) != names.OURS:
+                    self.joined[each.alias] = module
+            return
+        for use in ported:
+            if use.whole is not use.name or not binding.rebound:
+                self.renamed[use.name] = names.ported(binding.imports[0].bound)
+                self._join(binding)
+
+    def _join(self, binding: Binding) -> None:
+        for each in binding.imports:
+            if each.path[0] in names.THEIRS:
+                self.joined[each.alias] = names.to_import(each.path)
+
+    def _seed_too(self, use: Use) -> None:
+        index = self.index
+        call = index.parents[use.whole]
+        statement = index.parents[call]
+        line = index.parents.get(statement)
+        if not (
+            isinstance(call, cst.Call) and len(call.args) == 1 and isinstance(statement, cst.Expr) and line
+        ):
+            self.lone_seeds.append(use)
+            return
+        block = index.parents[line]
+        if any(each.path == (names.OURS, "manual_seed") for each in index.uses_in(self._nearby(line, block))):
+            return
+        seed = index.module.code_for_node(call.args[0].value)
+        if index.all(cst.Call | cst.NamedExpr, call.args[0]):
+            # Working it out again might give another number.
+            if use.binding.imports[0].bound != ("torch",):
+                self.lone_seeds.append(use)
+                return
+            seed = f"{use.name.value}.initial_seed()"
+        self.seeds[statement] = f"{names.OURS}.manual_seed({seed})"
+        self._join(use.binding)
+
+    def _nearby(self, line: Node, block: Node) -> Node:
+        """Where an earlier run would have put its seed: on the next line, or on this one if it holds more."""
+        lines = list(block.body) if isinstance(block, cst.Module | cst.IndentedBlock) else []
+        if line not in lines[:-1] or len(self.index.all(cst.BaseSmallStatement, line)) > 1:
+            return line
+        following = lines[lines.index(line) + 1]  # type: ignore[arg-type]
+        return following if isinstance(following, cst.SimpleStatementLine) else line
+
+
+def _is_stray(use: Use) -> bool:
+    """Such as `data.to(device)`, in a script that imports `data` and then loops over `data, target`."""
+    return use.binding.rebound and not names.exists(use.path) and names.is_data(use.path)

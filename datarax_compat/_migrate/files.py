@@ -1,0 +1,54 @@
+"""Finding a project's source files, and replacing one safely."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+SUFFIXES = (".py", ".pyw", ".ipynb")
+
+_NOT_THE_USERS = ("__pycache__", "dist-packages", "node_modules", "site-packages")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+def sources(paths: Iterable[Path]) -> list[Path]:
+    """Each file once. A folder gives all but its hidden files, its links and its virtual environments."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        for file in _below(path) if path.is_dir() else [path]:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if _is_the_users(Path(parent, name)))
+        for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
+            if path.suffix.lower() in SUFFIXES and not path.is_symlink():
+                yield path
+
+
+def _is_the_users(folder: Path) -> bool:
+    marked = any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+    return not (folder.name.startswith(".") or folder.name in _NOT_THE_USERS or marked)
+
+
+def replace(path: Path, data: bytes) -> None:
+    """The file holds all of the old bytes or all of the new, whatever happens. Its mode and owner stay."""
+    path = path.resolve()
+    if not os.access(path, os.W_OK):
+        raise PermissionError("it is read-only")
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
+            os.chown(temporary, path.stat().st_uid, path.stat().st_gid)
+        shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise

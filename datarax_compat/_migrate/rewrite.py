@@ -1,0 +1,110 @@
+"""Carrying out a file's decisions on its syntax tree."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import libcst as cst
+
+from datarax_compat._migrate import names
+from datarax_compat._migrate.decisions import Decisions
+from datarax_compat._migrate.index import dotted
+
+
+def rewritten(decisions: Decisions) -> str:
+    return decisions.index.module.visit(_Rewriter(decisions)).code
+
+
+def _statement(code: str) -> Any:
+    return cst.ensure_type(cst.parse_statement(code), cst.SimpleStatementLine).body[0]
+
+
+def _with_names(statement: Any, aliases: Sequence[cst.ImportAlias]) -> Any:
+    """The import of only some of its names, each with its comment."""
+    *others, last = aliases
+    if last is statement.names[-1]:
+        return statement.with_changes(names=aliases)
+    comma: Any = last.comma
+    if isinstance(comma.whitespace_after, cst.ParenthesizedWhitespace):
+        space = comma.whitespace_after.with_changes(last_line=cst.SimpleWhitespace(""))
+        comma = comma.with_changes(whitespace_after=space)
+    else:
+        comma = cst.MaybeSentinel.DEFAULT
+    bracket = {"rpar": cst.RightParen()} if getattr(statement, "rpar", None) else {}
+    return statement.with_changes(names=[*others, last.with_changes(comma=comma)], **bracket)
+
+
+def _moved_module(alias: cst.ImportAlias) -> cst.ImportAlias:
+    path = dotted(alias.name)
+    if alias.asname:
+        return alias.with_changes(name=cst.parse_expression(names.ported(path)))
+    return alias.with_changes(name=cst.Name(names.OURS), asname=cst.AsName(cst.Name(path[0])))
+
+
+class _Rewriter(cst.CSTTransformer):
+    def __init__(self, decisions: Decisions) -> None:
+        self._decisions = decisions
+        self._touched: set[cst.CSTNode] = set()
+
+    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
+        if original_node not in self._decisions.renamed:
+            return updated_node
+        new = cst.parse_expression(self._decisions.renamed[original_node])
+        return new.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
+
+    def _replacements(self, old: Any, new: Any) -> list[Any]:
+        decisions = self._decisions
+        if old in decisions.seeds:
+            return [new, _statement(decisions.seeds[old])]
+        if not isinstance(old, cst.Import | cst.ImportFrom):
+            return [new]
+        aliases: Any = [old.names] if isinstance(old.names, cst.ImportStar) else old.names
+        moved = [alias for alias in aliases if alias in decisions.moved]
+        if not moved:
+            result = [new]
+        elif isinstance(old, cst.Import):
+            result = [
+                old.with_changes(names=[_moved_module(each) if each in moved else each for each in aliases])
+            ]
+        else:
+            module = cst.parse_expression(names.ported(dotted(old.module)))
+            kept = [alias for alias in aliases if alias not in moved]
+            result = [_with_names(old, kept), _with_names(old, moved)] if kept else [old]
+            result[-1] = result[-1].with_changes(module=module)
+        modules = {decisions.joined[alias] for alias in aliases if alias in decisions.joined}
+        return result + [_statement(f"import {name}") for name in sorted(modules)]
+
+    def _body(self, old: Any, new: Any) -> list[Any]:
+        return [each for pair in zip(old.body, new.body, strict=True) for each in self._replacements(*pair)]
+
+    def leave_SimpleStatementSuite(self, original_node: Any, updated_node: Any) -> Any:
+        return updated_node.with_changes(body=self._body(original_node, updated_node))
+
+    def leave_SimpleStatementLine(self, original_node: Any, updated_node: Any) -> Any:
+        body = self._body(original_node, updated_node)
+        if len(original_node.body) > 1:
+            return updated_node.with_changes(body=body)
+        end = cst.TrailingWhitespace(newline=updated_node.trailing_whitespace.newline)
+        lines = [updated_node.with_changes(body=body[:1])]
+        lines += [cst.SimpleStatementLine([each], trailing_whitespace=end) for each in body[1:]]
+        self._touched.update(lines[body[0] is updated_node.body[0] :])
+        return cst.FlattenSentinel(lines)
+
+    def _without_repeats(self, original_node: Any, updated_node: Any) -> Any:
+        """`import torch` and `import torch.utils.data` become one line, which a run of imports needs once."""
+        body: list[Any] = []
+        seen: set[str] = set()
+        for line in updated_node.body:
+            if isinstance(line, cst.SimpleStatementLine) and isinstance(
+                line.body[0], cst.Import | cst.ImportFrom
+            ):
+                code = self._decisions.index.module.code_for_node(line.body[0])
+                bare = not line.leading_lines and not line.trailing_whitespace.comment
+                if code in seen and line in self._touched and bare:
+                    continue
+                seen.add(code)
+            else:
+                seen.clear()
+            body.append(line)
+        return updated_node.with_changes(body=body)
+
+    leave_IndentedBlock = leave_Module = _without_repeats
