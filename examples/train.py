@@ -98,7 +98,7 @@ def train(folder: Path, steps: int) -> None:
     )
     dataset = open_folder(folder, transform)
     sampler = RandomSampler(dataset, num_samples=steps * BATCH_SIZE)
-    loader = DataLoader(dataset, batch_size=BATCH_SIZE, sampler=sampler, num_workers=2)
+    loader: DataLoader = DataLoader(dataset, batch_size=BATCH_SIZE, sampler=sampler, num_workers=2)
     print(f"{len(dataset)} images in {len(dataset.classes)} classes, on {jax.default_backend()}")
 
     model = Net(len(dataset.classes), nnx.Rngs(0))

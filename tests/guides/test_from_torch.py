@@ -91,6 +91,21 @@ def test_users_transforms_run_unchanged_and_the_compiled_one_cuts_the_same_hole(
     assert len(np.unique(holes, axis=0)) > 1
 
 
+def test_a_loader_compiles_what_the_table_of_costs_says():
+    after = run("custom-transforms", "After")
+    T, blur, cutout = after["T"], after["blur"], after["Cutout"]()
+    crop, tail = T.RandomCrop(32), [T.ColorJitter(0.4), T.ToTensor(), T.Normalize([0.5], [0.5])]
+    stock = T.Compose([crop, *tail])
+
+    def explain(transform):
+        return after["DataLoader"](after["datasets"].ImageFolder("photos", transform), 4).explain()
+
+    assert explain(T.Compose([crop, blur, *tail])).jitted[:3] == ("ColorJitter", "ToTensor", "Normalize")
+    assert explain(T.Compose([stock, cutout])).jitted == ()
+    assert explain(lambda image: [stock(image), stock(image)]).way == "deferred"
+    assert explain(after["compiled"]).way == "whole batches"
+
+
 def test_each_step_down_to_native_keeps_torchs_values():
     after, before = both("dropping-down")
     batch = {"image": before["images"], "label": before["labels"]}
