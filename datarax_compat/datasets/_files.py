@@ -37,10 +37,13 @@ def read_text(path: str | Path) -> str:
     """UTF-8 with or without a byte order mark, or UTF-16 with one, whatever the locale."""
     data = Path(path).read_bytes()
     try:
-        return data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from error
+    if "\0" in text:
+        raise ValueError(f"{path} holds zero bytes, so it is damaged or not UTF-8. Save the file as UTF-8.")
+    return text
 
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:
@@ -56,11 +59,19 @@ def bad_line(path: str | Path, number: int, line: str, expected: str) -> ValueEr
     )
 
 
+def natural(field: str) -> int:
+    """The number that `field` spells in digits, or -1 if it is anything else or too long for an int64."""
+    return int(field) if field.isdecimal() and len(field) < 19 else -1
+
+
 def read_json(path: str | Path) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise json.JSONDecodeError(f"{path} is not valid JSON. {error.msg}", error.doc, error.pos) from None
+    except (RecursionError, ValueError) as error:
+        raise ValueError(f"Cannot read {path}: {error}. Correct or replace it.") from None
 
 
 def read_mat(path: str | Path, **options: Any) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Reads pickles of plain values and numeric arrays, and refuses any that would call other code."""
 
+import io
 import pickle
+import pickletools
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,36 +12,62 @@ import numpy as np
 def load_plain(file: IO[bytes], path: str | Path) -> Any:
     """Unpickles from `file`. `path` is for the error, a `pickle.UnpicklingError`."""
     try:
-        return _PlainUnpickler(file, encoding="latin1").load()
-    except (pickle.UnpicklingError, EOFError, ValueError, TypeError) as error:
+        start, data = file.tell(), file.read()
+        file.seek(start + _checked_length(data))
+        return _PlainUnpickler(io.BytesIO(data), encoding="latin1").load()
+    except Exception as error:
+        # Damaged opcodes can raise nearly anything.
         raise pickle.UnpicklingError(
             f"Cannot read {path}: {error}. Delete it, and get it again from a source you trust."
         ) from error
 
 
-def _dtype(code: str, *_flags: bool) -> np.dtype:
-    dtype = np.dtype(code, copy=True)
-    # An array of objects built from bytes is an array of raw pointers.
-    if dtype.kind not in "biufSU":
-        raise pickle.UnpicklingError(f"it holds an array of {dtype}, where only numbers and text may be")
-    return dtype
+def _checked_length(data: bytes) -> int:
+    """The length of the first pickle. The unpickler allocates whatever a length or a memo index claims."""
+    stream = io.BytesIO(data)
+    for opcode, argument, _ in pickletools.genops(stream):
+        if opcode.name.endswith("PUT") and int(argument or 0) > len(data):
+            raise pickle.UnpicklingError(f"it numbers a value {argument}, but has only {len(data)} bytes")
+    return stream.tell()
+
+
+class _Dtype:
+    """Takes only the byte order from a pickled state, whose flags NumPy would believe."""
+
+    def __init__(self, code: str, *_flags: bool) -> None:
+        self.dtype = np.dtype(code)
+        # An array of objects built from bytes is an array of raw pointers.
+        if self.dtype.kind not in "biufSU":
+            raise pickle.UnpicklingError(
+                f"it holds an array of {self.dtype}, where only numbers and text may be"
+            )
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _Array(np.ndarray):
+    def __setstate__(self, state: Any) -> None:
+        version, shape, dtype, fortran, raw = state
+        super().__setstate__((version, shape, dtype.dtype, fortran, raw))
 
 
 def _empty_array(*_placeholders: object) -> np.ndarray:
-    return np.empty(0, np.uint8)
+    return _Array(0, np.uint8)
 
 
-def _array(buffer: bytes, dtype: np.dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
-    return np.frombuffer(buffer, dtype).reshape(shape, order=order)
+def _array(buffer: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    return np.frombuffer(buffer, dtype.dtype).reshape(shape, order=order)
 
 
-def _scalar(dtype: np.dtype, raw: bytes | str) -> Any:
-    return np.frombuffer(raw.encode("latin1") if isinstance(raw, str) else raw, dtype)[0]
+def _scalar(dtype: _Dtype, raw: bytes | str) -> Any:
+    return np.frombuffer(raw.encode("latin1") if isinstance(raw, str) else raw, dtype.dtype)[0]
 
 
+# No class is among them, because a pickle can set the attributes of what it names.
 _STAND_INS = {
     ("_codecs", "encode"): str.encode,
-    ("numpy", "dtype"): _dtype,
+    ("numpy", "dtype"): lambda *args: _Dtype(*args),
     ("numpy", "ndarray"): None,
     ("numpy.core.multiarray", "_reconstruct"): _empty_array,
     ("numpy.core.multiarray", "scalar"): _scalar,

@@ -9,13 +9,14 @@ import numpy as np
 from datarax_compat._tensor import as_numpy
 from datarax_compat._tensor.creation import tensor
 from datarax_compat.datasets.cifar import CIFAR10
-from datarax_compat.datasets.coco import CocoCaptions, CocoDetection
+from datarax_compat.datasets.coco import CocoCaptions, CocoDetection, _source
 from datarax_compat.datasets.folder import DatasetFolder
 from datarax_compat.datasets.mnist import MNIST
 from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
 from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
 from datarax_compat.tv_tensors import BoundingBoxes, Mask
 from native import coordinates
+from native.host import add_context
 
 _VOC_CLASSES = (
     "__background__", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
@@ -23,6 +24,8 @@ _VOC_CLASSES = (
     "tvmonitor",
 )  # fmt: skip
 _VOC_LABELS = {name: label for label, name in enumerate(_VOC_CLASSES)}
+_FURTHEST_VERTEX = 100
+"""In lengths of the image's longer side."""
 _COCO_FIELDS = ("segmentation", "area", "iscrowd", "bbox", "category_id")
 
 
@@ -73,8 +76,17 @@ class _Wrapped:
         sample = self._dataset[index]
         if self._convert is not None:
             image, target = sample
-            sample = image, self._convert(self, index, image, target)
+            try:
+                sample = image, self._convert(self, index, image, target)
+            except Exception as error:
+                add_context(error, f"in {self._origin(index)}")
+                raise
         return sample if self.transforms is None else self.transforms(*sample)
+
+    def _origin(self, index: int) -> str:
+        if isinstance(self, CocoDetection):
+            return f"the annotations of image {self.ids[index]} in {_source(self)}"
+        return self.annotations[index] if isinstance(self, VOCDetection) else f"the target of sample {index}"
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -116,11 +128,19 @@ def _coco_target(dataset: _Wrapped, index: int, image: Any, objects: list[dict[s
 def _rasterize(segmentation: Any, size: tuple[int, ...]) -> np.ndarray:
     from pycocotools import mask
 
+    # pycocotools allocates by the length of each edge and by the stated size, and crashes when it can't.
     if isinstance(segmentation, list):
+        reach = _FURTHEST_VERTEX * max(size)
+        if not all(np.all(np.abs(np.asarray(polygon, float)) <= reach) for polygon in segmentation):
+            raise ValueError(f"A polygon has a vertex far outside its {size} image. Correct or remove it.")
         return mask.decode(mask.merge(mask.frPyObjects(segmentation, *size)))
     if not isinstance(segmentation, dict):
         raise ValueError(f"A segmentation must be a list of polygons or an RLE dict, not {segmentation!r}.")
+    if tuple(segmentation["size"]) != size:
+        raise ValueError(f"An RLE mask has the size {segmentation['size']}, but its image has {size}.")
     compressed = isinstance(segmentation["counts"], str | bytes)
+    if not compressed and sum(segmentation["counts"]) != size[0] * size[1]:
+        raise ValueError(f"The runs of an RLE mask don't add up to its size, {size}. Correct or remove it.")
     return mask.decode(segmentation if compressed else mask.frPyObjects(segmentation, *size))
 
 

@@ -1,6 +1,7 @@
 """CIFAR-10 and CIFAR-100, in their Python format."""
 
 import os
+import reprlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -100,7 +101,9 @@ class CIFAR10(VisionDataset):
         if fault := self._meta_fault():
             raise not_found(fault)
         path = os.path.join(self.root, self.base_folder, self.meta["filename"])
-        self.classes = _entry(_unpickle(path), path, self.meta["key"])
+        self.classes = _listed(
+            _entry(_unpickle(path), path, self.meta["key"]), str | bytes, path, "class names"
+        )
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
 
     def _batch_fault(self) -> str | None:
@@ -144,13 +147,22 @@ def _entry(content: Any, path: str, *keys: str) -> Any:
     raise KeyError(f"{path} must be a dict with the key {keys[0]!r}, but its keys are {present}.")
 
 
+def _listed(values: Any, kind: Any, path: str, name: str) -> list[Any]:
+    is_list = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim == 1)
+    if not (is_list and all(isinstance(value, kind) for value in values)):
+        raise ValueError(f"{path} must hold its {name} as a flat list, but has {reprlib.repr(values)}.")
+    return list(values)
+
+
 def _read_batch(path: str) -> tuple[np.ndarray, Any]:
     batch = _unpickle(path)
-    images = np.asarray(_entry(batch, path, "data"))
-    labels = _entry(batch, path, "labels", "fine_labels")
+    images = _entry(batch, path, "data")
+    labels = _listed(_entry(batch, path, "labels", "fine_labels"), int | np.integer, path, "labels")
+    if not isinstance(images, np.ndarray):
+        raise ValueError(f"{path} must hold its data as a NumPy array, not as {type(images).__name__}.")
     if images.size != len(labels) * 3072:
         raise ValueError(
             f"{path} has {len(labels)} labels, so its data must have the shape ({len(labels)}, 3072), "
             f"not {images.shape}."
         )
-    return images.reshape(-1, 3, 32, 32), labels
+    return np.asarray(images).reshape(-1, 3, 32, 32), labels

@@ -41,6 +41,7 @@ class CocoDetection(VisionDataset):
         super().__init__(root, transforms, transform, target_transform)
         self.coco = _read_index(annFile)
         self.ids = sorted(self.coco.imgs)
+        self._annotation_file = annFile
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         try:
@@ -60,7 +61,12 @@ class CocoDetection(VisionDataset):
 
     # Subclasses written for torchvision call and override the next two methods by these names.
     def _load_image(self, id: int) -> Image.Image:
-        return open_rgb(os.path.join(self.root, self.coco.imgs[id]["file_name"]))
+        name = self.coco.imgs[id].get("file_name")
+        if not isinstance(name, str):
+            raise KeyError(
+                f"Image {id} in {_source(self)} lacks a 'file_name', which COCO's format requires."
+            )
+        return open_rgb(os.path.join(self.root, name))
 
     def _load_target(self, id: int) -> list[Any]:
         # In a list, because pycocotools takes an id that is a string for a list of characters.
@@ -73,8 +79,16 @@ class CocoCaptions(CocoDetection):
     def _load_target(self, id: int) -> list[str]:
         annotations = super()._load_target(id)
         if not all("caption" in annotation for annotation in annotations):
-            raise KeyError(f"An annotation of image {id} has no 'caption'. Pass a captions file as annFile.")
+            raise KeyError(
+                f"An annotation of image {id} in {_source(self)} has no 'caption'. Pass a captions file as "
+                "annFile."
+            )
         return [annotation["caption"] for annotation in annotations]
+
+
+def _source(dataset: Any) -> Any:
+    # A subclass may build its own index, and never call __init__.
+    return getattr(dataset, "_annotation_file", "the annotations")
 
 
 def _read_index(path: str | Path) -> Any:
@@ -88,12 +102,19 @@ def _read_index(path: str | Path) -> Any:
     content = read_json(path)
     if not (isinstance(content, dict) and "images" in content):
         raise ValueError(f'{path} is not a COCO annotation file, which is an object with an "images" list.')
+    for key in ("images", "annotations", "categories"):
+        entries = content.get(key, [])
+        if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+            raise ValueError(f'"{key}" in {path} must be a list of objects, as COCO\'s format requires.')
     index.dataset = dict(content)
     if all("caption" in entry and "category_id" not in entry for entry in content.get("annotations") or [{}]):
         # Tools that cut COCO down copy the categories into the captions, and pycocotools then looks for ids.
         index.dataset.pop("categories", None)
     try:
         index.createIndex()
+        sorted(index.imgs)
+    except TypeError as error:
+        raise TypeError(f"The ids in {path} must be all numbers or all strings: {error}.") from error
     except KeyError as error:
         raise KeyError(f"An entry in {path} lacks the key {error}, which COCO's format requires.") from error
     return index

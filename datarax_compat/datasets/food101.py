@@ -12,6 +12,10 @@ from datarax_compat.datasets.utils import download_and_extract_archive, verify_s
 __all__ = ["Food101"]
 
 
+def _is_list_of_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
 class Food101(LabelledFiles):
     """Photos of 101 dishes. A sample is `(RGB PIL image, class index)`.
 
@@ -52,7 +56,7 @@ class Food101(LabelledFiles):
 
         path = self._meta_folder / f"{split}.json"
         listing = read_json(path)
-        if not (isinstance(listing, dict) and all(isinstance(stems, list) for stems in listing.values())):
+        if not (isinstance(listing, dict) and all(map(_is_list_of_names, listing.values()))):
             raise ValueError(f'{path} must map each class to a list of images, as in {{"pho": ["pho/1"]}}.')
         self.classes = sorted(listing)
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}

@@ -1,6 +1,7 @@
 """ImageNet 2012, from its official archives or from folders that torchvision has prepared."""
 
 import contextlib
+import io
 import os
 import pickle
 import tempfile
@@ -30,6 +31,7 @@ ARCHIVE_META = {
     "devkit": ("ILSVRC2012_devkit_t12.tar.gz", "fa75699e90414af021442c21a62c3abf"),
 }
 META_FILE = "meta.bin"
+_REMAKE = "Delete it, and ImageNet(root) makes it again."
 
 
 class ImageNet(ImageFolder):
@@ -85,16 +87,27 @@ def load_meta_file(root: str | Path, file: str | None = None) -> tuple[dict[str,
     path = Path(root, file or META_FILE)
     if not path.is_file():
         raise not_found(f"{path} is missing", "ImageNet(root) makes it from the devkit's archive.")
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if name.endswith("/data.pkl")]
-            if not names:
-                raise not_found(f"{path} holds no data.pkl", "Delete it, and ImageNet(root) makes it again.")
-            with archive.open(names[0]) as member:
-                return load_plain(member, path)
-    # Before version 1.6, torch.save wrote three pickles of header and then the value.
-    with open(path, "rb") as stream:
-        return [load_plain(stream, path) for _ in range(4)][-1]
+    stream = io.BytesIO(path.read_bytes())
+    if stream.getvalue().startswith(b"PK"):
+        meta = load_plain(io.BytesIO(_stored_pickle(stream, path)), path)
+    else:
+        # Before version 1.6, torch.save wrote three pickles of header and then the value.
+        meta = [load_plain(stream, path) for _ in range(4)][-1]
+    if not (isinstance(meta, tuple | list) and list(map(type, meta)) == [dict, list]):
+        raise not_found(f"{path} holds something other than ImageNet's classes", _REMAKE)
+    return meta[0], meta[1]
+
+
+def _stored_pickle(stream: io.BytesIO, path: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            for member in archive.infolist():
+                # torch.save never compresses, so the file's size bounds the member's.
+                if member.filename.endswith("/data.pkl") and member.compress_type == zipfile.ZIP_STORED:
+                    return archive.read(member)
+    except (zipfile.BadZipFile, EOFError, OverflowError, RuntimeError, ValueError) as error:
+        raise not_found(f"{path} is damaged ({error})", _REMAKE) from error
+    raise not_found(f"{path} holds no data.pkl as torch.save writes it", _REMAKE)
 
 
 def parse_devkit_archive(root: str | Path, file: str | None = None) -> None:

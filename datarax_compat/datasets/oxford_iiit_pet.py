@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from datarax_compat._stock import StockData
-from datarax_compat.datasets._files import bad_line, missing_folder, not_found, read_lines
+from datarax_compat.datasets._files import bad_line, missing_folder, natural, not_found, read_lines
 from datarax_compat.datasets._whole_batches import from_paths, is_stock, stock
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import StandardTransform, VisionDataset
@@ -116,7 +116,7 @@ def _read_split(path: Path) -> list[tuple[str, int, int]]:
         if line.startswith("#"):
             continue
         fields = line.split()
-        if len(fields) != 4 or not all(field.isdecimal() and int(field) > 0 for field in fields[1:3]):
+        if len(fields) != 4 or not all(natural(field) > 0 for field in fields[1:3]):
             raise bad_line(
                 path, number, line, "a name and three numbers from 1, as in 'Abyssinian_100 1 1 1'"
             )

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from datarax_compat.datasets._files import bad_line, first_fault, not_found, read_lines
+from datarax_compat.datasets._files import bad_line, first_fault, natural, not_found, read_lines
 from datarax_compat.datasets._planar_arrays import PlanarArrays
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 
@@ -116,7 +116,7 @@ def _append_images(pixels: np.ndarray, path: Path) -> np.ndarray:
 def _read_fold(path: Path, fold: int, count: int) -> list[int]:
     folds = []
     for number, line in read_lines(path):
-        if not all(field.isdecimal() and int(field) < count for field in line.split()):
+        if not all(0 <= natural(field) < count for field in line.split()):
             raise bad_line(path, number, line, f"indices below {count} with spaces between them")
         folds.append([int(field) for field in line.split()])
     if fold >= len(folds):

@@ -147,14 +147,18 @@ class VOCDetection(_VOCBase):
         return {node.tag: content}
 
     def _read_target(self, index: int) -> Any:
-        return self.parse_voc_xml(_read_xml(self.annotations[index]))
+        path = self.annotations[index]
+        try:
+            return self.parse_voc_xml(_read_xml(path))
+        except RecursionError:
+            raise ElementTree.ParseError(f"{path} nests its elements too deeply. Replace it.") from None
 
 
 def _read_xml(path: str) -> ElementTree.Element:
     try:
         try:
             return ElementTree.parse(path).getroot()
-        except ElementTree.ParseError:
+        except (ElementTree.ParseError, LookupError, ValueError):
             # Editors leave blank lines before the declaration, or save in another encoding than it names.
             return ElementTree.fromstring(read_text(path).lstrip())
     except ElementTree.ParseError as error:

@@ -68,7 +68,7 @@ def test_json_reads_the_same_however_saved(tmp_path, annotations):
     [
         ('"images"', ValueError, "notes.json is not a COCO annotation file"),
         ('"image_id"', KeyError, "notes.json lacks the key 'image_id'"),
-        ('"caption"', KeyError, "image 4 has no 'caption'"),
+        ('"caption"', KeyError, r"image 4 in .*notes\.json has no 'caption'"),
     ],
 )
 def test_a_missing_key_is_named(tmp_path, annotations, old, error, message):
