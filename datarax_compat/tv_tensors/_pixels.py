@@ -9,9 +9,15 @@ from datarax_compat._tensor import as_numpy
 from datarax_compat.tv_tensors._base import TVTensor
 from native import host
 
+# From this many pixels on, Pillow packs three bands in turn faster than NumPy transposes them.
+_LARGE = 128 * 128
+
 
 def planes_of(image: PIL.Image.Image) -> np.ndarray:
     """A PIL image's own values as `(C, H, W)`, in new memory. Mode "1" gives bool."""
+    if image.mode == "RGB" and image.width * image.height >= _LARGE:
+        bands = bytearray().join([image.tobytes("raw", band) for band in "RGB"])
+        return np.ndarray((3, image.height, image.width), np.uint8, bands)
     pixels = host.to_pixels(image).transpose(2, 0, 1)
     # Pillow stores True as 255, which only a comparison turns into a proper bool.
     return pixels.view(np.uint8) != 0 if pixels.dtype == bool else pixels.copy()

@@ -93,6 +93,11 @@ class Grayscale(GrayscaleBody):
     def forward(self, img: Any) -> Any:
         return F.rgb_to_grayscale(img, self.num_output_channels)
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        # In v1 a tensor never gains channels, so 3 means as many as it has.
+        keeps_channels = self.num_output_channels == 3 and kind is not Kind.PIL
+        return native.RandomGrayscale(1.0) if keeps_channels else super()._operator(kind)
+
 
 class RandomGrayscaleBody(ChanceBody):
     def __init__(self, p: float = 0.1) -> None:

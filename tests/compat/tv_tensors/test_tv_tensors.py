@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.compat.functional.twins import OURS, THEIRS, assert_same, attempt
-from tests.images import photo
+from tests.images import noise, photo
 
 
 def run(library, code, **names):
@@ -90,3 +90,12 @@ def test_repr_shows_the_attributes():
 def test_a_tv_tensor_goes_into_jit_as_its_array(maker):
     value = run(OURS, maker)
     np.testing.assert_array_equal(jax.jit(lambda x: x * 2)(value), value.numpy() * 2)
+
+
+@pytest.mark.parametrize("size", [(5, 7), (131, 150)])
+def test_a_pil_image_of_any_size_gives_planes_of_its_own(size):
+    pixels = noise(*size)
+    planes = OURS.tv.Image(Image.fromarray(pixels)).numpy()
+    np.testing.assert_array_equal(planes, pixels.transpose(2, 0, 1), strict=True)
+    assert planes.flags.c_contiguous
+    assert planes.flags.writeable
