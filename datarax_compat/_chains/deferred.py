@@ -49,7 +49,7 @@ class Deferred(Tensor):
     def _compute(self) -> np.ndarray:
         if not self._lead:
             return self._tail.finish(self._pixels, self._words)
-        if scope.sample is None:
+        if getattr(scope.sample, "collating", True):
             finished = np.asarray(self._to_jax(TORCH))
             values = _pool.take(finished.shape, finished.dtype)
             values[...] = finished

@@ -107,13 +107,14 @@ class Seen(dict[int, Steps]):
 class LoaderScope(SampleScope):
     """One sample of a loader. Its first deferred call draws what a `Pipeline` would for that sample."""
 
-    __slots__ = ("calls", "seen", "words")
+    __slots__ = ("calls", "collating", "seen", "words")
 
     def __init__(self, words: tuple[int, int], seen: Seen) -> None:
         super().__init__(words[0] << 32 | words[1])
         self.words = words
         self.seen = seen
         self.calls = 0
+        self.collating = False
 
     def next_words(self) -> tuple[int, int]:
         self.calls += 1

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 from native._core.fields import expose
 from native._core.keys import Key
 from native._core.modes import Mode
+from native._core.operator import Operator
 from native.kernels import Scalar, namespace
 
 _NEEDS_A_VALUE = (
@@ -54,6 +55,18 @@ def _takes_key(chooser: Callable[..., Any]) -> bool:
         p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) and (p.default is p.empty or p.name == "key")
         for p in parameters
     )
+
+
+def for_operators(params: Any, chooser: Any, operators: Iterable[Operator], mode: Mode) -> Any:
+    """A random choice of an operator that mixes samples is made once for the batch, by its first key."""
+    if (
+        mode.batched
+        and isinstance(params, Key)
+        and is_built_in(chooser)
+        and any(op._sees_batch() for op in operators)
+    ):
+        return jax.tree.map(lambda words: jax.numpy.broadcast_to(words[0], words.shape), params)
+    return params
 
 
 def choose(name: str, chooser: Callable[..., Any], dtype: type, value: Any, params: Any, mode: Mode) -> Any:

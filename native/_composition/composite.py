@@ -113,7 +113,8 @@ class CompositeOperatorModule(Container):
         params = self.draw(params, None) if isinstance(params, Key) else params
         branches = self._branches()
         if self.router is not None:
-            index = choices.choose("router", self.router, np.int32, value, params["choices"][0], mode)
+            key = choices.for_operators(params["choices"][0], self.router, self.operators, mode)
+            index = choices.choose("router", self.router, np.int32, value, key, mode)
             index = choices.within(index, len(branches), self.default_branch)
             return mode.switch(
                 index, branches, value, params["operators"], in_turn=self._in_turn(*self.operators)
@@ -142,6 +143,7 @@ class CompositeOperatorModule(Container):
         if not self.conditions:
             return branch.run(value, params["operators"], mode), None
         name, key = f"conditions[{position}]", params["choices"][position]
+        key = choices.for_operators(key, self.conditions[position], [self.operators[position]], mode)
         holds = choices.choose(name, self.conditions[position], np.bool_, value, key, mode)
         in_turn = self._in_turn(self.operators[position])
         return mode.switch(holds * 1, [UNCHANGED, branch], value, params["operators"], in_turn=in_turn), holds

@@ -103,8 +103,9 @@ def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, 
     """The (top, left, height, width) `window` of a bilinear `resize_pixels`, without making the rest."""
     top, left, height, width = window
     rows, columns, channels = pixels.shape
-    if (rows, columns) == size:
-        return pixels[top : top + height, left : left + width]
+    # Enlarging is cheap, and its weights would be rounded to another precision than the whole image's.
+    if rows <= size[0] or columns <= size[1] or _resizers is None:
+        return resize_pixels(pixels, size, "bilinear")[top : top + height, left : left + width]
     (above, below), (before, after) = (
         span_read(rows, size[0], top, height),
         span_read(columns, size[1], left, width),
@@ -113,17 +114,22 @@ def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, 
     part = pixels[above:below, before:after]
     # The filter reaches past the box into the rest of the part, as it would in the whole image.
     x, y = left * across - before, top * down - above
-    right, bottom = min(x + width * across, after - before), min(y + height * down, below - above)
-    if _resizers is None:
-        return to_pixels(
-            from_pixels(part).resize((width, height), RESAMPLING["bilinear"], (x, y, right, bottom))
-        )
     options = _resizers.options["bilinear"].copy()
-    options.crop_box = _simd.CropBox(x, y, math.nextafter(right - x, 0), math.nextafter(bottom - y, 0))
+    options.crop_box = _simd.CropBox(
+        x, y, _held(x, width * across, after - before), _held(y, height * down, below - above)
+    )
     source = _simd.ImageData(after - before, below - above, _resizers.types[channels], part.tobytes())
     target = _simd.ImageData(width, height, _resizers.types[channels])
     _resizers.resizer.resize(source, target, options)
     return np.ndarray((height, width, channels), np.uint8, target.get_buffer())
+
+
+def _held(start: float, length: float, end: int) -> float:
+    """`length`, less whatever rounding takes it past `end`."""
+    length = min(length, end - start)
+    while start + length > end:
+        length = math.nextafter(length, 0)
+    return length
 
 
 def _heights(

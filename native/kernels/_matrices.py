@@ -9,6 +9,7 @@ output size, and Pillow's sampling as well as torch's.
 """
 
 import math
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,14 @@ from native.kernels._checks import on_host
 from native.kernels._namespace import Array, Scalar, namespace
 
 Pair = Sequence[Scalar] | Array
+
+
+_Numbers: Any = types.SimpleNamespace(
+    **{name: getattr(math, name) for name in ("cos", "sin", "tan", "radians")},
+    round=round,
+    stack=np.array,
+    where=lambda chosen, yes, no: yes if chosen else no,
+)
 
 
 def as_floats(values: Any) -> Array:
@@ -50,11 +59,14 @@ def affine_matrix(
     for name, pair in (("translate", translate), ("shear", shear), ("center", center)):
         if len(pair) != 2:
             raise ValueError(f"{name} must be two numbers, for x and y, but got {len(pair)}.")
-    values = as_floats([angle, scale, *translate, *shear, *center])
+    values: Any = [angle, scale, *translate, *shear, *center]
+    # NumPy takes ten times as long over single numbers, which an eager call would notice.
+    plain = all(type(value) in (int, float) for value in values)
+    values = values if plain else as_floats(values)
     angle, scale, move_x, move_y, shear_x, shear_y, pivot_x, pivot_y = values
     pivot_x, pivot_y = pivot_x - size[1] / 2, pivot_y - size[0] / 2
-    xp = namespace(values)
-    cos, sin = _cos_sin(angle)
+    xp = _Numbers if plain else namespace(values)
+    cos, sin = _cos_sin(angle, xp)
     slant_x, slant_y = xp.tan(xp.radians(shear_x)), xp.tan(xp.radians(shear_y))
     # Undo the turn, then the vertical shear, then the horizontal one.
     d, e = slant_y * cos - sin, slant_y * sin + cos
@@ -143,9 +155,8 @@ def homography(points: Array) -> Array:
     return (weights[:, None, None] * points[0, :3, :, None] * sides[1, :, None, :]).sum(axis=0).ravel()
 
 
-def _cos_sin(degrees: Array) -> tuple[Array, Array]:
+def _cos_sin(degrees: Array, xp: Any) -> tuple[Array, Array]:
     """Exact at right angles, and as precise at large angles as at small ones."""
-    xp = namespace(degrees)
     quarters = xp.round(degrees / 90)
     rest = xp.radians(degrees - 90 * quarters)
     cos, sin = xp.cos(rest), xp.sin(rest)

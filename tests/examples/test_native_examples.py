@@ -56,7 +56,7 @@ def test_the_learned_policy_finds_the_cameras_mix():
     assert example["main"]() == pytest.approx(example["CAMERA"], abs=0.005)
 
 
-@pytest.mark.parametrize("page", ["native", "composition", "pipelines"])
+@pytest.mark.parametrize("page", ["native", "composition", "pipelines", "batching", "loader"])
 def test_the_manuals_examples_run(page):
     text = (ROOT / "docs" / f"{page}.md").read_text().replace("```", "")
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, page, None, 0))

@@ -4,6 +4,7 @@ import multiprocessing
 import sys
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -85,7 +86,7 @@ def float_dtype(dtype: Any) -> np.dtype | None:
             f"dtype must be a float dtype, such as jax.numpy.bfloat16, but got {dtype!r}. "
             "For uint8 batches, end the transform with PILToTensor()."
         )
-    if found.itemsize == 8 and jnp.result_type(found) != found:
+    if jax.dtypes.canonicalize_dtype(found) != found:
         raise ValueError('dtype=float64 needs jax.config.update("jax_enable_x64", True).')
     return found
 

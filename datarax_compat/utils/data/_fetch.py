@@ -129,8 +129,12 @@ class Fetcher:
         if self._recipe.batched and _fetches_batches(self._recipe.dataset):
             samples = self._load_together(indices, keys)
         else:
-            samples = list(map(self._load, indices, keys))
+            samples = self._load_each(indices, keys)
         return Result(task, samples if self._recipe.skips else self._collate(samples, indices, task.start))
+
+    def _load_each(self, indices: list[Any], keys: list[Any]) -> list[Any]:
+        # Not `map`, which a dataset's StopIteration would end without a word.
+        return [self._load(index, words) for index, words in zip(indices, keys, strict=True)]
 
     def _load(self, index: Any, words: Any) -> Any:
         self._enter(words)
@@ -148,7 +152,7 @@ class Fetcher:
             return self._recipe.dataset.__getitems__(indices)
         except Exception as error:
             if self._recipe.skips:
-                return list(map(self._load, indices, keys))
+                return self._load_each(indices, keys)
             add_context(error, f"while loading the samples {indices}")
             raise
 
@@ -159,6 +163,8 @@ class Fetcher:
     def _collate(self, samples: Any, indices: list[Any], start: int) -> Any:
         if self._recipe.collate_fn not in (default_collate, default_convert):
             self._enter(self._key.child(start).child(_COLLATE).words)
+        if isinstance(scope.sample, LoaderScope):
+            scope.sample.collating = True
         try:
             return self._recipe.collate_fn(samples if self._recipe.batched else samples[0])
         except UnequalSamples as error:
@@ -219,6 +225,7 @@ class StreamFetcher(Fetcher):
         recipe, start = self._recipe, self._count
         if not self._round.like_torch:
             scope.sample = self._held[0]
+            self._held[0].collating = False
             set_library_states(self._held[1])
         try:
             samples = list(itertools.islice(self._each(), recipe.batch_size or 1))

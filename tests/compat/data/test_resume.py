@@ -42,7 +42,7 @@ def check_resume(make, again=None, stop=3):
     return state
 
 
-@pytest.mark.parametrize("stop", [0, 1, 2, 3])
+@pytest.mark.parametrize("stop", [0, 1, 2])
 def test_whole_batches_go_on_with_the_same_order_and_draws(folder, stop):
     dataset = datasets.ImageFolder(folder, train())
     make = lambda workers=0: DataLoader(dataset, 7, shuffle=True, num_workers=workers)  # noqa: E731

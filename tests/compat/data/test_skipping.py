@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from datarax_compat import datasets
-from datarax_compat.utils.data import DataLoader, IterableDataset
+from datarax_compat.utils.data import DataLoader
 from tests.compat.data.loaders import LEVEL, Calling, assert_same, epochs, joined, train
 
 
@@ -56,6 +56,6 @@ def test_an_epoch_in_which_nothing_loads_is_an_error():
 
 def test_what_cannot_be_refilled_is_refused():
     with pytest.raises(ValueError, match="map-style"):
-        DataLoader(IterableDataset(), on_error="skip")
+        DataLoader(iter(range(2)), on_error="skip")
     with pytest.raises(ValueError, match="batch_size"):
         DataLoader(range(2), batch_sampler=[[0]], on_error="skip")

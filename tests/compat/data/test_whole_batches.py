@@ -11,7 +11,7 @@ from PIL import Image
 import native
 from datarax_compat import datasets
 from datarax_compat import transforms as T
-from datarax_compat.utils.data import DataLoader, Subset, random_split
+from datarax_compat.utils.data import DataLoader, Subset, _whole, random_split
 from tests.compat.data.loaders import (
     LEVEL,
     OURS,
@@ -23,6 +23,7 @@ from tests.compat.data.loaders import (
     normalized,
     train,
 )
+from tests.images import noise
 
 
 def evaluation(T):
@@ -218,3 +219,16 @@ def test_to_native_gives_a_pipeline_of_the_same_batches(folder):
 def test_to_native_wraps_a_loader_of_the_users_own_code():
     samples = [(T.ToTensor()(Image.new("L", (2, 2), index)), index) for index in range(4)]
     assert [batch["label"].tolist() for batch in DataLoader(samples, 2).to_native()] == [[0, 1], [2, 3]]
+
+
+def test_a_small_dataset_on_an_accelerator_is_gathered_there(monkeypatch):
+    class Digits(datasets.CIFAR10):
+        def __init__(self):
+            self.data, self.targets = np.stack([noise(8, 8, seed=seed) for seed in range(6)]), list(range(6))
+            self.transform, self.target_transform = normalized(T, T.RandomCrop(6)), None
+
+    expected = epochs(DataLoader(Digits(), 3, shuffle=True))
+    monkeypatch.setattr(_whole, "_on_accelerator", lambda: True)
+    loader = DataLoader(Digits(), 3, shuffle=True)
+    assert_same(epochs(loader), expected, 1e-6)
+    assert isinstance(loader.to_native().source._table["image"], jax.Array)

@@ -68,7 +68,9 @@ def _numbers(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> T
     array = np.array(batch)
     if array.dtype.kind not in "biufc":
         found = next((value for value in batch if np.asarray(value).dtype.kind not in "biufc"), batch[0])
-        raise _refusal(f"{found!r} among numbers")
+        raise RuntimeError(
+            f"Can't collate {found!r} among numbers. Give every sample a number there, or pass a collate_fn."
+        )
     # torch takes the dtype from the first sample's kind of number.
     mixed = type(batch[0]) is int and array.dtype.kind == "f"
     return Tensor._wrap(array.astype(np.float32) if mixed else array)
