@@ -20,6 +20,7 @@ LEVELS = Measure(0.5, "mean {:.3g} levels", "mean under 0.5 levels")
 LABEL_MAP = Measure(0.001, "{:.2%} of pixels", "0.1% of pixels")
 FLOATS = Measure(1e-4, "at most {:.3g}", "1e-4")
 EXACT = Measure(0, "{:.0%} differ", "exact")
+_MOST_LABELS = 64
 
 
 @dataclasses.dataclass
@@ -30,13 +31,16 @@ class Field:
     """The shape and dtype of its first value under torch."""
     error: float = 0.0
     """In the batch where it is largest."""
+    peak: float = 0.0
+    """For images, the largest error of any pixel, since a mean can hide one wrong sample."""
     problem: str = ""
     """What keeps the values from being compared at all."""
     first_bad: int | None = None
 
     @property
     def outcome(self) -> str:
-        return self.problem or (self.measure.form.format(self.error) if self.error else "equal")
+        peak = f", at most {self.peak:.3g}" * (self.peak > 0)
+        return self.problem or (self.measure.form.format(self.error) + peak if self.error else "equal")
 
 
 def name_of(path: tuple[Any, ...], root: str) -> str:
@@ -57,6 +61,9 @@ def compare(theirs: Iterable[Leaves], ours: Iterable[Leaves], root: str = "batch
                 field.problem = field.problem or problem
             else:
                 error = _error(field.measure, leaf.value, result[path].value)
+                if error and field.measure is LEVELS:
+                    peak = float(gaps(leaf.value, result[path].value).max()) / level_of(leaf.value)
+                    field.peak = max(field.peak, peak)
                 errors.setdefault(key, []).append((error, max(np.size(leaf.value), 1)))
         for key, pairs in errors.items():
             values, sizes = zip(*pairs, strict=True)
@@ -73,6 +80,9 @@ def measure_for(path: tuple[Any, ...], leaf: Leaf) -> Measure:
     if not isinstance(array, np.ndarray):
         return FLOATS if isinstance(array, float) else EXACT
     is_float = array.dtype.kind == "f"
+    if array.dtype == np.uint8 and array.ndim > 1 + (not leaf.role) and len(np.unique(array)) <= _MOST_LABELS:
+        # Between labels that run up to 255 for "ignore", an error of one level is a wrong class.
+        return LABEL_MAP
     if leaf.role == "PIL" and not isinstance(leaf.detail, list):
         return LEVELS
     if not role and array.ndim > 2 and (is_float or array.dtype == np.uint8) and images_in(leaf):

@@ -125,8 +125,8 @@ class Side:
             raise self._target.holds_several(loader)
         if not any(cls.__name__ == "DataLoader" for cls in type(loader).__mro__):
             raise CommandError(
-                f"{name} gives a {type(loader).__name__}, not a DataLoader. Name a loader, or wrap a dataset "
-                f"in one: '{self._target.file}:DataLoader(dataset, 32)'"
+                f"{name} is of type {type(loader).__name__}, not DataLoader. Name a loader, or wrap a "
+                f"dataset in one: '{self._target.file}:DataLoader(dataset, 32)'"
             )
         if is_ours and not self._porter:
             raise CommandError(

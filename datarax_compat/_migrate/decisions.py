@@ -4,7 +4,7 @@ import libcst as cst
 
 from datarax_compat._migrate import names
 from datarax_compat._migrate.index import Binding, Node, Use
-from datarax_compat._migrate.roles import Roles
+from datarax_compat._migrate.roles import Project, Roles
 
 
 class Decisions:
@@ -12,13 +12,13 @@ class Decisions:
 
     Args:
         roles: the file.
-        seeds_matter: whether the project has data code, which a seed in any file then has to reach.
+        project: what all of the files have between them.
         unseen: whether a part of the file that can't be parsed uses torch.
     """
 
-    def __init__(self, roles: Roles, seeds_matter: bool, unseen: bool) -> None:
-        self.roles, self.index = roles, roles.index
-        self.mixed = unseen or roles.has_model()
+    def __init__(self, roles: Roles, project: Project, unseen: bool) -> None:
+        self.roles, self.index, self.project = roles, roles.index, project
+        self.mixed = unseen or roles.has_model() or (project.has_model and roles.may_serve_a_model())
         self.all_data = roles.imports_data and not self.mixed
         self.moved: set[Node] = set()
         self.joined: dict[Node, str] = {}
@@ -37,7 +37,7 @@ class Decisions:
         self.kept = [use for use in uses if use.name not in moving]
         for binding in self.theirs:
             self._decide(binding)
-        for use in self.kept if seeds_matter else ():
+        for use in self.kept if project.has_data else ():
             if names.is_seeding(use.path):
                 self._seed_too(use)
 

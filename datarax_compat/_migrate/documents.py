@@ -50,7 +50,8 @@ class Script:
             self._encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
             self.text = data.decode(self._encoding)
         except (SyntaxError, UnicodeDecodeError) as error:
-            raise Unreadable("1", f"{error}. Save it as UTF-8") from None
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise Unreadable(str(line), f"{error}. Save it as UTF-8") from None
         self.left_out: list[tuple[str, str, str]] = []
         """The place, the reason and the code of each part that `text` lacks."""
 
@@ -74,6 +75,7 @@ class Notebook(Script):
             self._json = data.decode(self._encoding)
             notebook = json.loads(self._json)
             self._cells = [(cell["cell_type"], cell.get("source", "")) for cell in notebook["cells"]]
+            texts = ["".join(source) for _, source in self._cells]
             language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")
         except ValueError as error:
             raise Unreadable(str(getattr(error, "lineno", 1)), f"it isn't valid JSON ({error})") from None
@@ -82,9 +84,9 @@ class Notebook(Script):
         self.left_out = []
         self._magics: list[str] = []
         self._code: dict[int, str] = {}
-        for number, (kind, source) in enumerate(self._cells, 1):
+        for number, (kind, _) in enumerate(self._cells, 1):
             if kind == "code" and language.lower().startswith("python"):
-                self._add(number, "".join(source))
+                self._add(number, texts[number - 1])
         self.text = "".join(f"{code}\n{_BREAK}\n" for code in self._code.values())
 
     def _add(self, number: int, source: str) -> None:

@@ -13,7 +13,7 @@ from datarax_compat._migrate.documents import Notebook, Script, Unreadable, line
 from datarax_compat._migrate.index import Index
 from datarax_compat._migrate.notes import notes_on
 from datarax_compat._migrate.rewrite import rewritten
-from datarax_compat._migrate.roles import Roles, spread
+from datarax_compat._migrate.roles import Project, Roles, spread
 
 
 @dataclasses.dataclass
@@ -39,19 +39,22 @@ def port(paths: Iterable[Path]) -> list[Port]:
         # Those about the user's escape sequences, which Python gives as it parses.
         warnings.simplefilter("ignore")
         read = [(each, *found) for each in ports if (found := _read(each))]
-    project = [roles for _, _, roles in read]
-    spread(project)
-    has_data = any(roles.imports_data for roles in project)
-    has_model = any(roles.has_model() for roles in project)
+    files = [roles for _, _, roles in read]
+    spread(files)
+    project = Project(
+        has_data=any(roles.imports_data for roles in files),
+        has_model=any(roles.has_model() for roles in files),
+        files=frozenset(each.path.resolve() for each in ports),
+    )
     for each, document, roles in read:
         unseen = any("torch" in code for _, _, code in document.left_out)
-        decisions = Decisions(roles, has_data, unseen)
+        decisions = Decisions(roles, project, unseen)
         each.keeps_torch = any(
             imported.alias not in decisions.moved and imported.path[0] in names.THEIRS
             for binding in decisions.theirs
             for imported in binding.imports
         )
-        for line, text in notes_on(decisions, has_data, has_model):
+        for line, text in notes_on(decisions):
             each.note(document.place(line), text)
         if decisions.moved or decisions.joined:
             text = _with_same_ending(rewritten(decisions), roles.index.module.code, document.text)

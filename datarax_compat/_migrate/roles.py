@@ -7,6 +7,7 @@ whatever that names. It has to move whole, since torch's functions refuse this p
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -22,16 +23,24 @@ _MODEL_NAMES = ("device", "inference_mode", "no_grad")
 """They exist here, for data code's sake, but outside of it they are there for a model."""
 
 
+class Project(NamedTuple):
+    has_data: bool
+    has_model: bool
+    files: frozenset[Path]
+
+
 class Roles:
     """One file's data code. It is complete only after `spread`."""
 
     def __init__(self, path: Path, index: Index) -> None:
-        self.index = index
+        self.path, self.index = path, index
         self.places = {".", *path.resolve().with_suffix("").parts}
         self.definitions = {
             node.name.value: node for node in index.module.body if isinstance(node, Definition)
         }
         self.data: set[Node] = set()
+        self.reached: set[Node] = set()
+        """All that data code names, with the values of its variables."""
         self.shared: set[Node] = set()
         """Definitions that data code names, but that have to stay on torch."""
         imported = [each.path for binding in index.bindings.values() for each in binding.imports]
@@ -58,6 +67,11 @@ class Roles:
                 for use in self.index.uses_in()
             )
         )
+
+    def may_serve_a_model(self) -> bool:
+        """Whether it uses torch outside of its data code, as a loss or a metric among utilities does."""
+        uses = (use for use in self.index.uses_in() if use.path[0] in names.THEIRS)
+        return any(not names.is_data(use.path) and not self.in_data(use.name) for use in uses)
 
     def holds_layers(self, node: Node) -> bool:
         """Whether it makes layers or trains, which is more than having a function that is missing here."""
@@ -158,7 +172,7 @@ def _reach(starts: Iterable[tuple[Roles, Node]], project: list[Roles]) -> dict[N
 
 
 def spread(project: list[Roles]) -> None:
-    """Fill in every file's `data` and `shared`."""
+    """Fill in every file's `data`, `reached` and `shared`."""
     starts = {node: roles for roles in project for node in roles.starts()}
     reached = _reach(((roles, node) for node, roles in starts.items()), project)
     by_models = _reach(
@@ -172,6 +186,7 @@ def spread(project: list[Roles]) -> None:
         project,
     )
     for node, roles in reached.items():
+        roles.reached.add(node)
         if node in starts:
             roles.data.add(node)
         elif not isinstance(node, Definition):

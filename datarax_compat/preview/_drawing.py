@@ -59,7 +59,8 @@ def shown_range(pixels: np.ndarray) -> tuple[float, float]:
     low, high = range_of(pixels)
     if pixels.dtype == np.uint8 or (low >= 0 and 16 < high <= 255):
         return 0, 255
-    return (0, 1) if low >= -0.01 and high <= 1.01 else (low, high)
+    # Noise or erasing may leave some values outside of the range.
+    return (0, 1) if np.mean((pixels > -0.01) & (pixels < 1.01)) > 0.75 else (low, high)
 
 
 def to_picture(pixels: np.ndarray, black: float, white: float) -> Image.Image:
@@ -102,18 +103,15 @@ def _pictures(leaf: Leaf, marks: list[tuple[str, Leaf]], normalised: Any) -> Ite
         if leaf.role == "PIL":
             mode = "P" if isinstance(leaf.detail, list) else leaf.detail
             facts = f"{pixels.shape[0]}x{pixels.shape[1]} PIL {mode}"
-        how = ""
+        (black, white), how = shown_range(pixels), ""
         if pixels.dtype.kind == "f":
             facts += "\n{:.3g} to {:.3g}".format(*range_of(pixels))
-            if normalised and all(np.size(each) in (1, pixels.shape[2]) for each in normalised):
-                mean, std = (np.asarray(each, np.float32).ravel() for each in normalised)
+            mean, std = (np.asarray(each, np.float32).ravel() for each in normalised or ((), ()))
+            if {mean.size, std.size} <= {1, pixels.shape[2]}:
                 pixels, how = pixels * std + mean, ", un-normalised"
-        black, white = shown_range(pixels)
-        if how and 0 <= np.median(pixels) <= 1:
-            # Erasing may leave a few values outside of the range.
-            black, white = 0, 1
-        elif (black, white) not in ((0, 1), (0, 255)):
-            how = ", stretched"
+                black, white = shown_range(pixels)
+        if (black, white) not in ((0, 1), (0, 255)):
+            how = how or ", stretched"
         image = to_picture(pixels, black, white)
         for role, mark in sorted(marks, key=lambda pair: pair[0] != "Mask"):
             _PAINTERS[role](image, mark, pixels.shape[:2])

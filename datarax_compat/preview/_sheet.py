@@ -11,7 +11,7 @@ from datarax_compat.preview._tracing import Step
 from datarax_compat.preview._values import Leaves
 
 _COLUMNS = 9
-_GAP, _TITLE, _FACTS = 10, 19, 32
+_GAP, _TITLE, _FACTS = 10, 19, 34
 
 
 class Cell(NamedTuple):
@@ -93,7 +93,7 @@ def sheet(strips: list[Strip]) -> Image.Image:
     heights = [_TITLE + max(cell.picture.image.height for cell in row) + _FACTS + _GAP for row in rows]
     width = (1 + max(row[-1].column for row in rows)) * (SIDE + _GAP) + _GAP
     page = Image.new("RGB", (width, sum(heights) + _GAP), "white")
-    draw, large, small = ImageDraw.Draw(page), ImageFont.load_default(13), ImageFont.load_default(11)
+    draw, large, small = ImageDraw.Draw(page), ImageFont.load_default(13), ImageFont.load_default(12)
     top = _GAP
     for row, height in zip(rows, heights, strict=True):
         if row[0].column == 0 and top > _GAP:
