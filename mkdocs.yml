@@ -67,6 +67,7 @@ plugins:
             merge_init_into_class: true
             inherited_members: [get_params, to_native]
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            heading_level: 4
             show_bases: false
             show_source: false
             show_if_no_docstring: true

@@ -120,7 +120,7 @@ def train(folder: Path, steps: int) -> None:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="the images to train on")
-    parser.add_argument("--steps", type=int, default=120, help="batches to train on (default: 120)")
+    parser.add_argument("--steps", type=int, default=100, help="batches to train on (default: 100)")
     arguments = parser.parse_args(argv)
     if arguments.steps < 1:
         parser.error(f"--steps must be at least 1, but got {arguments.steps}")

@@ -66,7 +66,7 @@ def _files_for(path: str, config: MkDocsConfig) -> list[File]:
         text, made = MarkdownExporter().from_filename(str(source), {"output_files_dir": source.stem})
         pictures = {f"{posixpath.dirname(path)}/{name}": data for name, data in made["outputs"].items()}
     elif name := modules().get(path):
-        text = f"# {name}\n\n::: {name}\n"
+        text = f"---\ntitle: {name.removeprefix('datarax_compat.')}\n---\n# {name}\n\n::: {name}\n"
     else:
         text = f"# {path}\n\n````{'python' if source.suffix == '.py' else 'text'}\n{_read(path)}\n````\n"
     return [File.generated(config, uri, content=data) for uri, data in (pictures | {page: text}).items()]
