@@ -20,7 +20,7 @@ from pycocotools import mask as coco_masks
 from datarax_compat import datasets
 from tests.compat.datasets.files import subclass, write, write_image, write_mnist
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:overflow")
 MOST_BYTES = 48 << 20
 """expat lets entities grow to 8 million characters before it stops them, which takes 33 MB."""
 

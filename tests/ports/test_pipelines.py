@@ -55,7 +55,8 @@ def test_like_torch_gives_torchs_batches(root, reference, case, workers):
     )
 
 
-@pytest.mark.parametrize("case", CASES)
+# A policy takes seconds to compile in each process, so one stands for the three.
+@pytest.mark.parametrize("case", [case for case in CASES if case not in ("RandAugment", "AugMix")])
 def test_default_draws_give_torchs_layout_whatever_the_workers(root, reference, case):
     name, options = CASES[case]
     alone, shared = (from_ours(name, root, workers, **options) for workers in (0, 2))

@@ -26,4 +26,6 @@ def loader(root, workers, policy, version):
         return mix(*default_collate(samples))
 
     sampler = torch.utils.data.RandomSampler(photos)
-    return torch.utils.data.DataLoader(photos, 4, sampler=sampler, num_workers=workers, collate_fn=collate)
+    return torch.utils.data.DataLoader(
+        photos, 4, sampler=sampler, num_workers=workers, collate_fn=collate, persistent_workers=workers > 0
+    )
