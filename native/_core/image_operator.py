@@ -37,6 +37,7 @@ class Role(enum.StrEnum):
     OTHER = "other"
 
 
+_MOST_CHANNELS = 4
 _USUAL_ROLES = {"mask": Role.MASK, "masks": Role.MASK, "boxes": Role.BOXES, "keypoints": Role.KEYPOINTS}
 
 
@@ -95,10 +96,18 @@ class ImageOperator(BuiltIn):
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         if not isinstance(value, Mapping) or self.field not in value:
-            found = f"the fields {list(value)}" if isinstance(value, Mapping) else f"a {type(value).__name__}"
+            found, fix = "a bare array", f"Pass {{{self.field!r}: array}}."
+            if isinstance(value, Mapping):
+                found, fix = f"the fields {list(value)}", "Name the image's field with field=..."
+            elif not hasattr(value, "shape"):
+                found = f"a {type(value).__name__}"
             raise KeyError(
-                f"{self._label()} needs a dict with the field {self.field!r}, but got {found}. "
-                "Name the image's field with field=..."
+                f"{self._label()} needs a dict with the field {self.field!r}, but got {found}. {fix}"
+            )
+        if mode.batched and _looks_channels_first(value[self.field]):
+            raise ValueError(
+                f"{self._label()} takes images as (N, H, W, C), but {value[self.field].shape} looks like (N, "
+                "C, H, W). Use .transpose(0, 2, 3, 1), or a DataLoader's channels_last=True."
             )
         if isinstance(params, Key):
             params = mode.each(self._draw_for, value, params)
@@ -144,6 +153,11 @@ class ImageOperator(BuiltIn):
 
     def _is_built_in(self) -> bool:
         return True
+
+
+def _looks_channels_first(images: Any) -> bool:
+    shape = () if isinstance(images, Planes | Views) else np.shape(images)
+    return len(shape) == 4 and shape[1] in (1, 3) and min(shape[2:]) > _MOST_CHANNELS
 
 
 def before_branches(image: Picture) -> Planes:

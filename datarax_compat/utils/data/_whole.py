@@ -99,7 +99,7 @@ class Whole:
     ) -> Generator[Result, None, None]:
         """The undone tasks' batches, up to and including the first that fails."""
         if self._pipeline is None or self._pipeline[0] != (output, options):
-            self._pipeline = (output, options), self.pipeline(output, batch_size=1, **options)
+            self._pipeline = (output, options), self.pipeline(output, order=lambda epoch: (), **options)
         task = backlog.first()
         if task is None:
             return

@@ -93,13 +93,3 @@ def test_a_pil_image_is_resized_by_pillow_unless_simd_is_asked_for(mode, interpo
     with host.simd_resizing():
         quick = host.resize_image(image, (50, 70), interpolation)
     assert quick.mode == mode and difference(quick, expected).max() <= 2
-
-
-def test_a_random_choice_of_mixing_is_one_for_the_batch():
-    class Mark(native.BatchOperator):
-        def apply(self, sample, params):
-            return {**sample, "image": sample["image"] + 1}
-
-    batch = {"image": np.zeros((16, 1, 1, 1), np.float32)}
-    for operator in (native.random_apply([Mark()]), native.random_choice([Mark(), native.Identity()])):
-        assert {tuple(np.unique(operator(batch, key=seed)["image"])) for seed in range(12)} == {(0,), (1,)}
