@@ -25,7 +25,6 @@ def _find_torch() -> int | None:
 
 torch_seed: Callable[[], int | None] = _find_torch
 """The seed of torch's default generator, or None while nothing has imported torch."""
-_left_by_a_sample: int | None = None
 
 
 def _was_chosen(seed: int) -> bool:
@@ -65,24 +64,16 @@ of_process = Follower()
 
 
 class SampleFollower(Follower):
-    """A seed that a loader's sample gives torch is that sample's alone."""
+    """A loader seeds torch anew before each sample, so any seed that the sample gives it shows."""
 
     __slots__ = ("noticed",)
 
-    def __init__(self, own_seed: int) -> None:
-        global _left_by_a_sample
+    def __init__(self) -> None:
         self.known, self.borrowed, self.noticed = torch_seed(), None, False
-        if _left_by_a_sample is not None and self.known == _left_by_a_sample:
-            # This sample may set the same seed as the last, which would not show.
-            sys.modules["torch"].default_generator.manual_seed(own_seed)
-            of_process.known = self.known = own_seed
-            _left_by_a_sample = None
 
     def look(self, own_seed: int) -> bool:
-        global _left_by_a_sample
-        if seeded := super().look(own_seed):
-            self.noticed = True
-            of_process.known = _left_by_a_sample = self.known
+        seeded = super().look(own_seed)
+        self.noticed = self.noticed or seeded
         return seeded
 
     def stop(self) -> None:

@@ -100,7 +100,7 @@ class SampleScope:
         self.seed = seed
         self._handled = False
         self._generator: Generator | None = None
-        self._follower = following.SampleFollower(int(seed) % 2**64)
+        self._follower = following.SampleFollower()
 
     @property
     def pinned(self) -> bool:

@@ -3,18 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 import native
-from datarax_compat._chains import Kind, run_steps, translate_each
+from datarax_compat._chains import Kind, run_steps
 from datarax_compat._random import stream
 from datarax_compat.nn import ModuleList
 from datarax_compat.transforms._families import containers as bodies
-from datarax_compat.transforms._families.base import unchanged, walk
+from datarax_compat.transforms._families.base import unchanged
 from datarax_compat.transforms._families.containers import Steps
-from datarax_compat.transforms.v2._mixing import Mixing
 from datarax_compat.transforms.v2._transform import Transform
 from datarax_compat.transforms.v2._tree import sample_of
 from datarax_compat.transforms.v2._utils import check_type
@@ -73,38 +70,6 @@ class RandomChoice(Transform, bodies.RandomChoiceBody):
 
     def forward(self, *inputs: Any) -> Any:
         return self.transforms[stream().multinomial(np.float32(self.p))](*inputs)
-
-    def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
-        if not any(isinstance(step, Mixing) for step in walk(self)):
-            return super()._translate(kind)
-        operators, kind = translate_each(self.transforms, kind)
-        choose = native.branching(operators, _chosen)
-        return native.sequential([_ChooseForBatch(self.p), choose, native.ElementOperator(_forget)]), kind
-
-
-_CHOICE = "_random_choice"
-
-
-class _ChooseForBatch(native.BatchOperator):
-    """`native.random_choice` draws for each sample, but a choice between ways to mix is one for the batch."""
-
-    def __init__(self, p: Sequence[float]) -> None:
-        super().__init__()
-        self.p = tuple(map(float, p))
-
-    def draw(self, key: Any, size: Any) -> Any:
-        return jax.random.choice(key, len(self.p), p=jnp.array(self.p))
-
-    def apply(self, sample: Any, params: Any) -> Any:
-        return {**sample, _CHOICE: jnp.full(len(sample["image"]), params)}
-
-
-def _chosen(sample: Any) -> Any:
-    return sample[_CHOICE]
-
-
-def _forget(sample: Any, key: Any) -> Any:
-    return {name: value for name, value in sample.items() if name != _CHOICE}
 
 
 class RandomOrder(Transform, bodies.RandomOrderBody):

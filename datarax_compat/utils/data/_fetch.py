@@ -119,8 +119,8 @@ class Fetcher:
 
     def _enter(self, words: Any) -> None:
         if not self._round.like_torch:
-            scope.sample = LoaderScope(words, self.seen)
             seed_libraries(words)
+            scope.sample = LoaderScope(words, self.seen)
 
     def _fetch(self, task: Task) -> Result | None:
         rows = np.arange(len(task.indices)) if task.rows is None else task.rows

@@ -63,6 +63,9 @@ class DataLoader(Generic[_T_co]):
         skipped: the `(index, reason)` of each sample that the latest epoch has skipped.
     """
 
+    # Subclasses written for torch clear this, by its mangled name, to replace the sampler.
+    __initialized = False
+
     def __init__(
         self,
         dataset: Any,
@@ -130,6 +133,7 @@ class DataLoader(Generic[_T_co]):
         self._output = Output(self.channels_last, self.dtype, sharding)
         self._forget()
         self._image_cache()
+        self.__initialized = True
         if num_workers and self._whole_batches(follows_torch()) is None:
             warm_up()
 
@@ -153,7 +157,7 @@ class DataLoader(Generic[_T_co]):
         return vars(clone)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "_output" in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(
                 f"{name} can't be set once the {type(self).__name__} is made. Make another loader."
             )

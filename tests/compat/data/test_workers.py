@@ -22,7 +22,7 @@ from tests.compat.data.loaders import Calling, assert_same, epochs, joined
 
 
 def draws(index):
-    return random.random(), np.random.rand(), datarax_compat.rand(1).item()
+    return random.random(), np.random.rand(), datarax_compat.rand(1).item(), torch.rand(1).item()
 
 
 def run_script(tmp_path, text):
@@ -39,7 +39,7 @@ def run_script(tmp_path, text):
 
 def test_the_users_draws_differ_by_sample_and_epoch_and_repeat_under_a_seed():
     values = joined(epochs(DataLoader(Calling(6, draws), 2, num_workers=2), 2))
-    assert len(set(np.concatenate(values).tolist())) == 36
+    assert len(set(np.concatenate(values).tolist())) == 48
     assert_same(joined(epochs(DataLoader(Calling(6, draws), 3), 2)), values)
 
 

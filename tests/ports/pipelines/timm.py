@@ -45,7 +45,9 @@ class Forever:
 class EndlessLoader(torch.utils.data.DataLoader):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
-        object.__setattr__(self, "batch_sampler", Forever(self.batch_sampler))
+        self._DataLoader__initialized = False
+        self.batch_sampler = Forever(self.batch_sampler)
+        self._DataLoader__initialized = True
         self.batches = super().__iter__()
 
     def __len__(self):
