@@ -67,15 +67,12 @@ def _listed(notes: list[str]) -> str:
 
 
 def _speed(theirs: Any, ours: Any, seconds: float) -> list[str]:
-    reference, result = (
-        speed.batches / speed.seconds for speed in (theirs.speed(seconds), ours.speed(seconds))
-    )
+    (reference, their_wait), (result, our_wait) = theirs.speed(seconds), ours.speed(seconds)
     return [
         f"Speed: torch {reference:,.1f} batches/s, datarax_compat {result:,.1f} batches/s "
-        f"({result / reference if reference else float('nan'):.2f}x).",
-        f"Each was timed alone for {seconds:g} s of wall clock, with no model, after a warm-up of up to one "
-        "epoch. That includes the start of each epoch. datarax_compat ran in its default mode, not "
-        "like_torch.",
+        f"({result / reference:.2f}x). The first batch took {their_wait:.1f} s and {our_wait:.1f} s.",
+        f"Each ran alone with no model: its first batch, a warm-up of {seconds:g} s, then {seconds:g} s "
+        "timed by the wall clock. datarax_compat ran in its default mode, not like_torch.",
     ]
 
 

@@ -22,7 +22,9 @@ def run(target: str, images: list[Path] | None, count: int | None, seed: int, ou
     with found.as_a_script(), blaming(target), seeded(seed):
         porter = Porter(list(local_imports(found.path, found.module)), stand_ins.builtins)
         with porter.installed():
-            source = found.value_in(found.run(porter.loader(found.module, found.path)), bool(images))
+            loader = porter.loader(found.module, found.path)
+            loader.exec_module(module := found.new_module(loader))
+            source = found.value_in(module, bool(images))
             if type(source) in (tuple, list, dict):
                 raise found.holds_several(source)
             if callable(source) and not images:

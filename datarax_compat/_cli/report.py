@@ -139,7 +139,7 @@ def _side_by_side(
         # Each label gets a grey of its own, far from its neighbours'.
         theirs, ours = (
             Leaf((leaf.value.astype(np.int64) * 83).astype(np.uint8)[..., None, :, :])
-            if np.ndim(leaf.value) > 1
+            if np.ndim(leaf.value) > 1 and leaf.value.shape[-1] > 4
             else leaf
             for leaf in (theirs, ours)
         )

@@ -8,8 +8,9 @@ import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -27,8 +28,18 @@ _START = "import sys; sys.path.append(sys.argv[1]); from datarax_compat._cli.sid
 
 
 class Speed(NamedTuple):
-    batches: int
-    seconds: float
+    batches_per_second: float
+    first_batch: float
+    """Seconds until it came, which go to starting workers and compiling."""
+
+
+def _take(batches: Iterator[None], seconds: float) -> tuple[int, float]:
+    """Take batches for that long, and at least one. Gives their number and the time."""
+    count, start = 0, time.perf_counter()
+    while not count or time.perf_counter() - start < seconds:
+        next(batches)
+        count += 1
+    return count, time.perf_counter() - start
 
 
 class Side:
@@ -72,24 +83,23 @@ class Side:
                 next(batches, None)
 
     def speed(self, seconds: float) -> Speed:
-        with self._loader(like_torch=False) as loader:
-            self._run(loader, seconds, epochs=1)
-            return self._run(loader, seconds, epochs=None)
+        """One unbroken run, so that starts of epochs weigh as much as they do in training."""
+        with self._loader(like_torch=False) as loader, contextlib.closing(self._endless(loader)) as batches:
+            _, first = _take(batches, 0)
+            _take(batches, seconds)
+            count, elapsed = _take(batches, seconds)
+            return Speed(count / elapsed, first)
 
-    def _run(self, loader: Any, seconds: float, epochs: int | None) -> Speed:
-        count, start = 0, time.perf_counter()
-        for _ in itertools.islice(itertools.count(), epochs):
-            # A warm-up's clock starts with its first batch, which waits for the compiler.
+    def _endless(self, loader: Any) -> Generator[None, None, None]:
+        while True:
+            empty = True
             for batch in loader:
+                empty = False
                 if self._porter:
                     jax.block_until_ready(batch)
-                start = time.perf_counter() if epochs and not count else start
-                count += 1
-                if time.perf_counter() - start >= seconds:
-                    return Speed(count, time.perf_counter() - start)
-            if time.perf_counter() - start >= seconds:
-                break
-        return Speed(count, time.perf_counter() - start)
+                yield
+            if empty:
+                raise CommandError("The loader ran dry, so it can't be timed. Pass --seconds 0.")
 
     def _reseed(self, like_torch: bool) -> None:
         random.seed(self._seed)
@@ -107,17 +117,24 @@ class Side:
         with blaming(self._doing):
             self._reseed(like_torch)
             unported = Loader(target.module, str(target.path), target.path.read_bytes())
-            module = target.run(porter.loader(target.module, target.path) if porter else unported)
+            source = porter.loader(target.module, target.path) if porter else unported
+            module = target.new_module(source)
+            # Before it runs, as a loader may start its workers when it is made; after, for what it imported.
+            self._prepare_workers(module)
+            source.exec_module(module)
             loader = self._checked(target.value_in(module))
-            if porter:
-                # As for a script, workers get its classes by value and don't run it again.
-                cloudpickle.register_pickle_by_value(module)
-                self._stack.callback(_unregister, module)
-                porter.leave_stubs(list(self._modules.values()))
-                sys.path.insert(0, self._stubs)
+            self._prepare_workers(module)
             # The file may have seeded, which ends like_torch, or drawn a model's weights from torch alone.
             self._reseed(like_torch)
             yield loader
+
+    def _prepare_workers(self, module: ModuleType) -> None:
+        if self._porter:
+            # As for a script, workers get its classes by value and don't run it again.
+            cloudpickle.register_pickle_by_value(module)
+            self._stack.callback(_unregister, module)
+            self._porter.leave_stubs(list(self._modules.values()))
+            sys.path.insert(0, self._stubs)
 
     def _checked(self, loader: Any) -> Any:
         name, is_ours = self._target.expression, isinstance(loader, datarax_compat.DataLoader)

@@ -69,7 +69,8 @@ class Target:
                 is_set, loop = True, None
         return loop
 
-    def run(self, loader: Loader) -> ModuleType:
+    def new_module(self, loader: Loader) -> ModuleType:
+        """The file's module, which `loader.exec_module` has yet to run."""
         loop = self.first_loop(loader.source)
         loader.last_line = loop and loop - 1
         if package := self.module.rpartition(".")[0]:
@@ -77,7 +78,6 @@ class Target:
         spec = importlib.util.spec_from_file_location(self.module, self.path, loader=loader)
         assert spec is not None
         module = sys.modules[self.module] = importlib.util.module_from_spec(spec)
-        loader.exec_module(module)
         return module
 
     def value_in(self, module: ModuleType, takes_images: bool = False) -> Any:

@@ -46,9 +46,15 @@ def test_a_project_with_a_model_local_imports_and_workers_matches_and_is_timed(p
             from torch.utils.data import DataLoader
             from kit import Photos
 
+            class Eager(DataLoader):
+                def __iter__(self):
+                    batches, self.ahead = getattr(self, "ahead", None), None
+                    return batches or super().__iter__()
+
             print("hello from the script")
             model = torch.nn.Linear(2, 2)
-            loader = DataLoader(Photos(), 2, shuffle=True, num_workers=2)
+            loader = Eager(Photos(), 2, shuffle=True, num_workers=2)
+            loader.ahead = iter(loader)
             for x, y in loader:
                 raise SystemExit("trained")
         """,
@@ -74,7 +80,7 @@ def test_a_project_with_a_model_local_imports_and_workers_matches_and_is_timed(p
     assert status == 0, output
     assert "Warning" not in output
     assert "hello from the script" in output
-    assert "num_workers=2. The script was run up to its loop at line 8." in output
+    assert "num_workers=2. The script was run up to its loop at line 14." in output
     assert re.search(r"batch\[0\] +\(2, 3, 16, 16\) float32 +equal +mean under 0.5 levels +ok", output)
     assert re.search(r"batch\[1\] +\(2,\) int64 +equal +exact +ok", output)
     assert re.search(r"Speed: torch [\d.,]+ batches/s, datarax_compat [\d.,]+ batches/s.*\n.*warm-up", output)
