@@ -2,10 +2,12 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding
 
 from native._core.narrowing import narrowed
@@ -16,15 +18,32 @@ def to_device(array: np.ndarray, name: str = "The array", sharding: NamedShardin
 
     With a `sharding` that spans processes, `array` is this process's `local_rows`, and the result is global.
     """
-    if sharding is not None and sharding.is_fully_addressable:
-        local_rows(sharding, len(array))
+    if sharding is not None:
+        _check_splits(sharding, array.shape, name)
     return place(narrowed(array, name), sharding)
+
+
+def _check_splits(sharding: NamedSharding, shape: tuple[int, ...], name: str) -> None:
+    _count_shards(sharding)
+    mine = len(_local_shards(sharding))
+    if not shape or shape[0] % mine:
+        raise ValueError(
+            f"sharding splits the first axis {mine} ways here, but {name} has the shape {shape}. Stack the "
+            "samples along the first axis, padded to one shape."
+        )
 
 
 def place(batch: Any, sharding: NamedSharding | None) -> Any:
     if sharding is None or sharding.is_fully_addressable:
         return jax.device_put(batch, sharding)
-    return jax.tree.map(functools.partial(jax.make_array_from_process_local_data, sharding), batch)
+    shards, mine = _count_shards(sharding), len(_local_shards(sharding))
+
+    def joined(rows: Any) -> jax.Array:
+        # JAX can't work out the global shape where processes hold overlapping or unequal shares.
+        shape = len(rows) // mine * shards, *rows.shape[1:]
+        return jax.make_array_from_process_local_data(sharding, rows, shape)
+
+    return jax.tree.map(joined, batch)
 
 
 def local_rows(sharding: NamedSharding | None, length: int) -> np.ndarray | None:
@@ -39,10 +58,35 @@ def local_rows(sharding: NamedSharding | None, length: int) -> np.ndarray | None
         )
     if sharding.is_fully_addressable:
         return None
-    places = np.arange(length)
-    return np.unique(
-        [places[index] for index in sharding.addressable_devices_indices_map((length,)).values()]
-    )
+    return np.arange(length).reshape(shards, length // shards)[_local_shards(sharding)].ravel()
+
+
+def agreed_seeds(sharding: NamedSharding | None, seeds: list[int], settings: Mapping[str, Any]) -> list[int]:
+    """The first process's `seeds`. Every process must call this, with equal integers for `settings`."""
+    if sharding is None or sharding.is_fully_addressable:
+        return seeds
+    own = np.array([*seeds, *((value or 0) % 2**32 for value in settings.values())], np.uint32)
+    everyone = np.asarray(multihost_utils.process_allgather(own))
+    for name, values in zip(settings, everyone.T[len(seeds) :].tolist(), strict=True):
+        if len(set(values)) > 1:
+            raise ValueError(
+                f"Processes that share a sharding need the same {name}, but theirs are {values}. Give each "
+                "the whole source and the same options: it loads only its own share."
+            )
+    return everyone[0, : len(seeds)].tolist()
+
+
+@functools.lru_cache(maxsize=16)
+def _local_shards(sharding: NamedSharding) -> list[int]:
+    """Which of a batch's shards this process's devices hold, in order."""
+    processes = {device.process_index for device in np.ravel(sharding.mesh.devices)}
+    if not sharding.is_fully_addressable and len(processes) < jax.process_count():
+        raise ValueError(
+            f"sharding has devices of the processes {sorted(processes)}, out of {jax.process_count()}. Make "
+            "its mesh from jax.devices(), or from jax.local_devices() for batches of this process's own."
+        )
+    indices = sharding.addressable_devices_indices_map((_count_shards(sharding),))
+    return sorted({index[0].start or 0 for index in indices.values() if index})
 
 
 def _count_shards(sharding: Any) -> int:

@@ -32,12 +32,21 @@ class Exit:
 
     def __call__(self, batch: Any, private: bool) -> Any:
         """`private` says that no code of the user's holds the batch's memory, so that JAX may alias it."""
+        sharding = self._output.sharding
+        if sharding is not None and not sharding.is_fully_addressable:
+            _check_stacked(batch)
         return self._convert(batch, "batch", private)
 
     def _convert(self, value: Any, name: str, private: bool) -> Any:
         if is_pending(value) and value.ndim == 4:
             self.splits[value._tail.split(self._output)] = None
             return value._to_jax(self._output)
+        if is_pending(value) and value.ndim > 4 and (sharding := self._output.sharding) is not None:
+            # Several views of each sample, which would otherwise all be finished on one device.
+            output = Output(sharding=sharding)
+            self.splits[value._tail.split(output)] = None
+            views = value._tail.finish_batch(value._pixels, value._words, output)
+            return jax.device_put(views.reshape(-1, *value._lead[1:], *views.shape[1:]), sharding)
         if _is_tensor(value):
             return self._array(as_numpy(value), name, private)
         if (items := items_of(value)) is not None:
@@ -60,6 +69,17 @@ class Exit:
             own[...] = array
             array = own
         return native.to_device(array, name, self._output.sharding if array.ndim else None)
+
+
+def _check_stacked(batch: Any) -> None:
+    """A tensor whose length depends on the samples would get another global shape in each process."""
+    # A pending stack works out its whole shape by finishing an image.
+    shapes = [(is_pending(leaf) and leaf._lead) or leaf.shape for leaf in leaves(batch) if _is_tensor(leaf)]
+    if len(lengths := sorted({shape[0] for shape in shapes if shape})) > 1:
+        raise ValueError(
+            "Across processes, every tensor of a batch must have the samples along its first axis, but their "
+            f"lengths are {lengths}. Pad the samples to a fixed shape, and stack them."
+        )
 
 
 def check_options_apply(batch: Any, output: Output) -> None:
