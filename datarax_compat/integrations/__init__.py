@@ -1,0 +1,1 @@
+"""Transforms inside other libraries' pipelines. Import `datarax_compat.integrations.ray` or `.grain`."""

@@ -1,0 +1,1 @@
+"""Operators inside other libraries' pipelines. Import `native.integrations.ray` or `.grain`."""
