@@ -11,6 +11,11 @@ from datarax_compat._cli.comparing import compare
 from datarax_compat.preview._tracing import Step
 from datarax_compat.preview._values import Leaves
 
+_TWO_GENERATORS = (
+    "A split that is drawn after a torch model's weights differs, as it no longer shares their generator. "
+    "Give it a generator=."
+)
+
 
 class Culprit(NamedTuple):
     text: str
@@ -50,12 +55,17 @@ def find_culprit(their_trace: Path, our_trace: Path, workers: int) -> Culprit:
         if early := _difference(theirs.before, ours.before):
             return Culprit(
                 f"The input of {_title(theirs)} differs already ({early.replace('result', 'input')}). So the "
-                "cause is the order of the samples, or the code that runs before that step.",
+                "cause is the order of the samples, or the code that runs before that step. "
+                + _TWO_GENERATORS,
                 ({}, theirs.before, ours.before),
             )
         return Culprit(
             f"The first transform that differs: {_title(theirs)} ({_difference(theirs.after, ours.after)})",
             (theirs.before, theirs.after, ours.after),
+        )
+    if not count:
+        return Culprit(
+            "No transform ran when the batch was made again without workers, so none can be named."
         )
     others = "collate_fn, worker_init_fn or the workers' draws" if workers else "or collate_fn"
     return Culprit(

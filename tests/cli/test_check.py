@@ -52,9 +52,9 @@ def test_a_project_with_a_model_local_imports_and_workers_matches_and_is_timed(p
                     return batches or super().__iter__()
 
             print("hello from the script")
-            model = torch.nn.Linear(2, 2)
             loader = Eager(Photos(), 2, shuffle=True, num_workers=2)
             loader.ahead = iter(loader)
+            model = torch.nn.Linear(2, 2)
             for x, y in loader:
                 raise SystemExit("trained")
         """,
@@ -120,6 +120,11 @@ OURS = "'compat' in T.__name__"
         (f"chain.transforms[0] = T.Resize((9, 9)) if {OURS} else T.CenterCrop(9)", "torch ran CenterCrop"),
         (f"photos.samples = photos.samples[::-1 if {OURS} else 1]", "The input of RandomResizedCrop"),
         (f"photos.samples = [(path, int({OURS})) for path, _ in photos.samples]", "No transform differs"),
+        (
+            "torch.manual_seed(0); torch.nn.Linear(9, 9)\n"
+            "    photos = torch.utils.data.random_split(photos, [4, 4])[0]",
+            "Give it a generator=",
+        ),
         (f"make = lambda: torch.utils.data.DataLoader(range(2 + ({OURS})))", "3 for 2"),
     ],
 )
