@@ -15,7 +15,7 @@ class Output(NamedTuple):
 
     def stages(self) -> list[native.Operator]:
         """What follows a chain in its compiled program, so that neither option costs a pass of its own."""
-        cast = [] if self.dtype is None else [native.CastFloats(self.dtype)]
+        cast: list[native.Operator] = [] if self.dtype is None else [native.CastFloats(self.dtype)]
         return cast if self.channels_last else [*cast, native.ChannelsFirst()]
 
 

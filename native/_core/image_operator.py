@@ -156,7 +156,7 @@ class ImageOperator(BuiltIn):
 
 
 def _looks_channels_first(images: Any) -> bool:
-    shape = () if isinstance(images, Planes | Views) else np.shape(images)
+    shape: Any = () if isinstance(images, Planes | Views) else np.shape(images)
     return len(shape) == 4 and shape[1] in (1, 3) and min(shape[2:]) > _MOST_CHANNELS
 
 

@@ -101,9 +101,10 @@ class HostPart:
         """The size after the pair's resize and the window that its crop keeps, if that lies inside."""
         assert self._pair is not None
         resize, crop = self._steps[self._pair : self._pair + 2]
+        height, width = crop.size
         resized = resize.output_size(size)
         return (
-            (resized, (*F.center_offsets(resized, crop.size), *crop.size))
+            (resized, (*F.center_offsets(resized, crop.size), height, width))
             if _fits(crop.size, resized)
             else None
         )

@@ -13,6 +13,7 @@ from native._core.keys import Key
 from native._core.operator import key_from
 from native._pipeline import graph, picture, state
 from native._pipeline.explanation import Explanation
+from native._pipeline.placement import agreed_seeds
 from native._pipeline.reader import Order, Reader
 from native._pipeline.runner import NO_BATCH, Runner
 from native._pipeline.scan import run_scan
@@ -56,7 +57,7 @@ class Pipeline:
             which may not be thread-safe.
         timeout: the seconds to wait for the threads before a batch is a `TimeoutError`.
         sharding: a `NamedSharding` that splits the batch axis. It must divide every batch. If it spans
-            processes, each loads only its own share of every batch, so give them all the same `rngs`.
+            processes, each loads only its own share of every batch, and all follow the first's `rngs`.
     """
 
     def __init__(
@@ -81,7 +82,8 @@ class Pipeline:
         self._names = [f"stage {place}" for place in range(len(stages))]
         key = _key_from(rngs)
         own = getattr(source, "rngs", None) if isinstance(source, MemorySource) else None
-        self._seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
+        seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
+        self._seeds = agreed_seeds(sharding, seeds, self._reader.settings())
         self._cursor = Cursor()
         self._looping = False
         self._stepper: Iterator[Any] | None = None

@@ -52,6 +52,11 @@ def _raw(holder: Any) -> Any:
     return holder.get_raw_value() if _is_variable(holder) else holder
 
 
+def _split(graph: Graph) -> Any:
+    """The definition, the call counts, and the rest of the state."""
+    return nnx.split(graph, CallCount, ...)
+
+
 class _Compiled(NamedTuple):
     plain: Any
     """(state, batch, words) -> (batch, the state that changed)."""
@@ -66,7 +71,7 @@ def _compile(definition: Any, counts: Any, structure: Any, sharding: NamedShardi
     def run(written: list[int], sharding: Any, values: list[Any], batch: Any, words: Any) -> tuple[Any, Any]:
         graph = nnx.merge(definition, unused, structure.unflatten(jax.tree.leaves(values)), copy=True)
         result = run_graph(graph, batch, words, sharding)
-        after, _, state = nnx.split(graph, CallCount, ...)
+        after, _, state = _split(graph)
         if after != definition:
             raise ValueError(
                 "A stage added or changed a plain attribute while it ran, which a compiled program can't do. "
@@ -106,7 +111,7 @@ class Program:
         self._graph = graph
         self._sharding = sharding
         self._inner = sharding and with_auto_axes(sharding)
-        definition, counts, state = nnx.split(graph, CallCount, ...)
+        definition, counts, state = _split(graph)
         self._holders, self._outline = jax.tree.flatten(state, is_leaf=_is_variable)
         key = definition, jax.tree.structure(counts), jax.tree.structure(state), sharding
         try:

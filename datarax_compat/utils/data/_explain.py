@@ -59,7 +59,8 @@ class Tally:
     warned: bool = False
 
     def add(self, result: Result) -> None:
-        self.samples += result.task.size if result.size is None else result.size
+        size, rows = result.task.size if result.size is None else result.size, result.task.rows
+        self.samples += size if rows is None else int((rows < size).sum())
         if result.cost is not None:
             self.seconds += result.cost.seconds
             self.at_once.update(dict.fromkeys(result.cost.at_once))
@@ -71,7 +72,7 @@ def explain(loader: Any) -> Report:
     if not tally.samples and not loader._iterable:
         _load_one_batch(loader)
     if loader._whole is not None and (whole := loader._whole.explain()) is not None:
-        return Report("whole batches", (), *whole, tally.samples)
+        return Report("whole batches", (), **whole._asdict(), samples=tally.samples)
     tails = [split.explain() for split in loader._exit.splits]
     reasons = [*tally.reasons, loader._why_samples]
     if tally.samples and not tails and not tally.reasons:

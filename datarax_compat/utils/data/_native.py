@@ -39,5 +39,8 @@ def to_pipeline(loader: Any) -> native.Pipeline:
         and len(sampler) == len(loader.dataset)
     ):
         order = {"batch_size": loader.batch_size, "shuffle": shuffles, "drop_last": loader.drop_last}
+    elif loader.sharding is not None and not loader.sharding.is_fully_addressable:
+        # It is the loader that makes processes agree on a sampler's order.
+        return native.Pipeline(_Batches(loader), prefetch=0)
     seed = draw_seed(loader.generator)
     return whole.pipeline(loader._output, subset=True, rngs=seed, **order, **loader._pipeline_options())

@@ -82,7 +82,7 @@ class Whole:
             labels = labels[self._selection]
         source: Any
         if paths is None:
-            arrays = {"image": images, "label": labels}
+            arrays: dict[str, Any] = {"image": images, "label": labels}
             if self._lives_on_device(output):
                 arrays = {
                     name: native.to_device(array, f"The dataset's {name}") for name, array in arrays.items()
