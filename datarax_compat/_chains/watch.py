@@ -31,12 +31,14 @@ class Watch:
 
     Attributes:
         key: equal for transforms that translate alike.
+        has_operators: whether any step is a native operator of the user's.
     """
 
     def __init__(self, transform: Any) -> None:
         self._containers: list[Any] = []
         self._copies: list[Any] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        self.has_operators = False
         self.key = self._read(transform)
 
     def holds(self) -> bool:
@@ -66,6 +68,7 @@ class Watch:
             self._arrays.append((array, array.copy()))
             return array.shape, array.dtype, array.tobytes()
         if isinstance(value, nnx.Module):
+            self.has_operators = True
             modules = [vars(node) for _, node in nnx.iter_graph(value) if isinstance(node, nnx.Pytree)]
             for attributes in modules:
                 self._keep(attributes)

@@ -1,15 +1,16 @@
 """Operators that crop, pad and flip."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
 from native._core.image_operator import GeometricOperator, Options, Params
 from native._core.keys import Draws
-from native.functional import Picture, Size
+from native.functional import Picture, Planes, Size
 from native.kernels import PAD_MODES, Array, namespace
 
 
@@ -137,6 +138,23 @@ class RandomCrop(GeometricOperator):
         for padding in self._paddings(F.size_of(image))[0]:
             image = F.pad(image, padding, fill, self.padding_mode)
         return F.crop(image, params["top"], params["left"], *self.size)
+
+    def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
+        result, pixels = super()._apply(sample, params), sample[self.field]
+        plain = self.padding_mode == "constant" and len(self.fill) == 1
+        if plain and isinstance(pixels, jax.core.Tracer) and pixels.ndim == 3:
+            # The compiler drops the planar result, which takes twice as long from channels-last memory.
+            result[self.field] = Planes.of(self._crop_rows(pixels, params))
+        return result
+
+    def _crop_rows(self, pixels: Array, params: Params) -> Array:
+        """`(H, W, C)` as one channel of `W * C` columns, so that padding and cropping move whole rows."""
+        rows, columns, channels = pixels.shape
+        image: Picture = Planes(pixels.reshape(1, rows, columns * channels))
+        for left, top, right, bottom in self._paddings((rows, columns))[0]:
+            image = F.pad(image, (left * channels, top, right * channels, bottom), self.fill)
+        image = F.crop(image, params["top"], params["left"] * channels, self.size[0], self.size[1] * channels)
+        return F.as_tensor(image).data.reshape(*self.size, channels)
 
     def _image(self, image: Picture, params: Params) -> Picture:
         return self._crop(image, params, self.fill)

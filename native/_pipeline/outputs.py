@@ -9,7 +9,6 @@ import collections
 import math
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -17,15 +16,13 @@ import numpy as np
 from native import host
 
 _LARGE = 8 << 20
-"""Below this many bytes, a ring costs a light program more than it saves."""
-_LARGE_FROM_BYTES = 1 << 20
-"""Programs that turn uint8 images to floats were measured to gain from a ring sooner."""
+"""Below this many bytes the allocator reuses memory by itself, and a ring would only add its wait."""
 _KEEP = 3
 
 
-def _is_large(spec: jax.ShapeDtypeStruct, least: int) -> bool:
+def _is_large(spec: jax.ShapeDtypeStruct) -> bool:
     is_key = jax.dtypes.issubdtype(spec.dtype, jax.dtypes.extended)
-    return not is_key and math.prod(spec.shape) * spec.dtype.itemsize >= least
+    return not is_key and math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
 
 
 class OutputRing:
@@ -57,7 +54,6 @@ class OutputRing:
         return jax.device_put(loan.view(private.dtype).reshape(private.shape))
 
 
-def rings_for(specs: Sequence[jax.ShapeDtypeStruct], inputs: Sequence[Any]) -> dict[int, OutputRing]:
+def rings_for(specs: Sequence[jax.ShapeDtypeStruct]) -> dict[int, OutputRing]:
     """A ring for each output that is worth one, by its place among the leaves."""
-    least = _LARGE_FROM_BYTES if any(leaf.dtype == np.uint8 for leaf in inputs) else _LARGE
-    return {place: OutputRing(spec) for place, spec in enumerate(specs) if _is_large(spec, least)}
+    return {place: OutputRing(spec) for place, spec in enumerate(specs) if _is_large(spec)}

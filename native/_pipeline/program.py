@@ -165,7 +165,7 @@ class Program:
         signature = structure, *map(_shape_and_dtype, leaves)
         if (rings := self._rings.get(signature)) is None:
             results = self._compiled.plain.eval_shape(values, batch, words)[0] if self._reuses else ()
-            rings = self._rings[signature] = rings_for(jax.tree.leaves(results), leaves)
+            rings = self._rings[signature] = rings_for(jax.tree.leaves(results))
         return rings
 
     def _write(self, changed: dict[int, Any]) -> None:

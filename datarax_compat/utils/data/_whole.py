@@ -1,5 +1,6 @@
 """A stock dataset with stock transforms, as a `Pipeline`: no Python runs for a sample beyond decoding."""
 
+import collections
 import contextlib
 import operator
 from collections.abc import Generator, Iterator
@@ -11,7 +12,7 @@ import numpy as np
 import native
 from datarax_compat._chains import Chain, Kind, Output, Steps
 from datarax_compat._stock import StockData
-from datarax_compat.utils.data._tasks import Backlog, Result
+from datarax_compat.utils.data._tasks import Backlog, Result, Task
 from datarax_compat.utils.data.dataset import Subset
 
 _DEVICE_BYTES = 256 << 20
@@ -103,16 +104,25 @@ class Whole:
         task = backlog.first()
         if task is None:
             return
-        batches = self._pipeline[1].load(self._indices(backlog), seed=seed, start=task.start)
+        taken: collections.deque[Task] = collections.deque()
+        batches = self._pipeline[1].load(self._indices(backlog, taken), seed=seed, start=task.start)
+        # With no threads to keep the cores busy, the next program runs while Python prepares the one after.
+        # A native operator's parameters may change with each step, so it is never run early.
+        early = not self.steps.watch.has_operators and (self.data.images is not None or _on_accelerator())
+        ready: collections.deque[Result] = collections.deque()
         with contextlib.closing(batches):
-            while (task := backlog.first()) is not None:
-                try:
-                    yield Result(task, list(_pair(next(batches))))
-                except TimeoutError as error:
-                    raise RuntimeError(f"DataLoader timed out. {error}") from None
-                except Exception as error:
-                    yield Result(task, error=error)
-                    return
+            try:
+                for batch in batches:
+                    ready.append(Result(taken.popleft(), list(_pair(batch))))
+                    del batch
+                    if len(ready) > early:
+                        yield ready.popleft()
+            except TimeoutError as error:
+                raise RuntimeError(f"DataLoader timed out. {error}") from None
+            except Exception as error:
+                ready.append(Result(taken[0], error=error))
+        while ready:
+            yield ready.popleft()
 
     def explain(self) -> native.Explanation | None:
         return self._pipeline[1].explain() if self._pipeline else None
@@ -126,8 +136,9 @@ class Whole:
             and _on_accelerator()
         )
 
-    def _indices(self, backlog: Backlog) -> Iterator[Any]:
+    def _indices(self, backlog: Backlog, taken: collections.deque[Task]) -> Iterator[Any]:
         for task in backlog:
+            taken.append(task)
             yield task.indices if self._selection is None else self._selection[np.asarray(task.indices)]
 
 
