@@ -21,26 +21,14 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 _MOST_ERROR = 0.5
 
 
-def fastest_workers(side: str, name: str, folder: Path) -> int:
+def fastest_workers(side: Side) -> int:
     """The best count from 0 to the number of cores, by a short trial of each after a warm-up."""
     rates = {}
-    for workers in sorted({0, 1, CORES, *(2**power for power in range(CORES.bit_length()))}):
-        with Side(side, name, folder, workers) as trial:
-            trial.ask("epoch", 0)
-            rates[workers] = trial.ask("epoch", 2)["rate"]
+    for workers in sorted({0, CORES, *(2**power for power in range(CORES.bit_length()))}):
+        side.ask("build", workers)
+        side.ask("epoch", 0)
+        rates[workers] = side.ask("epoch", 1.5)["rate"]
     return max(rates, key=rates.__getitem__)
-
-
-def warm_start(name: str, folder: Path) -> float:
-    """The time to the first batch in a new process, once JAX's compile cache holds the programs."""
-    cache = {
-        "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-    for _ in range(2):
-        with Side("ours", name, folder, CORES, **cache) as side:
-            first = side.ask("epoch", 0)["first"]
-    return first
 
 
 def is_installed(module: str) -> bool:
@@ -56,25 +44,32 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> dict[str, A
         others += [
             peer for peer, (module, names) in sides.PEERS.items() if name in names and is_installed(module)
         ]
-    workers = {side: CORES if options.quick else fastest_workers(side, name, folder) for side in others}
-    workers = {"ours": CORES, **workers, **({"decode_only": CORES} if name == "photo-train" else {})}
-    results: dict[str, Any] = {side: {"workers": count, "rates": []} for side, count in workers.items()}
-    # Processes that are alive together split the PSS of the libraries that they share, so each is weighed
-    # alone.
-    for side in ("ours", "torch"):
-        with Side(side, name, folder, workers[side]) as alone:
-            results[side]["first"] = alone.ask("epoch", 0)["first"]
-            results[side]["memory"] = alone.peak_memory()
+    others += ["decode_only"] * (name == "photo-train")
+    # The cache starts empty, so our first process compiles everything, and fills it for the second.
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(folder / f"compiled-{name}"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    results: dict[str, Any] = {}
     with contextlib.ExitStack() as stack:
         running = {}
-        for side, count in workers.items():
-            running[side] = stack.enter_context(Side(side, name, folder, count))
-            running[side].ask("epoch", None)
+        # Processes split the PSS of the libraries that they share. Ours is weighed alone, to its
+        # disadvantage.
+        for side in ("ours", *others):
+            running[side] = process = stack.enter_context(
+                Side(side, name, folder, **(cache if side == "ours" else {}))
+            )
+            workers = CORES if options.quick or side in ("ours", "decode_only") else fastest_workers(process)
+            process.ask("build", workers)
+            results[side] = {"workers": workers, "rates": [], "first": process.ask("epoch", 0)["first"]}
+            results[side]["memory"] = process.peak_memory()
         for _ in range(options.epochs):
             for side, process in running.items():
                 results[side]["rates"].append(process.ask("epoch", None)["rate"])
         results["ours"]["error"] = running["ours"].ask("replay", None)
-    results["ours"]["warm"] = None if options.quick else warm_start(name, folder)
+    with Side("ours", name, folder, **cache) as again:
+        again.ask("build", CORES)
+        results["ours"]["warm"] = again.ask("epoch", 0)["first"]
     for result in results.values():
         result["rate"] = statistics.median(result["rates"])
     return results
@@ -103,7 +98,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=3, help="timed epochs for each side")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the datasets' sizes")
     parser.add_argument(
-        "--quick", action="store_true", help="skip the search for worker counts, and the warm start"
+        "--quick", action="store_true", help="give every side a worker for each core, with no search"
     )
     parser.add_argument("--json", type=Path, help="write every reading to this file")
     parser.add_argument("--chart", type=Path, help="write an SVG chart to this file")

@@ -1,6 +1,7 @@
 """One side in a process of its own, which runs what the driver asks for and is otherwise idle."""
 
 import contextlib
+import gc
 import json
 import os
 import subprocess
@@ -16,11 +17,10 @@ from benchmarks.loaders import sides
 
 
 class Side:
-    def __init__(self, side: str, name: str, folder: Path, workers: int, **environment: str) -> None:
-        self.workers = workers
+    def __init__(self, side: str, name: str, folder: Path, **environment: str) -> None:
         self._label = f"{side} on {name}"
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.loaders.process", side, name, str(folder), str(workers)],
+            [sys.executable, "-m", "benchmarks.loaders.process", side, name, str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -37,14 +37,14 @@ class Side:
         return json.loads(answer)
 
     def peak_memory(self) -> float:
-        """The highest PSS of the process tree, in MB, over an epoch that isn't timed."""
+        """The highest PSS of the process tree, in MB, over an epoch that is the warm-up."""
         root, peak = psutil.Process(self._process.pid), 0
         epoch = threading.Thread(target=self.ask, args=("epoch", None))
         epoch.start()
         while epoch.is_alive():
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_full_info().pss for each in [root, *root.children(True)]))
-            epoch.join(0.05)
+            epoch.join(0.1)
         return peak / 1e6
 
     def __enter__(self) -> "Side":
@@ -74,14 +74,19 @@ def _epoch(loader: Any, seconds: float | None) -> dict[str, float]:
     return {"rate": samples / (time.perf_counter() - start), "first": first or 0.0}
 
 
-def _serve(side: str, name: str, folder: str, workers: str) -> None:
+def _serve(side: str, name: str, folder: str) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    loader = getattr(sides, side)(name, Path(folder), int(workers))
+    loader: Any = None
     for line in sys.stdin:
         request, argument = json.loads(line)
-        if request == "epoch":
-            answer: Any = _epoch(loader, argument)
+        answer: Any = None
+        if request == "build":
+            loader = None
+            gc.collect()
+            loader = getattr(sides, side)(name, Path(folder), argument)
+        elif request == "epoch":
+            answer = _epoch(loader, argument)
         else:
             from benchmarks.loaders import replay
 

@@ -32,7 +32,7 @@ def tables(results: Results) -> str:
                 *(f"{ratio(result, peer):.1f}x" if peer in result else "" for peer in peers),
             ]
         )
-        warm = "" if ours["warm"] is None else f"{ours['warm']:.1f}"
+        warm = f"{ours['warm']:.1f}"
         times = [f"{ours['first']:.1f}", warm, f"{torch['first']:.1f}"]
         start.append(
             [name, *times, f"{ours['memory']:,.0f}", f"{torch['memory']:,.0f}", f"{ours['error']:.2f}"]

@@ -34,6 +34,9 @@ class OutputRing:
 
     def spare(self) -> jax.Array:
         """An array to donate."""
+        if not self._free:
+            # JAX lets go of the NumPy arrays behind dead aliases only during its next call.
+            jax.device_put(np.float32(0))
         if self._free:
             return self._free.pop()
         # `jnp.zeros` would compile a program. JAX reads an aligned NumPy array in place, and then refuses to

@@ -118,10 +118,15 @@ def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, 
     options.crop_box = _simd.CropBox(
         x, y, _held(x, width * across, after - before), _held(y, height * down, below - above)
     )
-    source = _simd.ImageData(after - before, below - above, _resizers.types[channels], part.tobytes())
+    source = _simd.ImageData(after - before, below - above, _resizers.types[channels], _bytes(part))
     target = _simd.ImageData(width, height, _resizers.types[channels])
     _resizers.resizer.resize(source, target, options)
     return np.ndarray((height, width, channels), np.uint8, target.get_buffer())
+
+
+def _bytes(pixels: np.ndarray) -> bytes:
+    # Gathering a crop's rows waits on memory, and `tobytes` alone would hold the GIL for that.
+    return np.ascontiguousarray(pixels).tobytes()
 
 
 def _held(start: float, length: float, end: int) -> float:
@@ -148,7 +153,7 @@ def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, heigh
         for height in heights:
             image = image.resize((size[1], height), RESAMPLING[interpolation])
         return to_pixels(image)
-    data = _resize_bytes(pixels.tobytes(), pixels.shape, heights, size[1], interpolation)
+    data = _resize_bytes(_bytes(pixels), pixels.shape, heights, size[1], interpolation)
     return np.ndarray((*size, pixels.shape[2]), np.uint8, data)
 
 

@@ -185,7 +185,7 @@ def _workers(loader: Any) -> Iterator[Pool | None]:
     pool, loader._pool = loader._pool, None
     if pool is None and loader.num_workers and not loader._unshippable:
         try:
-            pool = Pool(loader._recipe(), loader.num_workers)
+            pool = Pool(loader._recipe(), loader.num_workers, loader._server)
         except Unshippable as error:
             loader._unshippable = str(error)
             _warn_of_no_workers(loader)

@@ -20,7 +20,7 @@ from datarax_compat.utils.data._skipping import Skipped
 from datarax_compat.utils.data._utils.collate import default_collate, default_convert
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from datarax_compat.utils.data._whole import NeedsSamples, Whole
-from datarax_compat.utils.data._workers import Pool, warm_up
+from datarax_compat.utils.data._workers import Pool, Server, warm_up
 from datarax_compat.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
@@ -135,13 +135,14 @@ class DataLoader(Generic[_T_co]):
         self._image_cache()
         self.__initialized = True
         if num_workers and self._whole_batches(follows_torch()) is None:
-            warm_up()
+            self._server = warm_up()
 
     def _forget(self) -> None:
         """Set all that belongs to this process and this run."""
         self._exit = Exit(self._output)
         self._whole: Whole | None = None
         self._why_samples = ""
+        self._server: Server | None = None
         self._pool: Pool | None = None
         self._unshippable = ""
         self._cache: native.ImageCache | None = None

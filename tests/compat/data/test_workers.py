@@ -236,17 +236,18 @@ def test_abandoned_iterators_leave_nothing_behind():
     assert held() == before
 
 
-def test_a_script_needs_no_main_guard_and_no_torch(tmp_path):
+@pytest.mark.parametrize("started", [False, True])
+def test_a_script_needs_no_main_guard_and_no_torch(tmp_path, started):
     script = run_script(
         tmp_path,
-        """
+        f"""
         import sys
         import jax
         from datarax_compat.utils.data import DataLoader
         jax.config.update("jax_num_cpu_devices", 2)  # An error once anything has started JAX.
-        scale = 2
+        scale = int(jax.numpy.ones(2).sum()) if {started} else 2
         class Batch:
-            def __init__(self, samples): self.samples = samples
+            def __init__(self, samples): self.samples = jax.numpy.array(samples).tolist()
             def scaled(self): return [scale * sample for sample in self.samples]
         print("start")
         batches = list(DataLoader(range(4), 2, num_workers=2, collate_fn=lambda samples: Batch(samples)))

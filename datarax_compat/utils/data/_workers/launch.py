@@ -1,117 +1,166 @@
-"""The main process's handle on the server that forks workers."""
+"""The main process's handles on the servers that fork workers."""
 
-import atexit
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import weakref
+from pathlib import Path
 
 from datarax_compat.utils.data._workers import parcels
+from datarax_compat.utils.data._workers.server import serve_as_fork
+from datarax_compat.utils.data._workers.work import worker_environment
 
 _START = """
 import sys
 sys.path[:] = sys.argv[2:]
 from datarax_compat.utils.data._workers.server import serve
-serve(int(sys.argv[1]))
+serve(int(sys.argv[1]), idle_seconds=30)
 """
-_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_MOST_FORKED = 4
 
 libraries: dict[str, None] = {}
-"""What earlier workers had to import, such as torch. The server imports it once for all later ones."""
+"""What earlier workers had to import, such as torch. A server imports it once for all later ones."""
 
 
 class Unshippable(Exception):
     """The dataset can't go to worker processes. Its message says why."""
 
 
-def worker_environment() -> dict[str, str]:
-    """This process's, with the accelerators hidden: a worker that opened one would take 500 MB of it."""
-    return {
-        **dict.fromkeys(_ONE_THREAD, "1"),
-        **os.environ,
-        "JAX_PLATFORMS": "cpu",
-        "CUDA_VISIBLE_DEVICES": "",
-    }
+class Server:
+    """A process that has imported the package and not started JAX. It ends when this object goes."""
 
-
-class _Server:
-    def __init__(self) -> None:
-        self.owner = os.getpid()
-        self.control, theirs = socket.socketpair()
+    def __init__(self, by_fork: bool) -> None:
+        self._owner = os.getpid()
+        self._control, theirs = socket.socketpair()
         with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *map(os.path.abspath, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                env=worker_environment(),
-                pass_fds=[theirs.fileno()],
-                # Ctrl-C then reaches the main process alone, which ends the workers quietly.
-                start_new_session=True,
-            )
-        self.has_forked = False
+            self._process = _Fork(theirs) if by_fork else _spawn(theirs)
+        self._answered: list[bool] = []
+        self.stop = weakref.finalize(self, _stop, self._owner, self._control, self._process, self._answered)
+
+    @property
+    def alive(self) -> bool:
+        return self.stop.alive and self._owner == os.getpid() and self._process.poll() is None
 
     def fork(self, connection: socket.socket) -> int | None:
         """The new worker's pid, or None if the server has ended."""
         try:
-            parcels.send(self.control, list(libraries))
-            socket.send_fds(self.control, [b"."], [connection.fileno(), 1, 2])
-            self.has_forked = True
-            return int.from_bytes(self.control.recv(8, socket.MSG_WAITALL), "little") or None
+            parcels.send(self._control, list(libraries))
+            socket.send_fds(self._control, [b"."], [connection.fileno(), 1, 2])
+            pid = int.from_bytes(self._control.recv(8, socket.MSG_WAITALL), "little")
         except ConnectionError:
             return None
         except BaseException:
             # An answer that is left unread would be taken for the next worker's.
             self.stop()
             raise
-
-    def stop(self) -> None:
-        if self.owner == os.getpid():
-            with contextlib.suppress(OSError):
-                self.control.shutdown(socket.SHUT_RDWR)
-            if not self.has_forked:
-                self.process.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(5)
-        self.control.close()
+        self._answered[:] = [True]
+        return pid or None
 
 
-_server: _Server | None = None
+def _spawn(connection: socket.socket) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _START, str(connection.fileno()), *map(os.path.abspath, sys.path)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        env=worker_environment(),
+        pass_fds=[connection.fileno()],
+        # Ctrl-C then reaches the main process alone, which ends the workers quietly.
+        start_new_session=True,
+    )
+
+
+class _Fork:
+    """A server that is a copy of this process, with the part of `Popen`'s interface that is needed."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
+            stream.flush()
+        self._ended = False
+        self._pid = os.fork()
+        if not self._pid:
+            serve_as_fork(connection.fileno())
+
+    def poll(self, options: int = getattr(os, "WNOHANG", 0)) -> int | None:
+        try:
+            self._ended = self._ended or os.waitpid(self._pid, options)[0] != 0
+        except ChildProcessError:
+            self._ended = True
+        return 0 if self._ended else None
+
+    def wait(self) -> None:
+        self.poll(0)
+
+    def kill(self) -> None:
+        if self.poll() is None:
+            os.kill(self._pid, signal.SIGKILL)
+
+
+def _stop(
+    owner: int, control: socket.socket, process: subprocess.Popen[bytes] | _Fork, answered: list[bool]
+) -> None:
+    if owner == os.getpid():
+        with contextlib.suppress(OSError):
+            control.shutdown(socket.SHUT_RDWR)
+        if not answered:
+            # It has no workers to end, and may still be importing.
+            process.kill()
+        process.wait()
+    control.close()
+
+
+_shared: Server | None = None
+_forked: weakref.WeakSet[Server] = weakref.WeakSet()
 _lock = threading.RLock()
 
 
-def warm_up() -> _Server | None:
-    """Start the server, without waiting for its imports. None where the system can't fork."""
-    global _server
+def _can_fork_safely() -> bool:
+    """Whether no thread is running but NumPy's, which handle a fork. JAX and CUDA name the threads they
+    start."""
+    try:
+        names = {path.read_text() for path in Path("/proc/self/task").glob("*/comm")}
+    except OSError:
+        return False
+    return len(names) == 1 and threading.active_count() == 1
+
+
+def _shared_server() -> Server | None:
+    global _shared
+    if (_shared is None or not _shared.alive) and hasattr(os, "fork"):
+        _shared = Server(by_fork=False)
+    return _shared
+
+
+def warm_up() -> Server | None:
+    """A new loader's own server, if this process can be forked for one. Otherwise the shared one starts
+    importing.
+
+    A fork is ready at once and shares this process's memory. It isn't shared among loaders, since a later one
+    may use modules that have been reloaded since.
+    """
     with _lock:
-        if _server is not None and (_server.owner != os.getpid() or _server.process.poll() is not None):
-            stop()
-        if _server is None and hasattr(os, "fork"):
-            _server = _Server()
-        return _server
+        if len(_forked) < _MOST_FORKED and _can_fork_safely():
+            _forked.add(server := Server(by_fork=True))
+            return server
+        _shared_server()
+        return None
 
 
-def start_worker() -> tuple[int, socket.socket]:
+def start_worker(own: Server | None) -> tuple[int, socket.socket]:
     """A new worker's pid, and the socket to it."""
     with _lock:
-        # The first server may be ending, for lack of work, just as the request comes.
+        # The shared server may be ending, for lack of work, just as the request comes.
         for _ in range(2):
-            if (server := warm_up()) is None:
+            server = own if own is not None and own.alive else _shared_server()
+            if server is None:
                 raise Unshippable("this system has no fork")
             ours, theirs = socket.socketpair()
             with theirs:
                 if pid := server.fork(theirs):
                     return pid, ours
             ours.close()
-            stop()
-    raise RuntimeError("Can't start DataLoader workers: see the error above. num_workers=0 needs none.")
-
-
-@atexit.register
-def stop() -> None:
-    global _server
-    with _lock:
-        server, _server = _server, None
-        if server is not None:
             server.stop()
+    raise RuntimeError("Can't start DataLoader workers: see the error above. num_workers=0 needs none.")

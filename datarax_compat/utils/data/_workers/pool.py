@@ -15,7 +15,7 @@ from typing import Any
 from datarax_compat.utils.data._fetch import Recipe, Round
 from datarax_compat.utils.data._tasks import Result, Task
 from datarax_compat.utils.data._workers import parcels
-from datarax_compat.utils.data._workers.launch import Unshippable, libraries, start_worker
+from datarax_compat.utils.data._workers.launch import Server, Unshippable, libraries, start_worker
 from datarax_compat.utils.data._workers.server import Exited
 from datarax_compat.utils.data._workers.work import Settings, sent_classes
 
@@ -26,9 +26,9 @@ _GRACE_SECONDS = 2.0
 
 
 class _Worker:
-    def __init__(self, id: int) -> None:
+    def __init__(self, id: int, server: Server | None) -> None:
         self.id = id
-        self.pid, self.connection = start_worker()
+        self.pid, self.connection = start_worker(server)
         self.unwanted = 0
         """Answers that are still to come from an epoch that was left early."""
         self.ended = False
@@ -97,7 +97,8 @@ class Pool:
         Unshippable: the recipe can't be pickled, or a worker can't unpickle it.
     """
 
-    def __init__(self, recipe: Recipe, count: int) -> None:
+    def __init__(self, recipe: Recipe, count: int, server: Server | None) -> None:
+        self._server = server
         self._workers: list[_Worker] = []
         self._finalizer = weakref.finalize(self, _stop, self._workers, os.getpid(), _GRACE_SECONDS)
         try:
@@ -120,7 +121,7 @@ class Pool:
             except Exception as error:
                 raise Unshippable(f"it can't be pickled ({type(error).__name__}: {error})") from error
             for id_ in range(count):
-                self._workers.append(worker := _Worker(id_))
+                self._workers.append(worker := _Worker(id_, self._server))
                 worker.send(Settings.read(id_, count))
                 parcels.send_packed(worker.connection, parcel)
         for worker in self._workers:

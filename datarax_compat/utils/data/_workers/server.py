@@ -14,17 +14,35 @@ from typing import NamedTuple, NoReturn
 from datarax_compat.utils.data._workers import parcels
 from datarax_compat.utils.data._workers.work import work
 
-_IDLE_SECONDS = 30
-"""It ends after this long with no worker. The next loader that needs one starts another."""
-
 
 class Exited(NamedTuple):
     code: int
     """Negative for a signal."""
 
 
-def serve(descriptor: int) -> NoReturn:
-    """A request is the libraries to import, then a worker's socket, stdout and stderr. It answers the pid."""
+def serve_as_fork(descriptor: int) -> NoReturn:
+    """`serve`, in a fork of the main process, after letting go of that one's files, signals and terminal."""
+    try:
+        os.setsid()
+        for number in signal.valid_signals():
+            if callable(signal.getsignal(number)):
+                signal.signal(number, signal.SIG_DFL)
+        # Objects still refer to these numbers, so they are pointed elsewhere and not closed.
+        inherited = set(map(int, os.listdir("/proc/self/fd"))) - {2, descriptor}
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for number in inherited:
+            os.dup2(nothing, number)
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        serve(descriptor, idle_seconds=None)
+    finally:
+        os._exit(1)
+
+
+def serve(descriptor: int, idle_seconds: float | None) -> NoReturn:
+    """A request is the libraries to import, then a worker's socket, stdout and stderr. It answers the pid.
+
+    It ends when its parent hangs up, or after `idle_seconds` with no worker.
+    """
     control = socket.socket(fileno=descriptor)
     workers: dict[int, socket.socket] = {}
     woken, waker = socket.socketpair()
@@ -35,7 +53,7 @@ def serve(descriptor: int) -> NoReturn:
     events.register(control, select.POLLIN)
     events.register(woken, select.POLLIN)
     with contextlib.suppress(OSError, EOFError):
-        while ready := dict(events.poll(None if workers else _IDLE_SECONDS * 1000)):
+        while ready := dict(events.poll(None if workers or not idle_seconds else idle_seconds * 1000)):
             if woken.fileno() in ready:
                 woken.recv(4096)
                 _reap(workers)

@@ -21,11 +21,22 @@ from datarax_compat.utils.data._seeding import seed_worker
 from datarax_compat.utils.data._tasks import Result, Task
 from datarax_compat.utils.data._utils import worker
 from datarax_compat.utils.data._workers import parcels
-from datarax_compat.utils.data._workers.launch import worker_environment
 from native.host import add_context
+
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 sent_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 """In the main process, the classes that workers were given, by id."""
+
+
+def worker_environment() -> dict[str, str]:
+    """This process's, with the accelerators hidden: a worker that opened one would take 500 MB of it."""
+    return {
+        **dict.fromkeys(_ONE_THREAD, "1"),
+        **os.environ,
+        "JAX_PLATFORMS": "cpu",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
 
 
 def _sent_class(token: int) -> type:
@@ -57,6 +68,10 @@ class Settings(NamedTuple):
         os.environ.update(self.environment)
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self.pillow
         jax.config.update("jax_enable_x64", self.x64)
+        jax.config.update("jax_platforms", "cpu")
+        if "torch" in sys.modules:
+            # Its pool of threads doesn't survive a fork.
+            sys.modules["torch"].set_num_threads(1)
 
 
 class Raised(NamedTuple):
