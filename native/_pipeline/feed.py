@@ -17,6 +17,7 @@ from native._core.keys import Key
 from native._pipeline.placement import local_rows
 from native._pipeline.plan import Plan
 from native._pipeline.stacking import Stacker
+from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource
 
 _NAME = "native-pipeline"
@@ -116,14 +117,12 @@ class Feed:
 
     def _load(self, rows: list[tuple[int, int, Key]], plan: Plan, stacker: Stacker) -> None:
         start = time.perf_counter()
-        for row, index, key in rows:
-            try:
-                sample = plan.host.load(self.source, index, key)
-            except Exception as error:
-                host.add_context(error, f"while loading sample {index}")
-                if isinstance(error, StopIteration):
-                    raise RuntimeError(f"The source raised StopIteration for sample {index}.") from error
-                raise
+        # Pixels push the interpreter out of the processor's caches, so each kind of step is done in a run.
+        started = [_naming(index, plan.host.start, self.source, index, key) for _, index, key in rows]
+        samples: Any = (_naming(index, finish) for (_, index, _), finish in zip(rows, started, strict=True))
+        # Another source may write each sample into one buffer.
+        samples = list(samples) if type(self.source) is ImageFileSource else samples
+        for (row, index, _), sample in zip(rows, samples, strict=True):
             stacker.put(row, index, sample)
         plan.count_host_time(time.perf_counter() - start, len(rows))
 
@@ -136,6 +135,16 @@ class Feed:
             )
         results = [task.result() if threaded else task() for task in started.tasks]
         return started.stacker.batch() if started.stacker else results[0]
+
+
+def _naming(index: int, fn: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return fn(*args)
+    except Exception as error:
+        host.add_context(error, f"while loading sample {index}")
+        if isinstance(error, StopIteration):
+            raise RuntimeError(f"The source raised StopIteration for sample {index}.") from error
+        raise
 
 
 def start_threads(count: int) -> concurrent.futures.Executor:

@@ -1,6 +1,7 @@
 """The steps that run on one sample at a time, with the short cuts that leave their pixels as they are."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,17 +52,19 @@ class HostPart:
             place += 1
         return sample
 
-    def load(self, source: Any, index: int, key: Key) -> Any:
-        """`run(source[index], key)`."""
+    def start(self, source: Any, index: int, key: Key) -> Callable[[], Any]:
+        """What gives `run(source[index], key)`. For a file, all but the work on pixels is done now."""
         if type(source) is not ImageFileSource:
-            return self.run(source[index], key)
+            return lambda: self.run(source[index], key)
         path = source.paths[index]
         if source.cache is not None:
             pixels, pillow = source.cache.load(path, self._recipe, functools.partial(self._fixed_start, path))
-            return self.run(source._sample(index, Planes.of(pixels, "HWC", pillow)), key, self._fixed)
+            return functools.partial(
+                self.run, source._sample(index, Planes.of(pixels, "HWC", pillow)), key, self._fixed
+            )
         drawn: dict[str, Any] = {}
-        pixels = host.read_rgb(path, rows=functools.partial(self._rows_needed, key, drawn))
-        return self.run(source._sample(index, pixels), key, drawn=drawn)
+        decode = host.start_rgb(path, functools.partial(self._rows_needed, key, drawn))
+        return lambda: self.run(source._sample(index, decode()), key, drawn=drawn)
 
     def _fixed_start(self, path: Any) -> tuple[np.ndarray, bool]:
         image = F.as_picture(self.run({"image": host.read_rgb(path)}, Key(0, 0), 0, self._fixed)["image"])

@@ -3,7 +3,7 @@
 from native.host._buffers import BufferPool, lend
 from native.host._cache import ImageCache
 from native.host._cores import usable_cores
-from native.host._decode import open_image, open_rgb, read_rgb
+from native.host._decode import open_image, open_rgb, read_rgb, start_rgb
 from native.host._decode_bytes import decode_planes, image_format
 from native.host._encode import encode_jpeg, encode_png, save_float_image
 from native.host._errors import add_context
@@ -51,6 +51,7 @@ __all__ = [
     "save_float_image",
     "simd_resizing",
     "span_read",
+    "start_rgb",
     "stretch_to_unit",
     "tile_images",
     "to_pixels",

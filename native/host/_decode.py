@@ -27,24 +27,37 @@ _WIDE_MODES = frozenset({"I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 _clip_warning = threading.Lock()
 
 
-def read_rgb(path: str | os.PathLike[str], *, rows: Rows | None = None) -> np.ndarray:
+def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
     """The pixels of `Image.open(path).convert("RGB")`, as a new `(H, W, 3)` uint8 array.
 
     The format comes from the content, and EXIF orientation is not applied. The GIL is released while
     decoding. A damaged file raises an `OSError` that names it. Pillow's `Image.MAX_IMAGE_PIXELS` and
     `ImageFile.LOAD_TRUNCATED_IMAGES` apply.
+    """
+    return start_rgb(path)()
+
+
+def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callable[[], np.ndarray]:
+    """`read_rgb` in two halves: this reads the file, and its result decodes it.
 
     `rows((height, width))` may be asked how many rows are wanted. The values below those are then arbitrary.
     """
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
-    pixels = fast_rgb(data, rows)
-    if pixels is not None:
-        return pixels
-    with naming(path):
-        image = Image.open(io.BytesIO(data))
-        image.load()
-    return np.array(_to_rgb(image, path))
+    size = _fast_size(data) if rows else None
+    shorter = shortened(data, size[0], rows(size)) if size and rows else None
+
+    def decode() -> np.ndarray:
+        if size and shorter and (pixels := _decode_top(shorter, size)) is not None:
+            return pixels
+        if (pixels := fast_rgb(data)) is not None:
+            return pixels
+        with naming(path):
+            image = Image.open(io.BytesIO(data))
+            image.load()
+        return np.array(_to_rgb(image, path))
+
+    return decode
 
 
 def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
@@ -73,25 +86,42 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
     return image
 
 
-def fast_rgb(data: bytes, rows: Rows | None = None) -> np.ndarray | None:
+def fast_rgb(data: bytes) -> np.ndarray | None:
     """A JPEG's `(H, W, 3)` pixels by simplejpeg, or None where Pillow might give anything else."""
-    if simplejpeg is not None and data.startswith(_JPEG_SIGNATURE):
-        try:
-            height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
-            limit = Image.MAX_IMAGE_PIXELS
-            if colorspace in _SAME_AS_PILLOW and (limit is None or height * width <= limit):
-                if rows and (shorter := shortened(data, height, rows((height, width)))):
-                    pixels = np.empty((height, width, 3), np.uint8)
-                    # Not strict, since the rows that are left out count as stray bytes.
-                    simplejpeg.decode_jpeg(
-                        shorter, "RGB", False, False, buffer=pixels.reshape(-1), strict=False
-                    )
-                    return pixels
-                return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True)
-        except (ValueError, KeyError):
-            # Pillow decides whether the fault is fatal. KeyError is a subsampling that has no name.
-            pass
+    if _fast_size(data):
+        # Pillow decides whether a fault is fatal.
+        with contextlib.suppress(ValueError):
+            return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True)
     return None
+
+
+def _fast_size(data: bytes) -> tuple[int, int] | None:
+    """The (height, width) of a JPEG that simplejpeg decodes as Pillow does."""
+    if simplejpeg is None or not data.startswith(_JPEG_SIGNATURE):
+        return None
+    try:
+        height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError):
+        # KeyError is a subsampling that has no name.
+        return None
+    limit = Image.MAX_IMAGE_PIXELS
+    return (
+        (height, width)
+        if colorspace in _SAME_AS_PILLOW and (limit is None or height * width <= limit)
+        else None
+    )
+
+
+def _decode_top(shorter: bytearray, size: tuple[int, int]) -> np.ndarray | None:
+    pixels = np.empty((*size, 3), np.uint8)
+    try:
+        # Not strict, since the rows that are left out count as stray bytes.
+        simplejpeg.decode_jpeg(
+            shorter, "RGB", fastdct=False, fastupsample=False, buffer=pixels.reshape(-1), strict=False
+        )
+    except ValueError:
+        return None
+    return pixels
 
 
 def _to_rgb(image: Image.Image, path: object) -> Image.Image:

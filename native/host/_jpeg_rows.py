@@ -27,7 +27,7 @@ def shortened(data: bytes, height: int, rows: int) -> bytearray | None:
     # A marker among the pixels, other than a restart, is a second scan or damage that a whole decoding
     # reports.
     scan = np.frombuffer(data, np.uint8)[at:-1]
-    after = scan[1:][scan[:-1] == 0xFF]
+    after = scan[np.flatnonzero(scan[:-1] == 0xFF) + 1]
     if not frame or ((after != 0) & (after >> 3 != 0xD0 >> 3)).any():
         return None
     shorter = bytearray(data)

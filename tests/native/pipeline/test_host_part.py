@@ -31,7 +31,7 @@ def test_the_rows_that_are_asked_for_are_pillows(tmp_path, encoding, channels):
     path.write_bytes(jpeg(noise(83, 37, channels), **ENCODINGS[encoding]))
     expected = np.asarray(Image.open(path).convert("RGB"))
     for rows in range(1, 84):
-        pixels = host.read_rgb(path, rows=lambda size, rows=rows: rows)
+        pixels = host.start_rgb(path, lambda size, rows=rows: rows)()
         assert pixels.shape == expected.shape and (pixels[:rows] == expected[:rows]).all()
 
 
@@ -42,7 +42,7 @@ def test_damage_below_the_wanted_rows_is_still_an_error(tmp_path, damage):
     with pytest.raises(OSError) as whole:
         host.read_rgb(path)
     with pytest.raises(whole.type, match=r"a\.jpg"):
-        host.read_rgb(path, rows=lambda size: 8)
+        host.start_rgb(path, lambda size: 8)()
 
 
 @pytest.fixture(params=["simd", "pillow"])

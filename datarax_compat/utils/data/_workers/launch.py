@@ -118,8 +118,7 @@ _lock = threading.RLock()
 
 
 def _can_fork_safely() -> bool:
-    """Whether no thread is running but NumPy's, which handle a fork. JAX and CUDA name the threads they
-    start."""
+    """Whether the only threads are NumPy's, which handle a fork. JAX and CUDA name theirs."""
     try:
         names = {path.read_text() for path in Path("/proc/self/task").glob("*/comm")}
     except OSError:
@@ -135,8 +134,7 @@ def _shared_server() -> Server | None:
 
 
 def warm_up() -> Server | None:
-    """A new loader's own server, if this process can be forked for one. Otherwise the shared one starts
-    importing.
+    """A new loader's own server, if this process can fork one. If not, the shared one starts importing.
 
     A fork is ready at once and shares this process's memory. It isn't shared among loaders, since a later one
     may use modules that have been reloaded since.
