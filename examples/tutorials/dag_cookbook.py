@@ -74,7 +74,7 @@ stack = Pipeline.from_dag(
     batch_size=8,
     rngs=nnx.Rngs(0),
 )
-stack  # noqa: B018
+stack
 
 # %%
 stacked = stack.step()["image"]
@@ -127,7 +127,7 @@ concat = Pipeline.from_dag(
 )
 channels = concat.step()["image"]
 print(channels.shape, [type(stage).__name__ for stage in concat.stages])
-concat  # noqa: B018
+concat
 
 # %% [markdown]
 # ## Branch
