@@ -1,4 +1,4 @@
-"""Test images, and parity's measures of a difference."""
+"""Test images, and the difference between two."""
 
 import functools
 

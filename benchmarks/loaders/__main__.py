@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.loaders import data, report, sides
-from benchmarks.loaders.process import Side
+from benchmarks.loaders.process import CORES, Side
 from benchmarks.loaders.workloads import WORKLOADS
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _MOST_ERROR = 0.5
 
 

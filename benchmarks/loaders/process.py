@@ -15,6 +15,8 @@ import psutil
 
 from benchmarks.loaders import sides
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
 
 class Side:
     def __init__(self, side: str, name: str, folder: Path, **environment: str) -> None:

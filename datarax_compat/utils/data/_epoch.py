@@ -10,10 +10,11 @@ import numpy as np
 import native
 from datarax_compat._random import follows_torch
 from datarax_compat.utils.data import _order
-from datarax_compat.utils.data._fetch import Round, fetcher_for
+from datarax_compat.utils.data._fetch import Round
 from datarax_compat.utils.data._leaving import check_options_apply, with_mask
 from datarax_compat.utils.data._skipping import refilled
 from datarax_compat.utils.data._state import Place
+from datarax_compat.utils.data._streams import fetcher_for
 from datarax_compat.utils.data._tasks import Backlog, Result
 from datarax_compat.utils.data._utils.collate import default_collate
 from datarax_compat.utils.data._whole import Whole

@@ -13,7 +13,7 @@ import numpy as np
 from datarax_compat._random import default_generator
 from datarax_compat._random.state import State
 from datarax_compat._tensor import Tensor, as_numpy
-from datarax_compat.utils.data._fetch import Progress
+from datarax_compat.utils.data._streams import Progress
 from datarax_compat.utils.data._tasks import Task, add_to_checksum
 
 VERSION = 1

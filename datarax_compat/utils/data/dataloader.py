@@ -65,6 +65,7 @@ class DataLoader(Generic[_T_co]):
 
     # Subclasses written for torch clear this, by its mangled name, to replace the sampler.
     __initialized = False
+    _server: Server | None
 
     def __init__(
         self,
@@ -142,7 +143,7 @@ class DataLoader(Generic[_T_co]):
         self._exit = Exit(self._output)
         self._whole: Whole | None = None
         self._why_samples = ""
-        self._server: Server | None = None
+        self._server = None
         self._pool: Pool | None = None
         self._unshippable = ""
         self._cache: native.ImageCache | None = None

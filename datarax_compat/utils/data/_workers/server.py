@@ -30,8 +30,8 @@ def serve_as_fork(descriptor: int) -> NoReturn:
         # Objects still refer to these numbers, so they are pointed elsewhere and not closed.
         inherited = set(map(int, os.listdir("/proc/self/fd"))) - {2, descriptor}
         nothing = os.open(os.devnull, os.O_RDWR)
-        for number in inherited:
-            os.dup2(nothing, number)
+        for open_file in inherited:
+            os.dup2(nothing, open_file)
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         serve(descriptor, idle_seconds=None)
     finally:

@@ -16,8 +16,9 @@ import jax
 from PIL import Image, ImageFile
 
 from datarax_compat._chains import is_pending, reduce_pending
-from datarax_compat.utils.data._fetch import Fetcher, Recipe, Round, fetcher_for
+from datarax_compat.utils.data._fetch import Fetcher, Recipe, Round
 from datarax_compat.utils.data._seeding import seed_worker
+from datarax_compat.utils.data._streams import fetcher_for
 from datarax_compat.utils.data._tasks import Result, Task
 from datarax_compat.utils.data._utils import worker
 from datarax_compat.utils.data._workers import parcels
