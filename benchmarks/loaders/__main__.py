@@ -18,6 +18,8 @@ from benchmarks.loaders.process import CORES, Side
 from benchmarks.loaders.workloads import WORKLOADS
 
 _MOST_ERROR = 0.5
+_PEER_SECONDS = 3.5
+"""A peer's epoch is cut off after this long. Ours and torch's are always whole."""
 
 
 def fastest_workers(side: Side) -> int:
@@ -61,10 +63,11 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> dict[str, A
             workers = CORES if options.quick or side in ("ours", "decode_only") else fastest_workers(process)
             process.ask("build", workers)
             results[side] = {"workers": workers, "rates": [], "first": process.ask("epoch", 0)["first"]}
-            results[side]["memory"] = process.peak_memory()
+            results[side]["memory"] = None if side in sides.PEERS else process.peak_memory()
         for _ in range(options.epochs):
             for side, process in running.items():
-                results[side]["rates"].append(process.ask("epoch", None)["rate"])
+                seconds = _PEER_SECONDS if side in sides.PEERS else None
+                results[side]["rates"].append(process.ask("epoch", seconds)["rate"])
         results["ours"]["error"] = running["ours"].ask("replay", None)
     with Side("ours", name, folder, **cache) as again:
         again.ask("build", CORES)

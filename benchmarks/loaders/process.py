@@ -36,7 +36,18 @@ class Side:
         answer = self._process.stdout.readline()
         if not answer:
             raise SystemExit(f"{self._label} failed: see the error above.")
+        self._settle()
         return json.loads(answer)
+
+    def _settle(self) -> None:
+        """Wait out the prefetching of an epoch that was cut off, which would slow the next side."""
+        root, before = psutil.Process(self._process.pid), -1.0
+        with contextlib.suppress(psutil.Error):
+            while (
+                now := sum(sum(each.cpu_times()[:2]) for each in [root, *root.children(True)])
+            ) > before + 0.02:
+                before = now
+                time.sleep(0.06)
 
     def peak_memory(self) -> float:
         """The highest PSS of the process tree, in MB, over an epoch that is the warm-up."""

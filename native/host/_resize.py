@@ -62,7 +62,7 @@ def resize_image(image: Image.Image, size: tuple[int, int], interpolation: str) 
     if not (_for_pil_images.get() and suits and max(rows * columns, size[0] * size[1]) >= _LEAST_AREA):
         return image.resize((size[1], size[0]), RESAMPLING[interpolation])
     raw, channels = _RAW_MODES[image.mode]
-    heights = _heights((rows, columns), size, interpolation, resizes_height_first((rows, columns), size))
+    heights = _heights((rows, columns), size, resizes_height_first((rows, columns), size))
     data = _resize_bytes(
         image.tobytes("raw", raw), (rows, columns, channels), heights, size[1], interpolation
     )
@@ -99,29 +99,30 @@ def span_read(inputs: int, outputs: int, start: int, length: int) -> tuple[int, 
     return max(math.floor(start * scale - reach), 0), min(math.ceil((start + length) * scale + reach), inputs)
 
 
-def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int]) -> np.ndarray:
-    """The (top, left, height, width) `window` of a bilinear `resize_pixels`, without making the rest."""
+def resize_window(
+    pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int], height_first: bool
+) -> np.ndarray:
+    """The (top, left, height, width) `window` of a bilinear resize to `size`, without making the rest."""
     top, left, height, width = window
     rows, columns, channels = pixels.shape
     # Enlarging is cheap, and its weights would be rounded to another precision than the whole image's.
     if rows <= size[0] or columns <= size[1] or _resizers is None:
-        return resize_pixels(pixels, size, "bilinear")[top : top + height, left : left + width]
-    (above, below), (before, after) = (
-        span_read(rows, size[0], top, height),
-        span_read(columns, size[1], left, width),
-    )
+        return _resize(pixels, size, "bilinear", height_first)[top : top + height, left : left + width]
+    above, below = span_read(rows, size[0], top, height)
+    before, after = span_read(columns, size[1], left, width)
     down, across = rows / size[0], columns / size[1]
-    part = pixels[above:below, before:after]
-    # The filter reaches past the box into the rest of the part, as it would in the whole image.
+    # The filter reaches past a box into the rest of the part, as it would in the whole image.
     x, y = left * across - before, top * down - above
-    options = _resizers.options["bilinear"].copy()
-    options.crop_box = _simd.CropBox(
-        x, y, _held(x, width * across, after - before), _held(y, height * down, below - above)
-    )
-    source = _simd.ImageData(after - before, below - above, _resizers.types[channels], _bytes(part))
-    target = _simd.ImageData(width, height, _resizers.types[channels])
-    _resizers.resizer.resize(source, target, options)
-    return np.ndarray((height, width, channels), np.uint8, target.get_buffer())
+    wide, tall = _held(x, width * across, after - before), _held(y, height * down, below - above)
+    passes = [((x, 0, wide, below - above), below - above), ((0, y, width, tall), height)]
+    kind, options = _resizers.types[channels], _resizers.options["bilinear"].copy()
+    source = _simd.ImageData(after - before, below - above, kind, _bytes(pixels[above:below, before:after]))
+    for box, target_height in [((x, y, wide, tall), height)] if height_first else passes:
+        options.crop_box = _simd.CropBox(*box)
+        target = _simd.ImageData(width, target_height, kind)
+        _resizers.resizer.resize(source, target, options)
+        source = target
+    return np.ndarray((height, width, channels), np.uint8, source.get_buffer())
 
 
 def _bytes(pixels: np.ndarray) -> bytes:
@@ -137,17 +138,14 @@ def _held(start: float, length: float, end: int) -> float:
     return length
 
 
-def _heights(
-    before: tuple[int, int], after: tuple[int, int], interpolation: str, height_first: bool
-) -> list[int]:
+def _heights(before: tuple[int, int], after: tuple[int, int], height_first: bool) -> list[int]:
     """The height after each call. The library starts with the height, so the other order takes two."""
     one_axis = before[0] == after[0] or before[1] == after[1]
-    # A bilinear filter never overshoots, so its order is a matter of rounding alone.
-    return [after[0]] if height_first or one_axis or interpolation == "bilinear" else [before[0], after[0]]
+    return [after[0]] if height_first or one_axis else [before[0], after[0]]
 
 
 def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, height_first: bool) -> np.ndarray:
-    heights = _heights((pixels.shape[0], pixels.shape[1]), size, interpolation, height_first)
+    heights = _heights((pixels.shape[0], pixels.shape[1]), size, height_first)
     if _resizers is None or interpolation not in _FILTERS or pixels.size == 0:
         image = from_pixels(pixels)
         for height in heights:

@@ -55,7 +55,7 @@ def held(batch):
 
 def watched(batches):
     """The batches' rows, and the samples that were decoded for them."""
-    with mock.patch.object(native.host, "read_rgb", wraps=native.host.read_rgb) as read:
+    with mock.patch.object(native.host, "start_rgb", wraps=native.host.start_rgb) as read:
         rows = [held(batch) for batch in batches]
     return {"batches": rows, "decoded": [int(Path(call.args[0]).parent.name) for call in read.call_args_list]}
 
