@@ -115,6 +115,7 @@ class Feed:
         plan.count_host_time(time.perf_counter() - start, len(indices))
         return batch
 
+    @host.simd_resizing()
     def _load(self, rows: list[tuple[int, int, Key]], plan: Plan, stacker: Stacker) -> None:
         start = time.perf_counter()
         # Pixels push the interpreter out of the processor's caches, so each kind of step is done in a run.

@@ -125,8 +125,7 @@ class HostPart:
         data, eight_bit = planes.data, planes.pillow or (resize.eight_bit and resize.antialias)
         if not (eight_bit and type(data) is np.ndarray and data.dtype == np.uint8 and data.ndim == 3):
             return None
-        height_first = planes.pillow and host.resizes_height_first(F.size_of(planes), kept[0])
-        pixels = host.resize_window(data.transpose(1, 2, 0), *kept, height_first)
+        pixels = host.resize_window(data.transpose(1, 2, 0), *kept)
         return {**sample, "image": planes.replace(pixels.transpose(2, 0, 1))}
 
 

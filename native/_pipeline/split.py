@@ -14,6 +14,7 @@ from native._pipeline.explanation import Explanation
 from native._pipeline.graph import linear
 from native._pipeline.plan import Plan, host_steps
 from native.functional import Size
+from native.host import simd_resizing
 
 
 class SplitOperator:
@@ -45,7 +46,8 @@ class SplitOperator:
         return self._plan.cut > 0
 
     def start(self, sample: Any, key: Key) -> Any:
-        return self._plan.host.run(sample, key)
+        with simd_resizing():
+            return self._plan.host.run(sample, key)
 
     def finish(self, sample: Any, key: Key) -> Any:
         return expose(self._plan.tail(sample, key, ONE))

@@ -37,7 +37,7 @@ class _Resizers(threading.local):
 
 
 _resizers = _Resizers() if _simd else None
-_for_pil_images = contextvars.ContextVar("simd_resize", default=False)
+_quick = contextvars.ContextVar("simd_resize", default=False)
 
 
 def resizer_name() -> str:
@@ -47,22 +47,27 @@ def resizer_name() -> str:
 
 @contextlib.contextmanager
 def simd_resizing() -> Iterator[None]:
-    """Let `resize_image` use SIMD on this thread, which is three times faster and may be a level away."""
-    token = _for_pil_images.set(_resizers is not None)
+    """Let this thread's resizes be a level away from Pillow's, for speed.
+
+    `resize_image` then uses SIMD, which is three times faster, and a bilinear resize takes its axes in the
+    library's own order, which saves a fifth. That filter never overshoots, so its order is only a matter of
+    rounding.
+    """
+    token = _quick.set(_resizers is not None)
     try:
         yield
     finally:
-        _for_pil_images.reset(token)
+        _quick.reset(token)
 
 
 def resize_image(image: Image.Image, size: tuple[int, int], interpolation: str) -> Image.Image:
     """Resize a PIL image to (height, width): by Pillow itself, unless inside `simd_resizing`."""
     columns, rows = image.size
     suits = interpolation in _FILTERS and image.mode in _RAW_MODES and min(*size, rows, columns) > 0
-    if not (_for_pil_images.get() and suits and max(rows * columns, size[0] * size[1]) >= _LEAST_AREA):
+    if not (_quick.get() and suits and max(rows * columns, size[0] * size[1]) >= _LEAST_AREA):
         return image.resize((size[1], size[0]), RESAMPLING[interpolation])
     raw, channels = _RAW_MODES[image.mode]
-    heights = _heights((rows, columns), size, resizes_height_first((rows, columns), size))
+    heights = _heights((rows, columns), size, interpolation, resizes_height_first((rows, columns), size))
     data = _resize_bytes(
         image.tobytes("raw", raw), (rows, columns, channels), heights, size[1], interpolation
     )
@@ -99,35 +104,25 @@ def span_read(inputs: int, outputs: int, start: int, length: int) -> tuple[int, 
     return max(math.floor(start * scale - reach), 0), min(math.ceil((start + length) * scale + reach), inputs)
 
 
-def resize_window(
-    pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int], height_first: bool
-) -> np.ndarray:
-    """The (top, left, height, width) `window` of a bilinear resize to `size`, without making the rest."""
+def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int]) -> np.ndarray:
+    """A (top, left, height, width) `window` of a bilinear resize under `simd_resizing`, without the rest."""
     top, left, height, width = window
     rows, columns, channels = pixels.shape
     # Enlarging is cheap, and its weights would be rounded to another precision than the whole image's.
     if rows <= size[0] or columns <= size[1] or _resizers is None:
-        return _resize(pixels, size, "bilinear", height_first)[top : top + height, left : left + width]
+        return resize_pixels(pixels, size, "bilinear")[top : top + height, left : left + width]
     above, below = span_read(rows, size[0], top, height)
     before, after = span_read(columns, size[1], left, width)
     down, across = rows / size[0], columns / size[1]
     # The filter reaches past a box into the rest of the part, as it would in the whole image.
     x, y = left * across - before, top * down - above
     wide, tall = _held(x, width * across, after - before), _held(y, height * down, below - above)
-    passes = [((x, 0, wide, below - above), below - above), ((0, y, width, tall), height)]
     kind, options = _resizers.types[channels], _resizers.options["bilinear"].copy()
-    source = _simd.ImageData(after - before, below - above, kind, _bytes(pixels[above:below, before:after]))
-    for box, target_height in [((x, y, wide, tall), height)] if height_first else passes:
-        options.crop_box = _simd.CropBox(*box)
-        target = _simd.ImageData(width, target_height, kind)
-        _resizers.resizer.resize(source, target, options)
-        source = target
-    return np.ndarray((height, width, channels), np.uint8, source.get_buffer())
-
-
-def _bytes(pixels: np.ndarray) -> bytes:
-    # Gathering a crop's rows waits on memory, and `tobytes` alone would hold the GIL for that.
-    return np.ascontiguousarray(pixels).tobytes()
+    options.crop_box = _simd.CropBox(x, y, wide, tall)
+    source = _simd.ImageData(after - before, below - above, kind, pixels[above:below, before:after].tobytes())
+    target = _simd.ImageData(width, height, kind)
+    _resizers.resizer.resize(source, target, options)
+    return np.ndarray((height, width, channels), np.uint8, target.get_buffer())
 
 
 def _held(start: float, length: float, end: int) -> float:
@@ -138,20 +133,24 @@ def _held(start: float, length: float, end: int) -> float:
     return length
 
 
-def _heights(before: tuple[int, int], after: tuple[int, int], height_first: bool) -> list[int]:
+def _heights(
+    before: tuple[int, int], after: tuple[int, int], interpolation: str, height_first: bool
+) -> list[int]:
     """The height after each call. The library starts with the height, so the other order takes two."""
-    one_axis = before[0] == after[0] or before[1] == after[1]
-    return [after[0]] if height_first or one_axis else [before[0], after[0]]
+    any_order = (
+        before[0] == after[0] or before[1] == after[1] or (interpolation == "bilinear" and _quick.get())
+    )
+    return [after[0]] if height_first or any_order else [before[0], after[0]]
 
 
 def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, height_first: bool) -> np.ndarray:
-    heights = _heights((pixels.shape[0], pixels.shape[1]), size, height_first)
+    heights = _heights((pixels.shape[0], pixels.shape[1]), size, interpolation, height_first)
     if _resizers is None or interpolation not in _FILTERS or pixels.size == 0:
         image = from_pixels(pixels)
         for height in heights:
             image = image.resize((size[1], height), RESAMPLING[interpolation])
         return to_pixels(image)
-    data = _resize_bytes(_bytes(pixels), pixels.shape, heights, size[1], interpolation)
+    data = _resize_bytes(pixels.tobytes(), pixels.shape, heights, size[1], interpolation)
     return np.ndarray((*size, pixels.shape[2]), np.uint8, data)
 
 

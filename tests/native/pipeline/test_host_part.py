@@ -79,7 +79,8 @@ def test_the_short_cuts_give_the_pixels_of_the_plain_steps(tmp_path, name, resiz
     for row, path in enumerate(paths):
         sample, key = {"image": host.read_rgb(path)}, native.Key.of(3).child(0).child(row)
         for place, step in enumerate(steps):
-            sample = step._run(sample, key.child(place), native._core.modes.ONE)
+            with host.simd_resizing():
+                sample = step._run(sample, key.child(place), native._core.modes.ONE)
         error = difference(batch[row], sample["image"].array)
         assert error.max() <= (name in ("shrunk", "same size")) and error.mean() < 0.01
 
