@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from native.host import _cache
-from native.host._jpeg_rows import shortened
+from native.host._jpeg_rows import is_only_short, shortened
 
 try:
     import simplejpeg
@@ -115,12 +115,11 @@ def _fast_size(data: bytes) -> tuple[int, int] | None:
 def _decode_top(shorter: bytearray, size: tuple[int, int]) -> np.ndarray | None:
     pixels = np.empty((*size, 3), np.uint8)
     try:
-        # Not strict, since the rows that are left out count as stray bytes.
         simplejpeg.decode_jpeg(
-            shorter, "RGB", fastdct=False, fastupsample=False, buffer=pixels.reshape(-1), strict=False
+            shorter, "RGB", fastdct=False, fastupsample=False, buffer=pixels.reshape(-1), strict=True
         )
-    except ValueError:
-        return None
+    except ValueError as error:
+        return pixels if is_only_short(str(error)) else None
     return pixels
 
 

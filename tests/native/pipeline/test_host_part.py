@@ -6,7 +6,7 @@ from PIL import Image
 
 import native
 from native import host
-from native.host import _resize
+from native.host import _decode, _resize
 from tests.images import difference, noise, photo
 
 ENCODINGS = {
@@ -33,6 +33,13 @@ def test_the_rows_that_are_asked_for_are_pillows(tmp_path, encoding, channels):
     for rows in range(1, 84):
         pixels = host.start_rgb(path, lambda size, rows=rows: rows)()
         assert pixels.shape == expected.shape and (pixels[:rows] == expected[:rows]).all()
+
+
+def test_a_plain_jpeg_is_decoded_once_and_in_part(tmp_path, monkeypatch):
+    (tmp_path / "a.jpg").write_bytes(jpeg(noise(200, 40)))
+    expected = host.read_rgb(tmp_path / "a.jpg")
+    monkeypatch.setattr(_decode, "fast_rgb", None)
+    assert (host.start_rgb(tmp_path / "a.jpg", lambda size: 8)()[:8] == expected[:8]).all()
 
 
 @pytest.mark.parametrize("damage", ["cut", "marker"])
