@@ -1,6 +1,7 @@
 """The steps that run on one sample at a time, with the short cuts that leave their pixels as they are."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,17 @@ from native._sources.files import ImageFileSource
 from native.functional import Planes, Size
 
 
+class _Scratch(threading.local):
+    """Where a thread decodes a photo of usual size. New memory would cost page faults each time."""
+
+    @functools.cached_property
+    def pixels(self) -> np.ndarray:
+        return np.empty(4 << 20, np.uint8)
+
+
+_scratch = _Scratch()
+
+
 class HostPart:
     """A graph's first `cut` steps."""
 
@@ -27,6 +39,7 @@ class HostPart:
         self._graph = graph
         self._steps: list[Any] = list(graph.modules)[:cut]
         plain = [_changes_only_the_image(step) for step in self._steps]
+        self._plain = bool(plain) and all(plain)
         self._fixed = next((at for at, step in enumerate(self._steps) if not plain[at] or step._random), cut)
         """How many of the first steps draw nothing, so that a cache can keep their result."""
         first = next(
@@ -64,7 +77,17 @@ class HostPart:
             )
         drawn: dict[str, Any] = {}
         decode = host.start_rgb(path, functools.partial(self._rows_needed, key, drawn))
-        return lambda: self.run(source._sample(index, decode()), key, drawn=drawn)
+
+        def finish() -> Any:
+            scratch = _scratch.pixels if self._plain else None
+            sample = self.run(source._sample(index, decode(scratch)), key, drawn=drawn)
+            if scratch is not None and np.may_share_memory(
+                (image := F.as_tensor(sample["image"])).data, scratch
+            ):
+                sample["image"] = sample["image"].replace(image.data.copy("K"))
+            return sample
+
+        return finish
 
     def _fixed_start(self, path: Any) -> tuple[np.ndarray, bool]:
         image = F.as_picture(self.run({"image": host.read_rgb(path)}, Key(0, 0), 0, self._fixed)["image"])

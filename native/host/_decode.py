@@ -37,18 +37,19 @@ def read_rgb(path: str | os.PathLike[str]) -> np.ndarray:
     return start_rgb(path)()
 
 
-def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callable[[], np.ndarray]:
+def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callable[..., np.ndarray]:
     """`read_rgb` in two halves: this reads the file, and its result decodes it.
 
     `rows((height, width))` may be asked how many rows are wanted. The values below those are then arbitrary.
+    The result takes a flat uint8 `scratch`, and with `rows` may decode into that if it is large enough.
     """
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
     size = _fast_size(data) if rows else None
     shorter = shortened(data, size[0], rows(size)) if size and rows else None
 
-    def decode() -> np.ndarray:
-        if size and shorter and (pixels := _decode_top(shorter, size)) is not None:
+    def decode(scratch: np.ndarray | None = None) -> np.ndarray:
+        if size and (pixels := _decode_top(shorter or data, size, scratch, bool(shorter))) is not None:
             return pixels
         if (pixels := fast_rgb(data)) is not None:
             return pixels
@@ -112,14 +113,16 @@ def _fast_size(data: bytes) -> tuple[int, int] | None:
     )
 
 
-def _decode_top(shorter: bytearray, size: tuple[int, int]) -> np.ndarray | None:
-    pixels = np.empty((*size, 3), np.uint8)
+def _decode_top(
+    data: bytes | bytearray, size: tuple[int, int], scratch: np.ndarray | None, is_short: bool
+) -> np.ndarray | None:
+    length = size[0] * size[1] * 3
+    flat = np.empty(length, np.uint8) if scratch is None or len(scratch) < length else scratch[:length]
+    pixels = flat.reshape(*size, 3)
     try:
-        simplejpeg.decode_jpeg(
-            shorter, "RGB", fastdct=False, fastupsample=False, buffer=pixels.reshape(-1), strict=True
-        )
+        simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, buffer=flat, strict=True)
     except ValueError as error:
-        return pixels if is_only_short(str(error)) else None
+        return pixels if is_short and is_only_short(str(error)) else None
     return pixels
 
 
