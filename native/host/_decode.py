@@ -89,11 +89,8 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
 
 def fast_rgb(data: bytes) -> np.ndarray | None:
     """A JPEG's `(H, W, 3)` pixels by simplejpeg, or None where Pillow might give anything else."""
-    if _fast_size(data):
-        # Pillow decides whether a fault is fatal.
-        with contextlib.suppress(ValueError):
-            return simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, strict=True)
-    return None
+    size = _fast_size(data)
+    return _decode_top(data, size, None, False) if size else None
 
 
 def _fast_size(data: bytes) -> tuple[int, int] | None:
@@ -122,6 +119,7 @@ def _decode_top(
     try:
         simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, buffer=flat, strict=True)
     except ValueError as error:
+        # Pillow decides whether a fault is fatal.
         return pixels if is_short and is_only_short(str(error)) else None
     return pixels
 

@@ -30,7 +30,6 @@ class Epoch:
         seed, self._backlog, self.place = _order.begin(loader, resumed, like_torch)
         if resumed and self._backlog.error:
             raise self._backlog.error
-        self.like_torch = like_torch
         self._broken: BaseException | None = None
         self._checked = False
         self._results = _results(
@@ -72,7 +71,7 @@ class Epoch:
             self._checked = True
         if not loader.pad_last:
             return result.batch
-        mask = np.arange(loader.batch_size) < (result.task.size if result.size is None else result.size)
+        mask = np.arange(loader.batch_size) < result.real_size
         rows = result.task.rows
         return with_mask(
             result.batch, native.to_device(mask if rows is None else mask[rows], "mask", loader.sharding)

@@ -59,7 +59,7 @@ class Tally:
     warned: bool = False
 
     def add(self, result: Result) -> None:
-        size, rows = result.task.size if result.size is None else result.size, result.task.rows
+        size, rows = result.real_size, result.task.rows
         self.samples += size if rows is None else int((rows < size).sum())
         if result.cost is not None:
             self.seconds += result.cost.seconds

@@ -41,6 +41,11 @@ class Result(NamedTuple):
     """How many samples of the batch aren't padding, where the task doesn't say."""
     cost: Cost | None = None
 
+    @property
+    def real_size(self) -> int:
+        """How many samples of the batch aren't padding."""
+        return self.task.size if self.size is None else self.size
+
 
 def padded(items: Sequence[T], size: int) -> list[T]:
     """`items`, repeated from the first on until there are `size`."""

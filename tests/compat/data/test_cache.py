@@ -25,7 +25,7 @@ CHAINS = {
 def decoded(monkeypatch):
     """A list that gains an item for each file that this process decodes."""
     calls = []
-    for name in ("fast_rgb", "_decode_top", "open_image"):
+    for name in ("_decode_top", "open_image"):
         real = getattr(_decode, name)
         monkeypatch.setattr(_decode, name, lambda *args, real=real: calls.append(1) or real(*args))
     return calls
