@@ -36,7 +36,7 @@ class Steps:
     def __init__(self, transform: Any) -> None:
         self.transform = transform
         self.watch = Watch(transform)
-        in_turn = None if own_code(transform) else transform._in_turn()
+        in_turn = None if own_code(transform) else transform._sequential_steps()
         self.is_chain = in_turn is not None
         self.steps = [transform] if in_turn is None else list(in_turn)
         # A value that the next step needs at once gains nothing from being deferred.

@@ -18,3 +18,7 @@ PICTURES = TENSORS | {Kind.PIL}
 
 class Untraceable(TypeError):
     """A step has no native operator. A loader then calls it on each sample, and `to_native` raises this."""
+
+
+class WrongKind(Untraceable):
+    """A step has a native operator, but not for the kind of value that it is given."""

@@ -23,14 +23,14 @@ def methods_of(cls: type) -> dict[str, Any]:
 
 def own_code(step: Any) -> str | None:
     """Why `step` may do something other than what its stock class does, or None."""
-    classes = [cls for cls in type(step).__mro__ if "_stock_methods" in vars(cls)]
+    classes = [cls for cls in type(step).__mro__ if "_builtin_methods" in vars(cls)]
     if not classes:
         return "it is the user's own code"
     known = {name for cls in classes[0].__mro__ for name in methods_of(cls)}
     changed = known & vars(step).keys()
     for cls in type(step).__mro__:
         if cls in classes:
-            stock = vars(cls)["_stock_methods"]
+            stock = vars(cls)["_builtin_methods"]
             changed |= {name for name, value in methods_of(cls).items() if stock.get(name) is not value}
         elif cls not in classes[0].__mro__:
             changed |= known & methods_of(cls).keys()
@@ -46,10 +46,10 @@ def translate(step: Any, kind: Kind, place: int | None = None) -> tuple[native.O
         return step._translate(kind)
     except Untraceable as error:
         label = name_of(step) if place is None else f"step {place} ({name_of(step)})"
-        raise Untraceable(f"{label}: {error}") from None
+        raise type(error)(f"{label}: {error}") from None
 
 
-def translate_in_turn(steps: Iterable[Callable[..., Any]], kind: Kind) -> tuple[list[native.Operator], Kind]:
+def translate_sequence(steps: Iterable[Callable[..., Any]], kind: Kind) -> tuple[list[native.Operator], Kind]:
     """The operators for steps that each take the last one's result."""
     operators = []
     for place, step in enumerate(steps):

@@ -73,7 +73,7 @@ class Watch:
             for attributes in modules:
                 self._keep(attributes)
             return _Same(value), *(_Same(item) for attributes in modules for item in attributes.values())
-        if hasattr(value, "_stock_methods") or isinstance(value, ModuleList | Sequential):
+        if hasattr(value, "_builtin_methods") or isinstance(value, ModuleList | Sequential):
             return type(value), own_code(value), self._read(vars(value))
         # The user's own code is called afresh each time, so only its name matters to a translation.
         return name_of(value) if callable(value) else _Same(value)

@@ -170,7 +170,7 @@ def manual_seed(seed: int, like_torch: bool = False) -> Generator:
     return generator
 
 
-def follows_torch() -> bool:
+def like_torch_enabled() -> bool:
     """Whether the last process-wide `manual_seed` asked for `like_torch`."""
     return _like_torch
 

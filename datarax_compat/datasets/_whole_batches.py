@@ -14,12 +14,12 @@ _Class = TypeVar("_Class", bound=type)
 
 def stock(cls: _Class) -> _Class:
     """Records the methods that a class's `_stock_data` stands for, so that an override or a patch shows."""
-    cls._stock_methods = _methods(cls)  # type: ignore[attr-defined]
+    cls._builtin_methods = _methods(cls)  # type: ignore[attr-defined]
     return cls
 
 
 def is_stock(dataset: Any) -> bool:
-    return _methods(type(dataset)) == dataset._stock_methods and not hasattr(dataset, "__getitems__")
+    return _methods(type(dataset)) == dataset._builtin_methods and not hasattr(dataset, "__getitems__")
 
 
 def from_images(dataset: Any, images: object, labels: object, *, casts_labels: bool) -> StockData | None:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import native
-from datarax_compat._chains import Chain, Kind, LoaderScope, Seen, Steps, Stock
+from datarax_compat._chains import BuiltinTransform, Chain, Kind, LoaderScope, Seen, Steps
 from datarax_compat._chains.deferred import pending
 from datarax_compat._random import scope
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
@@ -66,9 +66,11 @@ class Caller:
         is_pixels = isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim in (2, 3)
         if not is_pixels or (pixels := np.atleast_3d(value)).shape[2] > 4:
             return self(value, key)
-        if isinstance(self._transform, Stock):
+        if isinstance(self._transform, BuiltinTransform):
             steps = self._seen.steps_of(self._transform)
-            if any(Kind.PIL not in step._takes for step in steps.steps[:1] if isinstance(step, Stock)):
+            if any(
+                Kind.PIL not in step._takes for step in steps.steps[:1] if isinstance(step, BuiltinTransform)
+            ):
                 return self(value, key)
             if pixels.shape[2] in (1, 3) and isinstance(chain := steps.chain(0, Kind.PIL), Chain):
                 # As in a loader's whole batches, which make no PIL image and need no lock.

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from flax import nnx
 
 import native
-from datarax_compat._chains import Kind, Stock, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
 from datarax_compat.transforms._families import checks
 from datarax_compat.transforms._ops.interpolation import (
     InterpolationMode,
@@ -19,7 +19,7 @@ from datarax_compat.transforms._ops.interpolation import (
 _for_whole_batches = contextvars.ContextVar("for_whole_batches", default=False)
 
 
-class Body(Stock):
+class Body(BuiltinTransform):
     """The methods here give v1's behaviour, and v2's classes override those in which it differs."""
 
     _shown: ClassVar[str] = ""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import native
-from datarax_compat._chains import Kind, Untraceable, run_steps, translate_each, translate_in_turn
+from datarax_compat._chains import Kind, Untraceable, run_steps, translate_each, translate_sequence
 from datarax_compat._random import stream
 from datarax_compat.transforms._families.base import Body, ChanceBody
 
@@ -52,11 +52,11 @@ def _keeping(kind: Kind, translated: tuple[list[native.Operator], Kind]) -> list
 class ComposeBody(Body):
     transforms: Any
 
-    def _in_turn(self) -> Steps:
+    def _sequential_steps(self) -> Steps:
         return self.transforms
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
-        operators, kind = translate_in_turn(self.transforms, kind)
+        operators, kind = translate_sequence(self.transforms, kind)
         return native.sequential(operators), kind
 
 
@@ -64,7 +64,7 @@ class RandomApplyBody(ChanceBody):
     transforms: Any
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
-        operators = _keeping(kind, translate_in_turn(self.transforms, kind))
+        operators = _keeping(kind, translate_sequence(self.transforms, kind))
         return native.random_apply(operators, self._chance()), kind
 
 

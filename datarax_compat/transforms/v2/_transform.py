@@ -129,7 +129,7 @@ class Transform(Body):
         return {"fill": self._fill_for(kind), "mask_fill": masks if isinstance(masks, int | float) else 0}
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
-        stock = next(cls for cls in type(self).__mro__ if "_stock_methods" in vars(cls))
+        stock = next(cls for cls in type(self).__mro__ if "_builtin_methods" in vars(cls))
         for name in _TABLES:
             if getattr(self, name, None) is not getattr(stock, name, None):
                 raise Untraceable(f"it overrides {name}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import native
-from datarax_compat._random import follows_torch
+from datarax_compat._random import like_torch_enabled
 from datarax_compat.utils.data import _order
 from datarax_compat.utils.data._fetch import Round
 from datarax_compat.utils.data._leaving import check_options_apply, with_mask
@@ -26,7 +26,7 @@ class Epoch:
 
     def __init__(self, loader: Any, resumed: Place | None) -> None:
         self._loader = loader
-        like_torch = follows_torch()
+        like_torch = like_torch_enabled()
         seed, self._backlog, self.place = _order.begin(loader, resumed, like_torch)
         if resumed and self._backlog.error:
             raise self._backlog.error
@@ -200,7 +200,7 @@ def _workers(loader: Any) -> Iterator[Pool | None]:
 
 def _warn_of_no_workers(loader: Any) -> None:
     lost = [name for name in ("worker_init_fn", "timeout") if getattr(loader, name)]
-    lost += ["torch's draws for each worker"] if follows_torch() else []
+    lost += ["torch's draws for each worker"] if like_torch_enabled() else []
     warnings.warn(
         f"{type(loader.dataset).__name__} can't go to worker processes, because {loader._unshippable}. It "
         f"loads in the main process, up to {loader.num_workers} times "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import native
-from datarax_compat._random import follows_torch
+from datarax_compat._random import like_torch_enabled
 from datarax_compat.utils.data._order import draw_seed
 from datarax_compat.utils.data.sampler import RandomSampler, SequentialSampler
 
@@ -26,7 +26,7 @@ class _Batches:
 
 
 def to_pipeline(loader: Any) -> native.Pipeline:
-    whole = None if loader.pad_last else loader._whole_batches(follows_torch())
+    whole = None if loader.pad_last else loader._whole_batches(like_torch_enabled())
     if whole is None:
         # The user's code keeps to the thread that it would have in the loader.
         return native.Pipeline(_Batches(loader), prefetch=0)

@@ -9,7 +9,7 @@ from jax.sharding import NamedSharding
 
 import native
 from datarax_compat._chains import Output
-from datarax_compat._random import follows_torch
+from datarax_compat._random import like_torch_enabled
 from datarax_compat.utils.data import _arguments, _order, _state
 from datarax_compat.utils.data._epoch import Epoch
 from datarax_compat.utils.data._explain import Report, Tally, explain
@@ -135,7 +135,7 @@ class DataLoader(Generic[_T_co]):
         self._forget()
         self._image_cache()
         self.__initialized = True
-        if num_workers and self._whole_batches(follows_torch()) is None:
+        if num_workers and self._whole_batches(like_torch_enabled()) is None:
             self._server = warm_up()
 
     def _forget(self) -> None:
@@ -200,7 +200,7 @@ class DataLoader(Generic[_T_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was yielded, as plain JSON values."""
-        if follows_torch() or not self.in_order:
+        if like_torch_enabled() or not self.in_order:
             raise RuntimeError(
                 "This loader can't resume exactly: with like_torch=True or in_order=False, a batch depends "
                 "on what the workers did before it. Leave that option out."

@@ -113,7 +113,7 @@ def assert_same_dataset(ours, theirs):
             assert_same(getattr(ours, name), value)
 
 
-def assert_stock_data_is_every_sample(dataset):
+def assert_whole_batches_are_the_samples(dataset):
     stock = dataset._stock_data()
     assert (stock.images is None) != (stock.paths is None)
     if stock.paths is None:

@@ -8,7 +8,7 @@ import torchvision.datasets as reference
 from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     publish,
     subclass,
     tar_of,
@@ -33,7 +33,7 @@ def test_matches_torchvision(tmp_path, name, train, protocol):
     checksums = write_cifar(tmp_path, getattr(datasets, name), protocol)
     ours, theirs = (subclass(getattr(m, name), checksums)(tmp_path, train) for m in (datasets, reference))
     assert_same_dataset(ours, theirs)
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
     assert np.shares_memory(ours._stock_data().images, ours.data)
 
 
@@ -87,9 +87,9 @@ def test_a_wrong_checksum_is_named(cifar, tmp_path, name):
 def test_stock_data_follows_replaced_attributes(cifar, tmp_path):
     dataset = cifar(tmp_path)
     dataset.data = dataset.data[:4, ::2]
-    assert_stock_data_is_every_sample(dataset)
+    assert_whole_batches_are_the_samples(dataset)
     dataset.data, dataset.targets = dataset.data[..., 0], np.array([3, 2, 1, 0])
-    assert_stock_data_is_every_sample(dataset)
+    assert_whole_batches_are_the_samples(dataset)
 
 
 @pytest.mark.parametrize(

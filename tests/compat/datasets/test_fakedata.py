@@ -10,7 +10,7 @@ from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_same,
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
 )
 
 
@@ -23,7 +23,7 @@ def test_matches_torchvision(image_size):
     if image_size[0] in (2, 4):
         assert ours._stock_data() is None
     else:
-        assert_stock_data_is_every_sample(ours)
+        assert_whole_batches_are_the_samples(ours)
 
 
 @pytest.mark.skipif(
@@ -52,7 +52,7 @@ def test_stock_data_is_kept_until_a_setting_changes_and_is_not_pickled():
     assert dataset._stock_data() is dataset._stock_data()
     assert len(pickle.dumps(dataset)) < 1000
     dataset.random_offset = 9
-    assert_stock_data_is_every_sample(dataset)
+    assert_whole_batches_are_the_samples(dataset)
 
 
 def test_a_large_dataset_is_not_drawn_ahead():

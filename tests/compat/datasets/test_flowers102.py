@@ -7,7 +7,7 @@ from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_same,
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     md5,
     publish,
     subclass,
@@ -36,7 +36,7 @@ def test_matches_torchvision(tmp_path, files, split):
     ours, theirs = (subclass(module.Flowers102, files)(tmp_path, split) for module in (datasets, reference))
     assert_same_dataset(ours, theirs)
     assert (ours._image_files, ours._labels) == (theirs._image_files, theirs._labels)
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
 
 
 def test_download(tmp_path, files, server):

@@ -12,7 +12,7 @@ from datarax_compat import datasets
 from datarax_compat.datasets import folder
 from tests.compat.datasets.files import (
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     write,
     write_image,
 )
@@ -48,7 +48,7 @@ def test_image_folder_matches_torchvision(root, spell, monkeypatch):
     ours = datasets.ImageFolder(spell(root))
     assert_same_dataset(ours, reference.ImageFolder(spell(root)))
     assert ours.imgs is ours.samples
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_subclass_chooses_the_classes(root):
         return Two(root)
 
     assert_same_dataset(make(datasets), make(reference))
-    assert_stock_data_is_every_sample(make(datasets))
+    assert_whole_batches_are_the_samples(make(datasets))
 
 
 def test_module_functions_match_torchvision(root):
@@ -160,9 +160,9 @@ def test_repr_indents_a_transform_of_several_lines(root):
 def test_stock_data_follows_replaced_samples(root):
     dataset = datasets.ImageFolder(root)
     dataset.samples = [(root / "b/2.jpg", 7), [str(root / "A/1.tif"), np.int64(3)]]
-    assert_stock_data_is_every_sample(dataset)
+    assert_whole_batches_are_the_samples(dataset)
     dataset.samples = []
-    assert_stock_data_is_every_sample(dataset)
+    assert_whole_batches_are_the_samples(dataset)
 
 
 @pytest.mark.parametrize(
@@ -190,4 +190,4 @@ def test_no_stock_data_with_another_loader(root):
 def test_real_files_give_torchvisions_pixels(real_data, tmp_path, name):
     shutil.copytree(real_data / name, tmp_path / name)
     assert_same_dataset(datasets.ImageFolder(tmp_path), reference.ImageFolder(tmp_path))
-    assert_stock_data_is_every_sample(datasets.ImageFolder(tmp_path))
+    assert_whole_batches_are_the_samples(datasets.ImageFolder(tmp_path))

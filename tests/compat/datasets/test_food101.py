@@ -8,7 +8,7 @@ from tests.compat.datasets.files import (
     assert_reads_every_spelling,
     assert_same,
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     publish,
     subclass,
     tar_of,
@@ -31,7 +31,7 @@ def test_matches_torchvision(tmp_path, listing, split):
     ours, theirs = datasets.Food101(tmp_path, split), reference.Food101(tmp_path, split)
     assert_same_dataset(ours, theirs)
     assert (ours._image_files, ours._labels) == (theirs._image_files, theirs._labels)
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
 
 
 def test_a_loader_and_transforms_are_used(tmp_path, listing):

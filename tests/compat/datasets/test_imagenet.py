@@ -10,7 +10,7 @@ from scipy.io import savemat
 from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     md5,
     tar_of,
     write,
@@ -63,7 +63,7 @@ def test_each_library_reads_what_the_other_prepared(root, first, split, targets)
         archive.unlink()
     ours = datasets.ImageNet(root, split)
     assert_same_dataset(ours, reference.ImageNet(root, split))
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
     assert (ours.targets, ours.classes) == (targets, [NAMES["n01"], NAMES["n02"]])
     assert datasets.imagenet.load_meta_file(root) == (NAMES, ["n02", "n01", "n02"])
     assert {path.name for path in root.iterdir()} == {"meta.bin", split}

@@ -9,7 +9,7 @@ from datarax_compat import Tensor, datasets
 from tests.compat.datasets.files import (
     assert_same,
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     idx,
     publish,
     subclass,
@@ -26,7 +26,7 @@ def test_matches_torchvision(tmp_path, name, train):
     assert_same_dataset(ours, theirs)
     for attribute in ("classes", "class_to_idx", "raw_folder", "processed_folder", "mirrors", "resources"):
         assert getattr(ours, attribute) == getattr(theirs, attribute)
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
     assert np.shares_memory(ours._stock_data().images, ours.data.numpy())
 
 
@@ -43,7 +43,7 @@ def test_stock_data_follows_replaced_attributes(tmp_path, container, labels):
     write_mnist(tmp_path)
     dataset = datasets.MNIST(tmp_path, target_transform=abs)
     dataset.data, dataset.targets = container(dataset.data.numpy()[::3]), labels
-    assert_stock_data_is_every_sample(dataset)
+    assert_whole_batches_are_the_samples(dataset)
 
 
 def test_float_data_is_refused_not_reinterpreted(tmp_path):

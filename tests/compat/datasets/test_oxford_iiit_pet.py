@@ -7,7 +7,7 @@ from tests.compat.datasets.files import (
     assert_reads_every_spelling,
     assert_same,
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     publish,
     subclass,
     tar_of,
@@ -42,7 +42,7 @@ def test_matches_torchvision(tmp_path, listing, options, is_stock):
     ours = datasets.OxfordIIITPet(tmp_path, **options)
     assert_same_dataset(ours, reference.OxfordIIITPet(tmp_path, **options))
     if is_stock:
-        assert_stock_data_is_every_sample(ours)
+        assert_whole_batches_are_the_samples(ours)
     else:
         assert ours._stock_data() is None
 

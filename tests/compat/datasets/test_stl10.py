@@ -6,7 +6,7 @@ from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_reads_every_spelling,
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     md5,
     publish,
     subclass,
@@ -37,7 +37,7 @@ def files(tmp_path, monkeypatch):
 def test_matches_torchvision(tmp_path, files, split, folds):
     ours, theirs = (subclass(module.STL10, files)(tmp_path, split, folds) for module in (datasets, reference))
     assert_same_dataset(ours, theirs)
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
     assert np.shares_memory(ours._stock_data().images, ours.data)
 
 

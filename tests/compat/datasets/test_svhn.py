@@ -8,7 +8,7 @@ from scipy.io import savemat
 from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_same_dataset,
-    assert_stock_data_is_every_sample,
+    assert_whole_batches_are_the_samples,
     md5,
     publish,
     subclass,
@@ -30,7 +30,7 @@ def files(tmp_path):
 def test_matches_torchvision(tmp_path, files, split):
     ours, theirs = (subclass(module.SVHN, files)(tmp_path, split) for module in (datasets, reference))
     assert_same_dataset(ours, theirs)
-    assert_stock_data_is_every_sample(ours)
+    assert_whole_batches_are_the_samples(ours)
     assert np.shares_memory(ours._stock_data().images, ours.data)
 
 

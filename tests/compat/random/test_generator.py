@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import datarax_compat as ours
-from datarax_compat._random import SampleScope, follows_torch, scope, stream
+from datarax_compat._random import SampleScope, like_torch_enabled, scope, stream
 from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
 
 
@@ -78,9 +78,9 @@ def test_seed_picks_a_fresh_seed():
 
 def test_the_last_manual_seed_sets_the_mode():
     ours.manual_seed(1, like_torch=True)
-    assert follows_torch()
+    assert like_torch_enabled()
     ours.manual_seed(1)
-    assert not follows_torch()
+    assert not like_torch_enabled()
 
 
 def test_a_samples_draws_depend_on_all_64_bits_of_its_seed():
@@ -110,7 +110,7 @@ def test_seeding_in_a_sample_pins_it_and_leaves_the_process_alone(use):
         use()
         ours.rand(3)
     assert sample.pinned
-    assert follows_torch()
+    assert like_torch_enabled()
     assert ours.get_rng_state().equal(before)
 
 

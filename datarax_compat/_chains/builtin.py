@@ -7,13 +7,13 @@ from flax import nnx
 
 import native
 from datarax_compat._chains.deferring import LoaderScope
-from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable
+from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable, WrongKind
 from datarax_compat._chains.translation import methods_of, translate
 from datarax_compat._random import scope, stream
 from datarax_compat.nn import Module
 
 
-class Stock(Module):
+class BuiltinTransform(Module):
     """A transform that holds torchvision's arguments.
 
     `forward` runs it at once, on draws from torch's stream. `_operator` gives the native operator that a
@@ -25,12 +25,12 @@ class Stock(Module):
     """The kinds that `_operator` is right for. Any other is left to `forward`, and so gets its errors."""
     _gives: ClassVar[Kind | None] = None
     """The kind of the result, or None for the kind that it was given."""
-    _stock_methods: ClassVar[dict[str, Any]]
+    _builtin_methods: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("datarax_compat."):
-            cls._stock_methods = methods_of(cls)
+            cls._builtin_methods = methods_of(cls)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         sample = scope.sample
@@ -44,10 +44,10 @@ class Stock(Module):
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
         if kind not in self._takes:
-            raise Untraceable(f"it is given {kind.value}")
+            raise WrongKind(f"it is given {kind.value}")
         return self._operator(kind), self._gives or kind
 
-    def _in_turn(self) -> Sequence[Callable[..., Any]] | None:
+    def _sequential_steps(self) -> Sequence[Callable[..., Any]] | None:
         """Its steps, if all that it does to one image is to call them in turn."""
         return None
 
@@ -70,7 +70,7 @@ class Stock(Module):
                 continue
             steps = (
                 list(getattr(operator, "operators", [operator]))
-                if self._in_turn() is not None
+                if self._sequential_steps() is not None
                 else [operator]
             )
             if start is Kind.TENSOR:
@@ -80,7 +80,7 @@ class Stock(Module):
             return native.sequential(
                 steps, rngs=nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs
             )
-        problem = next((error for error in problems if "it is given" not in str(error)), problems[0])
+        problem = next((error for error in problems if not isinstance(error, WrongKind)), problems[0])
         raise TypeError(
             f"Can't trace {problem}. Leave that step out, or write it with JAX as a native.ElementOperator "
             "and put transforms.from_native(operator) in its place."
