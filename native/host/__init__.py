@@ -1,5 +1,6 @@
 """Work on the host, without JAX: codecs, resizing and the pool."""
 
+from native.host._batch import warm_up
 from native.host._buffers import BufferPool, lend
 from native.host._cache import ImageCache
 from native.host._cores import usable_cores
@@ -56,4 +57,5 @@ __all__ = [
     "tile_images",
     "to_pixels",
     "usable_cores",
+    "warm_up",
 ]

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import ImageFile
 
+from native.host._jpeg_index import JpegIndex, default_index
 from native.host._store import INDEX, PIXELS, Store
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -72,6 +73,8 @@ class ImageCache:
             for path in self._paths
         )
         self._store = Store(index, pixels, self._paths[0])
+        in_memory = self.location == "memory"
+        self._jpeg_index = default_index() if in_memory else JpegIndex(os.path.dirname(self._paths[0]))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"location": self.location, "limit": self.limit, "_paths": self._paths}

@@ -6,6 +6,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -51,14 +52,20 @@ def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callabl
     def decode(scratch: np.ndarray | None = None) -> np.ndarray:
         if size and (pixels := _decode_top(shorter or data, size, scratch, bool(shorter))) is not None:
             return pixels
-        if (pixels := fast_rgb(data)) is not None:
-            return pixels
-        with naming(path):
-            image = Image.open(io.BytesIO(data))
-            image.load()
-        return np.array(_to_rgb(image, path))
+        return decode_rgb(data, path)
 
     return decode
+
+
+def decode_rgb(buffer: Any, name: object) -> np.ndarray:
+    """`read_rgb` of a file's bytes. Errors and warnings call the file `name`."""
+    data = bytes(buffer)
+    if (pixels := fast_rgb(data)) is not None:
+        return pixels
+    with naming(name):
+        image = Image.open(io.BytesIO(data))
+        image.load()
+    return np.array(_to_rgb(image, name))
 
 
 def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
