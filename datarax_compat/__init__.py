@@ -12,7 +12,7 @@ from typing import Any as _Any
 from datarax_compat import _shadowing  # noqa: F401
 
 # isort: split
-from datarax_compat import _random, _tensor, datasets, io, nn, ops, transforms, tv_tensors, utils
+from datarax_compat import _random, _tensor, datasets, distributed, io, nn, ops, transforms, tv_tensors, utils
 from datarax_compat._random import (
     Generator,
     default_generator,
@@ -66,7 +66,7 @@ __all__ = [
     "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 __all__ += ["Compose", "DataLoader", "RandomApply", "RandomChoice"]
-__all__ += ["datasets", "io", "ops", "transforms", "tv_tensors", "utils"]
+__all__ += ["datasets", "distributed", "io", "ops", "transforms", "tv_tensors", "utils"]
 __all__ += _random.functions.__all__
 __all__ += _tensor.conversion.__all__
 __all__ += _tensor.creation.__all__

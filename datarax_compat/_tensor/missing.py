@@ -14,7 +14,6 @@ _ADVICE = {
     "accelerator backends cuda mps set_default_device xpu": TO_ACCELERATOR,
     "amp autocast bfloat16": "Cast the batch that the loader yields: batch.astype(jax.numpy.bfloat16).",
     "compile jit": "Compile a function with jax.jit. A DataLoader compiles stock transforms by itself.",
-    "distributed": "Use jax.distributed.initialize, jax.process_index and jax.process_count.",
     "distributions poisson": "Draw with jax.random or numpy.random, such as numpy.random.beta(a, b).",
     "hub models": "Models are out of scope. Write them with flax.nnx.",
     "interpolate upsample": "Use datarax_compat.nn.functional.interpolate, or jax.image.resize.",
