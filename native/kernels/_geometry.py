@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from native.kernels._fusion import unfused
@@ -31,7 +32,8 @@ def crop(image: Array, top: Scalar, left: Scalar, height: int, width: int) -> Ar
     array([[[3, 0]]])
     """
     if namespace(top, left) is not np:
-        start = (0,) * (image.ndim - 2) + (top, left)
+        # The indices must share one dtype, and under jax_enable_x64 a Python 0 is wider than a draw.
+        start = [jnp.asarray(index, np.int32) for index in (*[0] * (image.ndim - 2), top, left)]
         shape = (*image.shape[:-2], height, width)
         return unfused(
             lambda x, at: jax.lax.dynamic_slice(x, at, shape, allow_negative_indices=False), image, start
