@@ -1,4 +1,4 @@
-"""Forms of a few plain operations that XLA's CPU backend compiles well. None changes a result."""
+"""Forms of a few plain operations that XLA compiles well, and that give NumPy's result on every backend."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +14,31 @@ def nearest_int(values: Array) -> Array:
     # Floats of this size are one apart, so the sum's low bits are the answer. A cast would also saturate.
     offset = np.float32(3 * 2**22)
     return lax.bitcast_convert_type(values + offset, np.int32) - offset.view(np.int32)
+
+
+def divide(above: Array, below: Array) -> Array:
+    """`above / below` for finite floats, rounded to the nearest. Use it where the last bit breaks a tie.
+
+    XLA multiplies by a rounded reciprocal instead: on NVIDIA GPUs always, and elsewhere for a constant.
+    """
+    if namespace(above, below) is np:
+        return above / below
+    above, below = jnp.asarray(above), jnp.asarray(below)
+    if jnp.result_type(above, below) != np.float32:
+        return above / lax.optimization_barrier(below)
+    # Correct the estimate by its remainder, which is exact because each product has at most 24 bits.
+    # Dropping a bit keeps XLA from fusing the estimate's own product into the last sum.
+    estimate = _leading_bits(above / below, 23)
+    high, below_high = _leading_bits(estimate, 12), _leading_bits(below, 12)
+    remainder = above
+    for part in (high, estimate - high):
+        remainder = remainder - part * below_high - part * (below - below_high)
+    return estimate + remainder / below
+
+
+def _leading_bits(values: Array, count: int) -> Array:
+    words = lax.bitcast_convert_type(values.astype(np.float32), np.int32)
+    return lax.bitcast_convert_type(words & np.int32(-1 << 24 - count), np.float32)
 
 
 def narrow(values: Array, dtype: np.dtype) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from native.kernels._checks import check_grey_or_rgb, check_image, check_not_negative, is_float, on_host
 from native.kernels._fusion import unfused
 from native.kernels._levels import clamp, convert_dtype, max_level, saturate, working_dtype
-from native.kernels._lowering import take
+from native.kernels._lowering import divide, take
 from native.kernels._namespace import Array, Scalar, namespace
 
 
@@ -75,7 +75,7 @@ def autocontrast(image: Array, *, pillow: bool = False) -> Array:
     dtype, white = working_dtype(image.dtype), float(max_level(image.dtype))
     low = image.min(axis=(-2, -1), keepdims=True).astype(dtype)
     span = image.max(axis=(-2, -1), keepdims=True).astype(dtype) - low
-    low, scale = xp.where(span > 0, low, 0), white / xp.where(span > 0, span, white)
+    low, scale = xp.where(span > 0, low, 0), divide(white, xp.where(span > 0, span, white))
     levels = (image.astype(dtype) - low) * scale
     # Pillow works in float64. The margin is above float32's error, and below the gap between two quotients.
     return saturate(levels + 1e-3 if pillow else levels, image.dtype)

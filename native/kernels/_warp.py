@@ -9,11 +9,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from native.kernels._checks import check_image
 from native.kernels._fusion import unfused
 from native.kernels._levels import working_dtype
+from native.kernels._lowering import divide
 from native.kernels._matrices import as_floats
 from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._sampling import Fill, sample_like_pillow, sample_like_torch
@@ -186,9 +186,7 @@ def _torch_grid(rows: Array, image: Array, size: tuple[int, int], origin: tuple[
     """`_project` with x and y in halves of the image, rounded where torch rounds, so that ties fall alike."""
     dtype = working_dtype(image.dtype)
     units = np.array([image.shape[-1] / 2, image.shape[-2] / 2, 1][: len(rows)], dtype)[:, None].repeat(3, 1)
-    if namespace(rows) is not np:
-        units = lax.optimization_barrier(units)  # XLA would multiply by a constant's rounded reciprocal.
-    return _project(rows.astype(dtype) / units, size, origin)
+    return _project(divide(rows.astype(dtype), units), size, origin)
 
 
 def _pixels_like_pillow(rows: Array, size: tuple[int, int]) -> list[Array]:
