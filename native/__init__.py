@@ -34,6 +34,7 @@ from native._core.batch_operator import BatchOperator
 from native._core.image_operator import Role
 from native._core.keys import Key
 from native._core.operator import Operator
+from native._drawing import draw_box, draw_points, tint_masks
 from native._operators.annotations import (
     ClampBoundingBoxes,
     ClampKeyPoints,
@@ -162,6 +163,8 @@ __all__ = [
     "branching",
     "conditional_parallel",
     "conditional_sequential",
+    "draw_box",
+    "draw_points",
     "dynamic_sequential",
     "ensemble_max",
     "ensemble_mean",
@@ -176,6 +179,7 @@ __all__ = [
     "random_choice",
     "scan_batched",
     "sequential",
+    "tint_masks",
     "to_device",
     "vmap_batched",
     "weighted_parallel",
