@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from datarax_compat.preview._values import Leaf, Leaves
-from native import coordinates
+from native import coordinates, draw_box, draw_points
 
 SIDE = 176
 _CHANNELS = (1, 3, 4)
@@ -149,8 +149,8 @@ def _paint_boxes(image: Image.Image, leaf: Leaf, size: tuple[int, ...]) -> None:
     else:
         corners = coordinates.reformat_boxes(boxes, form, "xyxyxyxy")
     corners = corners.reshape(-1, 4, 2) * image.size / ((1, 1) if fractions else size[::-1])
-    for number, points in enumerate(np.nan_to_num(corners).tolist()):
-        ImageDraw.Draw(image).line([*map(tuple, points + points[:2])], colour(number), 2)
+    for number, points in enumerate(np.nan_to_num(corners).reshape(-1, 8).tolist()):
+        draw_box(image, points, colour(number), width=2)
 
 
 def _paint_keypoints(image: Image.Image, leaf: Leaf, size: tuple[int, ...]) -> None:
@@ -159,7 +159,7 @@ def _paint_keypoints(image: Image.Image, leaf: Leaf, size: tuple[int, ...]) -> N
     for number, (x, y, *seen) in enumerate(leaf.value.reshape(-1, leaf.value.shape[-1]).tolist()):
         if seen != [0] and np.isfinite([x, y]).all():
             centre = x * image.width / size[1], y * image.height / size[0]
-            ImageDraw.Draw(image).circle(centre, 3, colour(number), "black")
+            draw_points(image, [centre], colour(number), radius=3, outline="black")
 
 
 _PAINTERS = {"Mask": _paint_mask, "BoundingBoxes": _paint_boxes, "KeyPoints": _paint_keypoints}
