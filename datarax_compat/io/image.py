@@ -14,9 +14,11 @@ from native import host
 
 __all__ = [
     "ImageReadMode",
+    "decode_gif",
     "decode_image",
     "decode_jpeg",
     "decode_png",
+    "decode_webp",
     "encode_jpeg",
     "encode_png",
     "read_file",
@@ -84,6 +86,16 @@ def decode_png(
 ) -> Tensor:
     """`decode_image` of bytes that must be a PNG."""
     return _decode(_bytes_of("PNG", input, "input"), "input", mode, apply_exif_orientation)
+
+
+def decode_gif(input: Any) -> Tensor:
+    """`decode_image` of bytes that must be a GIF: `(3, H, W)`, or `(N, 3, H, W)` for an animation."""
+    return _decode(_bytes_of("GIF", input, "input"), "input", ImageReadMode.UNCHANGED, False)
+
+
+def decode_webp(input: Any, mode: ImageReadMode | str = ImageReadMode.UNCHANGED) -> Tensor:
+    """`decode_image` of bytes that must be a WebP."""
+    return _decode(_bytes_of("WEBP", input, "input"), "input", mode, False)
 
 
 def decode_jpeg(

@@ -2,10 +2,13 @@
 
 from datarax_compat.ops import boxes
 from datarax_compat.ops.boxes import (
+    batched_nms,
     box_area,
     box_convert,
     box_iou,
     clip_boxes_to_image,
+    complete_box_iou,
+    distance_box_iou,
     generalized_box_iou,
     masks_to_boxes,
     nms,
@@ -13,11 +16,14 @@ from datarax_compat.ops.boxes import (
 )
 
 __all__ = [
+    "batched_nms",
     "box_area",
     "box_convert",
     "box_iou",
     "boxes",
     "clip_boxes_to_image",
+    "complete_box_iou",
+    "distance_box_iou",
     "generalized_box_iou",
     "masks_to_boxes",
     "nms",

@@ -1,7 +1,7 @@
 """Box helpers. Tensors give a Tensor, and jax.Arrays a jax.Array.
 
-Boxes are `(x1, y1, x2, y2)` unless a format is given. Every function but `nms` and `remove_small_boxes`,
-whose lengths depend on the values, also runs under `jax.jit`.
+Boxes are `(x1, y1, x2, y2)` unless a format is given. Every function but `nms`, `batched_nms` and
+`remove_small_boxes`, whose lengths depend on the values, also runs under `jax.jit`.
 """
 
 from typing import Any
@@ -10,10 +10,13 @@ from datarax_compat.utils._arrays import is_tensor, rewrap, unwrap
 from native import kernels
 
 __all__ = [
+    "batched_nms",
     "box_area",
     "box_convert",
     "box_iou",
     "clip_boxes_to_image",
+    "complete_box_iou",
+    "distance_box_iou",
     "generalized_box_iou",
     "masks_to_boxes",
     "nms",
@@ -41,6 +44,18 @@ def generalized_box_iou(boxes1: Any, boxes2: Any) -> Any:
     return rewrap(kernels.generalized_box_iou(unwrap(boxes1, "boxes1"), unwrap(boxes2, "boxes2")))
 
 
+def distance_box_iou(boxes1: Any, boxes2: Any, eps: float = 1e-7) -> Any:
+    """`box_iou`, less the squared distance between centres over the enclosing box's squared diagonal."""
+    first, second = unwrap(boxes1, "boxes1"), unwrap(boxes2, "boxes2")
+    return rewrap(kernels.generalized_box_iou(first, second, penalty="distance", eps=eps))
+
+
+def complete_box_iou(boxes1: Any, boxes2: Any, eps: float = 1e-7) -> Any:
+    """`distance_box_iou`, less a penalty for each pair's difference in aspect ratio."""
+    first, second = unwrap(boxes1, "boxes1"), unwrap(boxes2, "boxes2")
+    return rewrap(kernels.generalized_box_iou(first, second, penalty="complete", eps=eps))
+
+
 def clip_boxes_to_image(boxes: Any, size: tuple[int, int]) -> Any:
     """Moves the corners inside an image whose `size` is `(height, width)`."""
     height, width = (unwrap(side, "size") if is_tensor(side) else side for side in size)
@@ -60,3 +75,9 @@ def masks_to_boxes(masks: Any) -> Any:
 def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:
     """The indices, by falling score, of the boxes that no better kept box overlaps beyond `iou_threshold`."""
     return rewrap(kernels.suppress_overlaps(unwrap(boxes, "boxes"), unwrap(scores, "scores"), iou_threshold))
+
+
+def batched_nms(boxes: Any, scores: Any, idxs: Any, iou_threshold: float) -> Any:
+    """`nms` in which a box suppresses only those of its own category. `idxs` is `(N,)` categories."""
+    arrays = unwrap(boxes, "boxes"), unwrap(scores, "scores")
+    return rewrap(kernels.suppress_overlaps(*arrays, iou_threshold, groups=unwrap(idxs, "idxs")))

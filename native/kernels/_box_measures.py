@@ -1,7 +1,9 @@
 """Areas, overlaps and extents of boxes, which are xyxy unless a format is given."""
 
+import math
 from typing import Any
 
+import jax
 import numpy as np
 
 from native.kernels._box_formats import ROTATED, UPRIGHT, as_float, check_boxes, convert_boxes
@@ -28,14 +30,37 @@ def box_iou(first: Array, second: Array, format: str = "xyxy") -> Array:
     return _ratio(*_intersection_and_union(first, second, format))
 
 
-def generalized_box_iou(first: Array, second: Array) -> Array:
-    """`box_iou`, less the share of each pair's enclosing box that neither covers."""
+def generalized_box_iou(first: Array, second: Array, *, penalty: str = "area", eps: float = 1e-7) -> Array:
+    """`box_iou`, less a penalty that also tells apart boxes which don't overlap.
+
+    | `penalty` | known as | what is subtracted |
+    |---|---|---|
+    | "area" | GIoU | the share of each pair's enclosing box that neither covers |
+    | "distance" | DIoU | the squared distance between the centres, over that box's squared diagonal |
+    | "complete" | CIoU | the same, and a term for the difference in aspect ratio |
+
+    The last two add `eps` to their divisors.
+    """
+    if penalty not in ("area", "distance", "complete"):
+        raise ValueError(f"penalty must be 'area', 'distance' or 'complete', but is {penalty!r}.")
     first, second = _pairs(first, second, "xyxy")
     xp = namespace(first, second)
     intersection, union = _intersection_and_union(first, second, "xyxy")
+    iou = _ratio(intersection, union)
     span = xp.maximum(first[..., 2:], second[..., 2:]) - xp.minimum(first[..., :2], second[..., :2])
-    hull = _product(xp.maximum(span, 0))
-    return _ratio(intersection, union) - _ratio(hull - union, hull)
+    span = xp.maximum(span, 0)
+    if penalty == "area":
+        return iou - _ratio(_product(span) - union, _product(span))
+    first, second = (convert_boxes(boxes, "xyxy", "cxcywh") for boxes in (first, second))
+    apart = first[..., :2] - second[..., :2]
+    result = iou - _ratio((apart * apart).sum(axis=-1), as_float((span * span).sum(axis=-1)) + eps)
+    if penalty == "distance":
+        return result
+    slopes = [xp.arctan(_ratio(boxes[..., 2], boxes[..., 3])) for boxes in (first, second)]
+    mismatch = 4 / math.pi**2 * (slopes[0] - slopes[1]) ** 2
+    weight = _ratio(mismatch, 1 - iou + mismatch + eps)
+    # CIoU defines the weight as a constant, which a loss does not differentiate.
+    return result - (weight if xp is np else jax.lax.stop_gradient(weight)) * mismatch
 
 
 def clip_boxes_to_size(boxes: Array, height: Any, width: Any) -> Array:
@@ -71,11 +96,12 @@ def boxes_of_masks(masks: Array) -> Array:
     return (xp.stack(starts + ends, axis=1) * rows.any(axis=1, keepdims=True)).astype(np.float32)
 
 
-def suppress_overlaps(boxes: Array, scores: Array, threshold: float) -> Array:
+def suppress_overlaps(boxes: Array, scores: Array, threshold: float, *, groups: Array = None) -> Array:
     """Non-maximum suppression: the indices of the boxes kept, by falling score.
 
-    A box goes if its IoU with a better one that is kept exceeds `threshold`. The result's length depends on
-    the values, so this runs on the host and can't be traced.
+    A box goes if its IoU with a better one that is kept exceeds `threshold`. With `(N,)` `groups`, that one
+    must also be of its group. The result's length depends on the values, so this runs on the host and
+    can't be traced.
     """
     if boxes.ndim != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:
         raise RuntimeError(
@@ -85,6 +111,9 @@ def suppress_overlaps(boxes: Array, scores: Array, threshold: float) -> Array:
         raise RuntimeError(
             f"boxes and scores must have one float dtype, but have {boxes.dtype} and {scores.dtype}."
         )
+    groups = np.zeros(len(boxes)) if groups is None else np.asarray(groups)
+    if groups.shape != scores.shape:
+        raise RuntimeError(f"There must be one category for each of {len(boxes)} boxes, not {groups.shape}.")
     xp = namespace(boxes, scores)
     boxes, scores = _widened(np.asarray(boxes)), _widened(np.asarray(scores))
     # Reversed twice, so that ties keep their order and NaN comes first, as in torch's descending sort.
@@ -94,7 +123,7 @@ def suppress_overlaps(boxes: Array, scores: Array, threshold: float) -> Array:
         best, waiting = waiting[0], waiting[1:]
         kept.append(best)
         overlap = _ratio(*_intersection_and_union(boxes[best], boxes[waiting], "xyxy"))
-        waiting = waiting[~(overlap > np.float64(threshold))]
+        waiting = waiting[~(overlap > np.float64(threshold)) | (groups[waiting] != groups[best])]
     return xp.asarray(np.array(kept, np.int64))
 
 

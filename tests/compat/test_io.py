@@ -113,6 +113,10 @@ def test_jpegs_match_torchvision(colours, mode):
 def test_webps_and_gifs_match_torchvision(data, modes):
     for mode in modes:
         assert_decodes_as_torchvision(data, mode, mode)
+    name, other = ("decode_gif", "decode_webp")[:: 1 if data.startswith(b"GIF") else -1]
+    assert_equal(getattr(ours, name)(tensor(data)), getattr(reference, name)(torch.tensor(list(data)).byte()))
+    with pytest.raises(RuntimeError, match=r"input is not a (GIF|WEBP)"):
+        getattr(ours, other)(tensor(data))
 
 
 @pytest.mark.parametrize("format", ["GIF", "WEBP"])

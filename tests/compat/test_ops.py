@@ -49,6 +49,10 @@ def test_upright_boxes_equal_torchvisions(shape, dtype):
         assert_matches("box_iou", first, second, format)
     first = boxes(*shape, dtype=dtype)
     assert_matches("generalized_box_iou", first, boxes(7, dtype=dtype))
+    assert_matches("distance_box_iou", first, boxes(7, dtype=dtype))
+    assert_matches("distance_box_iou", first, boxes(7, dtype=dtype), 0.5)
+    # One float32 step at 1, for arctangents that differ in the last bit.
+    assert_matches("complete_box_iou", first, boxes(7, dtype=dtype), atol=2**-23)
     assert_matches("box_iou", first, boxes(7))
     assert_matches("clip_boxes_to_image", first, (20, 30))
     assert_matches("clip_boxes_to_image", first, (20.5, 30))
@@ -110,6 +114,14 @@ def test_masks_to_boxes_equals_torchvisions(dtype):
 def test_nms_equals_torchvisions_with_tied_scores(count, threshold):
     scores = np.random.default_rng(0).integers(0, 20, count).astype(np.float32)
     assert_matches("nms", boxes(count).round(), scores, threshold)
+    assert_matches("batched_nms", boxes(count).round() + 5, scores, np.arange(count) % 3, threshold)
+
+
+def test_complete_iou_has_torchvisions_gradient():
+    first, second = torch.from_numpy(boxes(5)).requires_grad_(), boxes(6)
+    reference.complete_box_iou(first, torch.from_numpy(second)).sum().backward()
+    gradient = jax.jit(jax.grad(lambda *pair: ops.complete_box_iou(*pair).sum()))(boxes(5), second)
+    np.testing.assert_allclose(gradient, first.grad, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -121,6 +133,8 @@ def test_nms_equals_torchvisions_with_tied_scores(count, threshold):
         ("box_iou", [boxes(5), boxes(6)], [], True),
         ("box_iou", [boxes(5, format="xywhr"), boxes(6, format="xywhr")], ["xywhr"], True),
         ("generalized_box_iou", [boxes(5), boxes(6)], [], True),
+        ("complete_box_iou", [boxes(5), boxes(6)], [], True),
+        ("batched_nms", [boxes(30), boxes(30)[:, 0], np.arange(30) % 2], [0.2], False),
         ("clip_boxes_to_image", [boxes(5)], [(20, 30)], True),
         ("masks_to_boxes", [boxes(3, 5) > 40], [], True),
         ("remove_small_boxes", [boxes(9)], [10], False),
@@ -147,6 +161,7 @@ def test_jax_arrays_give_jax_arrays(name, arrays, options, traces):
         ("box_iou", (boxes(2), boxes()), IndexError, "Add an axis"),
         ("masks_to_boxes", (boxes(2),), ValueError, r"\(N, H, W\)"),
         ("nms", (boxes(2), np.ones(3, np.float32), 0.5), RuntimeError, r"\(2, 4\) and \(3,\)"),
+        ("batched_nms", (boxes(2), boxes(2)[:, 0], np.ones(3), 0.5), RuntimeError, "each of 2 boxes"),
         ("nms", (boxes(2), np.ones(2), 0.5), RuntimeError, "float32 and float64"),
     ],
 )
