@@ -2,16 +2,28 @@
 
 from datarax_compat.datasets import utils
 from datarax_compat.datasets._wrapper import wrap_dataset_for_transforms_v2
+from datarax_compat.datasets.caltech import Caltech101, Caltech256
+from datarax_compat.datasets.celeba import CelebA
 from datarax_compat.datasets.cifar import CIFAR10, CIFAR100
+from datarax_compat.datasets.cityscapes import Cityscapes
 from datarax_compat.datasets.coco import CocoCaptions, CocoDetection
+from datarax_compat.datasets.dtd import DTD
+from datarax_compat.datasets.emnist import EMNIST
+from datarax_compat.datasets.eurosat import EuroSAT
 from datarax_compat.datasets.fakedata import FakeData
+from datarax_compat.datasets.fgvc_aircraft import FGVCAircraft
 from datarax_compat.datasets.flowers102 import Flowers102
 from datarax_compat.datasets.folder import DatasetFolder, ImageFolder
 from datarax_compat.datasets.food101 import Food101
+from datarax_compat.datasets.gtsrb import GTSRB
 from datarax_compat.datasets.imagenet import ImageNet
+from datarax_compat.datasets.imagenette import Imagenette
 from datarax_compat.datasets.mnist import KMNIST, MNIST, FashionMNIST
 from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
+from datarax_compat.datasets.places365 import Places365
+from datarax_compat.datasets.stanford_cars import StanfordCars
 from datarax_compat.datasets.stl10 import STL10
+from datarax_compat.datasets.sun397 import SUN397
 from datarax_compat.datasets.svhn import SVHN
 from datarax_compat.datasets.vision import VisionDataset
 from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
@@ -19,20 +31,33 @@ from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
 __all__ = [
     "CIFAR10",
     "CIFAR100",
+    "DTD",
+    "EMNIST",
+    "GTSRB",
     "KMNIST",
     "MNIST",
     "STL10",
+    "SUN397",
     "SVHN",
+    "Caltech101",
+    "Caltech256",
+    "CelebA",
+    "Cityscapes",
     "CocoCaptions",
     "CocoDetection",
     "DatasetFolder",
+    "EuroSAT",
+    "FGVCAircraft",
     "FakeData",
     "FashionMNIST",
     "Flowers102",
     "Food101",
     "ImageFolder",
     "ImageNet",
+    "Imagenette",
     "OxfordIIITPet",
+    "Places365",
+    "StanfordCars",
     "VOCDetection",
     "VOCSegmentation",
     "VisionDataset",

@@ -13,18 +13,7 @@ _CHUNK_BYTES = 1 << 18
 
 def fetch(url: str, file: IO[bytes], name: str, max_redirect_hops: int) -> None:
     """Copies the response's body, with progress on stderr. A body that ends early raises `URLError`."""
-    opener = urllib.request.build_opener(_Redirects(url, max_redirect_hops))
-    request = urllib.request.Request(url, headers={"User-Agent": "datarax-compat"})
-    try:
-        response = opener.open(request, timeout=_SILENCE_LIMIT_S)
-    except urllib.error.HTTPError as error:
-        error.close()
-        error.msg = f"{error.msg}, for {url}"
-        raise
-    except (OSError, http.client.HTTPException) as error:
-        reason = getattr(error, "reason", error)
-        raise urllib.error.URLError(f"cannot reach {url}: {reason}. Check the connection.") from error
-    with response:
+    with _open(url, max_redirect_hops) as response:
         length = response.headers.get("Content-Length", "")
         progress = _Progress(name, int(length) if length.isdecimal() else None)
         try:
@@ -37,6 +26,32 @@ def fetch(url: str, file: IO[bytes], name: str, max_redirect_hops: int) -> None:
         raise _broke_off(url, f"{progress.done} of {progress.total}")
 
 
+def _open(url: str, max_redirect_hops: int) -> Any:
+    """By `urlopen`, so that an installed opener applies. That follows ten redirects, which is one hop."""
+    address = url
+    for _ in range(max(max_redirect_hops, 1)):
+        request = urllib.request.Request(address, headers={"User-Agent": "datarax-compat"})
+        try:
+            response = urllib.request.urlopen(request, timeout=_SILENCE_LIMIT_S)
+        except urllib.error.HTTPError as error:
+            error.close()
+            if str(error.msg).startswith(urllib.request.HTTPRedirectHandler.inf_msg):
+                address = error.url
+                continue
+            error.msg = f"{error.msg}, for {url}"
+            raise
+        except (OSError, http.client.HTTPException) as error:
+            reason = getattr(error, "reason", error)
+            raise urllib.error.URLError(f"cannot reach {url}: {reason}. Check the connection.") from error
+        address = response.url
+        if max_redirect_hops > 0 or address == url:
+            return response
+        response.close()
+    raise RecursionError(
+        f"{url} redirects too often, last to {address}. Use that address, or raise max_redirect_hops."
+    )
+
+
 def _read(response: IO[bytes], url: str, done: int) -> bytes:
     try:
         return response.read(_CHUNK_BYTES)
@@ -46,24 +61,6 @@ def _read(response: IO[bytes], url: str, done: int) -> bytes:
 
 def _broke_off(url: str, count: str) -> urllib.error.URLError:
     return urllib.error.URLError(f"the download of {url} broke off after {count} bytes. Try again.")
-
-
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    # The limit below takes the place of urllib's own.
-    max_redirections = max_repeats = sys.maxsize
-
-    def __init__(self, url: str, limit: int) -> None:
-        self.url, self.limit, self.hops = url, limit, 0
-
-    def redirect_request(self, req: Any, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
-        self.hops += 1
-        if self.hops > self.limit:
-            fp.close()
-            raise RecursionError(
-                f"{self.url} redirects more than {self.limit} times, last to {newurl}. "
-                "Use that address, or raise max_redirect_hops."
-            )
-        return super().redirect_request(req, fp, code, msg, headers, newurl)
 
 
 class _Progress:

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from datarax_compat.datasets._junk import FILE_PREFIX, is_junk_folder, reporting_junk
 from datarax_compat.datasets.utils import calculate_md5
 
 DOWNLOAD = "Pass download=True to download it, or correct root."
+_JUNK_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -26,6 +28,23 @@ def first_fault(folder: str | Path, files: Iterable[Sequence[str | None]]) -> st
 
 def missing_folder(*folders: str | Path) -> str | None:
     return next((f"{folder} is missing" for folder in folders if not os.path.isdir(folder)), None)
+
+
+def names_in(folder: str | Path) -> list[str]:
+    """`os.listdir`, in its order, less what other programs left there."""
+    names = []
+    with reporting_junk() as skipped:
+        for name in os.listdir(folder):
+            if name.startswith(FILE_PREFIX) or name in _JUNK_FILES or is_junk_folder(name):
+                skipped.append(os.path.join(folder, name))
+            else:
+                names.append(name)
+    return names
+
+
+def one_or_tuple(parts: Sequence[Any]) -> Any:
+    """The target of a dataset that offers several kinds: the only part, a tuple of more, or None."""
+    return parts[0] if len(parts) == 1 else tuple(parts) or None
 
 
 def not_found(fault: str | None, fix: str = DOWNLOAD) -> RuntimeError:

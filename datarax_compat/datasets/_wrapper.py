@@ -8,7 +8,11 @@ import numpy as np
 
 from datarax_compat._tensor import as_numpy
 from datarax_compat._tensor.creation import tensor
+from datarax_compat.datasets._files import one_or_tuple
+from datarax_compat.datasets.caltech import Caltech101, Caltech256
+from datarax_compat.datasets.celeba import CelebA
 from datarax_compat.datasets.cifar import CIFAR10
+from datarax_compat.datasets.cityscapes import Cityscapes
 from datarax_compat.datasets.coco import CocoCaptions, CocoDetection, _source
 from datarax_compat.datasets.folder import DatasetFolder
 from datarax_compat.datasets.mnist import MNIST
@@ -39,7 +43,9 @@ def wrap_dataset_for_transforms_v2(dataset: Any, target_keys: Collection[str] | 
     | CocoDetection | "image_id", XYXY "boxes", "labels" | "masks", and COCO's own fields as lists |
     | VOCDetection | XYXY "boxes", "labels" | "annotation" |
     | VOCSegmentation, OxfordIIITPet | a segmentation is a Mask | |
-    | CocoCaptions, folders, MNIST, CIFAR | unchanged | |
+    | Cityscapes | "semantic" is a Mask, and "instance" a dict of "masks" and "labels" | |
+    | CelebA | "bbox" is XYXY BoundingBoxes | |
+    | CocoCaptions, folders, MNIST, CIFAR, Caltech, GTSRB, Imagenette | unchanged | |
 
     `target_keys` may be "all". A COCO image with no annotations has only its "image_id".
     """
@@ -54,6 +60,10 @@ def wrap_dataset_for_transforms_v2(dataset: Any, target_keys: Collection[str] | 
         raise TypeError(
             f"There is no wrapper for {name}. Return tv_tensors from its __getitem__ instead. The datasets "
             f"that have one derive from {', '.join(cls.__name__ for cls in _RECIPES)}, in datarax_compat."
+        )
+    if refused := [kind for kind in recipe.refused_types if kind in dataset.target_type]:
+        raise RuntimeError(
+            f"The v2 transforms can't move {name}'s {refused[0]!r}. Take it out of target_type."
         )
     allowed = recipe.default_keys + recipe.other_keys
     if target_keys is not None and not allowed:
@@ -148,10 +158,12 @@ def _voc_target(dataset: _Wrapped, index: int, image: Any, target: dict[str, Any
     objects = target["annotation"]["object"]
     result = dict(target) if "annotation" in dataset._keys else {}
     if "boxes" in dataset._keys:
-        rows = [
-            [int(entry["bndbox"][side]) for side in ("xmin", "ymin", "xmax", "ymax")] for entry in objects
-        ]
-        corners = np.array(rows, np.int64).reshape(-1, 4)
+        rows = [[entry["bndbox"][side] for side in ("xmin", "ymin", "xmax", "ymax")] for entry in objects]
+        corners = np.array(rows, np.float64).reshape(-1, 4)
+        if not (np.abs(corners) < 2**53).all():
+            raise ValueError(f"The corners {rows} are not all finite numbers. Correct them.")
+        # Some labelling tools write decimals. Their fractions are kept, since rounding would move the box.
+        corners = corners.astype(np.float32 if (corners % 1).any() else np.int64)
         result["boxes"] = BoundingBoxes(corners, format="XYXY", canvas_size=(image.height, image.width))
     if "labels" in dataset._keys:
         if unknown := {entry["name"] for entry in objects} - _VOC_LABELS.keys():
@@ -165,18 +177,40 @@ def _mask_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Mask
 
 
 def _pet_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Any:
-    kinds = dataset._target_types
-    if len(kinds) < 2:
-        return Mask(target) if "segmentation" in kinds else target
-    return tuple(
-        Mask(part) if kind == "segmentation" else part for kind, part in zip(kinds, target, strict=True)
-    )
+    return _by_kind(dataset._target_types, target, {"segmentation": Mask})
+
+
+def _cityscapes_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Any:
+    return _by_kind(dataset.target_type, target, {"semantic": Mask, "instance": _instances})
+
+
+def _instances(picture: Any) -> dict[str, Any]:
+    pixels = as_numpy(Mask(picture))
+    ids = np.unique(pixels)
+    # An instance's id is 1000 times its class, plus its number. Any other region has its class as its id.
+    labels = np.where(ids >= 1000, ids.astype(np.int64) // 1000, ids).astype(ids.dtype)
+    return {"masks": Mask(np.stack([pixels == each for each in ids])), "labels": tensor(labels)}
+
+
+def _celeba_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Any:
+    def boxes(box: Any) -> BoundingBoxes:
+        corners = coordinates.reformat_boxes(as_numpy(box), "xywh", "xyxy")
+        return BoundingBoxes(corners, format="XYXY", canvas_size=(image.height, image.width))
+
+    return _by_kind(dataset.target_type, target, {"bbox": boxes})
+
+
+def _by_kind(kinds: list[str], target: Any, converters: dict[str, Callable[[Any], Any]]) -> Any:
+    """Converts the parts of a target that has one part for each of `kinds`."""
+    parts = zip(kinds, [target] if len(kinds) == 1 else target or (), strict=True)
+    return one_or_tuple([converters[kind](part) if kind in converters else part for kind, part in parts])
 
 
 class _Recipe(NamedTuple):
     convert: Callable[..., Any] | None = None
     default_keys: tuple[str, ...] = ()
     other_keys: tuple[str, ...] = ()
+    refused_types: tuple[str, ...] = ()
 
 
 _RECIPES: dict[type, _Recipe] = {
@@ -184,5 +218,8 @@ _RECIPES: dict[type, _Recipe] = {
     VOCDetection: _Recipe(_voc_target, ("boxes", "labels"), ("annotation",)),
     VOCSegmentation: _Recipe(_mask_target),
     OxfordIIITPet: _Recipe(_pet_target),
-    **dict.fromkeys((CocoCaptions, DatasetFolder, MNIST, CIFAR10), _Recipe()),
+    Cityscapes: _Recipe(_cityscapes_target, refused_types=("polygon", "color")),
+    CelebA: _Recipe(_celeba_target, refused_types=("attr", "landmarks")),
+    Caltech101: _Recipe(refused_types=("annotation",)),
+    **dict.fromkeys((Caltech256, CocoCaptions, DatasetFolder, MNIST, CIFAR10), _Recipe()),
 }

@@ -93,7 +93,7 @@ def load_meta_file(root: str | Path, file: str | None = None) -> tuple[dict[str,
     else:
         # Before version 1.6, torch.save wrote three pickles of header and then the value.
         meta = [load_plain(stream, path) for _ in range(4)][-1]
-    if not (isinstance(meta, tuple | list) and list(map(type, meta)) == [dict, list]):
+    if not (isinstance(meta, tuple | list) and len(meta) == 2 and isinstance(meta[0], dict)):
         raise not_found(f"{path} holds something other than ImageNet's classes", _REMAKE)
     return meta[0], meta[1]
 
@@ -144,6 +144,8 @@ def parse_val_archive(
     """Unpacks the validation archive into `root/folder`. `wnids`, by default from `meta.bin`, sorts it."""
     if wnids is None:
         wnids = load_meta_file(root)[1]
+        if not isinstance(wnids, list | tuple):
+            raise not_found(f"{Path(root, META_FILE)} has no labels for the validation images", _REMAKE)
     archive = _checked_archive(root, "val", file)
     with _appearing_whole(Path(root, folder)) as path:
         extract_archive(archive, path)

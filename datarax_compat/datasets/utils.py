@@ -1,18 +1,20 @@
 """Helpers for writing a dataset: checksums, downloads, archives and argument checks."""
 
 import hashlib
+import importlib
 import os
 import urllib.parse
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 __all__ = [
     "calculate_md5",
     "check_integrity",
     "check_md5",
     "download_and_extract_archive",
+    "download_file_from_google_drive",
     "download_url",
     "extract_archive",
     "verify_str_arg",
@@ -48,31 +50,56 @@ def download_url(
     """Downloads `url` to `root/filename`, unless a file that passes `check_integrity` is there.
 
     The file gets its name only when it is whole and its checksum is right. `filename` defaults to the last
-    part of the URL.
+    part of the URL. An opener given to `urllib.request.install_opener` is used.
 
     Raises:
         urllib.error.URLError: the server can't be reached, refuses, or breaks off.
         RuntimeError: the checksum is wrong.
-        RecursionError: there are more than `max_redirect_hops` redirects.
+        RecursionError: the redirects take more than `max_redirect_hops` hops. A hop is up to ten of them.
     """
-    path = Path(os.path.expanduser(root), filename or os.path.basename(url))
-    if check_integrity(path, md5):
-        return
-    parts = urllib.parse.urlsplit(url)
-    if parts.hostname in ("drive.google.com", "docs.google.com") and parts.path.startswith("/file/d/"):
-        raise RuntimeError(f"{url} is a Google Drive page, not the file. Fetch it with gdown, as {path}.")
     # urllib.request brings in ssl and email, which only a download should pay for.
     from datarax_compat.datasets._download import fetch
 
+    path = Path(os.path.expanduser(root), filename or os.path.basename(url))
+    parts = urllib.parse.urlsplit(url)
+    if parts.hostname in ("drive.google.com", "docs.google.com") and parts.path.startswith("/file/d/"):
+        download_file_from_google_drive(parts.path.split("/")[3], path.parent, path.name, md5)
+    else:
+        _save(lambda file: fetch(url, file, path.name, max_redirect_hops), url, path, md5)
+
+
+def download_file_from_google_drive(
+    file_id: str, root: str | Path, filename: str | Path | None = None, md5: str | None = None
+) -> None:
+    """`download_url` for a file on Google Drive. It needs gdown. `filename` defaults to `file_id`."""
+    path = Path(os.path.expanduser(root), filename or file_id)
+    source = f"the Google Drive file {file_id}"
+
+    def fetch(file: IO[bytes]) -> None:
+        try:
+            gdown = importlib.import_module("gdown")
+        except ImportError as error:
+            raise RuntimeError(
+                f"Downloading {source} needs gdown. Run: pip install gdown. Or save the file as {path}."
+            ) from error
+        if gdown.download(id=file_id, output=file) is None:
+            raise RuntimeError(f"gdown could not download {source}. Get it elsewhere, and save it as {path}.")
+
+    _save(fetch, source, path, md5)
+
+
+def _save(write: Callable[[IO[bytes]], None], source: str, path: Path, md5: str | None) -> None:
+    if check_integrity(path, md5):
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     # A name of its own, because every process of a distributed job may download at once.
     partial = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with open(partial, "wb") as file:
-            fetch(url, file, path.name, max_redirect_hops)
+            write(file)
         if md5 is not None and (found := calculate_md5(partial)) != md5:
             raise RuntimeError(
-                f"The download of {url} is corrupted: its MD5 is {found}, not {md5}. "
+                f"The download of {source} is corrupted: its MD5 is {found}, not {md5}. "
                 f"Try again, or get the file elsewhere and save it as {path}."
             )
         os.replace(partial, path)

@@ -5,6 +5,8 @@ import io
 import pickle
 import struct
 import tarfile
+import types
+import zipfile
 
 import numpy as np
 from PIL import Image
@@ -35,13 +37,30 @@ def publish(server, name, content):
     return server.url + name, hashlib.md5(content).hexdigest()
 
 
+def drive_of(files):
+    """A stand-in for the gdown module, which serves `{id: bytes}`."""
+    return types.SimpleNamespace(download=lambda id, output: output.write(files[id]) and output)
+
+
+def members_of(source):
+    if isinstance(source, dict):
+        return source
+    return {str(path.relative_to(source)): path.read_bytes() for path in source.rglob("*") if path.is_file()}
+
+
+def zip_of(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in members_of(members).items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
 def tar_of(members, compression=""):
     """The bytes of a tar archive, from a folder's content or from `{name: bytes or TarInfo}`."""
-    if not isinstance(members, dict):
-        members = {str(p.relative_to(members)): p.read_bytes() for p in members.rglob("*") if p.is_file()}
     file = io.BytesIO()
     with tarfile.open(fileobj=file, mode=f"w:{compression}") as tar:
-        for name, content in members.items():
+        for name, content in members_of(members).items():
             if isinstance(content, tarfile.TarInfo):
                 content.name = name
                 tar.addfile(content)

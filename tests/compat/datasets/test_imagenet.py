@@ -92,3 +92,11 @@ def test_a_folder_that_is_no_class_is_named(root):
     write_image(root / "train/extra/1.jpg")
     with pytest.raises(KeyError, match="holds extra"):
         datasets.ImageNet(root)
+
+
+def test_validation_ids_are_needed_only_to_sort_the_archive(tmp_path):
+    write_image(tmp_path / "train/n1/a.JPEG", format="JPEG")
+    torch.save(({"n1": ("newt",)}, None), tmp_path / "meta.bin")
+    assert_same_dataset(datasets.ImageNet(tmp_path), reference.ImageNet(tmp_path))
+    with pytest.raises(RuntimeError, match=r"meta\.bin has no labels for the validation images"):
+        datasets.ImageNet(tmp_path, "val")

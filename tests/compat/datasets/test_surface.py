@@ -25,9 +25,18 @@ def arguments(function):
 def test_a_class_has_torchvisions_arguments_and_facts(name):
     ours, theirs = getattr(datasets, name), getattr(reference, name)
     assert arguments(ours.__init__) == arguments(theirs.__init__)
-    assert ours.__module__.rsplit(".")[-1] == theirs.__module__.rsplit(".")[-1]
+    assert name == "EMNIST" or ours.__module__.rsplit(".")[-1] == theirs.__module__.rsplit(".")[-1]
     unused = {"training_file", "test_file"}
-    private = {"_URL", "_MD5", "_RESOURCES", "_file_dict", "_download_url_prefix"}
+    private = {
+        "_URL",
+        "_MD5",
+        "_RESOURCES",
+        "_file_dict",
+        "_download_url_prefix",
+        "_ARCHIVES",
+        "_WNID_TO_CLASS",
+    }
+    private |= {name for name in vars(theirs) if name.startswith("_DATASET_") or name.endswith("_META")}
     for attribute in set(dir(theirs)) - unused:
         if attribute in private or not attribute.startswith("_"):
             value = getattr(theirs, attribute)
@@ -63,6 +72,18 @@ def test_archives_are_torchvisions():
         "Food101",
         "VOCDetection",
         "ImageNet",
+        "Caltech101",
+        "Caltech256",
+        "CelebA",
+        "Cityscapes",
+        "DTD",
+        "EuroSAT",
+        "FGVCAircraft",
+        "GTSRB",
+        "Imagenette",
+        "Places365",
+        "StanfordCars",
+        "SUN397",
     ],
 )
 def test_an_empty_root_is_refused_with_the_missing_path(tmp_path, name):

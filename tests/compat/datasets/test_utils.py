@@ -1,26 +1,19 @@
 import bz2
 import gzip
-import io
 import lzma
+import sys
 import tarfile
 import urllib.error
+import urllib.request
 import zipfile
 
 import pytest
 import torchvision.datasets.utils as reference
 
 from datarax_compat.datasets import utils
-from tests.compat.datasets.files import md5, publish, tar_of, write
+from tests.compat.datasets.files import drive_of, md5, publish, tar_of, write, zip_of
 
 MEMBERS = {"top/a.txt": b"a" * 2000, "top/deep/b.txt": b"b"}
-
-
-def zip_of(members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def special(kind, target=""):
@@ -66,12 +59,37 @@ def test_a_failed_download_leaves_nothing(server, tmp_path, served, checksum, er
     assert content_of(tmp_path) == {}
 
 
-def test_redirects_are_followed_up_to_the_limit(server, tmp_path):
-    server.files.update(a="b", b="c", c=b"end")
+@pytest.mark.parametrize(("redirects", "too_few_hops"), [(1, 0), (10, 0), (25, 2)])
+def test_a_hop_is_up_to_ten_redirects(server, tmp_path, redirects, too_few_hops):
+    server.files.update({str(step + 1): str(step) for step in range(redirects)} | {"0": b"end"})
+    url = f"{server.url}{redirects}"
     with pytest.raises(RecursionError):
-        utils.download_url(server.url + "a", tmp_path, max_redirect_hops=1)
-    utils.download_url(server.url + "a", tmp_path, max_redirect_hops=2)
+        utils.download_url(url, tmp_path, "a", max_redirect_hops=too_few_hops)
+    utils.download_url(url, tmp_path, "a", max_redirect_hops=too_few_hops + 1)
     assert content_of(tmp_path) == {"a": b"end"}
+
+
+def test_an_installed_opener_is_used(server, tmp_path, monkeypatch):
+    class Detour(urllib.request.BaseHandler):
+        def http_request(self, request):
+            request.full_url += "-by-opener"
+            return request
+
+    monkeypatch.setattr(urllib.request, "_opener", urllib.request.build_opener(Detour))
+    server.files["a-by-opener"] = b"through"
+    utils.download_url(server.url + "a", tmp_path)
+    assert content_of(tmp_path) == {"a": b"through"}
+
+
+def test_google_drive_goes_through_gdown(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gdown", None)
+    with pytest.raises(RuntimeError, match="pip install gdown"):
+        utils.download_file_from_google_drive("key", tmp_path)
+    monkeypatch.setitem(sys.modules, "gdown", drive_of({"key": b"content"}))
+    with pytest.raises(RuntimeError, match="Google Drive file key is corrupted"):
+        utils.download_file_from_google_drive("key", tmp_path, md5="0" * 32)
+    utils.download_file_from_google_drive("key", tmp_path, "a")
+    assert content_of(tmp_path) == {"a": b"content"}
 
 
 ARCHIVES = {

@@ -128,3 +128,16 @@ def test_refusals_have_torchvisions_type(tmp_path, voc, make, keys):
     )
     assert type(ours) is type(theirs)
     assert isinstance(ours, TypeError | ValueError)
+
+
+@pytest.mark.parametrize(("text", "dtype"), [("2.0", np.int64), ("2.5", np.float32)])
+def test_voc_corners_may_be_decimals(tmp_path, text, dtype):
+    sides = f"<xmin>1</xmin><ymin>{text}</ymin><xmax>7</xmax><ymax>8</ymax>"
+    body = f"<annotation><object><name>cat</name><bndbox>{sides}</bndbox></object></annotation>"
+    path = write(write_voc(tmp_path) / "Annotations/b.xml", body)
+    dataset = datasets.wrap_dataset_for_transforms_v2(datasets.VOCDetection(tmp_path))
+    expected = np.array([[1, float(text), 7, 8]], dtype)
+    np.testing.assert_array_equal(np.asarray(dataset[0][1]["boxes"]), expected, strict=True)
+    write(path, body.replace(text, "nan"))
+    with pytest.raises(ValueError, match=r"(?s)finite.*b\.xml"):
+        dataset[0]

@@ -1,0 +1,94 @@
+"""The German Traffic Sign Recognition Benchmark."""
+
+import csv
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from datarax_compat.datasets._files import (
+    bad_line,
+    first_fault,
+    missing_folder,
+    natural,
+    not_found,
+    read_lines,
+)
+from datarax_compat.datasets._listed_samples import ListedSamples
+from datarax_compat.datasets.folder import default_loader, make_dataset
+from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+
+__all__ = ["GTSRB"]
+
+_TEST_LABELS = "GT-final_test.csv"
+
+
+class GTSRB(ListedSamples):
+    """Photos of 43 traffic signs. A sample is `(RGB PIL image, class index)`.
+
+    Args:
+        root: the folder that holds `gtsrb/`.
+        split: "train" or "test".
+        transform: applied to the image.
+        target_transform: applied to the label.
+        download: whether to download the split's files if they are missing.
+    """
+
+    _BASE_URL = "https://sid.erda.dk/public/archives/daaeac0d7ce1152aea9b61d9f1e19370/"
+    _ARCHIVES: ClassVar[dict[str, dict[str, str]]] = {
+        "train": {"GTSRB-Training_fixed.zip": "513f3c79a4c5141765e10e952eaa2478"},
+        "test": {
+            "GTSRB_Final_Test_Images.zip": "c7e4e6327067d32654124b0fe9e82185",
+            "GTSRB_Final_Test_GT.zip": "fe31e9c9270bbcd7b84b7f21a9d9d9e5",
+        },
+    }
+
+    def __init__(
+        self,
+        root: str | Path,
+        split: str = "train",
+        transform: Callable | None = None,
+        target_transform: Callable | None = None,
+        download: bool = False,
+    ) -> None:
+        super().__init__(root, default_loader, transform, target_transform)
+        self._split = verify_str_arg(split, "split", ("train", "test"))
+        self._base_folder = Path(self.root, "gtsrb")
+        folder = "Training" if split == "train" else "Final_Test/Images"
+        self._target_folder = self._base_folder / "GTSRB" / folder
+        if download:
+            self.download()
+        if fault := self._fault():
+            raise not_found(fault)
+        if split == "train":
+            self._samples = make_dataset(self._target_folder, extensions=".ppm")
+        else:
+            rows = _read_labels(self._base_folder / _TEST_LABELS)
+            self._samples = [(str(self._target_folder / name), label) for name, label in rows]
+
+    def download(self) -> None:
+        """Downloads and unpacks the split's files, unless they are there."""
+        if self._fault():
+            for name, md5 in self._ARCHIVES[self._split].items():
+                download_and_extract_archive(self._BASE_URL + name, self._base_folder, md5=md5)
+
+    def _fault(self) -> str | None:
+        tables = [(_TEST_LABELS, None)] if self._split == "test" else []
+        return missing_folder(self._target_folder) or first_fault(self._base_folder, tables)
+
+
+def _read_labels(path: Path) -> list[tuple[str, int]]:
+    (start, heading), *lines = read_lines(path) or [(1, "")]
+    columns = _cells(heading)
+    if not {"Filename", "ClassId"} <= set(columns):
+        raise bad_line(path, start, heading, "headings with Filename and ClassId, between semicolons")
+    rows = []
+    for number, line in lines:
+        row = dict(zip(columns, _cells(line), strict=False))
+        if "Filename" not in row or (label := natural(row.get("ClassId", ""))) < 0:
+            raise bad_line(path, number, line, "a Filename and a whole ClassId, between semicolons")
+        rows.append((row["Filename"], label))
+    return rows
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=";", skipinitialspace=True))]
