@@ -1,0 +1,112 @@
+"""timm's random erasing."""
+
+import math
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+import native
+from datarax_compat._chains import TENSORS, Kind
+from datarax_compat._random.functions import randn
+from datarax_compat._tensor import as_numpy
+from datarax_compat.timm.data._base import TimmTransform
+
+__all__ = ["RandomErasing"]
+
+
+class RandomErasing(TimmTransform):
+    """With `probability`, overwrite random blocks of a normalised `(C, H, W)` image, or of each in a batch.
+
+    A tensor is changed in place. A `jax.Array` is copied to the host and back, so it is quicker to make this
+    the last step of the loader's chain.
+
+    Args:
+        min_area, max_area: the range of a block's share of the image, which is divided by the blocks' number.
+        min_aspect, max_aspect: the range of its height over its width. The second defaults to the first's
+            inverse.
+        mode: "const" for zeros, "rand" for one normal colour in each block, or "pixel" for normal noise.
+        min_count, max_count: the range of the number of blocks. The second defaults to the first.
+        num_splits: above 1, the first of this many parts of a batch is left alone.
+        device: only the CPU.
+    """
+
+    _takes = TENSORS
+    _shown = ("probability", "mode", "min_count", "max_count")
+    # A loader doesn't defer a first step that changes its input.
+    inplace = True
+
+    def __init__(
+        self,
+        probability: float = 0.5,
+        min_area: float = 0.02,
+        max_area: float = 1 / 3,
+        min_aspect: float = 0.3,
+        max_aspect: float | None = None,
+        mode: str = "const",
+        min_count: int = 1,
+        max_count: int | None = None,
+        num_splits: int = 0,
+        device: Any = "cpu",
+    ) -> None:
+        if str(device) != "cpu":
+            raise ValueError(f"RandomErasing draws on the CPU, but got device={device!r}. Leave it out.")
+        self.mode = mode.lower() or "const"
+        if self.mode not in ("const", "rand", "pixel"):
+            raise ValueError(f"mode must be 'const', 'rand' or 'pixel', but got {mode!r}.")
+        if min_aspect <= 0 or (max_aspect or 1) < 0:
+            raise ValueError(f"An aspect must be above 0, but got {min_aspect=} and {max_aspect=}.")
+        if (max_count or min_count) < min_count:
+            raise ValueError(f"max_count must be at least min_count, but got {max_count=} and {min_count=}.")
+        self.probability = probability
+        self.min_area, self.max_area = min_area, max_area
+        self.log_aspect_ratio = math.log(min_aspect), math.log(max_aspect or 1 / min_aspect)
+        self.min_count, self.max_count = min_count, max_count or min_count
+        self.num_splits = num_splits
+
+    def forward(self, input: Any) -> Any:
+        if getattr(input, "ndim", None) not in (3, 4):
+            raise TypeError(
+                "RandomErasing takes a (C, H, W) or (N, C, H, W) tensor, but got "
+                f"{getattr(input, 'shape', type(input).__name__)}. Put it after ToTensor."
+            )
+        if isinstance(input, jax.Array):
+            return jax.device_put(self.forward(np.array(input)), input.sharding)
+        if str(input.device) != "cpu":
+            raise ValueError(
+                f"RandomErasing works on the CPU, but got a tensor on {input.device}. Call .cpu()."
+            )
+        images = as_numpy(input)
+        kept = len(images) // self.num_splits if self.num_splits > 1 else 0
+        for image in [images] if images.ndim == 3 else images[kept:]:
+            for rows, columns in self._draw_blocks(*image.shape[1:]):
+                block = image[:, rows, columns]
+                shape = block.shape if self.mode == "pixel" else (len(block), 1, 1)
+                block[...] = 0 if self.mode == "const" else randn(shape, dtype=image.dtype).numpy()
+        return input
+
+    def _draw_blocks(self, rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
+        if random.random() > self.probability:
+            return
+        fixed = self.min_count == self.max_count
+        count = self.min_count if fixed else random.randint(self.min_count, self.max_count)
+        for _ in range(count):
+            for _ in range(10):
+                area = random.uniform(self.min_area, self.max_area) * (rows * columns) / count
+                aspect = math.exp(random.uniform(*self.log_aspect_ratio))
+                height, width = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+                if height < rows and width < columns:
+                    top, left = random.randint(0, rows - height), random.randint(0, columns - width)
+                    yield slice(top, top + height), slice(left, left + width)
+                    break
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.BlockErasing(
+            self.probability,
+            (self.min_area, self.max_area),
+            sorted(map(math.exp, self.log_aspect_ratio)),
+            self.mode,
+            (self.min_count, self.max_count),
+        )
