@@ -44,6 +44,7 @@ from native._operators.annotations import (
 )
 from native._operators.arithmetic import BrightnessOperator, ContrastOperator, NoiseOperator
 from native._operators.augment import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from native._operators.block_erasing import BlockErasing
 from native._operators.cast import CastFloats
 from native._operators.color import (
     RGB,
@@ -68,6 +69,8 @@ from native._operators.crops import CenterCrop, Pad, RandomCrop, RandomHorizonta
 from native._operators.element import ElementOperator
 from native._operators.mixing import CutMix, MixUp
 from native._operators.noise import GaussianNoise, RandomErasing
+from native._operators.policies import PolicyAugment
+from native._operators.policy_steps import PolicyStep
 from native._operators.resizes import RandomResizedCrop, Resize
 from native._operators.tone import (
     RandomAdjustSharpness,
@@ -94,6 +97,7 @@ __all__ = [
     "AutoAugment",
     "BatchOperator",
     "BatchRemainderStrategy",
+    "BlockErasing",
     "BrightnessOperator",
     "CastFloats",
     "CenterCrop",
@@ -130,6 +134,8 @@ __all__ = [
     "Pad",
     "PaddedBatch",
     "Pipeline",
+    "PolicyAugment",
+    "PolicyStep",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",
