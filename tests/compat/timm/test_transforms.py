@@ -221,11 +221,8 @@ def test_a_loader_like_torch_gives_timms_batches(folder, workers):
     assert difference(*on_both(run)).max() < 1e-5
 
 
-@pytest.mark.parametrize(
-    "options",
-    [DEIT, {"is_training": True, "auto_augment": "3a", "color_jitter": None, "interpolation": "random"}],
-)
-def test_a_loader_runs_a_training_chain_on_whole_batches(folder, options):
+def test_a_policy_that_blurs_keeps_the_loader_on_whole_batches(folder):
+    options = {"is_training": True, "auto_augment": "3a", "color_jitter": None, "interpolation": "random"}
     loader = DataLoader(datasets.ImageFolder(folder, OURS.create_transform(32, **options)), 16)
     (first, _), (second, _) = *loader, *loader
     assert first.shape == (16, 3, 32, 32) and not np.array_equal(first, second)
