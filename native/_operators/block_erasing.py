@@ -20,7 +20,6 @@ from native.functional import Picture, Planes, Size
 from native.functional._planes import on_array
 from native.kernels import Array, Scalar, namespace
 
-_WINDOW = ("top", "left", "height", "width")
 _STRIP = 16
 
 
@@ -105,7 +104,7 @@ class BlockErasing(ImageOperator):
                 image = on_array(image, functools.partial(_fill_with_noise, block))
             else:
                 colour = block["noise"].normal(shape) if self.mode == "rand" else np.zeros(shape, np.float32)
-                image = F.erase(image, *(block[name] for name in _WINDOW), colour)
+                image = F.erase(image, block["top"], block["left"], block["height"], block["width"], colour)
         return image
 
 
@@ -114,7 +113,7 @@ def _fill_with_noise(block: Params, data: Array, *row: Scalar) -> Array:
 
     Noise is costly, so it is made a strip at a time, and only for the block's rows.
     """
-    top, left, height, width = (block[name] for name in _WINDOW)
+    top, left, height, width = (block[name] for name in ("top", "left", "height", "width"))
     xp, (channels, rows, columns) = namespace(data, top), data.shape[-3:]
     strip = min(_STRIP, rows)
 
