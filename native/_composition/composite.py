@@ -117,7 +117,7 @@ class CompositeOperatorModule(Container):
             index = choices.choose("router", self.router, np.int32, value, key, mode)
             index = choices.within(index, len(branches), self.default_branch)
             return mode.switch(
-                index, branches, value, params["operators"], in_turn=self._in_turn(*self.operators)
+                index, branches, value, params["operators"], loop=self._worth_looping(*self.operators)
             )
         if self.strategy in (*CHAINS, _S.CONDITIONAL_SEQUENTIAL):
             for position, branch in enumerate(branches):
@@ -145,8 +145,8 @@ class CompositeOperatorModule(Container):
         name, key = f"conditions[{position}]", params["choices"][position]
         key = choices.for_operators(key, self.conditions[position], [self.operators[position]], mode)
         holds = choices.choose(name, self.conditions[position], np.bool_, value, key, mode)
-        in_turn = self._in_turn(self.operators[position])
-        return mode.switch(holds * 1, [UNCHANGED, branch], value, params["operators"], in_turn=in_turn), holds
+        loop = self._worth_looping(self.operators[position])
+        return mode.switch(holds * 1, [UNCHANGED, branch], value, params["operators"], loop=loop), holds
 
     def output_size(self, size: Size | None) -> Size | None:
         if self.strategy in CHAINS:

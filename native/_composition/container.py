@@ -59,7 +59,7 @@ class Container(BuiltIn):
 
         return [branch(index, child) for index, child in enumerate(self._children())]
 
-    def _in_turn(self, *children: Operator) -> bool:
+    def _worth_looping(self, *children: Operator) -> bool:
         """Whether a batch should go a sample at a time through these, to skip the branches not taken."""
         return any(child._costly() for child in children) and not any(
             child._sees_batch() for child in children

@@ -40,8 +40,8 @@ class RandomOrder(Container):
         places = order.T if mode.batched else order
 
         def step(current: Any, index: Any) -> Any:
-            in_turn = self._in_turn(*self.operators)
-            return mode.switch(index, branches, current, params["operators"], in_turn=in_turn)
+            loop = self._worth_looping(*self.operators)
+            return mode.switch(index, branches, current, params["operators"], loop=loop)
 
         if isinstance(order, jax.core.Tracer):
             # The first step settles the inner form of each field, and a loop compiles the others once.

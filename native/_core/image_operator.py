@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict
 
 import jax
@@ -11,11 +11,12 @@ from flax import nnx
 from typing_extensions import Unpack
 
 from native import host
+from native._core import layouts
 from native._core.fields import Views, expose, image_size
 from native._core.keys import Draws, Key
 from native._core.modes import Mode
 from native._core.operator import BuiltIn
-from native.functional import Picture, Planes, Size, as_picture
+from native.functional import Picture, Planes, Size, as_picture, size_of
 from native.functional._planes import planes_of
 from native.kernels import Array, Scalar, namespace
 from native.kernels._fusion import unfused
@@ -29,7 +30,7 @@ class Role(enum.StrEnum):
     IMAGE = "image"
     """`(H, W, C)` or `(H, W)`."""
     MASK = "mask"
-    """`(H, W)` or `(H, W, K)`. It moves as torchvision's `Mask` does: its values are never blended."""
+    """`(H, W)`, `(H, W, K)` or `(K, H, W)`, after a video's T. Its values are never blended."""
     BOXES = "boxes"
     """`(K, 4)` as (x1, y1, x2, y2) in pixels. A row of zeros or of NaN is padding, and stays as it is."""
     KEYPOINTS = "keypoints"
@@ -37,16 +38,15 @@ class Role(enum.StrEnum):
     OTHER = "other"
 
 
-_MOST_CHANNELS = 4
-_USUAL_ROLES = {"mask": Role.MASK, "masks": Role.MASK, "boxes": Role.BOXES, "keypoints": Role.KEYPOINTS}
+USUAL_ROLES = {"mask": Role.MASK, "masks": Role.MASK, "boxes": Role.BOXES, "keypoints": Role.KEYPOINTS}
 
 
 class Options(TypedDict, total=False):
     """The keywords that every image operator takes.
 
     field: the image's field, "image" by default. Its size is the one that the draws see.
-    roles: the roles of other fields. Beside "image", those named "mask", "masks", "boxes" and "keypoints"
-        have their roles by default.
+    roles: the roles of other fields. Those named "mask", "masks", "boxes" and "keypoints" have their roles by
+        default, unless they belong to an "image" that this operator doesn't change.
     rngs: see `Operator`.
     """
 
@@ -70,7 +70,7 @@ class ImageOperator(BuiltIn):
             raise TypeError(f"{type(self).__name__} has no argument {sorted(unknown)[0]!r}.")
         super().__init__(rngs=options.get("rngs"))
         self.field = options.get("field", "image")
-        roles = dict(_USUAL_ROLES) if self.field == "image" else {}
+        roles = dict(USUAL_ROLES) if self.field == "image" else {}
         for name, role in options.get("roles", {}).items():
             if role not in list(Role):
                 raise ValueError(
@@ -86,10 +86,10 @@ class ImageOperator(BuiltIn):
     def _image(self, image: Picture, params: Params) -> Picture:
         raise NotImplementedError
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
-        """The new value of a field that is not an image."""
-        del role, params, size
-        return value
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
+        """The new value of the field `name`, which is not an image."""
+        del role, params
+        return sample[name]
 
     def draw(self, key: Any, size: Any) -> Params:
         return self._draw(Key.of(key).draws(), size)
@@ -104,15 +104,13 @@ class ImageOperator(BuiltIn):
             raise KeyError(
                 f"{self._label()} needs a dict with the field {self.field!r}, but got {found}. {fix}"
             )
-        if mode.batched and _looks_channels_first(value[self.field]):
-            raise ValueError(
-                f"{self._label()} takes images as (N, H, W, C), but {value[self.field].shape} looks like (N, "
-                "C, H, W). Use .transpose(0, 2, 3, 1), or a DataLoader's channels_last=True."
-            )
+        for name, role in self.roles:
+            if name in value and role is Role.IMAGE:
+                layouts.check_image(self._label(), name, value[name], mode.batched)
         if isinstance(params, Key):
             params = mode.each(self._draw_for, value, params)
         loops = mode.batched and math.prod(np.shape(value[self.field])[1:]) >= self._loops_from
-        return (mode.in_turn if loops else mode.each)(self._apply, value, params)
+        return (mode.loop_over_samples if loops else mode.each)(self._apply, value, params)
 
     def _draw_for(self, sample: Mapping[str, Any], key: Key) -> Params:
         size = self._size(sample)
@@ -131,14 +129,26 @@ class ImageOperator(BuiltIn):
             )
         return size
 
+    def _roles_in(self, sample: Mapping[str, Any]) -> Iterable[tuple[str, Role]]:
+        """`roles`, with the usual ones too unless the sample has an "image" that this leaves alone."""
+        if self.field == "image":
+            return self.roles
+        given = dict(self.roles)
+        return (given if "image" in sample and "image" not in given else USUAL_ROLES | given).items()
+
+    def _picture(self, sample: Mapping[str, Any]) -> Picture:
+        self._size(sample)
+        image = sample[self.field]
+        return as_picture(image.array if isinstance(image, Views) else image)
+
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
         result = dict(sample)
-        for name, role in self.roles:
+        for name, role in self._roles_in(sample):
             if name not in sample or role is Role.OTHER:
                 continue
             value = sample[name]
             if role is not Role.IMAGE:
-                result[name] = self._other(role, value, params, self._size(sample))
+                result[name] = self._other(name, role, sample, params)
             elif isinstance(value, Views):
                 result[name] = Views(expose(self._image(Planes.of(value.array), params)), value.joined)
             else:
@@ -155,11 +165,6 @@ class ImageOperator(BuiltIn):
         return True
 
 
-def _looks_channels_first(images: Any) -> bool:
-    shape: Any = () if isinstance(images, Planes | Views) else np.shape(images)
-    return len(shape) == 4 and shape[1] in (1, 3) and min(shape[2:]) > _MOST_CHANNELS
-
-
 def before_branches(image: Picture) -> Planes:
     """The image, planar in memory. XLA would keep it channels-last, and make a slow copy in each branch."""
     planes = planes_of(image)
@@ -173,13 +178,20 @@ def when(chosen: Scalar, change: Callable[[Picture], Picture], image: Picture) -
     return jax.lax.cond(chosen, change, lambda same: same, before_branches(image))
 
 
-def check_coordinates(label: str, role: Role, value: Any) -> None:
-    width = 4 if role is Role.BOXES else 2
-    if getattr(value, "shape", ())[-1:] != (width,):
-        raise ValueError(
-            f"{label} takes {role} of shape (..., {width}), but got {np.shape(value)}. Reshape them, "
-            "or give their field the role 'other' with roles=..."
-        )
+def coordinates_of(label: str, name: str, role: Role, sample: Mapping[str, Any]) -> Array:
+    layouts.check_coordinates(label, name, sample[name], 4 if role is Role.BOXES else 2)
+    return sample[name]
+
+
+def check_not_nested(operator: ImageOperator, sample: Mapping[str, Any]) -> None:
+    """Refuse the likes of `sample["target"]["boxes"]`, which would stay behind when the image moves."""
+    for outer, inner in layouts.nested_fields(sample, USUAL_ROLES):
+        roles = dict(operator._roles_in(sample))
+        if outer not in roles and roles.get(inner, Role.OTHER) is not Role.OTHER:
+            raise ValueError(
+                f"{operator._label()} can't move sample[{outer!r}][{inner!r}] with the image. Put it beside "
+                f"the image, as sample[{inner!r}], or leave it as it is with roles={{{outer!r}: 'other'}}."
+            )
 
 
 class GeometricOperator(ImageOperator):
@@ -204,15 +216,35 @@ class GeometricOperator(ImageOperator):
         del params
         return self.output_size(size)
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+    def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
+        if len(sample) > 1:
+            check_not_nested(self, sample)
+            self._check_sizes(sample, params)
+        return super()._apply(sample, params)
+
+    def _check_sizes(self, sample: Mapping[str, Any], params: Params) -> None:
+        """A window or a warp that is drawn for one image would take another part of a larger one."""
+        for name, role in self.roles:
+            if name in sample and role is Role.IMAGE and name != self.field:
+                size, other = self._size(sample), image_size(sample, name)
+                if other != size and self._canvas(params, size) is not None:
+                    raise ValueError(
+                        f"{self._label()} moves the images {self.field!r} and {name!r} together, but their "
+                        f"sizes are {size} and {other}. Resize them to one size first."
+                    )
+
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
+        image = self._picture(sample)
+        size = size_of(image)
         if role is Role.MASK:
-            mask = as_picture(value)
+            any_scale = self._canvas(params, size) is None
+            mask = layouts.read_mask(self._label(), name, sample[name], image, any_scale)
             planes = planes_of(mask)
             data = planes_of(self._mask(Planes(planes.data), params)).data
             if isinstance(mask, Planes) or data.ndim > 3 or namespace(data) is not np:
                 return planes.replace(data)
             return host.from_pixels_like(data.transpose(1, 2, 0), mask)
-        check_coordinates(self._label(), role, value)
+        value = coordinates_of(self._label(), name, role, sample)
         if role is Role.KEYPOINTS:
             x, y = self._keypoints(value[..., 0], value[..., 1], params, size)
             return namespace(x, y).stack([x, y], axis=-1).astype(value.dtype)

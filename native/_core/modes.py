@@ -33,15 +33,13 @@ class Mode:
         """`fn` on each sample of `value` and `rest`."""
         return fn(value, *rest)
 
-    def in_turn(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+    def loop_over_samples(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
         """As `each`, for a function whose branches cost more than a step of a loop."""
         return fn(value, *rest)
 
-    def switch(
-        self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, in_turn: bool
-    ) -> Any:
-        """Each sample through the branch at its `index`. With `in_turn`, the other branches are skipped."""
-        del in_turn
+    def switch(self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, loop: bool) -> Any:
+        """Each sample through the branch at its `index`. With `loop`, the other branches are skipped."""
+        del loop
         if not isinstance(index, jax.core.Tracer):
             return branches[int(index)].run(value, params, self)
         traces = [Traced(lambda v, p, run=branch.run: run(v, p, self), value, params) for branch in branches]
@@ -74,7 +72,7 @@ class Batched(Mode):
     def each(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
         return keeping_unwritten(jax.vmap, fn, value, *rest)
 
-    def in_turn(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
+    def loop_over_samples(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
         # `vmap` computes every branch for every sample. A CPU is better off looping; an accelerator is not.
         if jax.default_backend() != "cpu":
             return self.each(fn, value, *rest)
@@ -89,11 +87,9 @@ class Batched(Mode):
         spec = PartitionSpec(*self._sharding.spec[:1])
         return jax.shard_map(loop, mesh=self._sharding.mesh, in_specs=spec, out_specs=spec, check_vma=False)
 
-    def switch(
-        self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, in_turn: bool
-    ) -> Any:
-        if in_turn:
-            return self._switch_in_turn(index, branches, value, params)
+    def switch(self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, loop: bool) -> Any:
+        if loop:
+            return self._switch_each_sample(index, branches, value, params)
         results = [branch.run(value, params, self) for branch in branches]
         template = _agree(results, branches)
 
@@ -108,11 +104,11 @@ class Batched(Mode):
 
         return jax.tree.map(select, *(_conform(result, template) for result in results))
 
-    def _switch_in_turn(self, index: Any, branches: Sequence[Branch], value: Any, params: Any) -> Any:
+    def _switch_each_sample(self, index: Any, branches: Sequence[Branch], value: Any, params: Any) -> Any:
         """Users' operators don't say what they cost, and many are a line of arithmetic that needs no loop."""
 
         def route(sample: Any, chosen: Any, drawn: Any) -> Any:
-            return ONE.switch(chosen, branches, sample, drawn, in_turn=True)
+            return ONE.switch(chosen, branches, sample, drawn, loop=True)
 
         arguments = value, index, params
         one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), arguments)
@@ -120,7 +116,7 @@ class Batched(Mode):
         is_light = traced.work() <= _LOOP_COST * max(leaf.size for leaf in jax.tree.leaves(one))
         # A trace is tied to the mesh that it was made in, and `shard_map` makes another.
         fn = traced if self._sharding is None else route
-        return (self.each if is_light else self.in_turn)(fn, *arguments)
+        return (self.each if is_light else self.loop_over_samples)(fn, *arguments)
 
 
 ONE = Mode()

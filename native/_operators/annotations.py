@@ -8,7 +8,7 @@ from typing_extensions import Unpack
 
 from native import kernels
 from native._core import checks
-from native._core.image_operator import ImageOperator, Options, Params, Role, check_coordinates
+from native._core.image_operator import ImageOperator, Options, Params, Role, coordinates_of
 from native._operators import arguments
 from native.functional import Size
 from native.kernels import Array, namespace
@@ -31,11 +31,11 @@ class _OnCoordinates(ImageOperator):
         return [name for name, role in self.roles if role is self._role]
 
     def _read(self, name: str, sample: Mapping[str, Any]) -> tuple[Array, Size]:
-        check_coordinates(self._label(), self._role, sample[name])
-        return sample[name], self._size(sample)
+        return coordinates_of(self._label(), name, self._role, sample), self._size(sample)
 
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
-        if not (names := [name for name in self._fields() if name in sample]):
+        names = [name for name, role in self._roles_in(sample) if role is self._role and name in sample]
+        if not names:
             raise KeyError(
                 f"{self._label()} found no {self._role} among the fields {list(sample)}. "
                 f"Name their field with roles={{name: '{self._role}'}}."

@@ -37,3 +37,8 @@ def positive(name: str, value: Any) -> float:
     if number(name, value) <= 0:
         raise ValueError(f"{name} must be above 0, but got {value!r}.")
     return float(value)
+
+
+def way_to_floats(dtype: Any) -> str:
+    """The step that an error should advise for an integer image. `ToTensor` converts only uint8."""
+    return "ToTensor()" if dtype == np.uint8 else "ToDtype(float32), and scale=True for values in [0, 1]"

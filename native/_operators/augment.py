@@ -9,7 +9,7 @@ Each draws steps, as three integer arrays of one shape:
 `v2=True` takes the magnitudes of torchvision's v2, which rounds some of Solarize's thresholds the other way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -18,7 +18,14 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
-from native._core.image_operator import GeometricOperator, ImageOperator, Options, Params, Role
+from native._core.image_operator import (
+    GeometricOperator,
+    ImageOperator,
+    Options,
+    Params,
+    Role,
+    check_not_nested,
+)
 from native._core.keys import Draws
 from native._operators import arguments
 from native._operators.augment_steps import SKIP, Space
@@ -216,8 +223,12 @@ class AugMix(ImageOperator):
             total, _ = add(total, {name: values[place] for name, values in rows.items()})
         return total.astype(data.dtype)
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+    def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
+        check_not_nested(self, sample)
+        return super()._apply(sample, params)
+
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
         raise TypeError(
             f"AugMix blends several warps, so there is no one place to move the sample's {role} to. "
-            "To leave that field as it is, give it the role 'other' with roles=..."
+            f"To leave that field as it is, pass roles={{{name!r}: 'other'}}."
         )

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 from flax import nnx
+from PIL import Image
 from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
+from native._core.fields import is_wrapped
 from native._core.image_operator import ImageOperator, Options, Params, Role
 from native._core.modes import Mode
-from native.functional import Picture, Planes, Size
+from native._operators import arguments
+from native.functional import Picture, Planes
 from native.functional._planes import planes_of
 from native.kernels import Array
+from native.kernels._checks import is_float
 
 
 class _Conversion(ImageOperator):
@@ -89,12 +93,13 @@ class ToDtype(_Conversion):
         planes = F.as_tensor(image)
         return F.convert_dtype(planes, dtype) if self.scale else planes.replace(planes.data.astype(dtype))
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
+        value = sample[name]
         if (dtype := dict(self.dtypes).get(role)) is None:
             return value
-        if role is not Role.MASK:
+        if not isinstance(value, Planes | Image.Image):
             return value.astype(dtype)
-        planes = planes_of(F.as_picture(value))
+        planes = planes_of(value)
         return planes.replace(planes.data.astype(dtype))
 
     def _writes(self) -> frozenset[Any]:
@@ -122,7 +127,14 @@ class LinearTransformation(ImageOperator):
 
 
 class Normalize(_Conversion):
-    """`(image - mean) / std` for a float image, with one value or one for each channel."""
+    """`(image - mean) / std` for a float image, with one value or one for each channel.
+
+    It also takes a table `(N, F)` or a series `(N, T, F)`, with one value or one for each column. A table's
+    integers become float32.
+
+    >>> Normalize([1, 10], [1, 5], field="x")({"x": np.array([[2, 20]])})["x"].tolist()
+    [[1.0, 2.0]]
+    """
 
     def __init__(
         self, mean: float | Sequence[float], std: float | Sequence[float], **options: Unpack[Options]
@@ -133,14 +145,43 @@ class Normalize(_Conversion):
         if 0 in self.std:
             raise ValueError(f"Normalize would divide by zero: std is {std!r}.")
 
-    def _image(self, image: Picture, params: Params) -> Picture:
-        channels = F.channels_of(image)
-        if not {len(self.mean), len(self.std)} <= {1, channels}:
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        values = value.get(self.field) if isinstance(value, Mapping) else None
+        if values is None or is_wrapped(values) or not hasattr(values, "shape"):
+            return super()._run(value, params, mode)
+        shape = values.shape[mode.batched :]
+        is_series = len(shape) == 2 and is_float(values.dtype) and shape[1] in self._counts() - {1}
+        if len(shape) >= 2 and not is_series:
+            return super()._run(value, params, mode)
+        tables = [name for name, role in self.roles if role is Role.IMAGE and name in value]
+        return {**value, **{name: self._table(name, value[name], mode) for name in tables}}
+
+    def _table(self, name: str, values: Array, mode: Mode) -> Array:
+        has_columns = values.ndim > mode.batched
+        self._check_count(values.shape[-1] if has_columns else 1, repr(name), "column")
+        dtype = values.dtype if is_float(values.dtype) else np.float32
+        mean, std = (np.array(numbers, dtype).squeeze() for numbers in (self.mean, self.std))
+        return (values.astype(dtype) - mean) / std
+
+    def _counts(self) -> set[int]:
+        return {len(self.mean), len(self.std)}
+
+    def _check_count(self, count: int, holder: str, unit: str) -> None:
+        if not self._counts() <= {1, count}:
             raise RuntimeError(
-                f"Normalize has {len(self.mean)} means and {len(self.std)} stds, but the image has "
-                f"{channels} channel(s). Give one value, or one for each channel."
+                f"Normalize has {len(self.mean)} means and {len(self.std)} stds, but {holder} has "
+                f"{count} {unit}(s). Give one value, or one for each {unit}."
             )
-        return F.normalize(F.as_tensor(image), self.mean, self.std)
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        self._check_count(F.channels_of(image), "the image", "channel")
+        planes = F.as_tensor(image)
+        if not is_float(planes.dtype):
+            raise TypeError(
+                f"Normalize needs a float image, but got {planes.dtype}. Convert it first, with "
+                f"{arguments.way_to_floats(planes.dtype)}."
+            )
+        return F.normalize(planes, self.mean, self.std)
 
 
 class ChannelsFirst(_Conversion):

@@ -7,17 +7,16 @@ import numpy as np
 from flax import nnx
 
 from native import kernels
-from native._core import checks
+from native._core import checks, layouts
 from native._core.batch_operator import BatchOperator
 from native._core.fields import expose
+from native._core.image_operator import USUAL_ROLES
 from native._core.keys import Key
 from native._core.modes import Batched, Mode
 from native._operators import arguments
-from native.functional import Planes, Size
+from native.functional import Planes, Size, size_of
 from native.kernels import Array, Scalar, namespace
 from native.kernels._checks import is_float
-
-_UNMIXABLE = ("mask", "masks", "boxes", "keypoints")
 
 
 class _Mixing(BatchOperator):
@@ -36,48 +35,45 @@ class _Mixing(BatchOperator):
         self.field = field
         self.label_field = label_field
 
-    def _mix(self, images: Array, params: dict[str, Any]) -> tuple[Array, Scalar]:
-        """The mixed `(N, ..., C, H, W)`, and the share of each that is its own."""
+    def _mix(self, images: Any, params: Any) -> tuple[Any, Scalar]:
+        """The mixed images, and the share of each that is its own. `params` may be a key to draw from."""
         raise NotImplementedError
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         if not mode.batched:
             return super()._run(value, params, mode)
-        images = self._images(value)
+        self._check_fields(value)
         if isinstance(params, Key):
-            params = self.draw(Key(*(word[0] for word in params.words)), images.data.shape[-2:])
-        mixed, share = self._mix(images.data, params)
+            params = Key(*(word[0] for word in params.words))
+        mixed, share = self._mix(value[self.field], params)
         labels = _blend(self._soft_labels(value[self.label_field]), share)
-        return {**value, self.field: images.replace(mixed), self.label_field: labels}
+        return {**value, self.field: mixed, self.label_field: labels}
 
     def apply(self, sample: Any, params: Any) -> Any:
         batch = self._run(sample, params, Batched())
-        return {**batch, self.field: batch[self.field].array}
+        return {**batch, self.field: expose(batch[self.field])}
 
-    def _images(self, batch: Any) -> Planes:
+    def _check_fields(self, batch: Any) -> None:
         if not isinstance(batch, Mapping) or not {self.field, self.label_field} <= batch.keys():
             found = f"the fields {list(batch)}" if isinstance(batch, Mapping) else f"a {type(batch).__name__}"
             raise KeyError(
                 f"{self._label()} needs a dict with the fields {self.field!r} and {self.label_field!r}, "
                 f"but got {found}. Name them with field=... and label_field=..."
             )
-        if found_fields := [name for name in _UNMIXABLE if name in batch and name != self.field]:
-            raise TypeError(f"{self._label()} can't mix {found_fields}. Leave them out of the batch.")
-        images = batch[self.field]
-        if isinstance(images, Planes):
-            return images
-        images = expose(images)
-        if images.ndim < 3:
-            raise ValueError(f"{self._label()} needs images of shape (N, H, W, C), but got {images.shape}.")
-        return Planes.of(images, "HW" if images.ndim == 3 else "HWC")
+        unmixable = [name for name in USUAL_ROLES if name in batch and name != self.field]
+        if unmixable := unmixable + [inner for _, inner in layouts.nested_fields(batch, USUAL_ROLES)]:
+            raise TypeError(f"{self._label()} can't mix {unmixable}. Leave them out of the batch.")
 
     def _soft_labels(self, labels: Array) -> Array:
+        if labels.ndim == 1 and self.num_classes is None and is_float(labels.dtype):
+            return labels
         if labels.ndim == 2 and self.num_classes in (None, labels.shape[1]):
             return labels if is_float(labels.dtype) else labels.astype(np.float32)
         if labels.ndim != 1 or self.num_classes is None or is_float(labels.dtype):
             raise ValueError(
-                f"{self._label()} takes integer labels (N,) with num_classes, or shares (N, num_classes), "
-                f"but got {labels.dtype}{list(labels.shape)} and num_classes={self.num_classes}."
+                f"{self._label()} takes integer labels (N,) with num_classes, float targets (N,) without, or "
+                f"shares (N, num_classes), but got {labels.dtype}{list(labels.shape)} and "
+                f"num_classes={self.num_classes}."
             )
         xp = namespace(labels)
         # A compiled program can't raise, so a label that is out of range shows in the loss instead.
@@ -100,7 +96,8 @@ def _blend(values: Array, share: Scalar) -> Array:
 class MixUp(_Mixing):
     """Blend each float image, and its label, with the one before it. It draws `lam`, its own share.
 
-    Labels become `(N, num_classes)` shares. A label outside the classes becomes a row of NaN.
+    The field may have any shape, so it also takes a table `(N, F)`. Integer labels become `(N, num_classes)`
+    shares, and one outside the classes becomes a row of NaN. Float targets are blended as they are.
 
     >>> batch = {"image": np.ones((2, 4, 4, 3), np.float32), "label": np.array([0, 2])}
     >>> MixUp(num_classes=3).apply(batch, {"lam": 0.75})["label"].tolist()
@@ -114,12 +111,17 @@ class MixUp(_Mixing):
     def draw(self, key: Any, size: Size | None) -> dict[str, Any]:
         return {"lam": Key.of(key).dirichlet(self.alpha, 2)[0]}
 
-    def _mix(self, images: Array, params: dict[str, Any]) -> tuple[Array, Scalar]:
+    def _mix(self, images: Any, params: Any) -> tuple[Any, Scalar]:
         if not is_float(images.dtype):
+            is_image = len(images.shape) > 2
             raise RuntimeError(
-                f"MixUp blends float images, but got {images.dtype}. Put ToTensor() before it."
+                f"MixUp blends floats, but {self.field!r} is {images.dtype}. Convert it first, with "
+                f"{arguments.way_to_floats(images.dtype) if is_image else 'Normalize'}."
             )
-        return _blend(images, params["lam"]), params["lam"]
+        share = (self.draw(params, None) if isinstance(params, Key) else params)["lam"]
+        if isinstance(images, Planes):
+            return images.replace(_blend(images.data, share)), share
+        return _blend(expose(images), share), share
 
 
 class CutMix(_Mixing):
@@ -137,10 +139,23 @@ class CutMix(_Mixing):
         centre = xp.asarray([draws.integer(side) for side in size[::-1]], np.int32)
         return {"box": xp.concatenate([xp.maximum(centre - reach, 0), xp.minimum(centre + reach, sides)])}
 
-    def _mix(self, images: Array, params: dict[str, Any]) -> tuple[Array, Scalar]:
-        left, top, right, bottom = params["box"]
-        pasted = _before(images)
+    def _planes(self, images: Any) -> Planes:
+        if isinstance(images, Planes):
+            return images
+        if len(images.shape) < 3:
+            raise ValueError(
+                f"CutMix needs images of shape (N, H, W, C), but {self.field!r} is {images.shape}. MixUp "
+                "takes a table."
+            )
+        layouts.check_image(self._label(), self.field, images, batched=True)
+        return Planes.of(expose(images), "HW" if len(images.shape) == 3 else "HWC")
+
+    def _mix(self, images: Any, params: Any) -> tuple[Any, Scalar]:
+        planes = self._planes(images)
+        rows, columns = size = size_of(planes)
+        left, top, right, bottom = (self.draw(params, size) if isinstance(params, Key) else params)["box"]
+        pasted = _before(planes.data)
         if namespace(left, top, right, bottom) is np:
             pasted = pasted[..., top:bottom, left:right]
-        mixed = kernels.erase(images, top, left, bottom - top, right - left, pasted)
-        return mixed, 1 - (right - left) * (bottom - top) / (images.shape[-2] * images.shape[-1])
+        mixed = kernels.erase(planes.data, top, left, bottom - top, right - left, pasted)
+        return planes.replace(mixed), 1 - (right - left) * (bottom - top) / (rows * columns)

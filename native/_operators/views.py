@@ -1,13 +1,13 @@
 """Operators that give each sample a leading axis of views, or pick along its axis of frames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from typing_extensions import Unpack
 
 from native import functional as F
-from native._core import checks
+from native._core import checks, layouts
 from native._core.image_operator import GeometricOperator, ImageOperator, Options, Params, Role
 from native.functional import Picture, Size
 from native.functional._augment import linspace
@@ -83,7 +83,8 @@ class TenCrop(_Crops):
 class UniformTemporalSubsample(ImageOperator):
     """Keep `num_samples` evenly spaced frames of a video `(T, H, W, C)`, the first and the last among them.
 
-    A mask `(T, H, W, K)` keeps the same frames. Other fields stay as they are.
+    Masks `(T, H, W, ...)`, boxes `(T, K, 4)` and keypoints `(T, K, 2)` keep the same frames. Those with no
+    axis of frames stay as they are.
     """
 
     _random = False
@@ -93,18 +94,35 @@ class UniformTemporalSubsample(ImageOperator):
         super().__init__(**options)
         self.num_samples = checks.count("num_samples", num_samples)
 
-    def _image(self, image: Picture, params: Params) -> Picture:
-        planes = planes_of(image)
+    def _frames(self, video: Picture) -> tuple[int, ...]:
+        """The video's axes up to T."""
+        planes = planes_of(video)
         if planes.data.ndim < 4:
             raise IndexError(
                 f"UniformTemporalSubsample needs each sample to be (T, H, W, C), but got {planes.shape}."
             )
-        frames = np.array(linspace(0, planes.data.shape[-4] - 1, self.num_samples)).astype(np.int32)
-        return planes.replace(planes.data[..., frames, :, :, :])
+        return planes.data.shape[:-3]
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
-        has_frames = role is Role.MASK and len(np.shape(value)) >= 4
-        return self._image(F.as_picture(value), params) if has_frames else value
+    def _take(self, values: Array, frames: tuple[int, ...]) -> Array:
+        kept = np.array(linspace(0, frames[-1] - 1, self.num_samples)).astype(np.int32)
+        return values.take(kept, axis=len(frames) - 1)
+
+    def _image(self, image: Picture, params: Params) -> Picture:
+        planes = planes_of(image)
+        return planes.replace(self._take(planes.data, self._frames(planes)))
+
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
+        value, video = sample[name], self._picture(sample)
+        frames = self._frames(video)
+        if role is Role.MASK:
+            mask = planes_of(layouts.read_mask(self._label(), name, value, video, any_scale=True))
+            return self._image(mask, params) if mask.data.ndim > 3 else value
+        if np.shape(value)[:-1] == frames:
+            raise ValueError(
+                f"UniformTemporalSubsample can't tell whether {name!r}, of shape {np.shape(value)}, has a "
+                f"row for each frame. If so, make it (T, 1, ...). If not, pass roles={{{name!r}: 'other'}}."
+            )
+        return self._take(value, frames) if np.shape(value)[:-1][: len(frames)] == frames else value
 
     def _writes(self) -> frozenset[Any]:
         return frozenset(name for name, role in self.roles if role in (Role.IMAGE, Role.MASK))

@@ -4,7 +4,7 @@
 colour outside the image: a number, one for each channel, or None for black. `mask_fill` is that of masks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -190,11 +190,11 @@ class RandomPerspective(_Warp):
     def _points(self, x: Array, y: Array, params: Params, size: Size) -> tuple[Array, Array]:
         return perspective_points(x, y, as_floats(params["coefficients"]))
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
-        moved = super()._other(role, value, params, size)
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
+        moved = super()._other(name, role, sample, params)
         if role is Role.MASK:
             return moved
-        return namespace(moved, params["apply"]).where(params["apply"], moved, value)
+        return namespace(moved, params["apply"]).where(params["apply"], moved, sample[name])
 
 
 class ElasticTransform(_Warp):
