@@ -1,7 +1,7 @@
 """RandAugment and AutoAugment as timm has them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,7 +11,14 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
-from native._core.image_operator import ImageOperator, Options, Params, Role, before_branches
+from native._core.image_operator import (
+    ImageOperator,
+    Options,
+    Params,
+    Role,
+    before_branches,
+    check_not_nested,
+)
 from native._core.keys import Draws
 from native._operators.policy_steps import ACROSS, DOWN, PolicyStep, along, shift_image
 from native.functional import Picture, Planes, Size
@@ -152,11 +159,16 @@ class PolicyAugment(ImageOperator):
             lambda planes, argument, _: step.apply(planes, argument, interpolation, self.fill),
         )
 
-    def _other(self, role: Role, value: Any, params: Params, size: Size) -> Any:
+    def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
+        if len(sample) > 1 and any(step.is_warp for step in self._all):
+            check_not_nested(self, sample)
+        return super()._apply(sample, params)
+
+    def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
         if any(step.is_warp for step in self._all):
             raise TypeError(
                 f"PolicyAugment warps only images, and would leave the sample's {role} behind. Use "
                 "RandAugment or AutoAugment, which move them, or give that field the role 'other' "
                 "with roles=..."
             )
-        return value
+        return sample[name]
