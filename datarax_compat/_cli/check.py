@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from datarax_compat._cli.comparing import EXACT, Field, compare
-from datarax_compat._cli.culprit import find_culprit
 from datarax_compat._cli.errors import CommandError, require, require_folder_of
+from datarax_compat._cli.first_mismatch import find_first_mismatch
 from datarax_compat._cli.report import Findings, page
 from datarax_compat._cli.side import Remote
 from datarax_compat._cli.targets import Target
@@ -26,15 +26,15 @@ def run(target: str, batches: int, seed: int, seconds: float, report: Path | Non
         if loop := found.first_loop(found.path.read_bytes()):
             findings.setting += f" The script was run up to its loop at line {loop}."
         print(findings.setting, "", _table(findings.table()), "", findings.verdict, sep="\n", flush=True)
-        if findings.culprit:
-            print(findings.culprit.text + _listed(ours.notes()), flush=True)
+        if findings.mismatch:
+            print(findings.mismatch.text + _listed(ours.notes()), flush=True)
         if seconds:
             findings.speed = _speed(theirs, ours, seconds)
             print("", *findings.speed, sep="\n")
     if report:
         report.write_text(page(findings), encoding="utf-8", errors="backslashreplace")
         print(f"\nWrote {report}")
-    return int(findings.culprit is not None)
+    return int(findings.mismatch is not None)
 
 
 def _compare(target: str, seed: int, count: int, theirs: Any, ours: Any) -> Findings:
@@ -58,7 +58,7 @@ def _compare(target: str, seed: int, count: int, theirs: Any, ours: Any) -> Find
             traces = Path(folder, "theirs"), Path(folder, "ours")
             theirs.trace(findings.first_bad, traces[0])
             ours.trace(findings.first_bad, traces[1])
-            findings.culprit = find_culprit(*traces, workers)
+            findings.mismatch = find_first_mismatch(*traces, workers)
     return findings
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from datarax_compat._cli.comparing import LABEL_MAP, LEVELS, Field, gaps, level_of, measure_for, name_of
-from datarax_compat._cli.culprit import Culprit
+from datarax_compat._cli.first_mismatch import Mismatch
 from datarax_compat.preview._drawing import images_in, pictures_of, shown_range, to_picture
 from datarax_compat.preview._values import Leaf, Leaves
 
@@ -41,7 +41,7 @@ class Findings:
     fields: list[Field]
     theirs: list[Leaves]
     ours: list[Leaves]
-    culprit: Culprit | None = None
+    mismatch: Mismatch | None = None
     speed: list[str] = dataclasses.field(default_factory=list)
 
     @property
@@ -105,10 +105,10 @@ def page(findings: Findings) -> str:
             _add(row, "td" if number else "th", text)
     for line in findings.speed:
         _add(body, "p", line)
-    if findings.culprit:
+    if findings.mismatch:
         _add(body, "h2", "Where they part")
-        _add(body, "p", findings.culprit.text)
-        sides = zip(("input", "torch", "datarax_compat"), findings.culprit.pictures, strict=False)
+        _add(body, "p", findings.mismatch.text)
+        sides = zip(("input", "torch", "datarax_compat"), findings.mismatch.pictures, strict=False)
         _add_figures(body, [(side, each.image) for side, leaves in sides for each in pictures_of(leaves)[:1]])
     _add_images(body, findings)
     return "<!doctype html>\n" + ElementTree.tostring(html, "unicode", method="html")

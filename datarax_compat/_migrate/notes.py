@@ -8,8 +8,8 @@ import libcst as cst
 
 from datarax_compat._migrate import names
 from datarax_compat._migrate.decisions import Decisions
-from datarax_compat._migrate.handovers import TO_TORCH, Found, batches, handed_to_torch
 from datarax_compat._migrate.index import Index
+from datarax_compat._migrate.torch_boundaries import TO_TORCH, Found, batches, handed_to_torch
 
 _BY_STRING = re.compile(r"(torchvision|torch\.utils\.data)(\.\w+)*")
 

@@ -1,4 +1,4 @@
-"""Notes on the places where ported data code hands its values to code that stays as it is."""
+"""Notes on the places where values from ported data code reach code that stays on torch."""
 
 import re
 from collections.abc import Iterator

@@ -17,7 +17,9 @@ _TWO_GENERATORS = (
 )
 
 
-class Culprit(NamedTuple):
+class Mismatch(NamedTuple):
+    """Where two runs first differ."""
+
     text: str
     pictures: tuple[Leaves, ...] = ()
     """The step's input, torch's result and ours."""
@@ -40,12 +42,12 @@ def _title(step: Step | None) -> str:
     return step.text + (f", at {' > '.join(step.within)}" if step.within else "")
 
 
-def find_culprit(their_trace: Path, our_trace: Path, workers: int) -> Culprit:
+def find_first_mismatch(their_trace: Path, our_trace: Path, workers: int) -> Mismatch:
     """The traces are of one batch, loaded again in the main process."""
     count = 0
     for theirs, ours in itertools.zip_longest(_steps(their_trace), _steps(our_trace)):
         if not (theirs and ours and (theirs.name, theirs.within) == (ours.name, ours.within)):
-            return Culprit(
+            return Mismatch(
                 f"The first transform that differs: torch ran {_title(theirs)}, but here it was "
                 f"{_title(ours)}. So the chains differ, or the draw that chooses between steps."
             )
@@ -53,22 +55,22 @@ def find_culprit(their_trace: Path, our_trace: Path, workers: int) -> Culprit:
             count += 1
             continue
         if early := _difference(theirs.before, ours.before):
-            return Culprit(
+            return Mismatch(
                 f"The input of {_title(theirs)} differs already ({early.replace('result', 'input')}). So the "
                 "cause is the order of the samples, or the code that runs before that step. "
                 + _TWO_GENERATORS,
                 ({}, theirs.before, ours.before),
             )
-        return Culprit(
+        return Mismatch(
             f"The first transform that differs: {_title(theirs)} ({_difference(theirs.after, ours.after)})",
             (theirs.before, theirs.after, ours.after),
         )
     if not count:
-        return Culprit(
+        return Mismatch(
             "No transform ran when the batch was made again without workers, so none can be named."
         )
     others = "collate_fn, worker_init_fn or the workers' draws" if workers else "or collate_fn"
-    return Culprit(
+    return Mismatch(
         f"No transform differs, in the {count} calls that made the batch again without workers. So the cause "
         f"is in the dataset's own code, the sampler, {others}."
     )
