@@ -96,7 +96,7 @@ class Porter:
 
     def __init__(self, files: Sequence[Path] = (), builtins: dict[str, Any] | None = None) -> None:
         self.sources: dict[Path, bytes] = {}
-        self.notes: list[str] = []
+        self.notes: list[Any] = []
         self.keeps_torch = False
         self.served: set[str] = set()
         self._builtins = builtins

@@ -21,6 +21,7 @@ import datarax_compat
 from datarax_compat._cli.errors import CommandError, blaming
 from datarax_compat._cli.importing import Loader, Porter, local_imports
 from datarax_compat._cli.targets import Target
+from datarax_compat._migrate.findings import listed
 from datarax_compat.preview._tracing import Step, tracing
 from datarax_compat.preview._values import Leaves, leaves_of
 
@@ -61,7 +62,7 @@ class Side:
         self._stack.close()
 
     def notes(self) -> list[str]:
-        return self._porter.notes if self._porter else []
+        return listed(self._porter.notes) if self._porter else []
 
     def batches(self, count: int) -> tuple[list[Leaves], int]:
         """The first batches, and the number of workers."""

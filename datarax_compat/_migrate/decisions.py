@@ -18,8 +18,19 @@ class Decisions:
 
     def __init__(self, roles: Roles, project: Project, unseen: bool) -> None:
         self.roles, self.index, self.project = roles, roles.index, project
-        self.mixed = unseen or roles.has_model() or (project.has_model and roles.may_serve_a_model())
-        self.all_data = roles.imports_data and not self.mixed
+        self.has_model = roles.has_model()
+        self.mixed = (
+            unseen
+            or self.has_model
+            or roles.needs_torch()
+            or (project.has_model and roles.may_serve_a_model())
+        )
+        """Whether some of the file has to stay on torch."""
+        self.all_data = not self.mixed and (
+            roles.imports_data or (bool(roles.reached) and not project.has_model)
+        )
+        self.with_models = set(filter(roles.runs_a_model, roles.data))
+        """Data code of which only the datasets, samplers and loaders move."""
         self.moved: set[Node] = set()
         self.joined: dict[Node, str] = {}
         """Imports that need a module of this package imported beside them."""
@@ -43,16 +54,19 @@ class Decisions:
 
     def _ports(self, use: Use) -> bool:
         roles = self.roles
-        if not names.exists(use.path):
+        if not names.exists(use.path) or names.is_no_grad(use.path) or roles.in_model(use.name):
             return False
-        if self.all_data:
+        if self.with_models.intersection(self.index.around(use.name)):
+            return names.is_loading(use.path)
+        if self.all_data or names.is_data(use.path):
             return True
-        if names.is_data(use.path):
-            return roles.in_data(use.name) or not roles.in_model(use.name)
         if names.is_seeding(use.path):
             # A function that seeds a worker is often the one that seeds the model.
             around = self.index.around(use.name)
             return any(isinstance(node, cst.ClassDef) and node in roles.data for node in around)
+        if self.has_model and self.index.is_called(use.whole):
+            # In `TensorDataset(torch.cat(outputs))`, `cat` works on the model's values.
+            return roles.in_data(use.name) and roles.runs_in_data(use.name)
         return roles.in_data(use.name)
 
     def _decide(self, binding: Binding) -> None:
@@ -65,7 +79,8 @@ class Decisions:
             stays = stays or self.mixed or any(use.path[0] == "torch" for use in self.kept)
         if binding.name == "*":
             stays = stays or not names.is_data(binding.imports[0].path)
-        wanted = ported or self.all_data or all(names.is_data(each.path) for each in imports)
+        unused = self.all_data and not any(use.path[0] == "torch" for use in self.kept)
+        wanted = ported or unused or all(names.is_data(each.path) for each in imports)
         if wanted and portable and not stays:
             self.moved.update(each.alias for each in portable)
             for each in portable:

@@ -1,5 +1,6 @@
 """What each name in a module stands for."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -73,13 +74,17 @@ class _Order(cst.CSTVisitor):
 
 
 class Index:
+    """A freshly parsed module, with its imports and the uses of each."""
+
     def __init__(self, module: cst.Module) -> None:
-        self._wrapper = metadata.MetadataWrapper(module)
+        self._wrapper = metadata.MetadataWrapper(module, unsafe_skip_copy=True)
         self.module = self._wrapper.module
         self._scopes = self._wrapper.resolve(metadata.ScopeProvider)
         self._order = _Order()
         self.module.visit(self._order)
         self.parents = self._order.parents
+        self._classes = set(map(type, self._order.nodes))
+        self._by_kind: dict[Any, list[int]] = {}
         self.bindings: dict[tuple[Any, str], Binding] = {}
         self.uses: dict[Node, Use] = {}
         """By both the name and the whole expression."""
@@ -93,8 +98,17 @@ class Index:
                 self._resolve(name)
 
     def all(self, kind: Any, within: Node | None = None) -> list[Any]:
-        nodes = self._order.nodes[self._order.spans[within or self.module]]
-        return [node for node in nodes if isinstance(node, kind)]
+        """The nodes of that kind, in the order in which they start."""
+        if kind not in self._by_kind:
+            classes = {cls for cls in self._classes if issubclass(cls, kind)}
+            self._by_kind[kind] = [at for at, node in enumerate(self._order.nodes) if type(node) in classes]
+        span, positions = self._order.spans[within or self.module], self._by_kind[kind]
+        inside = positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
+        return [self._order.nodes[at] for at in inside]
+
+    def end(self, node: Node) -> int:
+        """A key that sorts nodes by where they end."""
+        return self._order.spans[node].stop
 
     def around(self, node: Node | None) -> Iterator[Node]:
         """The node, and each that holds it."""
@@ -112,6 +126,9 @@ class Index:
 
     def uses_in(self, node: Node | None = None) -> list[Use]:
         return [self.uses[name] for name in self.all(cst.Name, node) if name in self.uses]
+
+    def is_called(self, node: Node) -> bool:
+        return getattr(self.parents[node], "func", None) is node
 
     def assignments(self, name: cst.Name) -> list[Any]:
         scope = self._scopes.get(name)

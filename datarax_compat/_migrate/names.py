@@ -49,6 +49,35 @@ def is_data(path: Dotted) -> bool:
     return any(is_under(path, *start) for start in _DATA)
 
 
+def is_loading(path: Dotted) -> bool:
+    """Whether it is a dataset, a sampler, a loader or one of their helpers."""
+    return is_under(path, "datasets") or is_under(path, "utils", "data")
+
+
+def is_image_function(path: Dotted) -> bool:
+    """Whether calling it gives an image, where calling a class would give a transform."""
+    return is_data(path) and not is_loading(path) and path[-1][0].islower()
+
+
+def only_in_torch(path: Dotted) -> bool:
+    return path[0] in THEIRS and not is_data(path) and not exists(path)
+
+
+def is_no_grad(path: Dotted) -> bool:
+    """These exist here but do nothing, so porting one would turn a model's gradients back on."""
+    return path[0] == "torch" and path[-1] in ("inference_mode", "no_grad")
+
+
+def is_rank_query(path: Dotted) -> bool:
+    return is_under(path, "distributed") and exists(path)
+
+
+def serves_models(path: Dotted, uses_jax: bool) -> bool:
+    """Whether it exists here for data code's sake, but outside of data code is there for a torch model."""
+    parts = ("device",) if uses_jax else ("device", "distributed", "load")
+    return is_no_grad(path) or (path[0] == "torch" and any(is_under(path, part) for part in parts))
+
+
 def is_seeding(path: Dotted) -> bool:
     return path[0] == "torch" and path[1:] in (("manual_seed",), ("random", "manual_seed"))
 

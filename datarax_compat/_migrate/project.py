@@ -7,13 +7,18 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from datarax_compat._migrate import names
+from datarax_compat._migrate import batches, libraries, names
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.documents import Notebook, Script, Unreadable, lines_of, parse
-from datarax_compat._migrate.index import Index
-from datarax_compat._migrate.notes import notes_on
+from datarax_compat._migrate.findings import Finding, Note
+from datarax_compat._migrate.index import Definition, Index
+from datarax_compat._migrate.notes import notes_on, torch_formats
+from datarax_compat._migrate.reach import spread
 from datarax_compat._migrate.rewrite import rewritten
-from datarax_compat._migrate.roles import Project, Roles, spread
+from datarax_compat._migrate.roles import Project, Roles
+from datarax_compat._migrate.verdict import Imports
+
+_TOO_DEEP = "an expression is nested too deeply"
 
 
 @dataclasses.dataclass
@@ -24,73 +29,136 @@ class Port:
     data: bytes | None = None
     """The new contents, if they differ."""
     diff: str = ""
-    notes: list[str] = dataclasses.field(default_factory=list)
-    """Each starts with the file and the line."""
+    notes: list[Note] = dataclasses.field(default_factory=list)
     failed: bool = False
     keeps_torch: bool = False
+    has_data: bool = False
+    need_of_torch: str = ""
+    """For a file with data code, what makes that need torch."""
 
     def note(self, place: str, text: str) -> None:
-        self.notes.append(f"{self.path}:{place}: {text}")
+        self.notes.append(Note(self.path, place, text))
 
 
 def port(paths: Iterable[Path]) -> list[Port]:
-    ports = [Port(path) for path in paths]
+    ports = {path: Port(path) for path in paths}
     with warnings.catch_warnings():
         # Those about the user's escape sequences, which Python gives as it parses.
         warnings.simplefilter("ignore")
-        read = [(each, *found) for each in ports if (found := _read(each))]
-    files = [roles for _, _, roles in read]
+        documents = {path: document for path, each in ports.items() if (document := _read(each))}
+        files = _decide(ports, documents)
+        _add_notes(files, ports, documents)
+        sources = {path: document.text for path, document in documents.items()}
+        for file in files:
+            path = file.roles.path
+            sources[path] = _rewrite(file, ports[path], documents[path])
+        imports = Imports(sources)
+    for each in ports.values():
+        if each.has_data:
+            each.need_of_torch = imports.need_of_torch(each.path) or each.need_of_torch
+    return list(ports.values())
+
+
+def _decide(ports: dict[Path, Port], documents: dict[Path, Script]) -> list[Decisions]:
+    uses_jax = any(libraries.JAX.search(document.text) for document in documents.values())
+    files = [
+        Roles(path, index, uses_jax)
+        for path, document in documents.items()
+        if (index := _index(ports[path], document))
+    ]
     spread(files)
+    packages = [path.resolve().parent.name for path in ports if path.stem == "__init__"]
     project = Project(
         has_data=any(roles.imports_data for roles in files),
         has_model=any(roles.has_model() for roles in files),
-        files=frozenset(each.path.resolve() for each in ports),
+        uses_jax=uses_jax,
+        files=frozenset(path.resolve() for path in ports),
+        modules=frozenset(packages),
     )
-    for each, document, roles in read:
-        unseen = any("torch" in code for _, _, code in document.left_out)
-        decisions = Decisions(roles, project, unseen)
-        each.keeps_torch = any(
-            imported.alias not in decisions.moved and imported.path[0] in names.THEIRS
-            for binding in decisions.theirs
-            for imported in binding.imports
-        )
-        for line, text in notes_on(decisions):
-            each.note(document.place(line), text)
-        if decisions.moved or decisions.joined:
-            text = _with_same_ending(rewritten(decisions), roles.index.module.code, document.text)
-            each.data = document.to_bytes(text)
-            each.diff = "".join(_diff(f"{each.path}{part}", *code) for part, *code in document.changes(text))
-    return ports
+    return [
+        Decisions(roles, project, any("torch" in code for _, _, code in documents[roles.path].left_out))
+        for roles in files
+    ]
 
 
-def _read(port: Port) -> tuple[Script, Roles] | None:
-    """None for a file that has nothing to port, or that can't be read."""
+def _add_notes(files: list[Decisions], ports: dict[Path, Port], documents: dict[Path, Script]) -> None:
+    found = [(file, finding) for file in files for finding in notes_on(file)]
+    if files and files[0].project.has_data:
+        found += [(file, Finding(node, text)) for file, node, text in batches.notes_on_batches(files)]
+    placed = {(file.roles.path, file.index.line(each.node), each.text, each.subject) for file, each in found}
+    for path, line, text, subject in sorted(placed):
+        ports[path].notes.append(Note(path, documents[path].place(line), text, subject))
+
+
+def _rewrite(file: Decisions, port: Port, document: Script) -> str:
+    """Record the file's outcome, and return its new code."""
+    roles, paths = file.roles, [use.path for use in file.index.uses_in()]
+    # A file that only downloads a checkpoint with `datasets.utils` has no data code.
+    paths = [path for path in paths if not names.is_under(path, "datasets", "utils")]
+    defines = any(isinstance(node, Definition) for node in roles.data)
+    port.has_data = defines or any(
+        names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path) for path in paths
+    )
+    if own := next(filter(libraries.own_loader, paths), None):
+        port.need_of_torch = ".".join(own)
+    elif file.project.has_data and any(torch_formats(file)):
+        port.has_data, port.need_of_torch = True, "a request for torch's tensors"
+    port.keeps_torch = any(
+        imported.alias not in file.moved and imported.path[0] in names.THEIRS
+        for binding in file.theirs
+        for imported in binding.imports
+    )
+    if not (file.moved or file.joined):
+        return document.text
+    text = _with_same_ending(rewritten(file), file.index.module.code, document.text)
+    port.data = document.to_bytes(text)
+    port.diff = "".join(_diff(f"{port.path}{part}", *code) for part, *code in document.changes(text))
+    return text
+
+
+def _read(port: Port) -> Script | None:
     try:
         data = port.path.read_bytes()
         document = Notebook(data) if port.path.suffix.lower() == ".ipynb" else Script(data)
+    except Unreadable as error:
+        _fail(port, *error.args)
+    except OSError as error:
+        _fail(port, "1", error.strerror or str(error))
+    except RecursionError:
+        _fail(port, "1", _TOO_DEEP)
+    else:
         for place, reason, _ in document.left_out:
             port.note(
                 place, f"This cell is left as it is: {reason}. Port it by hand, or mend it and run again."
             )
-        if "torch" not in document.text and names.OURS not in document.text and _is_python(document.text):
-            return None
-        module = parse(document.text)
-        if module.code.rstrip() != document.text.rstrip():
+        return document
+    return None
+
+
+def _index(port: Port, document: Script) -> Index | None:
+    """None for a file that can't be parsed. One with nothing to port may still be handed a batch."""
+    text = document.text
+    needed = "torch" in text or names.OURS in text or not _is_python(text)
+    try:
+        module = parse(text)
+        if needed and module.code.rstrip() != text.rstrip():
             raise Unreadable("1", "LibCST would change its white space. Run a formatter on it first")
-        return document, Roles(port.path, Index(module))
-    except Unreadable as error:
-        place, reason = error.args
-    except (OSError, RecursionError) as error:
-        place, reason = "1", getattr(error, "strerror", None) or "an expression is nested too deeply"
+        return Index(module)
+    except (Unreadable, RecursionError) as error:
+        if needed:
+            _fail(port, *(error.args if isinstance(error, Unreadable) else ("1", _TOO_DEEP)))
+    return None
+
+
+def _fail(port: Port, place: str, reason: str) -> None:
     port.failed = True
     port.note(place, f"Can't parse this file, so it is left as it is: {reason}.")
-    return None
 
 
 def _is_python(text: str) -> bool:
     try:
         ast.parse(text)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError):
         return False
     return True
 

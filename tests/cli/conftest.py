@@ -1,5 +1,7 @@
+import re
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,3 +54,18 @@ def command(capfd):
 def one_process(monkeypatch):
     """Has `check` run both sides here, which saves seconds of imports. It suits a project of one file."""
     monkeypatch.setattr(check, "Remote", Side)
+
+
+@pytest.fixture
+def migrated(project, command):
+    """The new text of each file, and the notes."""
+
+    def run(**files):
+        project(**files)
+        status, output = command("migrate", ".", "--write")
+        assert status == 0
+        texts = [Path(f"{name.replace('__slash__', '/')}.py").read_text() for name in files]
+        assert "Changed 0 of" in command("migrate", ".", "--write")[1]
+        return *texts, re.findall(r"^\S+\.py:\d+: .*", output, re.MULTILINE)
+
+    return run

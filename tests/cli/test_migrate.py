@@ -12,22 +12,6 @@ import torch
 import datarax_compat
 from datarax_compat._migrate import names
 
-
-@pytest.fixture
-def migrated(project, command):
-    """The new text of each file, and the notes."""
-
-    def run(**files):
-        project(**files)
-        status, output = command("migrate", ".", "--write")
-        assert status == 0
-        texts = [Path(f"{name.replace('__slash__', '/')}.py").read_text() for name in files]
-        assert "Changed 0 of" in command("migrate", ".", "--write")[1]
-        return *texts, re.findall(r"^\S+\.py:\d+: .*", output, re.MULTILINE)
-
-    return run
-
-
 MODEL = "import torch\nlayer = torch.nn.Linear(1, 1)\n"
 FORMS = {
     "import torchvision.transforms as T": "import datarax_compat.transforms as T",
@@ -206,7 +190,7 @@ def test_a_local_variable_is_not_taken_for_the_import(migrated):
 START = "import torch\nfrom torchvision import datasets, transforms as T\nlayer = torch.nn.Linear(1, 1)\n"
 NOTES = {
     "datasets.CelebA('.')": "4: torchvision.datasets.CelebA has no counterpart.*derive from Dataset",
-    "T.Lambda(lambda x: torch.load(x))": "4: torch.load has no counterpart.*numpy.load",
+    "T.Lambda(lambda x: torch.save(x))": "4: torch.save has no counterpart.*numpy.save",
     "g = torch.manual_seed(0)": "4: This seeds torch, but not the data. Call datarax_compat.manual_seed",
     "import lightning\nlightning.seed_everything(0)": "5: This seeds torch, but not the data",
     "__import__('torchvision.datasets')": "4: A string names.*write datarax_compat.datasets",
@@ -216,12 +200,22 @@ NOTES = {
     "class N(torch.nn.Module):\n  r = T.Resize(2), torch.nn.ReLU()": (
         "5: .*Resize stays, as it is inside a model"
     ),
-    "def area(x): return torch.sum(x)\nT.Lambda(area)\nclass Loss(torch.nn.Module):\n  f = area": (
+    "def area(x): return torch.sum(x)\nT.Lambda(area)\nclass L(torch.nn.Module):\n  f = area\nL()": (
         "4: Data code uses area.*a model does too"
     ),
-    "t = T.ToTensor()\nlayer(t(image))": r"5: t now gives this package's Tensors.*from_numpy",
+    "t = T.ToTensor()\nlayer(t(image))": "4: This is not ported, since model code in train.py uses it",
     "d = datasets.MNIST('.')\ntorch.bincount(d.targets)": "5: d now gives this package's Tensors",
-    "torch.stack([T.ToTensor()(x)])": "4: T now gives this package's Tensors",
+    "torch.stack([datasets.MNIST('.')[0][0]])": "4: datasets now gives this package's Tensors",
+    "from timm.data import create_loader\ncreate_loader(d)": "5: timm.data.create_loader makes a loader",
+    "import webdataset as wds\nwds.WebLoader(d)": "5: webdataset.WebLoader makes.*batch_size=None",
+    "import transformers\ntransformers.Trainer(m)": "5: transformers.Trainer makes.*get_train_dataloader",
+    "import timm\ntimm.data.create_transform(224)": "5: Data code uses timm, which imports torch",
+    "import kornia\nT.Lambda(kornia.color.rgb_to_hsv)": "5: Data code uses kornia, which imports torch",
+    "d.with_format('torch')": '4: "torch" has the library make.*"numpy"',
+    "d.decode('torchrgb')": '4: "torchrgb" has the library make.*"pil"',
+    "T.Lambda(lambda x: words(x, return_tensors='pt'))": '4: "pt" has the library make.*"np"',
+    "m, train_loader = accelerator.prepare(m, train_loader)": "4: accelerate's prepare.*DistributedSampler",
+    "import lightning\ntrainer.fit(m, train_loader)": "5: lightning's fit.*all of the data",
     "fit(torch.utils.data.DataLoader(d))": "4: A loader's batches are now jax.Arrays",
     "it = iter(val_loader)\nx, y = next(it)": "5: A loader's batches are now jax.Arrays",
 }
@@ -235,7 +229,7 @@ def test_what_is_left_is_listed_with_its_line_and_its_fix(migrated, code):
 
 def test_a_note_goes_once_it_is_followed(migrated):
     code = (
-        "t = T.ToTensor()\ntorch.from_numpy(t(i).numpy())\nfor x in loader:\n"
+        "d = datasets.MNIST('.')\ntorch.from_numpy(d.targets.numpy())\nfor x in loader:\n"
         "    layer(torch.from_dlpack(x))\n"
     )
     assert migrated(train=START + code)[1] == []
@@ -246,12 +240,11 @@ def test_torchs_methods_on_a_batch_are_listed_where_there_is_no_model(migrated):
     assert notes == ["data.py:4: A loader's batches are now jax.Arrays. For x.size(...), write x.shape."]
 
 
-def test_a_module_that_nothing_uses_is_ported_with_a_doubt(migrated):
-    text, (note,) = migrated(
-        data="from torch import nn\nfrom torchvision import io\nclass A(nn.Module): ...\n"
-    )
-    assert "torch" not in text
-    assert note.startswith("data.py:3: This module is taken for a transform")
+def test_a_module_that_nothing_uses_is_left_with_a_doubt(migrated):
+    module = "class A(nn.Module): ...\n"
+    text, (note,) = migrated(data=f"from torch import nn\nfrom torchvision import io\n{module}")
+    assert text == f"from torch import nn\nfrom datarax_compat import io\n{module}"
+    assert note.startswith("data.py:3: Can't tell whether A is a transform")
 
 
 def test_a_needed_file_that_was_not_given_is_named(project, command):

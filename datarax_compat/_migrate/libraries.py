@@ -1,0 +1,72 @@
+"""What is known of the other libraries that data code meets."""
+
+import re
+
+from datarax_compat._migrate.names import OURS, Dotted
+
+JAX = re.compile(r"^\s*(import|from) +(jax|flax|optax|equinox|haiku)\b", re.MULTILINE)
+
+_TRAINERS = ("accelerate", "deepspeed", "fastai", "ignite", "lightning", "pytorch_lightning")
+_MODELS = (*_TRAINERS, "apex", "clip", "lpips", "open_clip", "peft", "torchmetrics", "xformers")
+_DATA = ("ffcv", "kornia", "lightly", "litdata", "mmcv", "mmengine", "monai", "torchaudio", "torchdata")
+_DOMAINS = ("detectron2", "timm", "torch_geometric", "torch_xla", "torchio", "torchtext")
+_NEED_TORCH = (*_MODELS, *_DATA, *_DOMAINS, "albumentations.pytorch")
+
+_OWN_LOADER = f"Make a {OURS}.DataLoader of the dataset in its place"
+_LOADERS = {
+    "timm.data.create_loader": f"{_OWN_LOADER}, and give the dataset its transform.",
+    "webdataset.WebLoader": f"{_OWN_LOADER}, with batch_size=None if the stream is batched already.",
+}
+
+
+def needs_torch(path: Dotted) -> bool:
+    """Whether importing it imports torch."""
+    return path[0] in _NEED_TORCH or ".".join(path[:2]) in _NEED_TORCH or is_model(path)
+
+
+def is_model(path: Dotted) -> bool:
+    """Whether it makes, loads or trains a torch model."""
+    if any(part.startswith(("Flax", "TF")) for part in path):
+        return False
+    if path[0] == "timm":
+        return len(path) > 1 and path[1] not in ("data", "utils", "__version__")
+    if path[0] in ("diffusers", "transformers"):
+        return any(re.search(r"Model|Pipeline|Trainer$|Autoencoder|[a-z0-9]For[A-Z]", part) for part in path)
+    if path[0] in ("clip", "open_clip"):
+        return path[-1].startswith(("create_model", "load"))
+    for_data = any(re.search(r"[Dd]ata|[Tt]okeniz|transform|seed", part) for part in path[1:])
+    return path[0] in _MODELS and not for_data
+
+
+def is_seeding(path: Dotted) -> bool:
+    libraries = ("accelerate", "lightning", "pytorch_lightning", "timm", "transformers")
+    return path[0] in libraries and path[-1] in ("random_seed", "seed_everything", "set_seed")
+
+
+def own_loader(path: Dotted) -> str:
+    """For a function or class that makes a loader of its own, what to do about it. Otherwise empty."""
+    for name, fix in _LOADERS.items():
+        if (path[0], path[-1]) == (name.partition(".")[0], name.rpartition(".")[2]):
+            return fix
+    if path[0] in ("diffusers", "transformers") and path[-1].endswith("Trainer"):
+        return f"Override get_train_dataloader to return a {OURS}.DataLoader."
+    return f"{_OWN_LOADER}." if needs_torch(path) and re.search(r"(Loader|_loader)$", path[-1]) else ""
+
+
+def is_for_data(path: Dotted) -> bool:
+    """Whether it is a part of a library that is data code, and that imports torch."""
+    # timm's Mixup runs in the training loop, on the model's tensors.
+    return path[:2] in (("timm", "data"), ("albumentations", "pytorch")) and path[-1] != "Mixup"
+
+
+def shards_loaders(method: str, owner: str, imported: list[Dotted]) -> str:
+    """The library whose method of this name splits torch's loaders among processes, and no other loaders."""
+    candidates = {
+        "prepare": ("accelerate",),
+        "prepare_data_loader": ("accelerate", "ray"),
+        "setup_dataloaders": ("lightning", "lightning_fabric"),
+        "fit": ("lightning", "pytorch_lightning"),
+    }.get(method, ())
+    # An accelerator is often handed to a file that doesn't import it.
+    found = {path[0] for path in imported} | ({"accelerate"} if "accelerator" in owner else set())
+    return next((library for library in candidates if library in found), "")

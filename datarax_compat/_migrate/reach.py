@@ -1,0 +1,170 @@
+"""Following data code and model code from name to name, across the files of a project."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import libcst as cst
+
+from datarax_compat._migrate import names
+from datarax_compat._migrate.index import Definition, Node, Use
+from datarax_compat._migrate.roles import Roles
+
+Located = tuple[Roles, Node]
+Reached = dict[Node, Roles]
+
+
+def spread(project: list[Roles]) -> None:
+    """Fill in every file's `data`, `model`, `reached`, `shared` and `calls_torch_code`."""
+    starts = {node: roles for roles in project for node in roles.starts()}
+    for node, roles in _reached_by_data(starts, project).items():
+        roles.reached.add(node)
+        if not isinstance(node, Definition):
+            # A variable may be the model's too, and this package takes torch's tensors and generators.
+            roles.data.update(roles.index.all(cst.Lambda, node))
+            if node in starts:
+                roles.data.add(node)
+        elif node in starts or not roles.holds_layers(node):
+            roles.data.add(node)
+            roles.model.pop(node, None)
+        else:
+            roles.shared.add(node)
+    for roles in project:
+        uses = (use for use in roles.index.uses_in() if not roles.in_data(use.name))
+        roles.calls_torch_code = any(
+            node not in other.data
+            and any(names.only_in_torch(each.path) for each in other.index.uses_in(node))
+            for use in uses
+            for other, node in _elsewhere(use, project)
+        )
+    called, transforms = _called_beside_a_model(project)
+    modules = [(roles.path, _closure([(roles, node) for node in roles.model], project)) for roles in project]
+    for user, parts in modules + transforms:
+        for node, roles in parts.items():
+            roles.model.setdefault(node, user)
+        called |= parts
+    for node, roles in called.items():
+        if isinstance(node, Definition) and node in roles.data:
+            roles.data.remove(node)
+            roles.shared.add(node)
+
+
+def targets(roles: Roles, name: cst.Name, project: list[Roles]) -> Iterator[Located]:
+    """The definitions and the values that a name may stand for. For `self.step`, it is that method."""
+    index = roles.index
+    if name in index.uses:
+        yield from _elsewhere(index.uses[name], project)
+    elif name in index.loads:
+        yield from ((roles, value) for value in index.values(name))
+        if name.value == "self" and isinstance(attribute := index.parents[name], cst.Attribute):
+            owner = next((each for each in index.around(name) if isinstance(each, cst.ClassDef)), None)
+            methods = index.all(cst.FunctionDef, owner) if owner else []
+            yield from ((roles, each) for each in methods if each.name.value == attribute.attr.value)
+
+
+def callees(roles: Roles, call: cst.Call, project: list[Roles]) -> list[Located]:
+    """What `targets` finds for the thing that is called. A method of a variable is out of sight."""
+    func = call.func
+    if func in roles.index.uses:
+        func = roles.index.uses[func].name
+    elif isinstance(func, cst.Attribute) and getattr(func.value, "value", None) == "self":
+        func = func.value
+    return list(targets(roles, func, project)) if isinstance(func, cst.Name) else []
+
+
+def _elsewhere(use: Use, project: list[Roles]) -> Iterator[Located]:
+    """A definition matches if its file is in the module's path. That sees through a package's re-exports."""
+    if use.path[0] not in (*names.THEIRS, names.OURS):
+        for other in project:
+            for place, name in enumerate(use.path[1:], 1):
+                if name in other.definitions and set(use.path[:place]) <= other.places:
+                    yield other, other.definitions[name]
+
+
+def _named_by(roles: Roles, node: Node, project: list[Roles]) -> Iterator[Located]:
+    for name in roles.index.all(cst.Name, node):
+        yield from targets(roles, name, project)
+
+
+def _given_by(roles: Roles, node: Node, project: list[Roles]) -> Iterator[Located]:
+    """What an expression hands over. A function that it calls is not handed over, but its result is."""
+    if isinstance(node, cst.Lambda):
+        yield from _named_by(roles, node, project)
+    elif isinstance(node, cst.Name):
+        yield from targets(roles, node, project)
+    elif isinstance(node, cst.Call):
+        found = callees(roles, node, project)
+        if any(isinstance(each, cst.FunctionDef) and other.may_run_a_model(each) for other, each in found):
+            return
+        for other, each in found:
+            if isinstance(each, cst.ClassDef):
+                yield other, each
+            elif isinstance(each, cst.FunctionDef):
+                yield from ((other, result) for result in other.index.all(cst.Return, each))
+        owner = node.func.value if isinstance(node.func, cst.Attribute) else node.func
+        for part in (owner, *node.args) if isinstance(owner, cst.Call | cst.Subscript) else node.args:
+            yield from _given_by(roles, part, project)
+    else:
+        for child in node.children:
+            yield from _given_by(roles, child, project)
+
+
+def _reached_by_data(starts: Reached, project: list[Roles]) -> Reached:
+    reached: Reached = {}
+    waiting = [(roles, node) for node, roles in starts.items()]
+    while waiting:
+        roles, node = waiting.pop()
+        if node not in reached:
+            reached[node] = roles
+            if node in starts or not roles.holds_layers(node):
+                waiting += (_named_by if isinstance(node, Definition) else _given_by)(roles, node, project)
+    return reached
+
+
+def _closure(starts: Iterable[Located], project: list[Roles]) -> Reached:
+    """All that they name, at any depth, short of datasets, samplers and loaders."""
+    reached: Reached = {}
+    waiting = list(starts)
+    while waiting:
+        roles, node = waiting.pop()
+        if node not in reached and not roles.is_data_class(node):
+            reached[node] = roles
+            waiting += _named_by(roles, node, project)
+    return reached
+
+
+def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[tuple[Path, Reached]]]:
+    """What files with a model call outside of a loader: functions, and transforms with the caller's file."""
+    functions: Reached = {}
+    transforms = []
+    waiting: list[Located] = [(roles, roles.index.module) for roles in project if roles.has_model()]
+    while waiting:
+        roles, node = waiting.pop()
+        if node in functions:
+            continue
+        functions[node] = roles
+        for call in roles.index.all(cst.Call, node):
+            if roles.runs_in_data(call, node):
+                continue
+            found = callees(roles, call, project)
+            waiting += [(other, each) for other, each in found if _runs_at_once(other, each)]
+            applied = [(other, each) for other, each in found if not isinstance(each, Definition)]
+            inner = call.func.func if isinstance(call.func, cst.Call) else None
+            if names.is_image_function(roles.index.path(call.func)):
+                applied.append((roles, call))
+            elif inner and names.is_under(roles.index.path(inner), "transforms"):
+                applied.append((roles, call.func))
+            parts = _closure(applied, project)
+            paths = (use.path for each, other in parts.items() for use in other.index.uses_in(each))
+            # A variable that is called may also hold a function that builds the loader.
+            if not any(map(names.is_loading, paths)):
+                transforms.append((roles.path, parts))
+    return functions, transforms
+
+
+def _runs_at_once(roles: Roles, node: Node) -> bool:
+    """Whether a call runs it there and then, and doesn't only make a transform or a dataset for later."""
+    if not isinstance(node, cst.ClassDef):
+        return isinstance(node, cst.FunctionDef)
+    return not (
+        roles.is_data_class(node) or roles.methods(node) & {"__call__", "forward", "__getitem__", "__iter__"}
+    )
