@@ -189,7 +189,7 @@ def test_a_local_variable_is_not_taken_for_the_import(migrated):
 
 START = "import torch\nfrom torchvision import datasets, transforms as T\nlayer = torch.nn.Linear(1, 1)\n"
 NOTES = {
-    "datasets.CelebA('.')": "4: torchvision.datasets.CelebA has no counterpart.*derive from Dataset",
+    "datasets.Kinetics('.')": "4: torchvision.datasets.Kinetics has no counterpart.*derive from Dataset",
     "T.Lambda(lambda x: torch.save(x))": "4: torch.save has no counterpart.*numpy.save",
     "g = torch.manual_seed(0)": "4: This seeds torch, but not the data. Call datarax_compat.manual_seed",
     "import lightning\nlightning.seed_everything(0)": "5: This seeds torch, but not the data",

@@ -206,7 +206,7 @@ def test_the_command_takes_a_script_with_a_model_and_needs_no_torch(
         (["train.py:chain"], "Give it inputs with --images"),
         (["train.py:chain", "--images", "gone.png"], "gone.png"),
         (["train.py:layered", "--images", "photos/0/0.png"], "The samples need torch.nn.Module"),
-        (["train.py:datasets.CelebA('.')"], "CelebA"),
+        (["train.py:datasets.Kinetics('.')"], "Kinetics"),
         (["train.py:loader", "-o", "a.txt"], "End its name with .png"),
         (["train.py:loader", "-o", "gone/a.png"], "a folder that exists"),
     ],
