@@ -33,7 +33,7 @@ def run(paths: list[Path], write: bool) -> int:
         print("\n" * bool(changed) + "To do by hand (the lines are those before this run):", *notes, sep="\n")
     print("\n" * bool(changed or notes), end="")
     if kept := [each for each in ports if each.keeps_torch]:
-        print(f"Still importing torch or torchvision: {_some(kept)}")
+        print(f"Still importing torch, torchvision or timm: {_some(kept)}")
     count = f"{changed} of {len(ports)} file{'s' * (len(ports) != 1)}"
     print(
         f"Changed {count}." if write else f"Would change {count}." + " Add --write to do it." * bool(changed)

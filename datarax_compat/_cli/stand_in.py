@@ -8,6 +8,8 @@ from typing import Any
 from datarax_compat._cli.errors import CommandError
 from datarax_compat._migrate import names
 
+_VERSIONS = {"torch": "2.14.1", "torchvision": "0.29.1", "timm": "1.0.32"}
+
 
 class StandIns:
     """What this package has is real. The rest does nothing while the file runs, and raises after that."""
@@ -36,7 +38,7 @@ class _Blank:
         is_layer = names.is_under(path, "nn") and not names.is_under(path, "nn", "functional")
         found = names.ABSENT if is_layer or name == "device" else names.counterpart(path)
         if name == "__version__":
-            return "2.14.1" if path[0] == "torch" else "0.29.1"
+            return _VERSIONS[path[0]]
         return _Blank(self._owner, path) if found is names.ABSENT or isinstance(found, ModuleType) else found
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -56,6 +56,8 @@ class Decisions:
         roles = self.roles
         if not names.exists(use.path) or names.is_no_grad(use.path) or roles.in_model(use.name):
             return False
+        if names.is_timms_mixup(use.path) and self.project.has_model:
+            return roles.runs_in_data(use.name)
         if self.with_models.intersection(self.index.around(use.name)):
             return names.is_loading(use.path)
         if self.all_data or names.is_data(use.path):
@@ -73,6 +75,8 @@ class Decisions:
         ported = [use for use in self.ported if use.binding is binding]
         imports = [each for each in binding.imports if each.path[0] in names.THEIRS]
         portable = [each for each in imports if names.exists(each.path)]
+        if self.project.has_model and not ported:
+            portable = [each for each in portable if not names.is_timms_mixup(each.path)]
         stays = any(use.binding is binding for use in self.kept)
         if binding.imports[0].bound == ("torch",):
             # Beside a model, a `torch` that is not torch would mislead whoever edits the file next.
@@ -84,7 +88,9 @@ class Decisions:
         if wanted and portable and not stays:
             self.moved.update(each.alias for each in portable)
             for each in portable:
-                if each.path != each.bound and (module := names.to_import(each.path)) != names.OURS:
+                if each.path != each.bound and (module := names.to_import(each.path)) != names.ported(
+                    each.bound
+                ):
                     self.joined[each.alias] = module
             return
         for use in ported:

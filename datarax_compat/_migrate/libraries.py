@@ -55,8 +55,7 @@ def own_loader(path: Dotted) -> str:
 
 def is_for_data(path: Dotted) -> bool:
     """Whether it is a part of a library that is data code, and that imports torch."""
-    # timm's Mixup runs in the training loop, on the model's tensors.
-    return path[:2] in (("timm", "data"), ("albumentations", "pytorch")) and path[-1] != "Mixup"
+    return path[:2] == ("albumentations", "pytorch")
 
 
 def shards_loaders(method: str, owner: str, imported: list[Dotted]) -> str:

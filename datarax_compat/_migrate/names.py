@@ -1,4 +1,4 @@
-"""Which of torch's and torchvision's names this package has, as found by looking in it."""
+"""Which of torch's, torchvision's and timm's names this package has, as found by looking in it."""
 
 import functools
 import importlib
@@ -10,17 +10,22 @@ from datarax_compat._tensor.missing import missing
 Dotted: TypeAlias = tuple[str, ...]
 
 OURS = "datarax_compat"
-THEIRS = ("torch", "torchvision")
+THEIRS = ("torch", "torchvision", "timm")
 ABSENT = object()
 
-_DATA = (("transforms",), ("datasets",), ("tv_tensors",), ("io",), ("utils", "data"))
+_DATA = (("datasets",), ("tv_tensors",), ("io",), ("utils", "data"))
+
+
+def _inside(path: Dotted) -> Dotted:
+    """The path within this package, where timm has a subpackage and the others share the top level."""
+    return path if path[0] == "timm" else path[1:]
 
 
 @functools.cache
 def counterpart(path: Dotted) -> Any:
     """What stands here for a path such as `("torch", "stack")`, up to its first part that is no module."""
     found: Any = importlib.import_module(OURS)
-    for name in path[1:]:
+    for name in _inside(path):
         if not isinstance(found, ModuleType):
             break
         if name == "__version__":
@@ -40,13 +45,24 @@ def exists(path: Dotted) -> bool:
 
 
 def is_under(path: Dotted, *start: str) -> bool:
-    """Whether the path goes on with `start` after the name of any of the three libraries."""
-    return path[0] in (*THEIRS, OURS) and path[1 : 1 + len(start)] == start
+    """Whether the path goes on with `start` after the name of any of the libraries."""
+    return path[0] in (*THEIRS, OURS) and _inside(path)[: len(start)] == start
 
 
 def is_data(path: Dotted) -> bool:
     """Whether only data code has a use for it. A model may use a tensor function or `ops` just as well."""
-    return any(is_under(path, *start) for start in _DATA)
+    return is_transform(path) or any(is_under(path, *start) for start in _DATA)
+
+
+def is_transform(path: Dotted) -> bool:
+    """timm's constants are left out, as its models use them too."""
+    is_constant = "constants" in path or path[-1].isupper()
+    return is_under(path, "transforms") or (is_under(path, "timm", "data") and not is_constant)
+
+
+def is_timms_mixup(path: Dotted) -> bool:
+    """It runs in the training loop, on whatever tensors the model takes."""
+    return path[0] == "timm" and path[-1] == "Mixup"
 
 
 def is_loading(path: Dotted) -> bool:
@@ -56,7 +72,7 @@ def is_loading(path: Dotted) -> bool:
 
 def is_image_function(path: Dotted) -> bool:
     """Whether calling it gives an image, where calling a class would give a transform."""
-    return is_data(path) and not is_loading(path) and path[-1][0].islower()
+    return is_data(path) and not (is_loading(path) or is_under(path, "timm")) and path[-1][0].islower()
 
 
 def only_in_torch(path: Dotted) -> bool:
@@ -83,12 +99,12 @@ def is_seeding(path: Dotted) -> bool:
 
 
 def ported(path: Dotted) -> str:
-    return ".".join((OURS, *path[1:]))
+    return ".".join((OURS, *_inside(path)))
 
 
 def to_import(path: Dotted) -> str:
     """The module whose import makes `ported(path)` reachable. `transforms.v2` needs its own."""
-    needed = OURS
+    needed, path = OURS, (OURS, *_inside(path))
     for end in range(2, len(path) + 1):
         if not isinstance(counterpart(path[:end]), ModuleType):
             break
@@ -101,7 +117,7 @@ def advice(path: Dotted) -> str:
     """What to do about a path that has no counterpart."""
     if is_under(path, "datasets") and path[-1][0].isupper():
         return "It works in this package's DataLoader while torchvision is installed. Or derive from Dataset."
-    if is_data(path) or path[0] == "torchvision":
+    if is_data(path) or path[0] != "torch":
         return "Write it as a function of your own, or keep its library installed."
     name = next(path[end - 1] for end in range(2, len(path) + 1) if not exists(path[:end]))
     return str(missing(OURS, name)).partition(". ")[2] or "Leave it out."

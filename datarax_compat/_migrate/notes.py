@@ -34,6 +34,8 @@ def _missing(decisions: Decisions) -> Found:
         name = ".".join(use.path)
         if decisions.with_models.intersection(index.around(use.name)):
             continue
+        if names.is_timms_mixup(use.path) or libraries.own_loader(use.path):
+            continue
         if not names.exists(use.path):
             if names.is_data(use.path) or roles.in_data(use.name) or tell_all:
                 yield Finding(
@@ -122,8 +124,13 @@ def _other_libraries(decisions: Decisions) -> Found:
             yield Finding(
                 use.name, f"{name} makes a loader of its own, which needs torch and isn't ported. {fix}", name
             )
-        elif libraries.is_for_data(use.path) or (
-            libraries.needs_torch(use.path) and not libraries.is_model(use.path) and roles.in_data(use.name)
+        elif library not in names.THEIRS and (
+            libraries.is_for_data(use.path)
+            or (
+                libraries.needs_torch(use.path)
+                and not libraries.is_model(use.path)
+                and roles.in_data(use.name)
+            )
         ):
             yield Finding(
                 use.name,

@@ -93,8 +93,12 @@ def _add_notes(files: list[Decisions], ports: dict[Path, Port], documents: dict[
 def _rewrite(file: Decisions, port: Port, document: Script) -> str:
     """Record the file's outcome, and return its new code."""
     roles, paths = file.roles, [use.path for use in file.index.uses_in()]
-    # A file that only downloads a checkpoint with `datasets.utils` has no data code.
-    paths = [path for path in paths if not names.is_under(path, "datasets", "utils")]
+    # A file that only downloads a checkpoint with `datasets.utils`, or mixes batches, has no data code.
+    paths = [
+        path
+        for path in paths
+        if not (names.is_under(path, "datasets", "utils") or names.is_timms_mixup(path))
+    ]
     defines = any(isinstance(node, Definition) for node in roles.data)
     port.has_data = defines or any(
         names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path) for path in paths

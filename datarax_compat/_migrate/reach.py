@@ -151,7 +151,7 @@ def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[tuple[Pa
             inner = call.func.func if isinstance(call.func, cst.Call) else None
             if names.is_image_function(roles.index.path(call.func)):
                 applied.append((roles, call))
-            elif inner and names.is_under(roles.index.path(inner), "transforms"):
+            elif inner and names.is_transform(roles.index.path(inner)):
                 applied.append((roles, call.func))
             parts = _closure(applied, project)
             paths = (use.path for each, other in parts.items() for use in other.index.uses_in(each))

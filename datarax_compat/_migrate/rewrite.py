@@ -37,7 +37,9 @@ def _moved_module(alias: cst.ImportAlias) -> cst.ImportAlias:
     path = dotted(alias.name)
     if alias.asname:
         return alias.with_changes(name=cst.parse_expression(names.ported(path)))
-    return alias.with_changes(name=cst.Name(names.OURS), asname=cst.AsName(cst.Name(path[0])))
+    return alias.with_changes(
+        name=cst.parse_expression(names.ported(path[:1])), asname=cst.AsName(cst.Name(path[0]))
+    )
 
 
 class _Rewriter(cst.CSTTransformer):

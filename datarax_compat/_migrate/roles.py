@@ -158,7 +158,7 @@ class Roles:
 
     def _is_transform_class(self, node: cst.ClassDef) -> bool:
         methods = self.methods(node)
-        transforms = any(names.is_under(use.path, "transforms") for use in self.index.uses_in(node))
+        transforms = any(names.is_transform(use.path) for use in self.index.uses_in(node))
         # A module that only wraps other modules has no layers to tell it by.
         own = "__call__" in methods or ("forward" in methods and not self.holds_layers(self.index.module))
         return transforms and own and not self.holds_layers(node)

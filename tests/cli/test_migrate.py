@@ -25,6 +25,10 @@ FORMS = {
     "import os, torchvision\ntorchvision.io": "import os, datarax_compat as torchvision\ntorchvision.io",
     "import torch as th\nth.utils.data.Subset": "import datarax_compat as th\nth.utils.data.Subset",
     "import torch\nimport torch.utils.data\ntorch.ones": "import datarax_compat as torch\ntorch.ones",
+    "from timm.data import Mixup, constants": "from datarax_compat.timm.data import Mixup, constants",
+    "import timm.data\ntimm.data.create_transform(8)": (
+        "import datarax_compat.timm as timm\ntimm.data.create_transform(8)"
+    ),
     "import os; from torchvision import io": "import os; from datarax_compat import io",
     "def f():\n\tfrom torchvision import io  # late": "def f():\n\tfrom datarax_compat import io  # late",
     "if 1: from torchvision import io, models": (
@@ -209,7 +213,7 @@ NOTES = {
     "from timm.data import create_loader\ncreate_loader(d)": "5: timm.data.create_loader makes a loader",
     "import webdataset as wds\nwds.WebLoader(d)": "5: webdataset.WebLoader makes.*batch_size=None",
     "import transformers\ntransformers.Trainer(m)": "5: transformers.Trainer makes.*get_train_dataloader",
-    "import timm\ntimm.data.create_transform(224)": "5: Data code uses timm, which imports torch",
+    "import timm\ntimm.data.ToNumpy()": "5: timm.data.ToNumpy has no counterpart",
     "import kornia\nT.Lambda(kornia.color.rgb_to_hsv)": "5: Data code uses kornia, which imports torch",
     "d.with_format('torch')": '4: "torch" has the library make.*"numpy"',
     "d.decode('torchrgb')": '4: "torchrgb" has the library make.*"pil"',

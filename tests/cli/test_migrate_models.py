@@ -125,3 +125,12 @@ def test_what_a_function_returns_for_the_loader_still_moves(migrated):
     text, _ = migrated(train=START + code)
     assert text.endswith(code.replace("torch.", "datarax_compat."))
     assert "torchvision" not in text
+
+
+def test_timms_transforms_move_but_its_models_and_their_mixup_stay(migrated):
+    model = "from timm.data import IMAGENET_DEFAULT_STD\nimport timm.models\nscale = IMAGENET_DEFAULT_STD\n"
+    code = "timm.create_model('a')\nchain = timm.data.create_transform(8)\nmix = Mixup()\n"
+    text, other, _ = migrated(train=f"import timm\nfrom timm.data import Mixup\n{code}", model=model)
+    code = code.replace("timm.data", "datarax_compat.timm.data")
+    assert text == f"import timm\nimport datarax_compat.timm\nfrom timm.data import Mixup\n{code}"
+    assert other == model

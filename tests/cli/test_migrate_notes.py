@@ -83,7 +83,7 @@ RUNS = "The data code now runs without torch."
         ({"data": DATA, "model": "import torch\ntorch.nn.Linear(1, 1)"}, RUNS),
         ({"data": DATA + "try:\n  import timm\nexcept ImportError:\n  pass"}, RUNS),
         ({"data": DATA + "import tools", "tools": "def save():\n  import torch\n  torch.save"}, RUNS),
-        ({"data": DATA + "from timm.data.constants import A"}, "the import of timm in data.py"),
+        ({"data": DATA + "from timm.utils import accuracy"}, "the import of timm in data.py"),
         (
             {"data": DATA + "import webdataset\nwebdataset.WebLoader(photos)"},
             "webdataset.WebLoader in data.py",
