@@ -11,14 +11,15 @@ from typing import Any
 from datarax_compat._cli.errors import CommandError, require
 
 _TARGET = (
-    "NAME is {}, or a function that returns one. It may be any expression in the file's names, such as "
+    "a script, which is run up to the first loader that it iterates. Its own arguments go last, after --. "
+    "Or give NAME: {}, a function that returns one, or any expression in the file's names, such as "
     "'data.py:loaders(\"photos\", 64)[0]'"
 )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status is 0 for success, 1 for a mismatch or a file that was left, and 2 for an error."""
-    options = vars(_parser().parse_args(argv))
+    options = _options(list(sys.argv[1:] if argv is None else argv))
     command = options.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A diff may hold letters that the terminal's encoding lacks.
@@ -34,6 +35,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _options(argv: list[str]) -> dict[str, Any]:
+    parser = _parser()
+    if argv[:1] not in (["check"], ["preview"]):
+        return vars(parser.parse_args(argv))
+    # A -- that comes before the file only ends the options, as it does for any command.
+    file = next((at for at, text in enumerate(argv) if ".py" in text), 0)
+    end = argv.index("--", file) if "--" in argv[file:] else len(argv)
+    options, unknown = parser.parse_known_args(argv[:end])
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}. The script's own go after --.")
+    return vars(options) | {"arguments": argv[end + 1 :]}
 
 
 def _within(kind: type, low: int, high: float = float("inf")) -> Callable[[str], Any]:
@@ -60,8 +74,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--write", action="store_true", help="change the files; without it, only print the diff")
 
     seed = {"type": _within(int, 0, 2**32), "default": 0, "help": "for every generator (default: 0)"}
+    loader = {"type": _within(int, 1), "metavar": "N", "help": "a script's Nth loader (default: 1)"}
     add = command("check", "Run an unported loader under torch and under this package, and compare them.")
-    add("target", metavar="FILE.py:NAME", help=_TARGET.format("a DataLoader"))
+    add("target", metavar="FILE.py[:NAME]", help=_TARGET.format("a DataLoader"))
+    add("--loader", **loader)
     add("--batches", type=_within(int, 1), default=3, help="how many to compare (default: 3)")
     add("--seed", **seed)
     add(
@@ -70,7 +86,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--report", type=Path, metavar="FILE.html", help="write a page with the images side by side")
 
     add = command("preview", "Save a picture of what each step of a chain does to a few samples.")
-    add("target", metavar="FILE.py:NAME", help=_TARGET.format("a loader, a dataset or a transform"))
+    add("target", metavar="FILE.py[:NAME]", help=_TARGET.format("a loader, a dataset or a transform"))
+    add("--loader", **loader)
     add("--images", nargs="+", type=Path, metavar="IMAGE", help="the inputs for a transform")
     add("--count", type=_within(int, 1), help="how many samples (default: 4, or one for each image)")
     add("--seed", **seed)

@@ -9,25 +9,34 @@ from datarax_compat._cli.comparing import EXACT, Field, compare
 from datarax_compat._cli.errors import CommandError, require, require_folder_of
 from datarax_compat._cli.first_mismatch import find_first_mismatch
 from datarax_compat._cli.report import Findings, page
-from datarax_compat._cli.side import Remote
+from datarax_compat._cli.subprocess_runner import Remote
 from datarax_compat._cli.targets import Target
 
 
-def run(target: str, batches: int, seed: int, seconds: float, report: Path | None) -> int:
-    found = Target(target)
+def run(
+    target: str,
+    arguments: list[str],
+    loader: int | None,
+    batches: int,
+    seed: int,
+    seconds: float,
+    report: Path | None,
+) -> int:
+    found = Target(target, arguments, loader)
     require("torch", "check", "pip install torch torchvision")
     if report:
         require_folder_of(report)
+    porter = found.porter()
     with (
-        contextlib.closing(Remote(target, seed, False)) as theirs,
-        contextlib.closing(Remote(target, seed, True)) as ours,
+        contextlib.closing(Remote(found, seed, None)) as theirs,
+        contextlib.closing(Remote(found, seed, porter)) as ours,
     ):
-        findings = _compare(target, seed, batches, theirs, ours)
+        findings = _compare(found, seed, batches, theirs, ours, porter.notes)
         if loop := found.first_loop(found.path.read_bytes()):
             findings.setting += f" The script was run up to its loop at line {loop}."
         print(findings.setting, "", _table(findings.table()), "", findings.verdict, sep="\n", flush=True)
         if findings.mismatch:
-            print(findings.mismatch.text + _listed(ours.notes()), flush=True)
+            print(findings.mismatch.text + _listed(porter.notes), flush=True)
         if seconds:
             findings.speed = _speed(theirs, ours, seconds)
             print("", *findings.speed, sep="\n")
@@ -37,22 +46,24 @@ def run(target: str, batches: int, seed: int, seconds: float, report: Path | Non
     return int(findings.mismatch is not None)
 
 
-def _compare(target: str, seed: int, count: int, theirs: Any, ours: Any) -> Findings:
+def _compare(target: Target, seed: int, count: int, theirs: Any, ours: Any, notes: list[str]) -> Findings:
     """The sides take turns, since both may download the same files."""
-    reference, workers = theirs.batches(count)
+    reference, workers, made_at = theirs.batches(count)
+    name = f"{target.file}'s loader {target.number}" if target.is_script else target.text
+    name += f" (made at {made_at})" * bool(made_at)
     if not reference:
-        raise CommandError(f"{target} yields no batches under torch, so there is nothing to compare.")
+        raise CommandError(f"{name} yields no batches under torch, so there is nothing to compare.")
     try:
-        result, _ = ours.batches(count)
+        result = ours.batches(count).values
     except CommandError as error:
-        raise CommandError(f"{error}{_listed(ours.notes())}") from None
+        raise CommandError(f"{error}{_listed(notes)}") from None
     fields = compare(reference, result)
     if len(result) != len(reference):
         problem, first = f"{len(result)} for {len(reference)}", min(len(result), len(reference))
         fields.append(Field("number of batches", EXACT, "", problem=problem, first_bad=first))
     batches = f"{len(reference)} batch{'es' * (len(reference) > 1)}"
-    setting = f"Compared {batches} of {target} with torch's, with seed {seed} and num_workers={workers}."
-    findings = Findings(target, setting, fields, reference, result)
+    setting = f"Compared {batches} of {name} with torch's, with seed {seed} and num_workers={workers}."
+    findings = Findings(target.text, setting, fields, reference, result)
     if findings.first_bad is not None:
         with tempfile.TemporaryDirectory() as folder:
             traces = Path(folder, "theirs"), Path(folder, "ours")

@@ -9,7 +9,7 @@ import pickle
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -18,13 +18,16 @@ from typing import Any
 _STUB = "from datarax_compat._cli.importing import take_over\ntake_over(__name__, __file__)\n"
 
 
+def is_users(module: str, path: Path) -> bool:
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    ours = module.partition(".")[0] in ("datarax_compat", "native")
+    return not (ours or installed or path.is_relative_to(sysconfig.get_path("stdlib")))
+
+
 def _is_local(spec: ModuleSpec | None) -> bool:
     if spec is None or not isinstance(spec.loader, SourceFileLoader):
         return False
-    path = Path(spec.loader.path)
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    ours = spec.name.partition(".")[0] in ("datarax_compat", "native")
-    return not (ours or installed or path.is_relative_to(sysconfig.get_path("stdlib")))
+    return is_users(spec.name, Path(spec.loader.path))
 
 
 def _specs(name: str) -> Iterator[ModuleSpec]:
@@ -92,32 +95,40 @@ class Loader(SourceFileLoader):
 
 
 class Porter:
-    """An import hook. `files` are ported together, and any other local module as it is imported."""
+    """An import hook. The `modules` are ported together, and any other local one as it is imported.
 
-    def __init__(self, files: Sequence[Path] = (), builtins: dict[str, Any] | None = None) -> None:
+    Args:
+        modules: files, each with its module's name.
+    """
+
+    def __init__(self, modules: Mapping[Path, str]) -> None:
         self.sources: dict[Path, bytes] = {}
-        self.notes: list[Any] = []
+        self.notes: list[str] = []
         self.keeps_torch = False
         self.served: set[str] = set()
-        self._builtins = builtins
+        self.builtins: dict[str, Any] | None = None
+        """For the ported modules, in place of Python's."""
+        self._names = list(modules.values())
         self._stubs = ""
-        if files:
-            self._port(files)
+        if modules:
+            self._port(list(modules))
 
     def _port(self, files: Sequence[Path]) -> None:
+        from datarax_compat._migrate.findings import listed
         from datarax_compat._migrate.project import port
 
         here = Path.cwd().resolve()
-        for each in port([file.relative_to(here) if file.is_relative_to(here) else file for file in files]):
+        ports = port([file.relative_to(here) if file.is_relative_to(here) else file for file in files])
+        self.notes += listed(note for each in ports for note in each.notes)
+        for each in ports:
             self.sources[each.path.resolve()] = each.data or each.path.read_bytes()
-            self.notes += each.notes
             self.keeps_torch |= each.keeps_torch
 
     def loader(self, name: str, path: Path) -> Loader:
         if path.resolve() not in self.sources:
             self._port([path.resolve()])
         self.served.add(name)
-        return Loader(name, str(path), self.sources[path.resolve()], self._builtins)
+        return Loader(name, str(path), self.sources[path.resolve()], self.builtins)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         spec = None
@@ -148,17 +159,17 @@ class Porter:
         with tempfile.TemporaryDirectory() as self._stubs:
             yield self._stubs
 
-    def leave_stubs(self, names: Sequence[str]) -> None:
-        """In a worker, importing any of these then installs the hook."""
+    def leave_stubs(self) -> None:
+        """In a worker, importing any of the modules then installs the hook."""
         folder = Path(self._stubs)
-        for name in {each.partition(".")[0] for each in (*names, *self.served)}:
+        for name in {each.partition(".")[0] for each in (*self._names, *self.served)}:
             (folder / f"{name}.py").write_text(_STUB)
         (folder / "sources").write_bytes(pickle.dumps(self.sources))
 
 
 def take_over(name: str, stub: str) -> None:
     """Called by a stub as a worker imports it. The ported module takes the stub's place."""
-    porter, folder = Porter(), Path(stub).parent
+    porter, folder = Porter({}), Path(stub).parent
     porter.sources, porter._stubs = pickle.loads((folder / "sources").read_bytes()), str(folder)
     sys.meta_path.insert(0, porter)
     del sys.modules[name]

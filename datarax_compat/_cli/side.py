@@ -1,31 +1,41 @@
-"""One half of `check`: the user's loader under one library, in a process of its own."""
+"""One half of `check`: the user's loader under one library. `preview` runs a script through it too."""
 
 import contextlib
+import importlib.util
 import itertools
-import os
 import pickle
 import random
-import subprocess
 import sys
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import cloudpickle
 import jax
 import numpy as np
+from PIL import Image
 
 import datarax_compat
 from datarax_compat._cli.errors import CommandError, blaming
-from datarax_compat._cli.importing import Loader, Porter, local_imports
+from datarax_compat._cli.importing import Loader, Porter
+from datarax_compat._cli.script import Caught, Interceptor
+from datarax_compat._cli.stand_in import StandIns
 from datarax_compat._cli.targets import Target
-from datarax_compat._migrate.findings import listed
+from datarax_compat.preview._preview import preview
 from datarax_compat.preview._tracing import Step, tracing
 from datarax_compat.preview._values import Leaves, leaves_of
 
-_START = "import sys; sys.path.append(sys.argv[1]); from datarax_compat._cli.side import serve; serve()"
+_Answer = TypeVar("_Answer")
+
+
+class Batches(NamedTuple):
+    values: list[Leaves]
+    workers: int
+    made_at: str
+    """For a script, the file and line that made the loader."""
 
 
 class Speed(NamedTuple):
@@ -43,58 +53,95 @@ def _take(batches: Iterator[None], seconds: float) -> tuple[int, float]:
     return count, time.perf_counter() - start
 
 
-class Side:
-    """Each request runs the file afresh, so that none depends on the draws or the workers of another."""
+class _Left(BaseException):
+    """Carries an answer out through a script."""
 
-    def __init__(self, target: str, seed: int, ported: bool) -> None:
-        self._target, self._seed = Target(target), seed
-        self._doing = f"Running {target} under {'datarax_compat' if ported else 'torch'}"
+
+def _unwind(answer: Any) -> NoReturn:
+    raise _Left(answer)
+
+
+def _real_torch() -> ModuleType:
+    import torch
+
+    return torch
+
+
+class Side:
+    """Each request runs the file afresh, so that none depends on the draws or the workers of another.
+
+    Args:
+        target: the file, and which loader.
+        seed: for every generator.
+        porter: the user's modules as `migrate` would write them, or None to run them as they are.
+    """
+
+    def __init__(self, target: Target, seed: int, porter: Porter | None) -> None:
+        self._target, self._seed, self._porter = target, seed, porter
+        self._doing = f"Running {target.text} under {'datarax_compat' if porter else 'torch'}"
+        self.leave_script: Callable[[Any], NoReturn] = _unwind
+        """Called with the answer, or the error, from inside a script that must not go on."""
         self._stack = contextlib.ExitStack()
-        self._stack.enter_context(self._target.as_a_script())
-        self._porter: Porter | None = None
-        if ported:
-            self._modules = local_imports(self._target.path, self._target.module)
-            self._porter = Porter(list(self._modules))
-            self._stack.enter_context(self._porter.installed())
-            self._stubs = self._stack.enter_context(self._porter.reaching_workers())
+        self._stack.enter_context(target.as_a_script())
+        if porter:
+            self._stack.enter_context(porter.installed())
+            self._stubs = self._stack.enter_context(porter.reaching_workers())
 
     def close(self) -> None:
         self._stack.close()
 
-    def notes(self) -> list[str]:
-        return listed(self._porter.notes) if self._porter else []
+    def batches(self, count: int) -> Batches:
+        def job(caught: Caught) -> Batches:
+            values = [leaves_of(batch) for batch in itertools.islice(self._epoch(caught), count)]
+            return Batches(values, caught.loader.num_workers, caught.made_at)
 
-    def batches(self, count: int) -> tuple[list[Leaves], int]:
-        """The first batches, and the number of workers."""
-        with self._loader(like_torch=True) as loader:
-            return [leaves_of(batch) for batch in itertools.islice(loader, count)], loader.num_workers
+        return self._with_loader(job, like_torch=True)
 
     def trace(self, batch: int, path: Path) -> None:
         """Pickle each step of that batch into the file, as there may be more than memory holds."""
-        with self._loader(like_torch=True) as loader, path.open("wb") as file:
-            loader.num_workers = loader.timeout = 0
-            batches = iter(loader)
+
+        def job(caught: Caught) -> None:
+            caught.loader.num_workers = caught.loader.timeout = 0
+            batches = self._epoch(caught)
             for _ in range(batch):
                 next(batches, None)
+            with path.open("wb") as file:
 
-            def keep(step: Step) -> None:
-                pickle.dump(step._replace(normalised=None), file)
+                def keep(step: Step) -> None:
+                    pickle.dump(step._replace(normalised=None), file)
 
-            with tracing(keep):
-                next(batches, None)
+                with tracing(keep):
+                    next(batches, None)
+
+        self._with_loader(job, like_torch=True)
 
     def speed(self, seconds: float) -> Speed:
         """One unbroken run, so that starts of epochs weigh as much as they do in training."""
-        with self._loader(like_torch=False) as loader, contextlib.closing(self._endless(loader)) as batches:
-            _, first = _take(batches, 0)
-            _take(batches, seconds)
-            count, elapsed = _take(batches, seconds)
-            return Speed(count / elapsed, first)
 
-    def _endless(self, loader: Any) -> Generator[None, None, None]:
+        def job(caught: Caught) -> Speed:
+            with contextlib.closing(self._endless(caught)) as batches:
+                _, first = _take(batches, 0)
+                _take(batches, seconds)
+                count, elapsed = _take(batches, seconds)
+                return Speed(count / elapsed, first)
+
+        return self._with_loader(job, like_torch=False)
+
+    def preview(self, count: int | None) -> Image.Image:
+        stand_ins = StandIns()
+        if self._porter and not importlib.util.find_spec("torch"):
+            self._porter.builtins = stand_ins.builtins
+
+        def job(caught: Caught) -> Image.Image:
+            stand_ins.raises = True
+            return preview(caught.loader, count=count, seed=self._seed)
+
+        return self._with_loader(job, like_torch=False)
+
+    def _endless(self, caught: Caught) -> Generator[None, None, None]:
         while True:
             empty = True
-            for batch in loader:
+            for batch in self._epoch(caught):
                 empty = False
                 if self._porter:
                     jax.block_until_ready(batch)
@@ -107,40 +154,68 @@ class Side:
         np.random.seed(self._seed)
         if self._porter:
             datarax_compat.manual_seed(self._seed, like_torch=like_torch)
-        if not self._porter or self._porter.keeps_torch or "torch" in sys.modules:
-            import torch
+        wanted = not self._porter or self._porter.keeps_torch or "torch" in sys.modules
+        if wanted and importlib.util.find_spec("torch"):
+            _real_torch().manual_seed(self._seed)
 
-            torch.manual_seed(self._seed)
-
-    @contextlib.contextmanager
-    def _loader(self, like_torch: bool) -> Iterator[Any]:
+    def _with_loader(self, job: Callable[[Caught], _Answer], like_torch: bool) -> _Answer:
         target, porter = self._target, self._porter
-        with blaming(self._doing):
-            self._reseed(like_torch)
-            unported = Loader(target.module, str(target.path), target.path.read_bytes())
-            source = porter.loader(target.module, target.path) if porter else unported
-            module = target.new_module(source)
-            # Before it runs, as a loader may start its workers when it is made; after, for what it imported.
-            self._prepare_workers(module)
-            source.exec_module(module)
-            loader = self._checked(target.value_in(module))
-            self._prepare_workers(module)
+
+        def seeded_job(caught: Caught) -> _Answer:
+            self._prepare_workers()
             # The file may have seeded, which ends like_torch, or drawn a model's weights from torch alone.
             self._reseed(like_torch)
-            yield loader
+            return job(caught)
 
-    def _prepare_workers(self, module: ModuleType) -> None:
+        with blaming(self._doing):
+            unported = Loader(target.module, str(target.path), target.path.read_bytes())
+            source = porter.loader(target.module, target.path) if porter else unported
+            if target.is_script:
+                return self._in_script(source, seeded_job, like_torch)
+            self._reseed(like_torch)
+            module = target.new_module(source)
+            if porter:
+                # As for a script, workers get its classes by value and don't run it again.
+                cloudpickle.register_pickle_by_value(module)
+                self._stack.callback(_unregister, module)
+            # A loader may start its workers when it is made.
+            self._prepare_workers()
+            source.exec_module(module)
+            loader = target.value_in(module)
+            if type(loader) in (tuple, list, dict):
+                raise target.holds_several(loader)
+            return seeded_job(Caught(loader, partial(iter, loader)))
+
+    def _in_script(self, source: Loader, job: Callable[[Caught], _Answer], like_torch: bool) -> _Answer:
+        def take_over(outcome: Caught | CommandError) -> NoReturn:
+            try:
+                with blaming(self._doing):
+                    answer = job(outcome) if isinstance(outcome, Caught) else outcome
+            except CommandError as error:
+                answer = error
+            self.leave_script(answer)
+
+        # Even a ported script needs torch watched, as a library may make one of torch's loaders.
+        torch = _real_torch() if importlib.util.find_spec("torch") else None
+        self._reseed(like_torch)
+        self._prepare_workers()
+        try:
+            with self._target.as_main(source) as module:
+                interceptor = Interceptor(self._target.file, self._target.number, take_over, torch)
+                interceptor.run(partial(source.exec_module, module))
+        except _Left as left:
+            if isinstance(answer := left.args[0], CommandError):
+                raise answer from None
+            return answer
+
+    def _prepare_workers(self) -> None:
         if self._porter:
-            # As for a script, workers get its classes by value and don't run it again.
-            cloudpickle.register_pickle_by_value(module)
-            self._stack.callback(_unregister, module)
-            self._porter.leave_stubs(list(self._modules.values()))
+            self._porter.leave_stubs()
             sys.path.insert(0, self._stubs)
 
-    def _checked(self, loader: Any) -> Any:
-        name, is_ours = self._target.expression, isinstance(loader, datarax_compat.DataLoader)
-        if type(loader) in (tuple, list, dict):
-            raise self._target.holds_several(loader)
+    def _epoch(self, caught: Caught) -> Iterator[Any]:
+        loader, is_ours = caught.loader, isinstance(caught.loader, datarax_compat.DataLoader)
+        name = self._target.expression or f"the loader of {caught.made_at or self._target.file}"
         if not any(cls.__name__ == "DataLoader" for cls in type(loader).__mro__):
             raise CommandError(
                 f"{name} is of type {type(loader).__name__}, not DataLoader. Name a loader, or wrap a "
@@ -153,69 +228,12 @@ class Side:
             )
         if self._porter and not is_ours:
             raise CommandError(
-                f"After the port {name} is still torch's DataLoader, as an installed library makes it. Make "
-                "the loader in your own code."
+                f"After the port {name} is still torch's DataLoader, as a library or a model makes it. Make "
+                "the loader in your own data code."
             )
-        return loader
+        return caught.iterate()
 
 
 def _unregister(module: Any) -> None:
     with contextlib.suppress(ValueError):
         cloudpickle.unregister_pickle_by_value(module)
-
-
-class Remote:
-    """A `Side` in another process, with the same methods. It starts importing at once."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        self._arguments = arguments
-
-    def __getattr__(self, method: str) -> Any:
-        def call(*arguments: Any) -> Any:
-            process = self._process
-            assert process.stdin and process.stdout
-            try:
-                pickle.dump((self._arguments, method, arguments), process.stdin)
-                process.stdin.flush()
-                answer = pickle.load(process.stdout)
-            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                raise CommandError(
-                    f"The process that ran {self._arguments[0]} ended with status {process.wait()}. -9 often "
-                    "means that memory ran out: try fewer --batches."
-                ) from None
-            if isinstance(answer, CommandError):
-                raise answer
-            return answer
-
-        return call
-
-    def close(self) -> None:
-        try:
-            self._process.communicate(timeout=10)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-
-
-def serve() -> None:
-    with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as answers, open(os.devnull) as nothing:
-        # What the user's code prints must not get among the answers, nor `input()` take a request.
-        os.dup2(2, 1)
-        os.dup2(nothing.fileno(), 0)
-        with contextlib.ExitStack() as stack, contextlib.suppress(EOFError, KeyboardInterrupt):
-            side = None
-            while True:
-                settings, method, arguments = pickle.load(requests)
-                try:
-                    side = side or stack.enter_context(contextlib.closing(Side(*settings)))
-                    answer = getattr(side, method)(*arguments)
-                except CommandError as error:
-                    answer = error
-                sys.stdout.flush()
-                pickle.dump(answer, answers)
-                answers.flush()

@@ -1,4 +1,4 @@
-"""`FILE.py:NAME`, and running the file to get what it names."""
+"""`FILE.py` or `FILE.py:NAME`, and running the file to get what it names."""
 
 import ast
 import contextlib
@@ -8,28 +8,41 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from datarax_compat._cli.errors import CommandError
-from datarax_compat._cli.importing import Loader
+from datarax_compat._cli.importing import Loader, Porter, local_imports
 
 
 class Target:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        found = re.fullmatch(r"(.+?\.py):(.+)", text, re.DOTALL)
+    """A file, and the way to get a value out of it.
+
+    Args:
+        text: `FILE.py:NAME`, or `FILE.py` for a script that is run up to a loader.
+        arguments: the file's own command line.
+        number: for a script, which of the loaders that it iterates.
+    """
+
+    def __init__(self, text: str, arguments: Sequence[str] = (), number: int | None = None) -> None:
+        self.text, self.arguments, self.number = text, list(arguments), number or 1
+        found = re.fullmatch(r"(.+?\.py)(?::(.+))?", text, re.DOTALL)
         if not found:
             export = " Export a notebook first: jupyter nbconvert --to script." * (".ipynb" in text)
-            raise CommandError(f"Expected FILE.py:NAME, such as train.py:loader, but got {text!r}.{export}")
-        self.file, self.expression = found[1], found[2].strip()
+            raise CommandError(
+                f"Expected FILE.py or FILE.py:NAME, such as train.py:loader, but got {text!r}.{export}"
+            )
+        self.file, self.expression = found[1], (found[2] or "").strip()
+        self.is_script = found[2] is None
+        if number and not self.is_script:
+            raise CommandError(f"--loader counts the loaders of a script. Leave out :{self.expression}.")
         self.path = Path(self.file).resolve()
         if not self.path.is_file():
             raise CommandError(f"{self.file} doesn't exist.")
         try:
-            tree = ast.parse(self.expression, mode="eval")
+            tree = ast.parse("None" if self.is_script else self.expression, mode="eval")
         except SyntaxError as error:
             raise CommandError(
                 f"{self.expression} is neither a name nor an expression: {error.msg}."
@@ -44,14 +57,32 @@ class Target:
 
     @contextlib.contextmanager
     def as_a_script(self) -> Iterator[None]:
-        """It finds its neighbours and the current folder's modules, and is given no arguments."""
+        """It finds its neighbours and the current folder's modules, and is given its arguments."""
         path, arguments = sys.path[:], sys.argv
         sys.path[:0] = dict.fromkeys(map(str, (self._root, self.path.parent, Path.cwd())))
-        sys.argv = [self.file]
+        sys.argv = [self.file, *self.arguments]
         try:
             yield
         finally:
             sys.path[:], sys.argv = path, arguments
+
+    def porter(self) -> Porter:
+        """The file and the user's modules that it imports, ported in memory."""
+        with self.as_a_script():
+            return Porter(local_imports(self.path, self.module))
+
+    @contextlib.contextmanager
+    def as_main(self, loader: Loader) -> Iterator[ModuleType]:
+        """The file's module as `__main__`, yet to be run. In a package, it is as under `python -m`."""
+        module, earlier = self._module(loader), sys.modules["__main__"]
+        module.__name__ = "__main__"
+        if not module.__package__:
+            module.__spec__ = module.__package__ = None
+        sys.modules["__main__"] = module
+        try:
+            yield module
+        finally:
+            sys.modules["__main__"] = earlier
 
     def first_loop(self, source: bytes) -> int | None:
         """The line of the first top-level loop after NAME is set. In a script, that is the training."""
@@ -73,12 +104,15 @@ class Target:
         """The file's module, which `loader.exec_module` has yet to run."""
         loop = self.first_loop(loader.source)
         loader.last_line = loop and loop - 1
+        module = sys.modules[self.module] = self._module(loader)
+        return module
+
+    def _module(self, loader: Loader) -> ModuleType:
         if package := self.module.rpartition(".")[0]:
             importlib.import_module(package)
         spec = importlib.util.spec_from_file_location(self.module, self.path, loader=loader)
         assert spec is not None
-        module = sys.modules[self.module] = importlib.util.module_from_spec(spec)
-        return module
+        return importlib.util.module_from_spec(spec)
 
     def value_in(self, module: ModuleType, takes_images: bool = False) -> Any:
         """With `takes_images`, a function that needs arguments is itself the value."""
@@ -87,8 +121,7 @@ class Target:
             raise CommandError(
                 f"{self.file} has no {self.expression} at its top level. It has: "
                 f"{', '.join(own) or 'nothing'}. "
-                'Code in main() or under `if __name__ == "__main__"` is not run: move the loader into a '
-                "function that returns it."
+                f"For a loader that main() makes, run the script with its arguments: {self.file} -- ARGS"
             )
         value = eval(self.expression, {"Path": Path, **vars(module)})
         if not (inspect.isroutine(value) or inspect.isclass(value)):

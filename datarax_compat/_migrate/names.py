@@ -55,9 +55,12 @@ def is_data(path: Dotted) -> bool:
 
 
 def is_transform(path: Dotted) -> bool:
-    """timm's constants are left out, as its models use them too."""
-    is_constant = "constants" in path or path[-1].isupper()
-    return is_under(path, "transforms") or (is_under(path, "timm", "data") and not is_constant)
+    return is_under(path, "transforms") or (is_under(path, "timm", "data") and not is_timms_constant(path))
+
+
+def is_timms_constant(path: Dotted) -> bool:
+    """A plain number, such as ImageNet's mean, which models use too."""
+    return is_under(path, "timm", "data") and ("constants" in path or path[-1].isupper())
 
 
 def is_timms_mixup(path: Dotted) -> bool:

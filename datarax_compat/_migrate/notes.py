@@ -64,7 +64,9 @@ def _missing(decisions: Decisions) -> Found:
                 continue
             if names.is_data(each.path) and not names.exists(each.path):
                 yield Finding(
-                    each.alias, f"{name} has no counterpart, so it stays. {names.advice(each.path)}", name
+                    each.alias,
+                    f"{name} has no counterpart, so it stays. If nothing uses it, delete it.",
+                    name,
                 )
             elif binding.name == "*" and roles.imports_data:
                 yield Finding(

@@ -115,6 +115,7 @@ class Roles:
     def may_serve_a_model(self) -> bool:
         """Whether it uses torch outside of its data code, as a loss or a metric among utilities does."""
         uses = (use for use in self.index.uses_in() if use.path[0] in names.THEIRS)
+        uses = (use for use in uses if not names.is_timms_constant(use.path))
         return any(
             self.in_model(use.name) or not (names.is_data(use.path) or self.in_data(use.name)) for use in uses
         )

@@ -138,7 +138,7 @@ def test_each_kind_of_cause_is_told_apart(project, command, one_process, change,
 @pytest.mark.parametrize(
     ("target", "code", "message"),
     [
-        ("data.py", "", "Expected FILE.py:NAME"),
+        ("data", "", "Expected FILE.py or FILE.py:NAME"),
         ("gone.py:x", "", "gone.py doesn't exist"),
         ("data.py:a b", "", "neither a name nor an expression"),
         ("data.py:loader", "", "no loader at its top level. It has: shift, chain, photos, make"),

@@ -134,3 +134,9 @@ def test_timms_transforms_move_but_its_models_and_their_mixup_stay(migrated):
     code = code.replace("timm.data", "datarax_compat.timm.data")
     assert text == f"import timm\nimport datarax_compat.timm\nfrom timm.data import Mixup\n{code}"
     assert other == model
+
+
+def test_timms_constants_move_with_the_data_code_beside_a_model(migrated):
+    code = "timm.data import IMAGENET_DEFAULT_STD, create_transform\nstd = IMAGENET_DEFAULT_STD\n"
+    text, _, _ = migrated(data=f"from {code}", model=START)
+    assert text == f"from datarax_compat.{code}"

@@ -1,0 +1,161 @@
+"""Running a training script up to the moment that it iterates a loader, and no further."""
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple, NoReturn
+
+import datarax_compat
+from datarax_compat._cli.errors import CommandError
+from datarax_compat._cli.importing import is_users
+
+_MOST_EMPTY_LOOPS = 10_000
+"""A script that has asked so often for the batches of a skipped loader won't go on without them."""
+
+
+class Caught(NamedTuple):
+    """A loader to work on."""
+
+    loader: Any
+    iterate: Callable[[], Iterator[Any]]
+    """Starts an epoch as the script would have. A subclass may not be ready for its own `__iter__` yet."""
+    made_at: str = ""
+
+
+class Interceptor:
+    """Takes over from a script when it begins to iterate its `number`th loader.
+
+    Earlier loaders yield nothing, so that the loops over them don't train. If the script can't go on without
+    their batches, the other loaders that it has made by then count as the next ones.
+
+    Args:
+        name: the script's, for messages.
+        number: which loader, from 1.
+        take_over: gets the loader, or the reason why there is none, and doesn't return to the script.
+        torch: the module, unless it isn't installed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        number: int,
+        take_over: Callable[[Caught | CommandError], NoReturn],
+        torch: ModuleType | None,
+    ) -> None:
+        self._name, self._number, self._take_over, self._torch = name, number, take_over, torch
+        self._made: dict[int, Caught] = {}
+        self._skipped: dict[int, Any] = {}
+        self._empty_loops = 0
+        self._watched: set[type] = set()
+        self._patches = contextlib.ExitStack()
+        self._process = os.getpid()
+
+    def run(self, script: Callable[[], None]) -> NoReturn:
+        with self._patches:
+            self._install()
+            try:
+                script()
+            except SystemExit as stop:
+                if stop.code:
+                    self._stop_early(
+                        f"exited with {stop.code!r}", "Its own arguments go after --, as in: -- --data photos"
+                    )
+            except Exception as error:
+                if not self._skipped:
+                    raise
+                self._stop_early(f"raised {error!r}")
+            self._stop(self._not_reached("ended", "Name a loader as FILE.py:NAME." * (not self._skipped)))
+
+    def _install(self) -> None:
+        torch = self._torch
+        for cls in (datarax_compat.DataLoader, *([torch.utils.data.DataLoader] if torch else [])):
+            self._watch_iteration(cls)
+            self._watch_construction(cls)
+        if torch:
+            optimizers = importlib.import_module("torch.optim.optimizer")
+            self._patches.enter_context(optimizers.register_optimizer_step_pre_hook(self._refuse_step))
+            for name in ("spawn", "start_processes"):
+                self._patch(torch.multiprocessing, name, self._spawn)
+
+    def _patch(self, owner: Any, name: str, value: Any) -> None:
+        self._patches.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
+
+    def _watch_construction(self, cls: Any) -> None:
+        construct = cls.__init__
+
+        @functools.wraps(construct)
+        def watched(loader: Any, *args: Any, **kwargs: Any) -> None:
+            construct(loader, *args, **kwargs)
+            self._made[id(loader)] = Caught(loader, functools.partial(iter, loader), _users_line())
+            for each in type(loader).__mro__:
+                if issubclass(each, cls) and "__iter__" in vars(each):
+                    self._watch_iteration(each)
+
+        self._patch(cls, "__init__", watched)
+
+    def _watch_iteration(self, cls: Any) -> None:
+        if cls not in self._watched:
+            self._watched.add(cls)
+            iterate = cls.__iter__
+            self._patch(cls, "__iter__", lambda loader: self._on_iteration(loader, iterate))
+
+    def _on_iteration(self, loader: Any, iterate: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
+        if id(loader) not in self._skipped and len(self._skipped) + 1 == self._number:
+            made = self._made.get(id(loader))
+            self._stop(Caught(loader, functools.partial(iterate, loader), made.made_at if made else ""))
+        if self._torch and not self._skipped:
+            # What follows an empty epoch would write an untrained model over a checkpoint.
+            self._patch(self._torch, "save", lambda *args, **kwargs: None)
+        self._skipped[id(loader)] = loader
+        self._empty_loops += 1
+        if self._empty_loops > _MOST_EMPTY_LOOPS:
+            self._stop_early("kept asking for batches")
+        return iter(())
+
+    def _refuse_step(self, *_: Any) -> NoReturn:
+        self._stop_early("began to train", "Only batches that come from a DataLoader can be found.")
+
+    def _spawn(self, fn: Callable[..., Any], args: Any = (), nprocs: int = 1, *_: Any, **__: Any) -> None:
+        """A new process would run the script with nothing to stop it."""
+        if nprocs != 1:
+            fix = "Give it the arguments for one process, or one GPU in CUDA_VISIBLE_DEVICES."
+            self._stop(self._not_reached(f"asked for {nprocs} processes", fix))
+        fn(0, *args)
+
+    def _stop_early(self, event: str, fix: str = "") -> NoReturn:
+        waiting = [made for key, made in self._made.items() if key not in self._skipped]
+        if self._skipped and (later := waiting[self._number - len(self._skipped) - 1 :]):
+            self._stop(later[0])
+        self._stop(self._not_reached(event, fix))
+
+    def _not_reached(self, event: str, fix: str) -> CommandError:
+        if not self._skipped:
+            return CommandError(f"{self._name} {event} before it iterated a DataLoader. {fix}")
+        return CommandError(
+            f"{self._name} has no loader {self._number}: it {event} after it iterated {len(self._skipped)}, "
+            "with no batches from them. Give a lower --loader, or arguments that lead to the loader."
+        )
+
+    def _stop(self, outcome: Caught | CommandError) -> NoReturn:
+        self._patches.close()
+        if os.getpid() != self._process:
+            print(f"{self._name} was stopped in a process that it forked. Run it as one.", file=sys.stderr)
+            os._exit(1)
+        self._take_over(outcome)
+
+
+def _users_line() -> str:
+    """The innermost line of the user's own that is running."""
+    for frame, line in traceback.walk_stack(sys._getframe(1)):
+        path, module = Path(frame.f_code.co_filename), frame.f_globals.get("__name__", "")
+        if path.is_file() and is_users(module, path):
+            here = Path.cwd().resolve()
+            return f"{path.relative_to(here) if path.is_relative_to(here) else path}:{line}"
+    return ""
