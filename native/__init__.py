@@ -30,6 +30,7 @@ from native._composition.shortcuts import (
     sequential,
     weighted_parallel,
 )
+from native._composition.train_only import train_only
 from native._core.batch_operator import BatchOperator
 from native._core.image_operator import Role
 from native._core.keys import Key
@@ -69,6 +70,7 @@ from native._operators.crops import CenterCrop, Pad, RandomCrop, RandomHorizonta
 from native._operators.element import ElementOperator
 from native._operators.mixing import CutMix, MixUp
 from native._operators.noise import GaussianNoise, RandomErasing
+from native._operators.padding import pad_boxes
 from native._operators.policies import PolicyAugment
 from native._operators.policy_steps import PolicyStep
 from native._operators.resizes import RandomResizedCrop, Resize
@@ -83,6 +85,7 @@ from native._operators.tone import (
 )
 from native._operators.views import FiveCrop, TenCrop, UniformTemporalSubsample
 from native._operators.warps import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
+from native._pipeline.dag import dag
 from native._pipeline.explanation import Explanation
 from native._pipeline.pipeline import Pipeline
 from native._pipeline.placement import local_rows, to_device
@@ -169,6 +172,7 @@ __all__ = [
     "branching",
     "conditional_parallel",
     "conditional_sequential",
+    "dag",
     "draw_box",
     "draw_points",
     "dynamic_sequential",
@@ -177,6 +181,7 @@ __all__ = [
     "ensemble_min",
     "ensemble_sum",
     "local_rows",
+    "pad_boxes",
     "parallel",
     "pytree_combine_batches",
     "pytree_split_in_batches",
@@ -187,6 +192,7 @@ __all__ = [
     "sequential",
     "tint_masks",
     "to_device",
+    "train_only",
     "vmap_batched",
     "weighted_parallel",
 ]

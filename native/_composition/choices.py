@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 
 from native._core.fields import expose
 from native._core.keys import Key
+from native._core.live import Live
 from native._core.modes import Mode
 from native._core.operator import Operator
 from native.kernels import Scalar, namespace
@@ -38,11 +40,30 @@ class Lottery:
     weights: tuple[float, ...]
 
     def __call__(self, sample: Any, key: Any) -> Scalar:
-        return Key.of(key).draws().choice(self.weights)
+        draws = Key.of(key).draws()
+        if (xp := namespace(*self.weights)) is np:
+            return draws.choice(self.weights)
+        bounds = xp.cumsum(xp.stack(self.weights))
+        return (draws.uniform() * bounds[-1] >= bounds[:-1]).sum()
+
+
+class LiveChooser(nnx.Module):
+    """A `Chance` or a `Lottery` whose numbers are in a variable."""
+
+    def __init__(self, kind: type[Chance] | type[Lottery], numbers: Live) -> None:
+        self.kind = kind
+        self.numbers = numbers
+
+    def __call__(self, sample: Any, key: Any) -> Scalar:
+        return self.kind(self.numbers.read())(sample, key)
+
+
+def is_fixed(chooser: Any) -> bool:
+    return isinstance(chooser, Chance | Lottery)
 
 
 def is_built_in(chooser: Any) -> bool:
-    return isinstance(chooser, Chance | Lottery)
+    return isinstance(chooser, Chance | Lottery | LiveChooser)
 
 
 def _takes_key(chooser: Callable[..., Any]) -> bool:
@@ -63,7 +84,7 @@ def for_operators(params: Any, chooser: Any, operators: Iterable[Operator], mode
         mode.batched
         and isinstance(params, Key)
         and is_built_in(chooser)
-        and any(op._sees_batch() for op in operators)
+        and any(op._mixes_samples() for op in operators)
     ):
         return jax.tree.map(lambda words: jax.numpy.broadcast_to(words[0], words.shape), params)
     return params

@@ -180,7 +180,7 @@ class CompositeOperatorModule(Container):
     def _is_built_in(self) -> bool:
         choosers = [*self.conditions, *([self.router] if self.router else [])]
         own = self.merge_fn is None and not isinstance(self.weights, nnx.Variable)
-        return own and all(map(choices.is_built_in, choosers)) and super()._is_built_in()
+        return own and all(map(choices.is_fixed, choosers)) and super()._is_built_in()
 
     def _label(self) -> str:
         return self.strategy.name

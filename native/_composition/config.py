@@ -4,12 +4,12 @@ import dataclasses
 import enum
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from native._core import checks
 from native._core.operator import Operator
 
-MERGES = ("concat", "stack", "sum", "mean", "dict")
+MergeName: TypeAlias = Literal["concat", "stack", "sum", "mean", "dict"]
 
 
 class CompositionStrategy(enum.Enum):
@@ -74,7 +74,7 @@ class CompositeOperatorConfig:
 
     strategy: CompositionStrategy
     operators: Sequence[Operator]
-    merge_strategy: str | None = None
+    merge_strategy: MergeName | None = None
     merge_axis: int | None = None
     merge_fn: Callable[[list[Any]], Any] | None = None
     weights: Sequence[float] | None = None
@@ -131,7 +131,7 @@ class CompositeOperatorConfig:
                     "merge_fn takes the place of merge_strategy and merge_axis. Give one or the other."
                 )
         if self.merge_strategy is not None:
-            checks.one_of("merge_strategy", self.merge_strategy, MERGES)
+            checks.one_of("merge_strategy", self.merge_strategy, get_args(MergeName))
         if self.merge_axis is not None:
             checks.count("merge_axis", self.merge_axis, -64)
             if self.merge_strategy not in (None, "concat", "stack"):

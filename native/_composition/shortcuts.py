@@ -5,16 +5,23 @@ from typing import Any, TypeAlias
 
 from flax import nnx
 
-from native._composition.choices import Chance, Lottery
+from native._composition.choices import Chance, LiveChooser, Lottery
 from native._composition.composite import CompositeOperatorModule
-from native._composition.config import CompositeOperatorConfig, CompositionStrategy, check_operators
+from native._composition.config import (
+    CompositeOperatorConfig,
+    CompositionStrategy,
+    MergeName,
+    check_operators,
+)
 from native._core import checks
+from native._core.live import Live
 from native._core.operator import Operator
 
 _S = CompositionStrategy
 Operators: TypeAlias = Sequence[Operator]
 Rngs: TypeAlias = nnx.Rngs | None
 Chooser: TypeAlias = Callable[..., Any]
+MergeChoice: TypeAlias = MergeName | Callable[[list[Any]], Any]
 
 
 def _make(
@@ -23,7 +30,7 @@ def _make(
     return CompositeOperatorModule(CompositeOperatorConfig(strategy, operators, **fields), rngs=rngs)
 
 
-def _merge_fields(merge: str | Callable[[list[Any]], Any], axis: int | None) -> dict[str, Any]:
+def _merge_fields(merge: MergeChoice, axis: int | None) -> dict[str, Any]:
     return {"merge_fn" if callable(merge) else "merge_strategy": merge, "merge_axis": axis}
 
 
@@ -46,7 +53,7 @@ def dynamic_sequential(operators: Operators = (), *, rngs: Rngs = None) -> Compo
 
 def parallel(
     operators: Operators,
-    merge: str | Callable[[list[Any]], Any] = "concat",
+    merge: MergeChoice = "concat",
     *,
     axis: int | None = None,
     rngs: Rngs = None,
@@ -69,7 +76,7 @@ def weighted_parallel(
 def conditional_parallel(
     operators: Operators,
     conditions: Sequence[Chooser],
-    merge: str | Callable[[list[Any]], Any] = "concat",
+    merge: MergeChoice = "concat",
     *,
     axis: int | None = None,
     rngs: Rngs = None,
@@ -107,16 +114,22 @@ def branching(
     return _make(_S.BRANCHING, operators, rngs, router=router, default_branch=default)
 
 
-def random_apply(operators: Operators, p: float = 0.5, *, rngs: Rngs = None) -> CompositeOperatorModule:
+def random_apply(
+    operators: Operators, p: float | nnx.Variable = 0.5, *, rngs: Rngs = None
+) -> CompositeOperatorModule:
     """Each sample goes through all of the operators with probability `p`, and otherwise through none."""
-    return conditional_sequential([sequential(operators)], [Chance(checks.probability("p", p))], rngs=rngs)
+    chance = checks.probability("p", p)
+    condition: Chooser = LiveChooser(Chance, chance) if isinstance(chance, Live) else Chance(chance)
+    return conditional_sequential([sequential(operators)], [condition], rngs=rngs)
 
 
 def random_choice(
-    operators: Operators, p: Sequence[float] | None = None, *, rngs: Rngs = None
+    operators: Operators, p: Sequence[float] | nnx.Variable | None = None, *, rngs: Rngs = None
 ) -> CompositeOperatorModule:
     """Each sample goes through one operator, picked in proportion to the weights `p`, or evenly."""
     count = len(check_operators(operators))
+    if isinstance(p, nnx.Variable):
+        return branching(operators, LiveChooser(Lottery, Live("p", p, 0, shapes=[(count,)])), rngs=rngs)
     weights = (1.0,) * count if p is None else checks.numbers("p", p)
     if p is not None and (len(weights) != count or min(weights) < 0 or not 0 < sum(weights) < float("inf")):
         raise ValueError(

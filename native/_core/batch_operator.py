@@ -28,5 +28,5 @@ class BatchOperator(Operator):
         plain = expose(value)
         return restore(self.apply(plain, params), plain, value)
 
-    def _sees_batch(self) -> bool:
+    def _mixes_samples(self) -> bool:
         return True

@@ -6,6 +6,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from flax import nnx
+
+from native._core.live import Live
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -26,6 +29,10 @@ def size(name: str, value: Any) -> tuple[int, int]:
 
 def numbers(name: str, value: Any) -> tuple[float, ...]:
     """A number, or a flat sequence of them."""
+    if isinstance(value, nnx.Variable):
+        raise TypeError(
+            f"{name} is fixed when the operator is made, so it can't be an nnx.Variable. Pass its value."
+        )
     values = np.asarray(value)
     if values.dtype.kind not in "iuf" or values.ndim > 1 or values.size == 0:
         raise TypeError(f"{name} must be a number or a sequence of numbers, but got {value!r}.")
@@ -44,7 +51,15 @@ def span(name: str, value: Any, least: float = -math.inf, most: float = math.inf
     return values[0], values[-1]
 
 
-def probability(name: str, value: Any) -> float:
+def live_span(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Any:
+    """As `span`, or `Live` for a variable."""
+    return (Live.range if isinstance(value, nnx.Variable) else span)(name, value, least, most)
+
+
+def probability(name: str, value: Any) -> Any:
+    """A float from 0 to 1, or `Live` for a variable."""
+    if isinstance(value, nnx.Variable):
+        return Live(name, value, 0, 1)
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number from 0 to 1, but got {value!r}.")
     if not 0 <= float(value) <= 1:

@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from flax import nnx
 from typing_extensions import Unpack
 
 from native import host
-from native._core import layouts
+from native._core import layouts, live
 from native._core.fields import Views, expose, image_size
 from native._core.keys import Draws, Key
 from native._core.modes import Mode
@@ -51,7 +51,7 @@ class Options(TypedDict, total=False):
     """
 
     field: str
-    roles: Mapping[str, Role | str]
+    roles: Mapping[str, Role | Literal["image", "mask", "boxes", "keypoints", "other"]]
     rngs: nnx.Rngs | None
 
 
@@ -92,9 +92,12 @@ class ImageOperator(BuiltIn):
         return sample[name]
 
     def draw(self, key: Any, size: Any) -> Params:
-        return self._draw(Key.of(key).draws(), size)
+        operator = live.as_it_is_now(self) if live.has_live(self) else self
+        return operator._draw(Key.of(key).draws(), size)
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        if self._random and live.has_live(self):
+            return live.as_it_is_now(self)._run(value, params, mode)
         if not isinstance(value, Mapping) or self.field not in value:
             found, fix = "a bare array", f"Pass {{{self.field!r}: array}}."
             if isinstance(value, Mapping):
@@ -162,7 +165,7 @@ class ImageOperator(BuiltIn):
         return not self._cheap
 
     def _is_built_in(self) -> bool:
-        return True
+        return not live.has_live(self)
 
 
 def before_branches(image: Picture) -> Planes:

@@ -1,9 +1,8 @@
 """The base of every operator."""
 
-import contextlib
-import contextvars
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -13,6 +12,8 @@ from flax import errors, nnx
 from PIL import Image
 
 from native import host
+from native._core import stages
+from native._core.closures import Captured, captured_by
 from native._core.fields import batch_length, expose, finish, image_size, put_back, restore, set_aside
 from native._core.keys import Key
 from native._core.meshes import explicit_sharding, on_auto_axes
@@ -22,9 +23,6 @@ from native._core.tracing import Traced, is_traced
 from native.functional import Size
 
 _default_seeds = itertools.count()
-_stage: contextvars.ContextVar[tuple[Key, Mode, Iterator[int]] | None] = contextvars.ContextVar(
-    "stage", default=None
-)
 
 
 class CallCount(nnx.Variable):
@@ -81,18 +79,17 @@ class Operator(nnx.Module):
         """Run on a batch. With a `key` this is pure; without one it advances the operator's own `rngs`."""
         batch, aside = set_aside(batch)
         batch, length = narrow_batch(batch), batch_length(batch)
-        stage = _stage.get()
+        stage = stages.running.get()
         if key is None and stage is not None:
-            keys, mode, calls = stage
-            keys = keys.child(next(calls))
+            keys = stage.next_keys(self._label(), self._random)
             if keys.words[0].shape == (length,):
-                result = finish(self._run(batch, keys, mode))
+                result = finish(self._run(batch, keys, stage.mode))
             else:
                 # These are no longer the pipeline's samples, so they share the first one's key.
-                result = _run_batch(self, batch, Key(*(word[0] for word in keys.words)))
+                result = _run_keyed(self, batch, Key(*(word[0] for word in keys.words)))
         else:
             key = self._next_key(batch) if key is None else key
-            result = (_run_batch if is_traced(batch) else _run_compiled)(self, batch, _lazy_key(key))
+            result = _run_keyed(self, batch, _lazy_key(key))
         return put_back(result, aside)
 
     def _next_key(self, batch: Any) -> Any:
@@ -108,7 +105,7 @@ class Operator(nnx.Module):
             problem = "its __init__ doesn't call super().__init__(rngs=...)"
         except errors.TraceContextError:
             problem = "it can't advance its own rngs from inside this JAX transformation"
-        if Traced(lambda value, key: _run_batch(self, value, key), batch, Key(0, 0)).uses_rest():
+        if Traced(lambda value, key: _run_batch(nnx.clone(self), value, key), batch, Key(0, 0)).uses_rest():
             raise ValueError(
                 f"{type(self).__name__} needs random numbers, and {problem}. Call it with key=..., or pass "
                 "it to the function as an argument of nnx.jit."
@@ -160,7 +157,20 @@ class Operator(nnx.Module):
         return frozenset()
 
     def _sees_batch(self) -> bool:
-        return any(child._sees_batch() for child in self._children())
+        """Whether it needs a whole batch."""
+        return self._mixes_samples() or self._has_stages()
+
+    def _mixes_samples(self) -> bool:
+        """Whether it holds a `BatchOperator`, which a random choice must give all of a batch or none."""
+        return any(child._mixes_samples() for child in self._children())
+
+    def _has_stages(self) -> bool:
+        """Whether it holds modules that take whole batches, and may change their own state."""
+        return any(child._has_stages() for child in self._children())
+
+    def _subgraph(self) -> Any:
+        """The graph that a pipeline may run in its place, or None."""
+        return None
 
     def _is_built_in(self) -> bool:
         """Whether it runs on NumPy by itself, and holds none of the user's code or parameters."""
@@ -211,24 +221,56 @@ def _lazy_key(key: Any) -> Any:
 
 
 def _run_batch(operator: Operator, batch: Any, key: Any) -> Any:
-    length = batch_length(batch)
-
     def run(sharding: Any, _: None, operator: Operator, batch: Any, key: Key) -> tuple[None, Any]:
-        return None, finish(operator._run(batch, key.child(jnp.arange(length)), Batched(sharding)))
+        return None, _run_rows(operator, batch, key, sharding)
 
+    return _on_mesh(run, None, operator, batch, key)[1]
+
+
+def _run_rows(operator: Operator, batch: Any, key: Key, sharding: Any) -> Any:
+    return finish(operator._run(batch, key.child(jnp.arange(batch_length(batch))), Batched(sharding)))
+
+
+def _on_mesh(run: Callable[..., Any], state: Any, operator: Any, batch: Any, key: Any) -> tuple[Any, Any]:
     if (sharding := explicit_sharding(batch)) is not None:
-        return on_auto_axes(run, sharding, length, None, operator, batch, Key.of(key))[1]
-    return run(None, None, operator, batch, Key.of(key))[1]
+        return on_auto_axes(run, sharding, batch_length(batch), state, operator, batch, Key.of(key))
+    return run(None, state, operator, batch, Key.of(key))
 
 
-_run_compiled = jax.jit(_run_batch)
+def _run_stages(definition: Any, state: Any, batch: Any, key: Any) -> tuple[Any, Any]:
+    """As `_run_batch`, for a split operator whose state may change. It also gives the state that did."""
+    changed: list[Any] = []
+
+    def run(sharding: Any, state: Any, _: None, batch: Any, key: Key) -> tuple[Any, Any]:
+        operator = nnx.merge(definition, state, copy=True)
+        result = _run_rows(operator, batch, key, sharding)
+        new_definition, new_state = nnx.split(operator)
+        if new_definition != definition:
+            raise ValueError(
+                "A node added or changed a plain attribute while it ran, which a compiled program can't do. "
+                "Hold whatever changes in an nnx.Variable that the node makes in __init__."
+            )
+        changed.extend(stages.changed_paths(state, new_state))
+        return new_state, result
+
+    state, result = _on_mesh(run, state, None, batch, key)
+    return stages.only_paths(state, changed), result
 
 
-@contextlib.contextmanager
-def stage_keys(keys: Key, mode: Mode) -> Iterator[None]:
-    """Let operators that a pipeline's stage calls without a key draw from the pipeline's keys."""
-    token = _stage.set((keys, mode, itertools.count()))
-    try:
-        yield
-    finally:
-        _stage.reset(token)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _compiled(run: Callable[..., Any], captured: Captured | None, *arguments: Any) -> Any:
+    del captured
+    return run(*arguments)
+
+
+def _run_keyed(operator: Operator, batch: Any, key: Any) -> Any:
+    def call(run: Callable[..., Any], *arguments: Any) -> Any:
+        if is_traced(batch):
+            return run(*arguments)
+        return _compiled(run, None if operator._is_built_in() else captured_by(operator), *arguments)
+
+    if not operator._has_stages():
+        return call(_run_batch, operator, batch, key)
+    changed, result = call(_run_stages, *nnx.split(operator), batch, key)
+    nnx.update(operator, changed)
+    return result

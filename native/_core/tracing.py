@@ -36,7 +36,11 @@ class Traced:
 
     def work(self) -> int:
         """A rough count of its operations on single elements, in units of one addition."""
-        return _work(self._live()[0])
+        return _work(self.needed())
+
+    def needed(self) -> Any:
+        """Its jaxpr, without the equations that the result doesn't need."""
+        return self._live()[0]
 
     def uses_rest(self) -> bool:
         """Whether the result depends on any argument after the first."""

@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+from flax import nnx
 
 from native._core import checks
+from native._core.live import Live
 
 
 def warp_interpolation(value: Any) -> str:
@@ -31,6 +33,11 @@ def number(name: str, value: Any, least: float = -math.inf, most: float = math.i
     if not least <= result <= most:
         raise ValueError(f"{name} must be within [{least}, {most}], but got {value!r}.")
     return result
+
+
+def live_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Any:
+    """As `number`, or `Live` for a variable."""
+    return (Live if isinstance(value, nnx.Variable) else number)(name, value, least, most)
 
 
 def positive(name: str, value: Any) -> float:

@@ -7,20 +7,20 @@ import jax
 import numpy as np
 from flax import nnx
 
-from native._core import checks
+from native._core import checks, live
 from native._core.fields import Views, expose, restore
 from native._core.keys import Key
+from native._core.live import Amount
 from native._core.modes import Mode
 from native._core.operator import BuiltIn
 from native.functional import Size
 from native.kernels import Array, namespace
 
-Amount = float | Sequence[float]
 Clip = bool | Sequence[float]
 
 
 class _Arithmetic(BuiltIn):
-    def __init__(self, amount: tuple[float, float], field: str, clip: Clip, rngs: nnx.Rngs | None) -> None:
+    def __init__(self, amount: Any, field: str, clip: Clip, rngs: nnx.Rngs | None) -> None:
         super().__init__(rngs=rngs)
         self.amount = amount
         self.field = field
@@ -31,8 +31,9 @@ class _Arithmetic(BuiltIn):
         raise NotImplementedError
 
     def draw(self, key: Any, size: Size | None) -> dict[str, Any]:
-        low, high = self.amount
-        return {"amount": low if low == high else Key.of(key).draws().uniform(low, high)}
+        low, high = live.read(self.amount)
+        is_fixed = not live.has_live(self) and low == high
+        return {"amount": low if is_fixed else Key.of(key).draws().uniform(low, high)}
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         if not isinstance(value, Mapping) or self.field not in value:
@@ -63,7 +64,7 @@ class _Arithmetic(BuiltIn):
         return False
 
     def _is_built_in(self) -> bool:
-        return True
+        return not live.has_live(self)
 
 
 class BrightnessOperator(_Arithmetic):
@@ -78,7 +79,7 @@ class BrightnessOperator(_Arithmetic):
     def __init__(
         self, amount: Amount, field: str = "image", *, clip: Clip = False, rngs: nnx.Rngs | None = None
     ) -> None:
-        super().__init__(checks.span("amount", amount), field, clip, rngs)
+        super().__init__(checks.live_span("amount", amount), field, clip, rngs)
 
     def _change(self, values: Array, params: dict[str, Any], stacked: bool) -> Array:
         return values + params["amount"]
@@ -90,7 +91,7 @@ class ContrastOperator(_Arithmetic):
     def __init__(
         self, factor: Amount, field: str = "image", *, clip: Clip = False, rngs: nnx.Rngs | None = None
     ) -> None:
-        super().__init__(checks.span("factor", factor), field, clip, rngs)
+        super().__init__(checks.live_span("factor", factor), field, clip, rngs)
 
     def _change(self, values: Array, params: dict[str, Any], stacked: bool) -> Array:
         mean = values.mean(tuple(range(stacked, values.ndim)), keepdims=True)
@@ -103,7 +104,7 @@ class NoiseOperator(_Arithmetic):
     def __init__(
         self, std: Amount, field: str = "image", *, clip: Clip = False, rngs: nnx.Rngs | None = None
     ) -> None:
-        super().__init__(checks.span("std", std, least=0), field, clip, rngs)
+        super().__init__(checks.live_span("std", std, least=0), field, clip, rngs)
 
     def draw(self, key: Any, size: Size | None) -> dict[str, Any]:
         return super().draw(key, size) | {"noise": Key.of(key).child(0)}

@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
@@ -27,6 +28,7 @@ from native._core.image_operator import (
     check_not_nested,
 )
 from native._core.keys import Draws
+from native._core.live import Live
 from native._operators import arguments
 from native._operators.augment_steps import SKIP, Space
 from native.functional import Picture, Planes, Size
@@ -102,7 +104,7 @@ class RandAugment(_Chain):
     def __init__(
         self,
         num_ops: int = 2,
-        magnitude: int = 9,
+        magnitude: int | nnx.Variable = 9,
         num_magnitude_bins: int = 31,
         interpolation: str = "nearest",
         fill: Any = None,
@@ -114,6 +116,9 @@ class RandAugment(_Chain):
         bins = checks.count("num_magnitude_bins", num_magnitude_bins, 2)
         super().__init__(Space("RandAugment", bins, bool(v2)), interpolation, fill, mask_fill, options)
         self.num_ops = checks.count("num_ops", num_ops, 0)
+        if isinstance(magnitude, nnx.Variable):
+            self.magnitude: Any = Live("magnitude", magnitude, 0, bins - 1)
+            return
         self.magnitude = checks.count("magnitude", magnitude, 0)
         if magnitude >= bins:
             raise ValueError(f"magnitude must be below num_magnitude_bins, {bins}, but got {magnitude}.")

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
@@ -39,7 +40,7 @@ class BlockErasing(ImageOperator):
 
     def __init__(
         self,
-        p: float = 0.5,
+        p: float | nnx.Variable = 0.5,
         scale: Sequence[float] = (0.02, 1 / 3),
         ratio: Sequence[float] = (0.3, 1 / 0.3),
         mode: str = "const",

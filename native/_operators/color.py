@@ -5,12 +5,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
 from native._core.image_operator import ImageOperator, Options, Params, when
 from native._core.keys import Draws, Key
+from native._core.live import Amount, Live
 from native.functional import Picture, Size
 from native.functional._planes import planes_of
 from native.kernels import namespace
@@ -23,10 +25,12 @@ _ADJUSTMENTS = {
 }
 
 
-def _jitter_range(name: str, amount: Any) -> tuple[float, float] | None:
+def _jitter_range(name: str, amount: Any) -> Any:
     neutral, least, most = (0.0, -0.5, 0.5) if name == "hue" else (1.0, 0.0, np.inf)
     if amount is None:
         return None
+    if isinstance(amount, nnx.Variable):
+        return Live.range(name, amount, least, most, centre=neutral)
     if np.ndim(amount) == 0:
         reach = checks.span(name, amount, 0, most)[0]
         amount = max(neutral - reach, least), neutral + reach
@@ -45,10 +49,10 @@ class ColorJitter(ImageOperator):
 
     def __init__(
         self,
-        brightness: float | Sequence[float] | None = 0,
-        contrast: float | Sequence[float] | None = 0,
-        saturation: float | Sequence[float] | None = 0,
-        hue: float | Sequence[float] | None = 0,
+        brightness: Amount | None = 0,
+        contrast: Amount | None = 0,
+        saturation: Amount | None = 0,
+        hue: Amount | None = 0,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
@@ -139,18 +143,18 @@ class RandomPhotometricDistort(ImageOperator):
 
     def __init__(
         self,
-        brightness: Sequence[float] = (0.875, 1.125),
-        contrast: Sequence[float] = (0.5, 1.5),
-        saturation: Sequence[float] = (0.5, 1.5),
-        hue: Sequence[float] = (-0.05, 0.05),
-        p: float = 0.5,
+        brightness: Sequence[float] | nnx.Variable = (0.875, 1.125),
+        contrast: Sequence[float] | nnx.Variable = (0.5, 1.5),
+        saturation: Sequence[float] | nnx.Variable = (0.5, 1.5),
+        hue: Sequence[float] | nnx.Variable = (-0.05, 0.05),
+        p: float | nnx.Variable = 0.5,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
-        self.brightness = checks.span("brightness", brightness, least=0)
-        self.contrast = checks.span("contrast", contrast, least=0)
-        self.saturation = checks.span("saturation", saturation, least=0)
-        self.hue = checks.span("hue", hue, -0.5, 0.5)
+        self.brightness = checks.live_span("brightness", brightness, least=0)
+        self.contrast = checks.live_span("contrast", contrast, least=0)
+        self.saturation = checks.live_span("saturation", saturation, least=0)
+        self.hue = checks.live_span("hue", hue, -0.5, 0.5)
         self.p = checks.probability("p", p)
 
     def _draw(self, draws: Draws, size: Size) -> Params:
@@ -185,14 +189,14 @@ class GaussianBlur(ImageOperator):
     def __init__(
         self,
         kernel_size: int | Sequence[int],
-        sigma: float | Sequence[float] = (0.1, 2.0),
+        sigma: Amount = (0.1, 2.0),
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self.kernel_size = checks.size("kernel_size", kernel_size)
         if not all(side % 2 for side in self.kernel_size):
             raise ValueError(f"kernel_size must be odd, but got {kernel_size!r}.")
-        self.sigma = checks.span("sigma", sigma, least=1e-30)
+        self.sigma = checks.live_span("sigma", sigma, least=1e-30)
 
     def _draw(self, draws: Draws, size: Size) -> Params:
         sigma = draws.uniform(*self.sigma)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
@@ -36,15 +37,15 @@ class RandomErasing(ImageOperator):
 
     def __init__(
         self,
-        p: float = 0.5,
-        scale: Sequence[float] = (0.02, 0.33),
+        p: float | nnx.Variable = 0.5,
+        scale: Sequence[float] | nnx.Variable = (0.02, 0.33),
         ratio: Sequence[float] = (0.3, 3.3),
         value: float | Sequence[float] | str = 0,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self.p = checks.probability("p", p)
-        self.scale = checks.span("scale", scale, 0, 1)
+        self.scale = checks.live_span("scale", scale, 0, 1)
         self.ratio = checks.span("ratio", ratio, least=1e-9)
         self.value: str | tuple[float, ...] = (
             checks.one_of("value", value, ["random"])
@@ -101,11 +102,15 @@ class GaussianNoise(ImageOperator):
     """
 
     def __init__(
-        self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True, **options: Unpack[Options]
+        self,
+        mean: float = 0.0,
+        sigma: float | nnx.Variable = 0.1,
+        clip: bool = True,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self.mean = arguments.number("mean", mean)
-        self.sigma = arguments.number("sigma", sigma, least=0)
+        self.sigma = arguments.live_number("sigma", sigma, least=0)
         self.clip = bool(clip)
 
     def _draw(self, draws: Draws, size: Size) -> Params:

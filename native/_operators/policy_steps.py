@@ -96,7 +96,7 @@ class PolicyStep:
 
     def __post_init__(self) -> None:
         checks.one_of("A step's name", self.name, _STEPS)
-        checks.probability("p", self.p)
+        arguments.number("p", self.p, 0, 1)
         for field in dataclasses.fields(self)[2:]:
             value = getattr(self, field.name)
             # Nearly every value is a plain number, and a step is made for each eager call.

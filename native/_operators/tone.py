@@ -1,5 +1,6 @@
 """Operators that make one fixed change to the levels, with probability `p`. Each draws `apply`."""
 
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
@@ -11,7 +12,7 @@ from native.functional import Picture, Size
 
 
 class _Sometimes(ImageOperator):
-    def __init__(self, p: float = 0.5, **options: Unpack[Options]) -> None:
+    def __init__(self, p: float | nnx.Variable = 0.5, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.p = checks.probability("p", p)
 
@@ -30,7 +31,7 @@ class RandomGrayscale(_Sometimes):
 
     _cheap = True
 
-    def __init__(self, p: float = 0.1, **options: Unpack[Options]) -> None:
+    def __init__(self, p: float | nnx.Variable = 0.1, **options: Unpack[Options]) -> None:
         super().__init__(p, **options)
 
     def _change(self, image: Picture) -> Picture:
@@ -51,7 +52,7 @@ class RandomPosterize(_Sometimes):
 
     _cheap = True
 
-    def __init__(self, bits: int, p: float = 0.5, **options: Unpack[Options]) -> None:
+    def __init__(self, bits: int, p: float | nnx.Variable = 0.5, **options: Unpack[Options]) -> None:
         super().__init__(p, **options)
         self.bits = int(arguments.number("bits", checks.count("bits", bits, 0), 0, 8))
 
@@ -64,9 +65,11 @@ class RandomSolarize(_Sometimes):
 
     _cheap = True
 
-    def __init__(self, threshold: float, p: float = 0.5, **options: Unpack[Options]) -> None:
+    def __init__(
+        self, threshold: float | nnx.Variable, p: float | nnx.Variable = 0.5, **options: Unpack[Options]
+    ) -> None:
         super().__init__(p, **options)
-        self.threshold = arguments.number("threshold", threshold)
+        self.threshold = arguments.live_number("threshold", threshold)
 
     def _change(self, image: Picture) -> Picture:
         return F.solarize(image, self.threshold)
@@ -77,9 +80,14 @@ class RandomAdjustSharpness(_Sometimes):
 
     _loops_from = 0
 
-    def __init__(self, sharpness_factor: float, p: float = 0.5, **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        sharpness_factor: float | nnx.Variable,
+        p: float | nnx.Variable = 0.5,
+        **options: Unpack[Options],
+    ) -> None:
         super().__init__(p, **options)
-        self.sharpness_factor = arguments.number("sharpness_factor", sharpness_factor, least=0)
+        self.sharpness_factor = arguments.live_number("sharpness_factor", sharpness_factor, least=0)
 
     def _change(self, image: Picture) -> Picture:
         return F.adjust_sharpness(image, self.sharpness_factor)

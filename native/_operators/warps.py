@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
@@ -16,17 +17,35 @@ from native import kernels
 from native._core import checks
 from native._core.image_operator import GeometricOperator, Options, Params, Role, when
 from native._core.keys import Draws
+from native._core.live import Amount, Live
 from native._operators import arguments
 from native.functional import Picture, Size
 from native.kernels import Array, namespace
 from native.kernels._matrices import affine_points, as_floats, homography, perspective_points
 
 
-def _angles(name: str, value: Any) -> tuple[float, float]:
+def _angles(name: str, value: Any) -> Any:
+    if isinstance(value, nnx.Variable):
+        return Live.range(name, value, centre=0)
     if np.ndim(value) == 0:
         reach = arguments.number(name, value, least=0)
         return -reach, reach
     return checks.span(name, value)
+
+
+def _shears(shear: Any) -> Any:
+    """A range for x and one for y, or `Live` for x alone."""
+    if isinstance(shear, nnx.Variable):
+        return _angles("shear", shear)
+    shears = checks.numbers("shear", shear)
+    return tuple(
+        _angles("shear", reach) for reach in ((shears[:2], shears[2:]) if len(shears) == 4 else (shear, 0))
+    )
+
+
+def _x_and_y(name: str, value: Any, least: float = -np.inf) -> tuple[float, float]:
+    values = checks.numbers(name, value)
+    return arguments.pair(name, values * 2 if len(values) == 1 else value, least)
 
 
 class _Warp(GeometricOperator):
@@ -58,7 +77,7 @@ class RandomRotation(_Warp):
 
     def __init__(
         self,
-        degrees: float | Sequence[float],
+        degrees: Amount,
         interpolation: str = "nearest",
         expand: bool = False,
         center: Sequence[float] | None = None,
@@ -108,10 +127,10 @@ class RandomAffine(_Warp):
 
     def __init__(
         self,
-        degrees: float | Sequence[float],
-        translate: Sequence[float] | None = None,
-        scale: Sequence[float] | None = None,
-        shear: float | Sequence[float] | None = None,
+        degrees: Amount,
+        translate: Sequence[float] | nnx.Variable | None = None,
+        scale: Sequence[float] | nnx.Variable | None = None,
+        shear: Amount | None = None,
         interpolation: str = "nearest",
         fill: Any = 0,
         center: Sequence[float] | None = None,
@@ -121,20 +140,23 @@ class RandomAffine(_Warp):
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
         self.degrees = _angles("degrees", degrees)
-        self.translate = (0.0, 0.0) if translate is None else arguments.pair("translate", translate, 0, 1)
-        self.scale = checks.span("scale", 1 if scale is None else scale, least=1e-30)
-        shears = checks.numbers("shear", 0 if shear is None else shear)
-        ranges = (shears[:2], shears[2:]) if len(shears) == 4 else (0 if shear is None else shear, 0)
-        self.shear = tuple(_angles("shear", reach) for reach in ranges)
+        self.translate: Any = (
+            Live("translate", translate, 0, 1, shapes=[(2,)])
+            if isinstance(translate, nnx.Variable)
+            else arguments.pair("translate", (0, 0) if translate is None else translate, 0, 1)
+        )
+        self.scale = checks.live_span("scale", 1 if scale is None else scale, least=1e-30)
+        self.shear = _shears(0 if shear is None else shear)
         self.center = None if center is None else arguments.pair("center", center)
 
     def _draw(self, draws: Draws, size: Size) -> Params:
         reaches = self.translate[0] * size[1], self.translate[1] * size[0]
+        shears = self.shear if isinstance(self.shear[0], tuple) else (self.shear, (0.0, 0.0))
         return {
             "angle": draws.uniform(*self.degrees),
             "translate": tuple(draws.round(draws.uniform(-reach, reach)) for reach in reaches),
             "scale": draws.uniform(*self.scale),
-            "shear": tuple(draws.uniform(*span) for span in self.shear),
+            "shear": tuple(draws.uniform(*span) for span in shears),
         }
 
     def _warp(self, image: Picture, params: Params, interpolation: str, fill: Any) -> Picture:
@@ -152,8 +174,8 @@ class RandomPerspective(_Warp):
 
     def __init__(
         self,
-        distortion_scale: float = 0.5,
-        p: float = 0.5,
+        distortion_scale: float | nnx.Variable = 0.5,
+        p: float | nnx.Variable = 0.5,
         interpolation: str = "bilinear",
         fill: Any = 0,
         *,
@@ -161,12 +183,12 @@ class RandomPerspective(_Warp):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
-        self.distortion_scale = arguments.number("distortion_scale", distortion_scale, 0, 1)
+        self.distortion_scale = arguments.live_number("distortion_scale", distortion_scale, 0, 1)
         self.p = checks.probability("p", p)
         self._loops_from = 0
 
     def _draw(self, draws: Draws, size: Size) -> Params:
-        reaches = [int(self.distortion_scale * (side // 2)) + 1 for side in size[::-1]]
+        reaches = [self.distortion_scale * (side // 2) // 1 + 1 for side in size[::-1]]
         far = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.int32)
         corners = far * np.array([size[1] - 1, size[0] - 1], np.int32)
         inwards = draws.xp.asarray([[draws.integer(reach) for reach in reaches] for _ in corners])
@@ -207,7 +229,7 @@ class ElasticTransform(_Warp):
 
     def __init__(
         self,
-        alpha: float | Sequence[float] = 50.0,
+        alpha: Amount = 50.0,
         sigma: float | Sequence[float] = 5.0,
         interpolation: str = "bilinear",
         fill: Any = 0,
@@ -216,10 +238,10 @@ class ElasticTransform(_Warp):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
-        self.alpha, self.sigma = (
-            arguments.pair(name, checks.numbers(name, value) * 2 if np.size(value) == 1 else value, least)
-            for name, value, least in (("alpha", alpha, -np.inf), ("sigma", sigma, 0))
+        self.alpha: Any = (
+            Live.range("alpha", alpha) if isinstance(alpha, nnx.Variable) else _x_and_y("alpha", alpha)
         )
+        self.sigma = _x_and_y("sigma", sigma, least=0)
         if any(self.sigma) and not all(self.sigma):
             raise ValueError(f"sigma must be above 0 for both x and y, or for neither, but got {sigma!r}.")
 

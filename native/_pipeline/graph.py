@@ -10,7 +10,8 @@ from flax import nnx
 from native._core.fields import expose, finish, restore
 from native._core.keys import Key
 from native._core.modes import Mode
-from native._core.operator import Operator, stage_keys
+from native._core.operator import Operator
+from native._core.stages import call_stage
 from native.host import add_context
 
 SOURCE = -1
@@ -51,12 +52,17 @@ class Graph(nnx.Module):
         self.sink = sink
 
     def __call__(self, batch: Any, keys: Key, mode: Mode) -> Any:
+        result = self.run(batch, keys, mode)
+        return finish(result) if mode.batched else result
+
+    def run(self, batch: Any, keys: Key, mode: Mode) -> Any:
+        """The sink's output, in the inner form that operators pass along."""
         outputs = {SOURCE: batch}
         for place in range(len(self.nodes)):
             outputs[place] = self.run_node(
                 place, [outputs[at] for at in self.nodes[place].inputs], keys, mode
             )
-        return finish(outputs[self.sink]) if mode.batched else outputs[self.sink]
+        return outputs[self.sink]
 
     def run_node(self, place: int, inputs: list[Any], keys: Key, mode: Mode) -> Any:
         module, node = self.modules[place], self.nodes[place]
@@ -64,9 +70,7 @@ class Graph(nnx.Module):
             if is_operator(module):
                 return module._run(inputs[0], follow(keys, node.path), mode)
             plain = [expose(value) for value in inputs]
-            with stage_keys(follow(keys, node.path), mode):
-                # Exposing again copies the dicts, so a stage may assign into its batch.
-                result = module(*map(expose, plain))
+            result = call_stage(module, plain, follow(keys, node.path), mode)
             if result is None:
                 raise TypeError("A stage must return a batch, but this one returned None.")
             return restore(result, plain[0], inputs[0])
@@ -75,19 +79,29 @@ class Graph(nnx.Module):
             raise
 
     def flattened(self) -> "Graph":
-        """The same computation, with each chain of operators opened up into a node for each step."""
+        """The same computation, with each chain and each nested graph opened up into a node for each step."""
         modules: list[Any] = []
         nodes: list[Node] = []
-        moved = {SOURCE: SOURCE}
+        sink = self._open_into(modules, nodes, Node("", (SOURCE,), ()))
+        return Graph(modules, nodes, sink)
+
+    def _open_into(self, modules: list[Any], nodes: list[Node], outer: Node) -> int:
+        """Append this graph's steps, which take the place of `outer`. Gives the new place of the sink."""
+        moved = {SOURCE: outer.inputs[0]}
         for place, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
             inputs = tuple(moved[at] for at in node.inputs)
             for step, path in module._steps() if is_operator(module) else [(module, ())]:
                 within = f"step {'.'.join(map(str, path))} ({name_of(step)}) of " if path else ""
-                modules.append(step)
-                nodes.append(Node(within + node.label, inputs, node.path + path))
-                inputs = (len(nodes) - 1,)
+                label = within + node.label + (outer.label and f" of {outer.label}")
+                opened = Node(label, inputs, outer.path + node.path + path)
+                if is_operator(step) and (subgraph := step._subgraph()) is not None:
+                    inputs = (subgraph._open_into(modules, nodes, opened),)
+                else:
+                    modules.append(step)
+                    nodes.append(opened)
+                    inputs = (len(nodes) - 1,)
             moved[place] = inputs[0]
-        return Graph(modules, nodes, moved[self.sink])
+        return moved[self.sink]
 
     def leading_chain(self) -> int:
         """How many of the first nodes are operators of one sample that all of the batch flows through."""

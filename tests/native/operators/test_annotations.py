@@ -158,3 +158,47 @@ def test_to_dtype_takes_a_dtype_for_each_role():
 def test_missing_and_misshapen_fields_are_named(operator, fields, error, message):
     with pytest.raises(error, match=message):
         operator.apply({"image": IMAGE, **fields}, {})
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [{"image_id": 1}, {"boxes": [], "labels": []}, {"boxes": torch.zeros(0, 4), "labels": torch.arange(0)}],
+)
+def test_padded_targets_stack_and_keep_their_mask_through_a_chain(empty):
+    boxes = tv_tensors.BoundingBoxes([[2, 3, 9, 9], [40, 1, 50, 9]], format="XYXY", canvas_size=SIZE)
+    targets = [
+        native.pad_boxes(target, 3) for target in ({"boxes": boxes, "labels": torch.tensor([4, 5])}, empty)
+    ]
+    assert targets[0]["labels"].dtype == targets[1]["labels"].dtype
+    batch = {name: np.stack([target[name] for target in targets]) for name in targets[0]}
+    chain = native.sequential([native.Pad((0, 0, -20, 0)), native.SanitizeBoundingBoxes()])
+    result = chain({"image": np.stack([IMAGE] * 2), **batch})
+    assert batch["boxes_valid"].tolist() == [[True, True, False], [False] * 3]
+    assert result["boxes_valid"].tolist() == [[True, False, False], [False] * 3]
+    assert result["labels"].tolist() == [[4, 5, -1], [-1] * 3]
+
+
+def test_other_fields_are_padded_with_their_own_rows():
+    fill = {"keypoints": np.full((17, 2), np.nan)}
+    one, none = (
+        native.pad_boxes(t, 2, fill) for t in ({"boxes": [[0] * 4], "keypoints": np.ones((1, 17, 2))}, {})
+    )
+    assert np.isnan(one["keypoints"]).all(axis=(1, 2)).tolist() == [False, True]
+    assert none["keypoints"].shape == (2, 17, 2) and "labels" not in none
+
+
+@pytest.mark.parametrize(
+    ("target", "error", "message"),
+    [
+        ({"boxes": np.ones((3, 4)), "labels": [1, 2, 3]}, ValueError, "3 boxes, but count is 2"),
+        ({"boxes": np.ones((2, 4)), "labels": [1]}, ValueError, "2 boxes, but its 'labels'"),
+        ({"bboxes": np.ones((1, 4)), "labels": [1]}, ValueError, "0 boxes, but its 'labels'"),
+        ({"boxes": np.ones(4)}, ValueError, r"\(K, 4\)"),
+        ({"boxes": np.ones((1, 4)), "classes": [1]}, KeyError, "fill="),
+        ({"boxes": np.ones((1, 4)), "labels": np.uint8([1])}, ValueError, "uint8, which can't hold -1"),
+        ([{"bbox": [1, 2, 3, 4]}], TypeError, "wrap_dataset_for_transforms_v2"),
+    ],
+)
+def test_padding_loses_no_box_silently(target, error, message):
+    with pytest.raises(error, match=message):
+        native.pad_boxes(target, 2)

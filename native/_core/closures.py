@@ -1,0 +1,171 @@
+"""The values that users' functions read from outside the module that holds them.
+
+JAX compiles such values in as constants, and its caches can't see them change. A program that is keyed on a
+`Captured` is compiled again when they do.
+"""
+
+import functools
+import sys
+import types
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+_LIBRARIES = {"jax", "jaxlib", "flax", "optax", "numpy", "scipy", "PIL", "native", "datarax_compat"}
+_LIBRARIES |= sys.stdlib_module_names
+_MOST_ITEMS = 1000
+"""A longer list or dict is a dataset, not a model's weights."""
+_MOST_BYTES = 1 << 16
+"""Up to this size, a NumPy array is compared by its values, so that a change in place shows."""
+_BOOKKEEPING = ("_pytree__", "_calls")
+"""Flax's attributes, and an operator's count of its calls."""
+_WARN_AT = 3
+_histories: weakref.WeakKeyDictionary[nnx.Module, tuple[dict[str, Any], int]] = weakref.WeakKeyDictionary()
+
+
+class Captured:
+    """The arrays, floats, bools and modules that `roots` reach, as they are now.
+
+    Integers are left out, since code counts its calls with them. Of a plain object, only the attributes that
+    the code names are followed.
+    """
+
+    def __init__(self, roots: list[Any], names: frozenset[str] = frozenset()) -> None:
+        self._roots = roots
+        self._names = {"__call__", "draw", "apply", *names}
+        known = 0
+        while known < len(self._names):
+            known = len(self._names)
+            self.marks: dict[str, Any] = {}
+            self._kept: dict[int, Any] = {}
+            """All that was seen, kept alive so that no other object takes its id."""
+            for place, root in enumerate(roots):
+                self._visit(f"{place}:{getattr(root, '__name__', type(root).__name__)}", root)
+
+    def is_current(self) -> bool:
+        return not self.marks or Captured(self._roots, frozenset(self._names)) == self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Captured) and self.marks == other.marks
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.marks.values()))
+
+    def _visit(self, path: str, value: Any) -> None:
+        if isinstance(value, float | bool | np.generic):
+            self.marks[path] = repr(value)
+        elif isinstance(value, np.ndarray | jax.Array):
+            if isinstance(value, np.ndarray) and value.nbytes <= _MOST_BYTES:
+                self.marks[path] = value.shape, value.dtype, value.tobytes()
+            elif not isinstance(value, jax.core.Tracer):
+                self.marks[path], self._kept[id(value)] = id(value), value
+        elif not isinstance(value, int | str | bytes | type | None) and id(value) not in self._kept:
+            self._kept[id(value)] = value
+            for step, part in self._parts(value):
+                if isinstance(value, nnx.Module) and isinstance(part, int | str):
+                    self.marks[path + step] = part
+                self._visit(path + step, part)
+
+    def _parts(self, value: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, types.FunctionType):
+            yield from self._read_by(value)
+        elif isinstance(value, types.MethodType):
+            yield from (("", value.__func__), (" -> self", value.__self__))
+        elif isinstance(value, staticmethod | classmethod | property):
+            yield "", value.fget if isinstance(value, property) else value.__func__
+        elif isinstance(value, functools.partial):
+            yield from (("", value.func), (".args", value.args), (".keywords", value.keywords))
+        elif isinstance(value, types.ModuleType):
+            if _is_users(value.__name__):
+                yield from self._named(vars(value))
+        elif isinstance(value, dict | list | tuple):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            if len(value) <= _MOST_ITEMS:
+                yield from ((f"[{key!r}]", item) for key, item in list(items))
+        elif isinstance(value, nnx.Variable):
+            if not isinstance(value, nnx.RngState):
+                yield "", value.get_raw_value()
+        elif isinstance(value, nnx.State):
+            yield "", nnx.to_pure_dict(value)
+        else:
+            attributes = getattr(value, "__dict__", {})
+            if isinstance(value, nnx.Module):
+                yield from ((f".{name}", part) for name, part in _attributes(value))
+            elif not isinstance(value, jax.stages.Wrapped):
+                yield from self._named(attributes)
+            for cls in _users_classes(value):
+                yield from ((f" -> {cls.__name__}{step}", part) for step, part in self._named(vars(cls)))
+
+    def _named(self, attributes: Any) -> list[tuple[str, Any]]:
+        return [(f".{name}", attributes[name]) for name in sorted(self._names.intersection(attributes))]
+
+    def _read_by(self, fn: types.FunctionType) -> Iterator[tuple[str, Any]]:
+        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
+            try:
+                yield f" -> {name}", cell.cell_contents
+            except ValueError:
+                continue  # The variable has no value yet.
+        if _is_users(fn.__globals__.get("__name__", "")):
+            names = _names_in(fn.__code__)
+            self._names.update(names)
+            yield from ((f" -> {name}", fn.__globals__[name]) for name in names if name in fn.__globals__)
+            yield from ((".__defaults__", fn.__defaults__), (".__kwdefaults__", fn.__kwdefaults__))
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(code: types.CodeType) -> tuple[str, ...]:
+    inner = (name for part in code.co_consts if isinstance(part, types.CodeType) for name in _names_in(part))
+    return tuple(dict.fromkeys((*code.co_names, *inner)))
+
+
+def _is_users(module: str) -> bool:
+    return module.partition(".")[0] not in _LIBRARIES
+
+
+def _users_classes(value: Any) -> list[type]:
+    return [cls for cls in type(value).__mro__ if _is_users(cls.__module__)]
+
+
+def _attributes(module: nnx.Module) -> list[tuple[str, Any]]:
+    return [(name, part) for name, part in vars(module).items() if not name.startswith(_BOOKKEEPING)]
+
+
+def _outside(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The functions and plain objects in a module. Its own arrays are arguments of a program."""
+    if isinstance(value, float | int | str | None | np.ndarray | jax.Array) or id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, nnx.Module):
+        for _, part in _attributes(value):
+            yield from _outside(part, seen)
+        for cls in _users_classes(value):
+            yield from (part for part in vars(cls).values() if isinstance(part, types.FunctionType))
+    elif isinstance(value, dict | list | tuple):
+        if len(value) <= _MOST_ITEMS:
+            for part in value.values() if isinstance(value, dict) else value:
+                yield from _outside(part, seen)
+    elif not isinstance(value, nnx.Variable | nnx.Rngs):
+        yield value
+
+
+def captured_by(module: nnx.Module, *functions: Any) -> Captured:
+    """What the code in `module`, and `functions`, read from elsewhere. Warns if that keeps changing."""
+    roots = [root for root in _outside(module, set()) if getattr(root, "__name__", "") != "__init__"]
+    captured = Captured([*roots, *functions])
+    if captured.marks:
+        before, changes = _histories.get(module, (captured.marks, 0))
+        changed = [path for path, mark in captured.marks.items() if before.get(path, mark) != mark]
+        _histories[module] = captured.marks, changes + bool(changed)
+        if changed and changes + 1 == _WARN_AT:
+            warnings.warn(
+                f"{changed[0].partition(':')[2]} keeps changing, and each change costs a compile, because "
+                "the function reads it from outside. Make the stage an nnx.Module or a native.Operator that "
+                "holds it as an attribute: a module, an array or an nnx.Variable.",
+                stacklevel=3,
+            )
+    return captured
