@@ -1,6 +1,6 @@
 """Operations on the rows of every leaf of a pytree, and checks whose errors name the leaf."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -93,13 +93,14 @@ def slice_rows(tree: PyTree, start: int, stop: int | None = None) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[start:stop], tree)
 
 
-def join_rows(first: PyTree, second: PyTree) -> PyTree:
-    def join(a: Any, b: Any) -> Any:
-        # Staying in NumPy keeps the dtypes that JAX would narrow or refuse.
-        on_host = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-        return np.concatenate([a, b]) if on_host else jnp.concatenate([a, b])
+def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
+    # Staying in NumPy keeps the dtypes that JAX would narrow or refuse.
+    on_host = all(isinstance(array, np.ndarray) for array in arrays)
+    return np.concatenate(arrays, axis) if on_host else jnp.concatenate(arrays, axis)
 
-    return jax.tree.map(join, first, second)
+
+def join_rows(first: PyTree, second: PyTree) -> PyTree:
+    return jax.tree.map(lambda *arrays: concatenate(arrays), first, second)
 
 
 def fold_rows(tree: PyTree, batch_size: int) -> PyTree:

@@ -26,8 +26,9 @@ def scan_batched(
     batch_size: int,
     fn_carry_init: PyTree = None,
     batch_remainder_strategy: BatchRemainderStrategy | None = None,
-    *,
+    batch_remainder_call_change_carry: bool = True,
     rng_key_sample_padding: jax.Array | None = None,
+    *,
     batch_remainder_stategy: BatchRemainderStrategy | None = None,
 ) -> tuple[Any, ...]:
     """Pass a carry through the batches of `x` in order, in one compiled loop, and join the outputs.
@@ -48,6 +49,7 @@ def scan_batched(
             - `"PadAndExtraLastBatch"`: every call is `fn(carry, x, valid_x_mask,
               invalid_last_n_elements_in_x)` with a full-size `x`, a NumPy bool mask of shape
               `(batch_size,)`, and the int count of padded rows. `fn` may return `y` or `y[valid_x_mask]`.
+        batch_remainder_call_change_carry: False returns the carry from before an extra last batch.
         rng_key_sample_padding: The key that draws the padding, for `"PadValidSampled"` only.
         batch_remainder_stategy: `batch_remainder_strategy`, as Batchix's README spells it.
 
@@ -74,7 +76,12 @@ def scan_batched(
     length = count_rows(x, "x")
     check_strategy(strategy, length, batch_size)
     check_key(rng_key_sample_padding, "rng_key_sample_padding", strategy)
-    _check_signature(fn, strategy)
+    fn = _checked_function(fn, strategy)
+    if not batch_remainder_call_change_carry and not strategy.endswith("ExtraLastBatch"):
+        raise ValueError(
+            f"batch_remainder_call_change_carry=False is for an extra last batch, which {strategy!r} doesn't "
+            "make. Remove it, or use 'ExtraLastBatch' or 'PadAndExtraLastBatch'."
+        )
 
     x = to_jax(x, "x")
     padding = -length % batch_size if strategy in ("Pad", "PadValidSampled") else 0
@@ -84,6 +91,8 @@ def scan_batched(
         x = pad_with_last(x, padding)
 
     step = _masked_step(fn, batch_size) if strategy == "PadAndExtraLastBatch" else _plain_step(fn)
+    if not batch_remainder_call_change_carry:
+        step = _carrying_full_batches(step, batch_size)
     carry, y, summaries = loop_over_batches(step, fn_carry_init, x, batch_size)
     return carry, slice_rows(y, 0, length) if padding else y, *summaries
 
@@ -108,31 +117,62 @@ def _masked_step(fn: Callable[..., Any], batch_size: int) -> Step:
     return step
 
 
-def _check_signature(fn: Any, strategy: BatchRemainderStrategy) -> None:
-    arguments = ["carry", "x"]
-    if strategy == "PadAndExtraLastBatch":
-        arguments += ["valid_x_mask", "invalid_last_n_elements_in_x"]
+def _carrying_full_batches(step: Step, batch_size: int) -> Step:
+    def carrying(carry: PyTree, batch: PyTree) -> tuple[PyTree, tuple[PyTree, PyTree]]:
+        new_carry, outputs = step(carry, batch)
+        return new_carry if count_rows(batch, "x") == batch_size else carry, outputs
+
+    return carrying
+
+
+def _checked_function(fn: Any, strategy: BatchRemainderStrategy) -> Callable[..., Any]:
+    """`fn`, taking all its arguments by position. Batchix passes the mask and the count by name."""
+    extra = ["valid_x_mask", "invalid_last_n_elements_in_x"] if strategy == "PadAndExtraLastBatch" else []
+    arguments = ["carry", "x", *extra]
     try:
         # A decorator may change the arguments, so the function that it wraps says nothing about them.
-        inspect.signature(fn, follow_wrapped=False).bind(*arguments)
+        signature = inspect.signature(fn, follow_wrapped=False)
+        if extra and _takes_by_name(signature, extra):
+            return lambda carry, x, *rest: fn(carry, x, **dict(zip(extra, rest, strict=True)))
+        signature.bind(*arguments)
     except ValueError:
-        return  # Some compiled callables publish no signature.
+        pass  # Some compiled callables publish no signature.
     except TypeError as error:
         raise TypeError(
             f"With batch_remainder_strategy={strategy!r}, fn must accept ({', '.join(arguments)}): {error}."
         ) from None
+    return fn
+
+
+def _takes_by_name(signature: inspect.Signature, names: list[str]) -> bool:
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in signature.parameters.values()):
+        return False  # A decorator's `*args` lead to a function whose names are unknown.
+    try:
+        signature.bind("carry", "x", **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
 def _unpack(result: Any, carry: PyTree, lengths: set[int]) -> tuple[PyTree, tuple[PyTree, PyTree]]:
-    """Check what `fn` returned. The summary goes in a tuple that is empty when there is none."""
+    new_carry, y, summary = split_result(result)
+    _check_carry(new_carry, carry)
+    check_rows(y, lengths)
+    return new_carry, (y, summary)
+
+
+def split_result(result: Any) -> tuple[PyTree, PyTree, PyTree]:
+    """The carry, `y`, and the summary in a tuple that is empty when there is none."""
     if not isinstance(result, tuple | list) or len(result) not in (2, 3):
         got = f"{len(result)} values" if isinstance(result, tuple | list) else type(result).__name__
         raise TypeError(
             f"fn must return (carry, y) or (carry, y, summary), but it returned {got}. "
             "Use None for a carry or a y that you don't need."
         )
-    new_carry, y, *summary = result
-    _check_carry(new_carry, carry)
+    return result[0], result[1], tuple(result[2:])
+
+
+def check_rows(y: PyTree, lengths: set[int]) -> None:
     for name, leaf in named_leaves(y, "y"):
         shape = getattr(leaf, "shape", ())
         if not shape or shape[0] not in lengths:
@@ -141,7 +181,6 @@ def _unpack(result: Any, carry: PyTree, lengths: set[int]) -> tuple[PyTree, tupl
                 f"{' or '.join(map(str, sorted(lengths)))} here. Return a value that describes the whole "
                 "batch in third place, as (carry, y, summary)."
             )
-    return new_carry, (y, tuple(summary))
 
 
 def _check_carry(new: PyTree, old: PyTree) -> None:

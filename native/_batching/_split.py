@@ -28,10 +28,11 @@ from native._batching._remainder import (
 )
 
 
-def pytree_split_in_batches(x: PyTree, batch_size: int) -> PyTree:
+def pytree_split_in_batches(x: PyTree, batch_size: int, num_batches: int | None = None) -> PyTree:
     """Reshape every leaf from `(n, ...)` to `(n // batch_size, batch_size, ...)`.
 
-    `batch_size` must divide n. Dtypes are kept, and NumPy leaves stay NumPy arrays.
+    `batch_size` must divide n, into `num_batches` if that is given. Dtypes are kept, and NumPy leaves stay
+    NumPy arrays.
 
     >>> import jax.numpy as jnp
     >>> from native import pytree_split_in_batches
@@ -44,6 +45,11 @@ def pytree_split_in_batches(x: PyTree, batch_size: int) -> PyTree:
         raise ValueError(
             f"x has {length} elements, so batch_size={batch_size} leaves {length % batch_size} over. "
             f"Use a batch size that divides {length}, or pytree_split_in_batches_with_remainder."
+        )
+    if num_batches not in (None, length // batch_size):
+        raise ValueError(
+            f"x has {length} elements, which make {length // batch_size} batches of {batch_size}, but "
+            f"num_batches is {num_batches}."
         )
     return fold_rows(x, batch_size)
 

@@ -34,3 +34,27 @@ def vmap_batched(fn: Callable[[PyTree], PyTree], x: PyTree, batch_size: int) -> 
         return carry, (jax.vmap(fn)(batch), ())
 
     return loop_over_batches(step, None, to_jax(x, "x"), batch_size)[1]
+
+
+def vmap_batched_scan(
+    fn: Callable[..., PyTree],
+    args: tuple[PyTree, ...],
+    batch_size: int,
+    *,
+    batch_axis_needs_to_be_dividable_by_batch_size: bool = True,
+) -> PyTree:
+    """`vmap_batched` under Batchix's name: `jax.vmap(fn)(*args)`, a batch at a time.
+
+    By default, a length above `batch_size` must be a multiple of it. For a carry, use `scan_batched`.
+    """
+    if not isinstance(args, tuple | list):
+        raise TypeError(
+            f"args must be a tuple of fn's arguments, such as (x,), but got {type(args).__name__}."
+        )
+    length, batch_size = count_rows(args, "args"), check_batch_size(batch_size)
+    if batch_axis_needs_to_be_dividable_by_batch_size and length > batch_size and length % batch_size:
+        raise ValueError(
+            f"args have {length} elements, so batch_size={batch_size} leaves {length % batch_size} over. "
+            "Pass batch_axis_needs_to_be_dividable_by_batch_size=False, or use vmap_batched."
+        )
+    return vmap_batched(lambda elements: fn(*elements), args, batch_size)
