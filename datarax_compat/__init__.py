@@ -5,14 +5,26 @@ In data code, import this package in place of torch and torchvision.
 
 # Each module of functions lists its public names once, in its own `__all__`.
 # ruff: noqa: F403
+import typing as _typing
 from math import inf, nan, pi
-from typing import Any as _Any
 
 # This comes before anything that imports `native`.
 from datarax_compat import _shadowing  # noqa: F401
 
 # isort: split
-from datarax_compat import _random, _tensor, datasets, distributed, io, nn, ops, transforms, tv_tensors, utils
+import native
+from datarax_compat import (
+    _random,
+    _tensor,
+    datasets,
+    distributed,
+    io,
+    nn,
+    ops,
+    transforms,
+    tv_tensors,
+    utils,
+)
 from datarax_compat._random import (
     Generator,
     default_generator,
@@ -27,8 +39,8 @@ from datarax_compat._tensor import Size, Tensor
 from datarax_compat._tensor.conversion import *
 from datarax_compat._tensor.creation import *
 from datarax_compat._tensor.devices import device
-from datarax_compat._tensor.dtypes import bool_ as bool
 from datarax_compat._tensor.dtypes import (
+    bfloat16,
     dtype,
     finfo,
     float16,
@@ -45,9 +57,17 @@ from datarax_compat._tensor.dtypes import (
     uint32,
     uint64,
 )
+from datarax_compat._tensor.dtypes import bool_ as bool
 from datarax_compat._tensor.elementwise import *
 from datarax_compat._tensor.indexing import *
 from datarax_compat._tensor.joining import *
+from datarax_compat._tensor.memory_formats import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    memory_format,
+    preserve_format,
+)
 from datarax_compat._tensor.missing import missing as _missing
 from datarax_compat._tensor.ordering import *
 from datarax_compat._tensor.products import *
@@ -55,6 +75,8 @@ from datarax_compat._tensor.reductions import *
 from datarax_compat._tensor.shapes import *
 from datarax_compat.transforms import Compose, RandomApply, RandomChoice
 from datarax_compat.utils.data import DataLoader
+
+__version__ = "0.1.0"
 
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
@@ -65,6 +87,8 @@ __all__ = [
     "initial_seed", "int", "int8", "int16", "int32", "int64", "long", "manual_seed", "nan", "nn", "pi",
     "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
+__all__ += ["channels_last", "channels_last_3d", "contiguous_format", "memory_format", "preserve_format"]
+__all__ += ["bfloat16", "native"]
 __all__ += ["Compose", "DataLoader", "RandomApply", "RandomChoice"]
 __all__ += ["datasets", "distributed", "io", "ops", "transforms", "tv_tensors", "utils"]
 __all__ += _random.functions.__all__
@@ -79,5 +103,8 @@ __all__ += _tensor.reductions.__all__
 __all__ += _tensor.shapes.__all__
 
 
-def __getattr__(name: str) -> _Any:
-    raise _missing(__name__, name)
+# A type checker that saw this would accept any name.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _typing.Any:
+        raise _missing(__name__, name)

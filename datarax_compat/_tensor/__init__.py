@@ -12,7 +12,7 @@ from datarax_compat._tensor import (  # noqa: F401
     reductions,
     shapes,
 )
-from datarax_compat._tensor.core import Size, Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor.core import OwnTensor, Size, Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.dtypes import dtype_of, numpy_dtype
 
-__all__ = ["Size", "Tensor", "as_numpy", "dtype_of", "is_torch_tensor", "numpy_dtype"]
+__all__ = ["OwnTensor", "Size", "Tensor", "as_numpy", "dtype_of", "is_torch_tensor", "numpy_dtype"]

@@ -7,11 +7,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
-from datarax_compat._tensor.core import Tensor, as_numpy
+from datarax_compat._tensor.core import OwnTensor, as_numpy
 from datarax_compat._tensor.devices import check_device
-from datarax_compat._tensor.dtypes import float32, numpy_dtype, result_dtype
+from datarax_compat._tensor.dtypes import float32, is_float, numpy_dtype, result_dtype
 from datarax_compat._tensor.missing import NO_AUTOGRAD
 
 Dims = int | Sequence[int] | None
@@ -19,7 +20,7 @@ Dims = int | Sequence[int] | None
 
 def array_of(value: Any) -> np.ndarray:
     """The data of an argument that must be a tensor. Other libraries' arrays pass as tensors."""
-    if isinstance(value, Tensor):
+    if isinstance(value, OwnTensor):
         return value._array
     if not hasattr(value, "__array__"):
         raise TypeError(f"Expected a tensor, but got {type(value).__name__}. Convert it with tensor().")
@@ -28,7 +29,7 @@ def array_of(value: Any) -> np.ndarray:
 
 def operand(value: Any) -> Any:
     """An array or a Python number, for an argument that may be either."""
-    if isinstance(value, Tensor):
+    if isinstance(value, OwnTensor):
         return value._array
     if isinstance(value, np.generic):
         return value.item()
@@ -42,7 +43,7 @@ def in_common(*values: Any, floating: bool = False) -> list[np.ndarray]:
     """Tensors and numbers as arrays of their promoted dtype, which `floating` raises to at least a float."""
     operands = [operand(value) for value in values]
     dtype = result_dtype(*operands)
-    if floating and dtype.kind != "f":
+    if floating and not is_float(dtype):
         dtype = float32.dtype
     return [np.asarray(value).astype(dtype, copy=False) for value in operands]
 
@@ -50,7 +51,7 @@ def in_common(*values: Any, floating: bool = False) -> list[np.ndarray]:
 def floats_of(value: Any) -> np.ndarray:
     """The data of a tensor, for an operation that torch refuses on integers."""
     array = array_of(value)
-    if array.dtype.kind != "f":
+    if not is_float(array.dtype):
         raise RuntimeError(f"Expected a floating-point tensor, but got {array.dtype}. Call .float() on it.")
     return array
 
@@ -67,7 +68,7 @@ def number_as(value: Any, dtype: np.dtype) -> np.ndarray:
         lowest = -limits.max if dtype.kind == "u" and isinstance(number, int) else limits.min
         fits = lowest <= number <= limits.max
     else:
-        fits = dtype.kind == "b" or not float(np.finfo(dtype).max) < abs(number) < math.inf
+        fits = dtype.kind == "b" or not float(jnp.finfo(dtype).max) < abs(number) < math.inf
     if not fits:
         raise RuntimeError(f"The value {number} does not fit in {dtype}. Use a wider dtype.")
     return np.asarray(number).astype(dtype)

@@ -10,21 +10,27 @@ import numpy as np
 
 from datarax_compat._tensor import dtypes
 from datarax_compat._tensor.arguments import array_of, axis
-from datarax_compat._tensor.core import Size, Tensor, is_torch_tensor, wrap
+from datarax_compat._tensor.core import OwnTensor, Size, Tensor, is_torch_tensor, wrap
 from datarax_compat._tensor.devices import check_device
+from datarax_compat._tensor.dtypes import is_float
 from datarax_compat._tensor.forms import method
 from datarax_compat._tensor.literals import from_legacy_arguments
+from datarax_compat._tensor.memory_formats import contiguous_format, empty_in_format, has_format, keeps_format
 
 __all__ = [
-    "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor",
-    "LongTensor", "ShortTensor", "clone", "detach", "inference_mode", "is_floating_point", "is_tensor",
-    "no_grad", "numel",
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "clone", "detach", "inference_mode", "is_floating_point",
+    "is_tensor", "no_grad", "numel",
 ]  # fmt: skip
 
 
-def _copy(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The copy keeps the order of the dimensions in memory, unless the tensor is an expanded one."""
-    return array.astype(dtype, "C" if 0 in array.strides else "K")
+def _copy(array: np.ndarray, dtype: np.dtype, memory_format: Any) -> np.ndarray:
+    """By default it keeps the order of the dimensions in memory, unless the tensor is an expanded one."""
+    if memory_format is None:
+        return array.astype(dtype, "C" if 0 in array.strides else "K")
+    copy = empty_in_format(array, dtype, memory_format)
+    np.copyto(copy, array, "unsafe")
+    return copy
 
 
 def _plain(tensor: Tensor) -> Tensor:
@@ -32,14 +38,14 @@ def _plain(tensor: Tensor) -> Tensor:
 
 
 @method
-def clone(input: Tensor) -> Tensor:
+def clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
     array = array_of(input)
-    return (input._like if isinstance(input, Tensor) else wrap)(_copy(array, array.dtype))
+    return (input._like if isinstance(input, OwnTensor) else wrap)(_copy(array, array.dtype, memory_format))
 
 
 @method
 def detach(input: Tensor) -> Tensor:
-    return (input._like if isinstance(input, Tensor) else wrap)(array_of(input))
+    return (input._like if isinstance(input, OwnTensor) else wrap)(array_of(input))
 
 
 @method
@@ -56,11 +62,12 @@ def to(
     dtype: Any = None,
     non_blocking: bool = False,
     copy: bool = False,
+    memory_format: Any = None,
 ) -> Tensor:
     """Cast to a dtype, or to another tensor's. The device must be the CPU; `non_blocking` has no meaning."""
     flags = [value for value in args if isinstance(value, bool)]
     for value in args:
-        if isinstance(value, Tensor | np.ndarray) or is_torch_tensor(value):
+        if isinstance(value, OwnTensor | np.ndarray) or is_torch_tensor(value):
             dtype = value.dtype
         elif isinstance(value, np.dtype | type) or hasattr(value, "is_floating_point"):
             dtype = value
@@ -69,13 +76,16 @@ def to(
     check_device(device)
     array = self._array
     wanted = array.dtype if dtype is None else dtypes.numpy_dtype(dtype)
-    if wanted == array.dtype and not (copy or flags[1:] == [True]):
+    if wanted == array.dtype and keeps_format(array, memory_format) and not (copy or flags[1:] == [True]):
         return self
-    return self._like(_copy(array, wanted))
+    return self._like(_copy(array, wanted, memory_format))
 
 
-def _cast(tensor: Tensor, dtype: np.dtype) -> Tensor:
-    return _plain(tensor) if tensor._array.dtype == dtype else wrap(_copy(tensor._array, dtype))
+def _cast(tensor: Tensor, dtype: np.dtype, memory_format: Any = None) -> Tensor:
+    array = tensor._array
+    if array.dtype == dtype and keeps_format(array, memory_format):
+        return _plain(tensor)
+    return wrap(_copy(array, dtype, memory_format))
 
 
 @method
@@ -95,13 +105,24 @@ def pin_memory(self: Tensor) -> Tensor:
 
 
 @method
-def contiguous(self: Tensor) -> Tensor:
-    return _plain(self) if self._array.flags.c_contiguous else wrap(self._array.copy())
+def is_pinned(self: Tensor) -> bool:
+    """Always False, even after `pin_memory`."""
+    return False
 
 
 @method
-def is_contiguous(self: Tensor) -> bool:
-    return self._array.flags.c_contiguous
+def contiguous(self: Tensor, *, memory_format: Any = contiguous_format) -> Tensor:
+    result = _cast(self, self._array.dtype, memory_format)
+    if not has_format(result._array, memory_format):
+        raise RuntimeError(
+            "contiguous can't preserve a format that is not contiguous. Leave memory_format out."
+        )
+    return result
+
+
+@method
+def is_contiguous(self: Tensor, *, memory_format: Any = contiguous_format) -> bool:
+    return has_format(self._array, memory_format)
 
 
 @method
@@ -118,7 +139,7 @@ def element_size(self: Tensor) -> int:
 
 @method
 def is_floating_point(input: Tensor) -> bool:
-    return array_of(input).dtype.kind == "f"
+    return is_float(array_of(input).dtype)
 
 
 @method
@@ -134,7 +155,7 @@ def numel(input: Tensor) -> int:
 
 def is_tensor(obj: object) -> bool:
     """Whether `obj` is a Tensor or a real torch tensor. NumPy and JAX arrays are not."""
-    return isinstance(obj, Tensor) or is_torch_tensor(obj)
+    return isinstance(obj, OwnTensor) or is_torch_tensor(obj)
 
 
 class _TensorType(type):
@@ -146,18 +167,18 @@ class _TensorType(type):
         check_device(device)
         return wrap(from_legacy_arguments(args, cls.dtype.dtype, Size))
 
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, Tensor) and value.dtype == cls.dtype
+    def __instancecheck__(cls, value: Any) -> bool:
+        return is_tensor(value) and cls.dtype == value.dtype
 
 
-_BY_NAME: dict[str, dtypes.dtype] = {}
+DTYPE_OF_TYPE_NAME: dict[str, dtypes.dtype] = {}
 
 
 def _tensor_type(name: str, dtype: dtypes.dtype) -> Any:
     """It also attaches the cast of the same name, such as `.float()`."""
-    method(lambda self: _cast(self, dtype.dtype), name.lower())
+    method(lambda self, *, memory_format=None: _cast(self, dtype.dtype, memory_format), name.lower())
     # Users' code compares `.type()` with torch's strings.
-    _BY_NAME[f"torch.{name}Tensor"] = dtype
+    DTYPE_OF_TYPE_NAME[f"torch.{name}Tensor"] = dtype
     return _TensorType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "datarax_compat"})
 
 
@@ -167,6 +188,7 @@ CharTensor = _tensor_type("Char", dtypes.int8)
 ShortTensor = _tensor_type("Short", dtypes.int16)
 IntTensor = _tensor_type("Int", dtypes.int32)
 LongTensor = _tensor_type("Long", dtypes.int64)
+BFloat16Tensor = _tensor_type("BFloat16", dtypes.bfloat16)
 HalfTensor = _tensor_type("Half", dtypes.float16)
 FloatTensor = _tensor_type("Float", dtypes.float32)
 DoubleTensor = _tensor_type("Double", dtypes.float64)
@@ -176,20 +198,20 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Cast to a dtype, a class such as FloatTensor or its name. With no argument, give that name."""
     if dtype is None:
         unsigned = f"torch.UInt{8 * self.dtype.itemsize}Tensor"
-        return next((name for name, known in _BY_NAME.items() if known == self.dtype), unsigned)
+        return next((name for name, known in DTYPE_OF_TYPE_NAME.items() if known == self.dtype), unsigned)
     if dtype is Tensor:
         dtype = dtypes.float32
     elif isinstance(dtype, _TensorType):
         dtype = dtype.dtype
     elif isinstance(dtype, str):
-        if dtype not in _BY_NAME:
-            raise ValueError(f"There is no tensor type {dtype!r}. Use one of {list(_BY_NAME)}.")
-        dtype = _BY_NAME[dtype]
+        if dtype not in DTYPE_OF_TYPE_NAME:
+            raise ValueError(f"There is no tensor type {dtype!r}. Use one of {list(DTYPE_OF_TYPE_NAME)}.")
+        dtype = DTYPE_OF_TYPE_NAME[dtype]
     with np.errstate(all="ignore"):
         return _cast(self, dtypes.numpy_dtype(dtype))
 
 
-Tensor.type = _type  # type: ignore[attr-defined]
+Tensor.type = _type
 
 
 @contextmanager

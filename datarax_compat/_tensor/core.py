@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from datarax_compat._tensor import dtypes
+from datarax_compat._tensor.bridge import TorchArgument, note_iteration
 from datarax_compat._tensor.devices import CPU, check_device
 from datarax_compat._tensor.literals import from_legacy_arguments
 from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
@@ -55,11 +56,22 @@ def _operators(name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor],
     return _operator(name), _operator(name, True), lambda self, other: getattr(self, name + "_")(other)
 
 
-class Tensor:
+if TYPE_CHECKING:
+    from datarax_compat._tensor.declarations import Methods as _Base
+else:
+
+    class _Base(TorchArgument):
+        __slots__ = ()
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing(type(self).__name__, name)
+
+
+class Tensor(_Base):
     """A mutable array in host memory, with torch's methods and torch's meanings for them.
 
-    It goes straight into `jax.jit`, `jax.numpy` and NumPy. Subclasses are registered with JAX as they are
-    defined.
+    It goes straight into `jax.jit`, `jax.numpy`, NumPy and torch's functions. Subclasses are registered with
+    JAX as they are defined.
     """
 
     __slots__ = ("__weakref__", "_array")
@@ -78,9 +90,12 @@ class Tensor:
         if kwargs:
             raise TypeError(f"Tensor() does not take {', '.join(kwargs)}. Use tensor(data, dtype=...).")
         check_device(device)
-        is_tensor = len(args) == 1 and isinstance(args[0], Tensor)
-        dtype = args[0]._array.dtype if is_tensor else dtypes.float32.dtype
-        return cls._wrap(from_legacy_arguments(args, dtype, Size))
+        is_tensor = len(args) == 1 and (isinstance(args[0], OwnTensor) or is_torch_tensor(args[0]))
+        if is_tensor:
+            args = (as_numpy(args[0]),)
+        return cls._wrap(
+            from_legacy_arguments(args, args[0].dtype if is_tensor else dtypes.float32.dtype, Size)
+        )
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -186,8 +201,13 @@ class Tensor:
             )
         return array.item()
 
-    def __getattr__(self, name: str) -> Any:
-        raise missing(type(self).__name__, name)
+    def _as_torch(self, torch: Any) -> Any:
+        array = self._array
+        if not array.flags.writeable or min(array.strides, default=0) < 0:
+            array = array.copy()
+        if array.dtype == dtypes.BFLOAT16:
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
 
     @property
     def __numpy_dtype__(self) -> np.dtype:
@@ -220,6 +240,7 @@ class Tensor:
         return len(self._array)
 
     def __iter__(self) -> Iterator[Tensor]:
+        note_iteration(self)
         array = self._array
         return (wrap(array[i, ...]) for i in range(len(self)))
 
@@ -246,7 +267,7 @@ class Tensor:
         return float(self._only_value(ValueError))
 
     def __index__(self) -> int:
-        if self._array.dtype.kind == "f":
+        if dtypes.is_float(self._array.dtype):
             raise TypeError("A floating-point tensor can't be an index or a size. Call .long() on it.")
         return int(self._only_value(TypeError))
 
@@ -254,17 +275,17 @@ class Tensor:
         return object.__format__(self, spec) if self._array.ndim else format(self.item(), spec)
 
     def __repr__(self) -> str:
-        array = self._array
+        array, dtype = dtypes.widened(self._array), self._array.dtype
         opening = "tensor(" if type(self._like(array)) is Tensor else f"{type(self).__name__}("
         # Whole numbers need no decimals. A sample is enough to tell, as a long tensor is summarised.
         sample = array.flat[:1000]
-        whole = array.dtype.kind != "f" or np.array_equal(sample, sample.round(), equal_nan=True)
+        whole = not dtypes.is_float(array.dtype) or np.array_equal(sample, sample.round(), equal_nan=True)
         mode: Any = "maxprec" if whole else "fixed"
         parts = [np.array2string(array, 80, 4, True, separator=", ", prefix=opening, floatmode=mode)]
         if not array.size and array.ndim > 1:
             parts.append(f"size={array.shape}")
-        if array.dtype not in dtypes.OF_NUMBER.values():
-            parts.append(f"dtype={array.dtype}")
+        if dtype not in dtypes.OF_NUMBER.values():
+            parts.append(f"dtype={dtype}")
         return f"{opening}{', '.join(parts)})"
 
     def __rtruediv__(self, other: Any) -> Tensor:
@@ -281,7 +302,7 @@ class Tensor:
         return self.abs()
 
     def __invert__(self) -> Tensor:
-        if self._array.dtype.kind == "f":
+        if dtypes.is_float(self._array.dtype):
             raise TypeError("~ takes a boolean or an integer tensor, but got floats. Call .bool() on it.")
         return self.bitwise_not()
 
@@ -304,6 +325,13 @@ class Tensor:
     __hash__ = object.__hash__
 
 
+if TYPE_CHECKING:
+    OwnTensor = Tensor
+else:
+    OwnTensor = _Base
+    """For an `isinstance` that holds for this package's tensors alone, and takes no Python call."""
+
+
 def wrap(array: Any) -> Tensor:
     """A plain Tensor over an array, or over the scalar that NumPy gives where no dimension is left."""
     tensor = object.__new__(Tensor)
@@ -321,9 +349,12 @@ def as_numpy(value: Any) -> np.ndarray:
 
     The result for a jax.Array is read-only.
     """
-    if isinstance(value, Tensor):
+    if isinstance(value, OwnTensor):
         return value._array
     if is_torch_tensor(value):
+        torch = sys.modules["torch"]
+        if value.dtype == torch.bfloat16:
+            return value.detach().view(torch.int16).numpy(force=True).view(dtypes.BFLOAT16)
         return value.numpy(force=True)
     return np.asarray(value)
 
@@ -338,5 +369,5 @@ def _register(cls: type[Tensor]) -> None:
     )
 
 
-_OPERANDS = (Tensor, int, float, np.ndarray, np.generic)
+_OPERANDS = (OwnTensor, int, float, np.ndarray, np.generic)
 _register(Tensor)

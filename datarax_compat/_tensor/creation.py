@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, integers, new_dtype, number_as, operand
-from datarax_compat._tensor.core import Tensor, as_numpy, is_torch_tensor, wrap
-from datarax_compat._tensor.dtypes import float32, numpy_dtype, result_dtype
+from datarax_compat._tensor.core import OwnTensor, Tensor, as_numpy, is_torch_tensor, wrap
+from datarax_compat._tensor.dtypes import float32, is_float, numpy_dtype, result_dtype
 from datarax_compat._tensor.forms import function, method
 from datarax_compat._tensor.literals import from_data
+from datarax_compat._tensor.memory_formats import empty_in_format
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "frombuffer", "full", "full_like",
@@ -34,7 +35,7 @@ def tensor(data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """As `tensor`, but it shares memory with a tensor or a writable array that has the right dtype."""
-    if isinstance(data, Tensor):
+    if isinstance(data, OwnTensor):
         return data.to(device=device, dtype=dtype)
     if isinstance(data, np.ndarray) or is_torch_tensor(data):
         array = as_numpy(data)
@@ -61,11 +62,13 @@ def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None, **options: 
 
 
 @function
-def full_like(input: Tensor, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+def full_like(
+    input: Tensor, fill_value: Any, *, dtype: Any = None, memory_format: Any = None, **options: Any
+) -> Tensor:
     array = array_of(input)
-    wanted = new_dtype(dtype, array.dtype, **options)
-    layout: Any = "C" if 0 in array.strides else "K"
-    return wrap(np.full_like(array, number_as(fill_value, wanted), wanted, layout))
+    filled = empty_in_format(array, new_dtype(dtype, array.dtype, **options), memory_format)
+    filled[...] = number_as(fill_value, filled.dtype)
+    return wrap(filled)
 
 
 @method
@@ -87,7 +90,9 @@ def _constant(name: str, value: int) -> tuple[Callable[..., Tensor], Callable[..
         if not sizes and size is None:
             raise TypeError(f"{name} needs a size, such as {name}(2, 3). For a single number, pass ().")
         allocate = np.ones if value else np.zeros
-        return wrap(allocate(integers(sizes, size), new_dtype(dtype, float32, **options)))
+        layout = options.pop("memory_format", None) if name == "empty" else None
+        made = wrap(allocate(integers(sizes, size), new_dtype(dtype, float32, **options)))
+        return made if layout is None else made.contiguous(memory_format=layout)
 
     def like(input: Tensor, *, dtype: Any = None, **options: Any) -> Tensor:
         return full_like(input, value, dtype=dtype, **options)
@@ -128,7 +133,7 @@ def linspace(start: Any, end: Any, steps: int, *, dtype: Any = None, **options: 
     wanted = new_dtype(dtype, float32, **options)
     if steps < 0:
         raise RuntimeError(f"steps must not be negative, but got {steps}.")
-    working = wanted if wanted.kind == "f" else np.dtype(np.float64)
+    working = wanted if is_float(wanted) else np.dtype(np.float64)
     first, last = np.array([_number(start), _number(end)]).astype(wanted).astype(working)
     step = float((last - first) / working.type(max(steps - 1, 1)))
     places = np.arange(steps)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from datarax_compat._tensor.bridge import TorchArgument
+
 TO_ACCELERATOR = (
     "A Tensor always lives in host memory. A DataLoader puts its batches on JAX's device; "
     "elsewhere, call jax.device_put(tensor)."
 )
 
 
-class device:
+class device(TorchArgument):
     """The host, as `torch.device("cpu")` names it. Any other device is refused."""
 
     __slots__ = ()
@@ -20,8 +22,11 @@ class device:
     def __init__(self, type: Any = "cpu") -> None:
         check_device(type)
 
+    def _as_torch(self, torch: Any) -> Any:
+        return torch.device("cpu")
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device)
+        return isinstance(other, device) or (type(other).__module__ == "torch" and str(other) == "cpu")
 
     def __hash__(self) -> int:
         return hash(self.type)

@@ -4,12 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
+from datarax_compat._tensor.bridge import TorchArgument
+
 _BY_NUMPY: dict[np.dtype, dtype] = {}
+BFLOAT16 = np.dtype(jnp.bfloat16)
 
 
-class dtype:
+def kind_of(value: np.dtype) -> str:
+    """NumPy's letter for the kind of a dtype, with "f" for bfloat16, which NumPy doesn't count as a float."""
+    return "f" if is_float(value) else value.kind
+
+
+def is_float(value: np.dtype) -> bool:
+    return value.kind == "f" or value == BFLOAT16
+
+
+def widened(array: np.ndarray) -> np.ndarray:
+    """bfloat16 as float32, for a function of NumPy's that doesn't know it. Other arrays stay as they are."""
+    return array.astype(np.float32) if array.dtype == BFLOAT16 else array
+
+
+class dtype(TorchArgument):
     """An element type with torch's attributes. NumPy and JAX accept it, and it equals their dtype."""
 
     __slots__ = ("dtype", "is_floating_point", "is_signed", "itemsize", "kind", "name")
@@ -19,11 +37,14 @@ class dtype:
         # NumPy and JAX look for this attribute when they are given a foreign dtype.
         self.dtype = np.dtype(name)
         self.name = name
-        self.kind = self.dtype.kind
+        self.kind = kind_of(self.dtype)
         self.itemsize = self.dtype.itemsize
         self.is_floating_point = self.kind == "f"
         self.is_signed = self.kind in "fi"
         _BY_NUMPY.setdefault(self.dtype, self)
+
+    def _as_torch(self, torch: Any) -> Any:
+        return getattr(torch, self.name)
 
     def __eq__(self, other: object) -> bool:
         try:
@@ -37,6 +58,10 @@ class dtype:
     def __reduce__(self) -> tuple[Any, ...]:
         return dtype_of, (self.name,)
 
+    def __setstate__(self, state: Any) -> None:
+        # Otherwise a file that `load` reads could change a dtype for the whole process.
+        raise TypeError("A dtype can't be changed.")
+
     def __repr__(self) -> str:
         return f"datarax_compat.{self.name}"
 
@@ -45,6 +70,7 @@ bool_ = dtype("bool")
 uint8, uint16, uint32, uint64 = (dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 int8, int16, int32, int64 = (dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 float16, float32, float64 = (dtype(f"float{bits}") for bits in (16, 32, 64))
+bfloat16 = dtype("bfloat16")
 
 
 def numpy_dtype(value: Any) -> np.dtype:
@@ -74,7 +100,7 @@ class finfo:
     def __init__(self, type: Any = float32) -> None:
         if not dtype_of(type).is_floating_point:
             raise TypeError(f"finfo takes a floating-point dtype, but got {type}. Use iinfo.")
-        limits = np.finfo(numpy_dtype(type))
+        limits = jnp.finfo(numpy_dtype(type))
         self.bits, self.dtype = limits.bits, limits.dtype.name
         self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
         self.tiny = self.smallest_normal = float(limits.tiny)
@@ -96,7 +122,7 @@ def get_default_dtype() -> dtype:
     return float32
 
 
-_CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
+_CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, BFLOAT16.kind: 2}
 OF_NUMBER: dict[type, np.dtype] = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
 
 
@@ -109,8 +135,10 @@ def promote(a: np.dtype, b: np.dtype) -> np.dtype:
     """Unlike in NumPy, an integer never widens a float."""
     if a == b:
         return a
-    if (a.kind == "f") != (b.kind == "f"):
-        return a if a.kind == "f" else b
+    if is_float(a) != is_float(b):
+        return a if is_float(a) else b
+    if BFLOAT16 in (a, b):
+        return float64.dtype if float64.dtype in (a, b) else float32.dtype
     return np.promote_types(a, b)
 
 

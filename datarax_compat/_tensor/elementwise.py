@@ -9,6 +9,7 @@ import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, floats_of, in_common, number_as, operand
 from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.dtypes import finfo, is_float, kind_of, widened
 from datarax_compat._tensor.forms import alias, in_place_too, method
 
 __all__ = [
@@ -30,15 +31,15 @@ _INSTEAD = {
 
 
 def _refuse(name: str, array: np.ndarray, kinds: str) -> None:
-    if array.dtype.kind in kinds:
-        raise NotImplementedError(f"{name} is not defined for {array.dtype}. {_INSTEAD[array.dtype.kind]}")
+    if kinds and (kind := kind_of(array.dtype)) in kinds:
+        raise NotImplementedError(f"{name} is not defined for {array.dtype}. {_INSTEAD[kind]}")
 
 
 def _unary(name: str, kernel: _Kernel, *, floating: bool = False, refuses: str = "") -> Callable[..., Tensor]:
     def body(input: Tensor) -> Tensor:
         array = array_of(input)
         _refuse(name, array, refuses)
-        return wrap(kernel(array.astype(np.float32) if floating and array.dtype.kind != "f" else array))
+        return wrap(kernel(array.astype(np.float32) if floating and not is_float(array.dtype) else array))
 
     return in_place_too(body, name)
 
@@ -55,12 +56,12 @@ def _binary(
 
 
 def _rounding(name: str, kernel: _Kernel) -> Callable[..., Tensor]:
-    return _unary(name, lambda x: kernel(x) if x.dtype.kind == "f" else x.copy("K"), refuses="b")
+    return _unary(name, lambda x: kernel(x) if is_float(x.dtype) else x.copy("K"), refuses="b")
 
 
 def _dividing(kernel: _Kernel) -> _Kernel:
     def checked(a: np.ndarray, b: np.ndarray) -> Any:
-        if b.dtype.kind != "f" and a.size and not b.all():
+        if not is_float(b.dtype) and a.size and not b.all():
             raise RuntimeError("An integer tensor was divided by zero.")
         return kernel(a, b)
 
@@ -68,7 +69,7 @@ def _dividing(kernel: _Kernel) -> _Kernel:
 
 
 def _divide_towards_zero(a: np.ndarray, b: np.ndarray) -> Any:
-    return np.trunc(a / b) if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return np.trunc(a / b) if is_float(a.dtype) else (a - np.fmod(a, b)) // b
 
 
 abs = _unary("abs", np.abs, refuses="b")
@@ -148,7 +149,7 @@ def isfinite(input: Tensor) -> Tensor:
 
 
 def _scaled(array: np.ndarray, alpha: float) -> np.ndarray:
-    if isinstance(alpha, float) and array.dtype.kind != "f":
+    if isinstance(alpha, float) and not is_float(array.dtype):
         raise RuntimeError(f"alpha={alpha} is a float, but the tensors are {array.dtype}. Call .float().")
     return array if alpha == 1 else array * np.asarray(alpha).astype(array.dtype)
 
@@ -182,7 +183,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 @in_place_too
 def pow(input: Any, exponent: Any) -> Tensor:
     base, power = in_common(input, exponent)
-    if base.dtype.kind != "f" and isinstance(exponent, int) and exponent < 0:
+    if not is_float(base.dtype) and isinstance(exponent, int) and exponent < 0:
         raise RuntimeError("An integer tensor can't be raised to a negative power. Call .float() on it.")
     if base.dtype.kind == "i":
         # NumPy refuses negative powers of integers. Truncated, they are 0 unless the base is 1 or -1.
@@ -195,7 +196,11 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
     array = floats_of(input) if decimals else array_of(input)
     _refuse("round", array, "b")
-    return wrap(array.round(decimals) if array.dtype.kind == "f" else array.copy("K"))
+    return wrap(
+        widened(array).round(decimals).astype(array.dtype, copy=False)
+        if is_float(array.dtype)
+        else array.copy("K")
+    )
 
 
 @in_place_too
@@ -232,7 +237,14 @@ def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    return wrap(np.nan_to_num(array_of(input), nan=nan or 0.0, posinf=posinf, neginf=neginf))
+    array = array_of(input)
+    if not is_float(array.dtype):
+        return wrap(array.copy("K"))
+    most = finfo(array.dtype).max
+    posinf, neginf = most if posinf is None else posinf, -most if neginf is None else neginf
+    return wrap(
+        np.nan_to_num(widened(array), True, nan or 0.0, posinf, neginf).astype(array.dtype, copy=False)
+    )
 
 
 @method
@@ -242,7 +254,7 @@ def isclose(
     a, b = array_of(input), array_of(other)
     if a.dtype != b.dtype:
         raise RuntimeError(f"Can't compare {a.dtype} with {b.dtype}. Convert one with .to(other.dtype).")
-    return wrap(np.isclose(a, b, rtol, atol, equal_nan))
+    return wrap(np.isclose(widened(a), widened(b), rtol, atol, equal_nan))
 
 
 @method

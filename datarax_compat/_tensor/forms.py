@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from datarax_compat._tensor.arguments import writable
-from datarax_compat._tensor.core import Tensor
+from datarax_compat._tensor.core import OwnTensor, Tensor
 from datarax_compat._tensor.dtypes import can_cast
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -84,7 +84,7 @@ def alias(name: str, original: _F) -> _F:
 
 def into(out: Tensor, result: Tensor) -> Tensor:
     """Write a result into the caller's `out=`, which is first resized if it has to be."""
-    if not (isinstance(out, Tensor) and isinstance(result, Tensor)):
+    if not (isinstance(out, OwnTensor) and isinstance(result, OwnTensor)):
         raise TypeError("out= must be one Tensor, for a function that returns one. Use the returned value.")
     if out.shape != result.shape:
         out._array = np.empty(result.shape, out._array.dtype)

@@ -38,7 +38,7 @@ def _assign(self: Tensor, index: Any, value: Any) -> None:
         ) from None
 
 
-Tensor._assign = _assign  # type: ignore[attr-defined]
+Tensor._assign = _assign
 
 
 def _copying_too(body: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, axis, integers
-from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.core import OwnTensor, Tensor, wrap
 from datarax_compat._tensor.dtypes import promote
 from datarax_compat._tensor.forms import function, into, method, retyped
 from datarax_compat._tensor.shapes import expand, narrow
@@ -36,7 +36,7 @@ def _common_dtype(arrays: list[np.ndarray]) -> np.dtype:
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     _check_sequence(tensors)
-    if isinstance(tensors[0], Tensor):
+    if isinstance(tensors[0], OwnTensor):
         lazy = type(tensors[0])._stack_lazily(tensors, dim)
         if lazy is not None:
             return lazy

@@ -8,7 +8,9 @@ import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, axis, in_common
 from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.dtypes import widened
 from datarax_compat._tensor.forms import function, method
+from datarax_compat._tensor.indexing import gather
 from datarax_compat._tensor.reductions import ValuesAndIndices
 
 __all__ = ["argsort", "bincount", "bucketize", "isin", "searchsorted", "sort", "topk", "unique"]
@@ -18,7 +20,7 @@ __all__ = ["argsort", "bincount", "bucketize", "isin", "searchsorted", "sort", "
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """Equal values keep their order whatever `stable` says, which torch allows."""
     source = array_of(input)
-    array, along = np.atleast_1d(source), axis(dim, source.ndim)
+    array, along = np.atleast_1d(widened(source)), axis(dim, source.ndim)
     if descending:
         order = array.shape[along] - 1 - np.flip(np.flip(array, along).argsort(along, "stable"), along)
     else:
@@ -29,7 +31,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
 @method
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> ValuesAndIndices:
     order = argsort(input, dim, descending, stable=stable)
-    return ValuesAndIndices(Tensor.gather(input, dim, order), order)  # type: ignore[attr-defined]
+    return ValuesAndIndices(gather(input, dim, order), order)
 
 
 @method

@@ -8,6 +8,7 @@ import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, in_common
 from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.dtypes import widened
 from datarax_compat._tensor.forms import function, method
 
 __all__ = ["bmm", "dot", "einsum", "inverse", "matmul", "mm", "mv", "outer"]
@@ -24,7 +25,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     a, b = array_of(input), array_of(other)
     if a.dtype != b.dtype:
         raise RuntimeError(f"Can't multiply {a.dtype} by {b.dtype}. Convert one with .to(other.dtype).")
-    return wrap(np.asarray(a @ b, order="C"))
+    return wrap(np.asarray(a @ b, a.dtype, order="C"))
 
 
 @method
@@ -69,4 +70,5 @@ def inverse(input: Tensor) -> Tensor:
 def einsum(equation: str, *operands: Any) -> Tensor:
     if len(operands) == 1 and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
-    return wrap(np.einsum(equation, *in_common(*map(array_of, operands))))
+    arrays = in_common(*map(array_of, operands))
+    return wrap(np.asarray(np.einsum(equation, *map(widened, arrays)), arrays[0].dtype))

@@ -10,7 +10,7 @@ import numpy as np
 
 from datarax_compat._tensor.arguments import Dims, array_of, axes, axis, floats_of
 from datarax_compat._tensor.core import Tensor, wrap
-from datarax_compat._tensor.dtypes import numpy_dtype
+from datarax_compat._tensor.dtypes import is_float, numpy_dtype, widened
 from datarax_compat._tensor.elementwise import maximum, minimum
 from datarax_compat._tensor.forms import function, in_place_too, method
 
@@ -40,7 +40,7 @@ def _accumulate(kernel: Callable[..., Any], input: Tensor, dtype: Any, **options
     array = array_of(input)
     if dtype is not None:
         array = array.astype(numpy_dtype(dtype), copy=False)
-    floating = array.dtype.kind == "f"
+    floating = is_float(array.dtype)
     total = kernel(array, dtype=np.float64 if floating else np.int64, **options)
     return _result(total, array.dtype if floating or dtype is not None else None)
 
@@ -208,7 +208,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 
 
 def _argmedian(array: np.ndarray, along: int, keepdims: bool) -> np.ndarray:
-    middle = np.argsort(array, along, kind="stable").take([(array.shape[along] - 1) // 2], along)
+    middle = np.argsort(widened(array), along, kind="stable").take([(array.shape[along] - 1) // 2], along)
     missing = np.isnan(array)
     return np.where(missing.any(along, keepdims=keepdims), missing.argmax(along, keepdims=keepdims), middle)
 
@@ -219,7 +219,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is not None:
         return _pick(input, dim, keepdim, _argmedian)
     array = array_of(input)
-    if not array.size and array.dtype.kind == "f":
+    if not array.size and is_float(array.dtype):
         return _result(np.nan, array.dtype)
     return _pick(wrap(array.ravel()), 0, False, _argmedian).values
 
@@ -230,12 +230,12 @@ def quantile(
 ) -> Tensor:
     array = floats_of(_candidates(input, None))
     return _result(
-        np.quantile(array, np.asarray(q), dim, method=interpolation, keepdims=keepdim), array.dtype
+        np.quantile(widened(array), np.asarray(q), dim, method=interpolation, keepdims=keepdim), array.dtype
     )
 
 
 @method
 def softmax(input: Tensor, dim: int) -> Tensor:
     array = floats_of(input)
-    weights = np.exp(array - array.max(dim, keepdims=True, initial=-np.inf))
-    return _result(weights / weights.sum(dim, keepdims=True))
+    weights = np.exp(widened(array) - array.max(dim, keepdims=True, initial=-np.inf))
+    return _result(weights / weights.sum(dim, keepdims=True), array.dtype)

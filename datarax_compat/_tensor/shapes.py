@@ -33,8 +33,8 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 @method
 def view(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """The same memory in another shape, or read as another dtype."""
-    if len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype):
-        return wrap(self._array.view(sizes[0].dtype))
+    if len(sizes) == 1 and type(sizes[0]).__name__ == "dtype":
+        return wrap(self._array.view(dtypes.numpy_dtype(sizes[0])))
     result = reshape(self, *sizes, shape=size)
     if result._array.size and not np.may_share_memory(result._array, self._array):
         raise RuntimeError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from datarax_compat._tensor.arguments import array_of
 from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.dtypes import is_float
 from native import kernels
 
 # For each mode, the numbers of dimensions that it takes.
@@ -48,7 +49,7 @@ def interpolate(
             f"Can't interpolate {array.shape} with mode={mode!r} and align_corners={align_corners}. Without "
             f"align_corners, these modes take so many dimensions: {_RANKS}. See also jax.image.resize."
         )
-    if array.dtype.kind != "f" and array.dtype != np.uint8:
+    if not is_float(array.dtype) and array.dtype != np.uint8:
         raise NotImplementedError(f"interpolate takes floats or uint8, but got {array.dtype}. Call .float().")
     if min(*lengths, *array.shape[2:]) < 1:
         raise RuntimeError(f"Can't interpolate {array.shape} to {lengths}: every length must be at least 1.")

@@ -109,3 +109,26 @@ def test_interpolate_refuses_what_torch_refuses(code):
 def test_interpolate_says_what_it_lacks(code):
     with pytest.raises(NotImplementedError):
         run(datarax_compat, code)
+
+
+@cases("""
+    nn.utils.rnn.pad_sequence([m, m[:1], e])
+    nn.utils.rnn.pad_sequence((k, j[:2], v[:3]), True, -100)
+    nn.utils.rnn.pad_sequence([v[:1], v], padding_value=0.5, padding_side="left")
+    nn.utils.rnn.pad_sequence(x)
+    nn.utils.rnn.pad_sequence([b[0], b[1, :2]], True, True)
+    nn.utils.rnn.pad_sequence(iter([u, u[:1]]), True, 255)
+""")
+def test_sequences_are_padded_as_in_torch(code):
+    assert_same(code)
+
+
+@cases("""
+    nn.utils.rnn.pad_sequence([])
+    nn.utils.rnn.pad_sequence(3)
+    nn.utils.rnn.pad_sequence([m, m[:, :2]])
+    nn.utils.rnn.pad_sequence([v], padding_side="both")
+    nn.utils.rnn.pad_sequence([u], padding_value=300)
+""")
+def test_sequences_that_cannot_be_padded_are_refused(code):
+    assert_refused_alike(code)
