@@ -35,6 +35,7 @@ from datarax_compat._random import (
     set_rng_state,
 )
 from datarax_compat._random.functions import *
+from datarax_compat._serialization import load
 from datarax_compat._tensor import Size, Tensor
 from datarax_compat._tensor.conversion import *
 from datarax_compat._tensor.creation import *
@@ -88,7 +89,7 @@ __all__ = [
     "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 __all__ += ["channels_last", "channels_last_3d", "contiguous_format", "memory_format", "preserve_format"]
-__all__ += ["bfloat16", "native"]
+__all__ += ["bfloat16", "load", "native"]
 __all__ += ["Compose", "DataLoader", "RandomApply", "RandomChoice"]
 __all__ += ["datasets", "distributed", "io", "ops", "transforms", "tv_tensors", "utils"]
 __all__ += _random.functions.__all__
