@@ -14,6 +14,7 @@ from datarax_compat import _shadowing  # noqa: F401
 # isort: split
 import native
 from datarax_compat import (
+    _libraries,
     _random,
     _tensor,
     datasets,
@@ -76,6 +77,8 @@ from datarax_compat._tensor.reductions import *
 from datarax_compat._tensor.shapes import *
 from datarax_compat.transforms import Compose, RandomApply, RandomChoice
 from datarax_compat.utils.data import DataLoader
+
+_libraries.install()
 
 __version__ = "0.1.0"
 

@@ -1,0 +1,20 @@
+"""Adapters that let other libraries work with this package's tensors, workers and ranks.
+
+No library is imported for this. Each adapter runs once the program has imported the module that it is for.
+"""
+
+from datarax_compat._libraries import for_einops, for_hugging_face, for_torch, for_webdataset
+from datarax_compat._libraries.importing import when_imported
+
+
+def install() -> None:
+    when_imported(
+        {
+            "datasets.iterable_dataset": for_hugging_face.split_streams,
+            "datasets.utils._dill": for_hugging_face.hash_modules_by_name,
+            "einops._backends": for_einops.add_backend,
+            "torch.utils.data._utils.collate": for_torch.add_collation,
+            "webdataset.filters": for_webdataset.stack_tensors,
+            "webdataset.utils": for_webdataset.split_shards,
+        }
+    )

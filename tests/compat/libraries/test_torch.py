@@ -1,0 +1,86 @@
+"""This package's values in torch's functions, its loader, and libraries that are written on it."""
+
+import numpy as np
+import pytest
+import torch
+import torchvision.tv_tensors
+from timm.data.random_erasing import RandomErasing
+
+import datarax_compat
+from datarax_compat import datasets, transforms, tv_tensors
+from datarax_compat.utils.data import DataLoader
+from tests.compat.tensor.against_torch import ARRAYS, cases
+
+
+@cases("""
+    torch.stack([x, real]), torch.cat((real, x), dim=1), torch.einsum("chw,hw->c", x, m), torch.where(b, m, 0)
+    torch.nn.functional.interpolate(x[None], scale_factor=2.0), torch.fft.rfft(v).abs()
+    torch.nn.functional.pad(x, (1, 1)), torch.nn.utils.rnn.pad_sequence([v, v[:2]]), torch.clamp(v, min=s)
+    real + x, real.mul(m), real @ v, real > v, real[:, :, k], real[..., :n], real.type_as(d)
+    real[n - 1], torch.nn.ReLU()(x)
+    torch.empty(2, dtype=h.dtype, device=x.device).fill_(1), real.to(d.dtype), real.to(x.device), real.to(d)
+    torch.zeros_like(u), torch.arange(3, dtype=j.dtype), torch.as_tensor(u), torch.tensor([1], dtype=u.dtype)
+    real[None].contiguous(memory_format=library.channels_last).stride(), real.sum(dtype=library.float64)
+    x.dtype == real.dtype, real.dtype == x.dtype, x.device == real.device, real.device == x.device
+    torch.add(m, 1, out=x[0]), torch.relu_(v), x.tolist(), v.tolist()
+    isinstance(real, library.FloatTensor), isinstance(real, library.LongTensor), library.is_tensor(real)
+""")
+def test_torchs_functions_take_our_values_as_their_own(code):
+    def run(library):
+        names = {name: library.tensor(array) for name, array in ARRAYS.items()}
+        return eval(code, names | {"torch": torch, "library": library, "real": torch.tensor(ARRAYS["x"])})
+
+    torch.testing.assert_close(run(datarax_compat), run(torch))
+
+
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
+@cases("""
+    real[k % 2], real[k[1:3]], real[k[1:2]], real[0][b], real[0][b[:, 0]], real[library.zeros(40).long()]
+    real[tuple(k[1:3])], real[0, *k[1:3]], [real[index] for index in (k[1:3], tuple(k[1:3]), k[1:3])]
+    real[k[1:3]] = 0; real[0][b] = v[0]; real
+    real[tv_tensors.Mask(k[1:3])]
+""")
+def test_a_short_tensor_is_one_index_of_a_torch_tensor(code):
+    def run(library, tv_tensors):
+        names = {name: library.tensor(array) for name, array in ARRAYS.items()}
+        names |= {"library": library, "tv_tensors": tv_tensors, "real": torch.tensor(ARRAYS["x"])}
+        steps, _, last = code.rpartition("; ")
+        exec(steps, names)
+        return eval(last, names)
+
+    torch.testing.assert_close(run(datarax_compat, tv_tensors), run(torch, torchvision.tv_tensors))
+
+
+def test_memory_that_torch_cannot_share_is_copied():
+    backwards = datarax_compat.from_numpy(np.arange(3)[::-1])
+    assert torch.cumsum(backwards, 0).tolist() == [2, 3, 3]
+
+
+def test_our_functions_and_collate_take_torchs_tensors():
+    real = torch.arange(4).view(2, 2)
+    results = [
+        datarax_compat.stack([real, real])[0],
+        datarax_compat.utils.data.default_collate([real, real])[0],
+        *(make(real) for make in (datarax_compat.clone, datarax_compat.as_tensor, datarax_compat.Tensor)),
+        datarax_compat.zeros(2, 2, dtype=real.dtype, device=real.device) + real,
+    ]
+    assert all(type(each) is datarax_compat.Tensor and each.dtype == real.dtype for each in results)
+    assert all(each.equal(real) for each in results)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_torchs_loader_collates_our_tensors(workers):
+    dataset = datasets.FakeData(
+        2, (3, 8, 8), transform=transforms.ToTensor(), target_transform=tv_tensors.Mask
+    )
+    ((images, labels),) = torch.utils.data.DataLoader(dataset, 2, num_workers=workers)
+    assert type(images) is type(labels) is torch.Tensor
+    np.testing.assert_array_equal(images[1], dataset[1][0])
+
+
+@pytest.mark.parametrize("collate_fn", [None, torch.utils.data.default_collate])
+def test_a_librarys_torch_code_runs_in_a_chain_and_a_collate_fn(collate_fn):
+    chain = transforms.Compose([transforms.ToTensor(), RandomErasing(1.0, mode="pixel", device="cpu")])
+    ((images, _),) = DataLoader(datasets.FakeData(2, (3, 16, 16), transform=chain), 2, collate_fn=collate_fn)
+    assert images.shape == (2, 3, 16, 16) and (images < 0).any(axis=(1, 2, 3)).all()
