@@ -1,11 +1,11 @@
 """torchvision's `transforms.autoaugment`: the v1 transforms that draw from a set of operations."""
 
-from datarax_compat.transforms._families.augmix import AugMix
-from datarax_compat.transforms._families.policies import (
-    AutoAugment,
-    AutoAugmentPolicy,
-    RandAugment,
-    TrivialAugmentWide,
-)
+from datarax_compat.transforms import _builtin, _core
 
-__all__ = ["AugMix", "AutoAugment", "AutoAugmentPolicy", "RandAugment", "TrivialAugmentWide"]
+AutoAugmentPolicy = _builtin.policies.AutoAugmentPolicy
+AutoAugment = _builtin.policies.AutoAugmentV1
+RandAugment = _builtin.policies.RandAugmentV1
+TrivialAugmentWide = _builtin.policies.TrivialAugmentWideV1
+AugMix = _builtin.policies.AugMixV1
+
+_core.exports.publish(__name__)

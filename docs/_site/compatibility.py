@@ -48,7 +48,7 @@ torch's DataPipes are not here.
 """
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
@@ -92,14 +92,14 @@ def page() -> str:
         value for name in sorted(datasets.__all__) if isinstance(value := getattr(datasets, name), type)
     ]
     return _PAGE.format(
-        transforms=_table(
+        transforms=table(
             ["transform", *VERSIONS, "compiled by a loader", "`to_native()`"], map(_transform_row, names)
         ),
-        datasets=_table(
+        datasets=table(
             ["dataset", "whole batches"],
             ([f"`{cls.__name__}`", "yes" if hasattr(cls, "_stock_data") else "no"] for cls in classes),
         ),
-        data=_table(
+        data=table(
             ["group", "names"],
             (
                 [group, ", ".join(f"`{name}`" for name in data.__all__ if _data_group(name) == group)]

@@ -18,15 +18,35 @@ class FenceExamples(griffe.Extension):
             obj.docstring.value = _EXAMPLE.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
 
 
+class ResolveAssignedNames(griffe.Extension):
+    """The transforms' modules export by `Name = family.NameV2`, which would show as a mere attribute."""
+
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        if pkg.name != "datarax_compat":
+            return
+        for path in ("transforms", "transforms.functional", "transforms.v2", "transforms.v2.functional"):
+            module, live = pkg[path], importlib.import_module(f"{pkg.name}.{path}")
+            module.exports = list(live.__all__)
+            for name in live.__all__:
+                value = getattr(live, name)
+                if callable(value) and "._" in value.__module__:
+                    target = pkg.modules_collection[f"{value.__module__}.{value.__qualname__}"]
+                    if target.is_class and not target.docstring:
+                        target.docstring = griffe.Docstring(value.__doc__, parent=target, parser="google")
+                    module.members[name] = griffe.Alias(name, target, parent=module)
+                elif inspect.isfunction(value):
+                    module.members.pop(name, None)
+                    _add(module, {name: value})
+
+
 class AddMadeFunctions(griffe.Extension):
     """Many functions, and most of Tensor's methods, are made at import and so don't show in the source."""
 
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
         if pkg.name == "datarax_compat":
-            for module in (pkg, pkg["transforms.v2.functional"]):
-                live = importlib.import_module(module.path)
-                _add(module, {name: getattr(live, name) for name in live.__all__})
-            _add(pkg["Tensor"].final_target, dict(vars(importlib.import_module(pkg.name).Tensor)))
+            live = importlib.import_module(pkg.name)
+            _add(pkg, {name: getattr(live, name) for name in live.__all__})
+            _add(pkg["Tensor"].final_target, dict(vars(live.Tensor)))
 
 
 def _add(owner: griffe.Module | griffe.Class, values: dict[str, Any]) -> None:

@@ -1,168 +1,98 @@
 """torchvision's v2 transforms, which change a sample's images, masks, boxes and keypoints under one draw."""
 
-from datarax_compat.transforms._families.policies import AutoAugmentPolicy
-from datarax_compat.transforms.functional import InterpolationMode
-from datarax_compat.transforms.v2 import functional
-from datarax_compat.transforms.v2._annotations import (
-    ClampBoundingBoxes,
-    ClampKeyPoints,
-    ConvertBoundingBoxFormat,
-    SanitizeBoundingBoxes,
-    SanitizeKeyPoints,
-    SetClampingMode,
-)
-from datarax_compat.transforms.v2._bridge import from_native
-from datarax_compat.transforms.v2._color import (
-    RGB,
-    ColorJitter,
-    GaussianBlur,
-    Grayscale,
-    RandomChannelPermutation,
-    RandomGrayscale,
-    RandomPhotometricDistort,
-)
-from datarax_compat.transforms.v2._containers import (
-    Compose,
-    Identity,
-    Lambda,
-    RandomApply,
-    RandomChoice,
-    RandomOrder,
-)
-from datarax_compat.transforms.v2._conversions import (
-    ConvertImageDtype,
-    Normalize,
-    PILToTensor,
-    ToDtype,
-    ToImage,
-    ToPILImage,
-    ToPureTensor,
-    ToTensor,
-)
-from datarax_compat.transforms.v2._crops import (
-    CenterCrop,
-    FiveCrop,
-    Pad,
-    RandomCrop,
-    RandomHorizontalFlip,
-    RandomVerticalFlip,
-    TenCrop,
-)
-from datarax_compat.transforms.v2._detection import RandomIoUCrop, RandomZoomOut
-from datarax_compat.transforms.v2._mixing import CutMix, MixUp
-from datarax_compat.transforms.v2._pixels import (
-    JPEG,
-    GaussianNoise,
-    LinearTransformation,
-    RandomErasing,
-    UniformTemporalSubsample,
-)
-from datarax_compat.transforms.v2._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
-from datarax_compat.transforms.v2._resizes import (
-    RandomResize,
-    RandomResizedCrop,
-    RandomShortestSize,
-    Resize,
-    ScaleJitter,
-)
-from datarax_compat.transforms.v2._tone import (
-    RandomAdjustSharpness,
-    RandomAutocontrast,
-    RandomEqualize,
-    RandomInvert,
-    RandomPosterize,
-    RandomSolarize,
-)
-from datarax_compat.transforms.v2._transform import Transform
-from datarax_compat.transforms.v2._utils import (
-    check_type,
-    get_bounding_boxes,
-    get_keypoints,
-    has_all,
-    has_any,
-    query_chw,
-    query_size,
-)
-from datarax_compat.transforms.v2._warps import (
-    ElasticTransform,
-    RandomAffine,
-    RandomPerspective,
-    RandomRotation,
-)
+from datarax_compat.transforms import _builtin, _core
+from datarax_compat.transforms.v2 import functional as functional
 
-__all__ = [
-    "JPEG",
-    "RGB",
-    "AugMix",
-    "AutoAugment",
-    "AutoAugmentPolicy",
-    "CenterCrop",
-    "ClampBoundingBoxes",
-    "ClampKeyPoints",
-    "ColorJitter",
-    "Compose",
-    "ConvertBoundingBoxFormat",
-    "ConvertImageDtype",
-    "CutMix",
-    "ElasticTransform",
-    "FiveCrop",
-    "GaussianBlur",
-    "GaussianNoise",
-    "Grayscale",
-    "Identity",
-    "InterpolationMode",
-    "Lambda",
-    "LinearTransformation",
-    "MixUp",
-    "Normalize",
-    "PILToTensor",
-    "Pad",
-    "RandAugment",
-    "RandomAdjustSharpness",
-    "RandomAffine",
-    "RandomApply",
-    "RandomAutocontrast",
-    "RandomChannelPermutation",
-    "RandomChoice",
-    "RandomCrop",
-    "RandomEqualize",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomInvert",
-    "RandomIoUCrop",
-    "RandomOrder",
-    "RandomPerspective",
-    "RandomPhotometricDistort",
-    "RandomPosterize",
-    "RandomResize",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomShortestSize",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "RandomZoomOut",
-    "Resize",
-    "SanitizeBoundingBoxes",
-    "SanitizeKeyPoints",
-    "ScaleJitter",
-    "SetClampingMode",
-    "TenCrop",
-    "ToDtype",
-    "ToImage",
-    "ToPILImage",
-    "ToPureTensor",
-    "ToTensor",
-    "Transform",
-    "TrivialAugmentWide",
-    "UniformTemporalSubsample",
-    "check_type",
-    "from_native",
-    "functional",
-    "get_bounding_boxes",
-    "get_keypoints",
-    "has_all",
-    "has_any",
-    "query_chw",
-    "query_size",
-]
+InterpolationMode = _core.interpolation.InterpolationMode
+check_type = _core.samples.check_type
+has_any = _core.samples.has_any
+has_all = _core.samples.has_all
+get_bounding_boxes = _core.samples.get_bounding_boxes
+get_keypoints = _core.samples.get_keypoints
+query_chw = _core.samples.query_chw
+query_size = _core.samples.query_size
+Transform = _core.transform.Transform
+
+Compose = _builtin.containers.ComposeV2
+RandomApply = _builtin.containers.RandomApplyV2
+RandomChoice = _builtin.containers.RandomChoiceV2
+RandomOrder = _builtin.containers.RandomOrderV2
+Lambda = _builtin.containers.LambdaV2
+Identity = _builtin.containers.Identity
+
+ToTensor = _builtin.conversions.ToTensorV2
+PILToTensor = _builtin.conversions.PILToTensorV2
+ToImage = _builtin.conversions.ToImage
+ToPureTensor = _builtin.conversions.ToPureTensor
+ToPILImage = _builtin.conversions.ToPILImageV2
+ConvertImageDtype = _builtin.conversions.ConvertImageDtypeV2
+ToDtype = _builtin.conversions.ToDtype
+Normalize = _builtin.conversions.NormalizeV2
+
+RandomHorizontalFlip = _builtin.flips.RandomHorizontalFlipV2
+RandomVerticalFlip = _builtin.flips.RandomVerticalFlipV2
+
+Pad = _builtin.padding.PadV2
+
+RandomCrop = _builtin.crops.RandomCropV2
+CenterCrop = _builtin.crops.CenterCropV2
+FiveCrop = _builtin.crops.FiveCropV2
+TenCrop = _builtin.crops.TenCropV2
+
+Resize = _builtin.resizes.ResizeV2
+RandomResizedCrop = _builtin.resizes.RandomResizedCropV2
+
+ScaleJitter = _builtin.zooms.ScaleJitter
+RandomShortestSize = _builtin.zooms.RandomShortestSize
+RandomResize = _builtin.zooms.RandomResize
+RandomZoomOut = _builtin.zooms.RandomZoomOut
+RandomIoUCrop = _builtin.zooms.RandomIoUCrop
+
+RandomRotation = _builtin.warps.RandomRotationV2
+RandomAffine = _builtin.warps.RandomAffineV2
+
+RandomPerspective = _builtin.distortions.RandomPerspectiveV2
+ElasticTransform = _builtin.distortions.ElasticTransformV2
+
+ColorJitter = _builtin.color.ColorJitterV2
+RandomPhotometricDistort = _builtin.color.RandomPhotometricDistort
+Grayscale = _builtin.color.GrayscaleV2
+RandomGrayscale = _builtin.color.RandomGrayscaleV2
+RGB = _builtin.color.RGB
+RandomChannelPermutation = _builtin.color.RandomChannelPermutation
+
+RandomInvert = _builtin.tone.RandomInvertV2
+RandomAutocontrast = _builtin.tone.RandomAutocontrastV2
+RandomEqualize = _builtin.tone.RandomEqualizeV2
+RandomPosterize = _builtin.tone.RandomPosterizeV2
+RandomSolarize = _builtin.tone.RandomSolarizeV2
+
+GaussianBlur = _builtin.filters.GaussianBlurV2
+RandomAdjustSharpness = _builtin.filters.RandomAdjustSharpnessV2
+GaussianNoise = _builtin.filters.GaussianNoise
+JPEG = _builtin.filters.JPEG
+
+RandomErasing = _builtin.pixels.RandomErasingV2
+LinearTransformation = _builtin.pixels.LinearTransformationV2
+
+AutoAugmentPolicy = _builtin.policies.AutoAugmentPolicy
+AutoAugment = _builtin.policies.AutoAugmentV2
+RandAugment = _builtin.policies.RandAugmentV2
+TrivialAugmentWide = _builtin.policies.TrivialAugmentWideV2
+AugMix = _builtin.policies.AugMixV2
+
+MixUp = _builtin.mixing.MixUp
+CutMix = _builtin.mixing.CutMix
+
+ConvertBoundingBoxFormat = _builtin.annotations.ConvertBoundingBoxFormat
+ClampBoundingBoxes = _builtin.annotations.ClampBoundingBoxes
+SetClampingMode = _builtin.annotations.SetClampingMode
+ClampKeyPoints = _builtin.annotations.ClampKeyPoints
+SanitizeBoundingBoxes = _builtin.annotations.SanitizeBoundingBoxes
+SanitizeKeyPoints = _builtin.annotations.SanitizeKeyPoints
+
+UniformTemporalSubsample = _builtin.videos.UniformTemporalSubsample
+
+from_native = _builtin.bridge.from_native_v2
+
+_core.exports.publish(__name__, "functional")

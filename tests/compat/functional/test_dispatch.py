@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import torch
 import torchvision
 
 from datarax_compat import Tensor, tv_tensors
@@ -6,7 +8,7 @@ from datarax_compat.transforms.v2 import functional as F
 from datarax_compat.transforms.v2.functional._utils import _get_kernel
 from tests.compat.functional import cases
 from tests.compat.functional.cases import BATCH, BYTES, IMAGES, MASKS
-from tests.compat.functional.twins import THEIRS, assert_same, attempt, both, ours_of
+from tests.compat.functional.twins import OURS, THEIRS, assert_same, attempt, both, ours_of
 
 FIRST_CALLS = {
     call.name.replace("hflip", "horizontal_flip")
@@ -87,3 +89,25 @@ def test_an_unknown_or_missing_argument_is_refused(value):
     for kwargs in ({}, {"size": 2, "sise": 3}):
         assert isinstance(attempt(F.resize, value, **kwargs), TypeError)
     assert F.get_size(F.resize(inpt=value, size=2)) == [2, 2]
+
+
+@pytest.mark.parametrize("kind", ["image", "video"])
+@pytest.mark.parametrize("inplace", [False, True])
+@pytest.mark.parametrize(("name", "args"), [("erase", (1, 1, 2, 2, 0.25)), ("normalize", ([0.5], [0.5]))])
+def test_a_kernel_keeps_a_tv_tensors_class_and_identity_where_torchvisions_does(name, args, inplace, kind):
+    outcomes = []
+    for library in (OURS, THEIRS):
+        image = library.tv.Image(np.full((3, 6, 6), 0.75, np.float32))
+        result = getattr(library.v2, f"{name}_{kind}")(image, *args, inplace=inplace)
+        outcomes.append((type(result).__name__, result is image, float(image[0, 1, 1])))
+    assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("old", ["XYWHR", "CXCYWHR", "XYXYXYXY"])
+@pytest.mark.parametrize("new", ["XYWHR", "XYXYXYXY"])
+def test_one_rotated_box_converts_to_torchvisions_shape(old, new):
+    box = [0.0, 0, 4, 0, 4, 2, 0, 2] if old == "XYXYXYXY" else [2.0, 3, 4, 5, 30]
+    formats = (THEIRS.tv.BoundingBoxFormat[name] for name in (old, new))
+    ours, theirs = both("v2", "convert_bounding_box_format", torch.tensor(box), *formats)
+    assert ours.shape == theirs.shape
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)

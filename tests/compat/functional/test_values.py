@@ -11,7 +11,7 @@ from PIL import Image
 
 import datarax_compat
 from datarax_compat import tv_tensors
-from datarax_compat.transforms._ops.convert import warn_of_clipping
+from datarax_compat.transforms._core.values import warn_of_clipping
 from tests.compat.functional import cases
 from tests.compat.functional.cases import BYTES, IMAGES, LABELS, RGB, call
 from tests.compat.functional.twins import OURS, THEIRS, assert_same, attempt, both, ours_of, within

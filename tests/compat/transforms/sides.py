@@ -78,12 +78,16 @@ class Side:
         }[form]()
 
     def outcome(self, version, text, form, seed):
+        """`run` of what the text makes. An error in making it counts too."""
+        return self.run(lambda *inputs: self.make(version, text)(*inputs), form, seed)
+
+    def run(self, transform, form, seed):
         """The result and the generators' states afterwards; or the error, and None."""
         self.seed(seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                return self.make(version, text)(*self.given(form)), self.state()
+                return transform(*self.given(form)), self.state()
             except Exception as error:
                 return error, None
 

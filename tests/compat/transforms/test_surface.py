@@ -1,8 +1,10 @@
 import importlib
 import inspect
+from pathlib import Path
 
 import pytest
 
+from docs._site import classes
 from tests.compat.transforms.cases import CASES, names_in
 from tests.compat.transforms.sides import OURS, THEIRS, Tolerance, assert_same
 
@@ -103,3 +105,37 @@ def test_make_params_gives_torchvisions_dict(text):
     for params in drawn:
         params["coefficients"] = OURS.torch.tensor(params.get("coefficients", 0.0)).numpy()
     assert_same(*drawn, Tolerance())
+
+
+def test_no_built_in_transform_derives_from_another():
+    exported = {getattr(getattr(OURS, v), name) for v in ("v1", "v2") for name in transform_names(v)}
+    assert [cls for cls in exported if exported & set(cls.__mro__[1:])] == []
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_classes_and_functions_go_by_their_public_names_and_have_docstrings(version):
+    module, reference = getattr(OURS, version), getattr(THEIRS, version)
+    for name in transform_names(version):
+        assert getattr(module, name).__name__ == name and getattr(module, name).__doc__
+    for name in set(module.functional.__all__) - {"pil_modes_mapping"}:
+        assert getattr(module.functional, name).__name__ == getattr(reference.functional, name).__name__
+
+
+@pytest.mark.parametrize(
+    ("path", "names"),
+    [
+        ("_transform", "Transform _RandomApplyTransform"),
+        ("_utils", "check_type get_bounding_boxes has_all has_any is_pure_tensor query_chw query_size"),
+        ("functional._utils", "_get_kernel is_pure_tensor register_kernel"),
+        ("_color", "ColorJitter"),
+    ],
+)
+def test_the_private_modules_that_users_import_from_torchvision_exist(path, names):
+    for top in ("datarax_compat", "torchvision"):
+        module = importlib.import_module(f"{top}.transforms.v2.{path}")
+        assert all(callable(getattr(module, name)) for name in names.split())
+
+
+def test_the_manuals_table_of_classes_is_current():
+    page = (Path(__file__).parents[3] / "docs" / "transforms.md").read_text(encoding="utf-8")
+    assert page == classes.updated(page), "Run `python -m docs._site`, and commit what it writes."

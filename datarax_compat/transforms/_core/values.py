@@ -1,0 +1,161 @@
+"""Conversions between the values that users pass and those that `native` takes."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+import PIL.Image
+
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
+from datarax_compat.tv_tensors._coordinates import box_format
+from datarax_compat.tv_tensors._foreign import is_foreign
+from native.functional import Picture, Planes
+from native.kernels import Array
+
+Value: TypeAlias = Any
+"""A PIL image, or a tensor: a Tensor, a torch tensor or a `jax.Array`."""
+Fill: TypeAlias = float | list[float] | tuple[float, ...] | None
+
+
+def is_tensor(value: object) -> bool:
+    """Whether a transform treats `value` as torchvision treats a tensor. A NumPy array is not one."""
+    return isinstance(value, (Tensor, jax.Array)) or is_torch_tensor(value)
+
+
+def array_of(value: Any, name: str = "The input") -> Array:
+    """A tensor's data, with no copy. A `jax.Array` stays one."""
+    if not is_tensor(value):
+        hint = (
+            " Convert it with ToTensor or ToImage." if isinstance(value, PIL.Image.Image | np.ndarray) else ""
+        )
+        raise TypeError(f"{name} must be a tensor, but got {type(value).__name__}.{hint}")
+    return value if isinstance(value, jax.Array) else as_numpy(value)
+
+
+def to_python(value: Any) -> Any:
+    """An argument with its tensors as Python numbers and lists. What is traced stays so."""
+    if isinstance(value, (int, float, str)) or value is None:
+        return value
+    if isinstance(value, (list, tuple)):
+        return [to_python(item) for item in value]
+    if isinstance(value, jax.core.Tracer) or not hasattr(value, "tolist"):
+        return value
+    return value.tolist()
+
+
+def to_picture(value: Value) -> Picture:
+    """A PIL image as it is, and a tensor `(..., C, H, W)` or `(H, W)` as `Planes` over the same memory."""
+    if isinstance(value, PIL.Image.Image):
+        return value
+    if not is_tensor(value):
+        hint = " Convert it with ToTensor, ToImage or ToPILImage." if isinstance(value, np.ndarray) else ""
+        raise TypeError(f"An image must be a PIL image or a tensor, but got {type(value).__name__}.{hint}")
+    data = array_of(value)
+    if data.ndim < 2:
+        raise TypeError(f"An image has the shape (..., C, H, W) or (H, W), but got {data.shape}.")
+    return Planes(data) if data.ndim > 2 else Planes(data[None], layout="HW")
+
+
+def picture_like(picture: Picture, original: Value, share: bool = False) -> Value:
+    """`picture` as the kind of value that `original` is. A tv_tensor keeps its class.
+
+    A Tensor is writable, and unless `share` is set it is C-contiguous and in memory of its own.
+    """
+    if isinstance(picture, PIL.Image.Image):
+        return picture
+    flat = picture.layout == "HW"
+    return tensor_like(picture.array if flat else picture.data, original, share)
+
+
+def tensor_like(data: Array, original: Value, share: bool = False) -> Value:
+    """As `picture_like`, for an array of any shape."""
+    if isinstance(original, jax.Array):
+        return data
+    source, data = as_numpy(original), np.asarray(data)
+    if share and data is source and isinstance(original, Tensor):
+        return original
+    viewed = np.may_share_memory(data, source)
+    if not (viewed and share) and (viewed or not (data.flags.c_contiguous and data.flags.writeable)):
+        data = data.copy()
+    result = Tensor._wrap(data)
+    return original.wrap(result, original) if isinstance(original, TVTensor) else result
+
+
+def unwrapped(value: Value) -> Value:
+    """A tv_tensor as a plain Tensor, and any other value as it is."""
+    return value.as_subclass(Tensor) if isinstance(value, TVTensor) else value
+
+
+def check_axes(value: Value, too_few: type[Exception], too_many: type[Exception] | None = None) -> Value:
+    """`unwrapped(value)`. A tensor of 2 axes raises `too_few`, and one beyond 4 axes `too_many`."""
+    if not isinstance(value, PIL.Image.Image) and is_tensor(value):
+        if value.ndim == 2:
+            raise too_few(f"The image needs a channel axis, but is {tuple(value.shape)}. Pass image[None].")
+        if too_many and value.ndim > 4:
+            raise too_many(f"v1 takes (C, H, W) or (N, C, H, W) here, but got {tuple(value.shape)}. Use v2.")
+    return unwrapped(value)
+
+
+def on_pixels(function: Callable[..., Picture], value: Value, *args: Any, share: bool = False) -> Value:
+    """`function(picture, *args)`, from and to the kind of `value`."""
+    if isinstance(value, PIL.Image.Image):
+        return function(value, *args)
+    return picture_like(function(to_picture(value), *args), value, share)
+
+
+def write_in_place(target: Value, result: Value) -> Value:
+    """For `inplace=True`: `target`, now holding `result`. A PIL image or a `jax.Array` is left as it is."""
+    if isinstance(target, PIL.Image.Image | jax.Array):
+        return result
+    if result.shape != target.shape:
+        raise RuntimeError(
+            f"A result of shape {tuple(result.shape)} doesn't fit into a tensor of {tuple(target.shape)}. "
+            "Check the number of channels, or pass inplace=False."
+        )
+    array = as_numpy(target)
+    Tensor._wrap(array).copy_(result)
+    return tensor_like(array, target, share=True)
+
+
+def is_pure_tensor(inpt: Any) -> bool:
+    """Whether `inpt` is a Tensor, a torch tensor or a `jax.Array`, and not a tv_tensor."""
+    return is_tensor(inpt) and not isinstance(inpt, TVTensor) and not is_foreign(type(inpt))
+
+
+def refuse_palette(image: Value) -> Value:
+    """`image`, unless it is a PIL image whose pixels are bits or indices."""
+    if isinstance(image, PIL.Image.Image) and image.mode in ("1", "P", "PA"):
+        raise ValueError(f"The pixels of mode {image.mode} are not levels. Call image.convert('RGB') first.")
+    return image
+
+
+def warn_if_wider_than_8_bits(image: Value) -> None:
+    """Call before Pillow converts `image` to an 8-bit mode, which clips wider pixels."""
+    is_wide = isinstance(image, PIL.Image.Image) and image.mode[0] in "IF"
+    if is_wide and np.asarray(image).max(initial=0) > 255:
+        warn_of_clipping("8 bits", "Convert it to a tensor first, and scale that.")
+
+
+@functools.cache
+def warn_of_clipping(target: str, fix: str) -> None:
+    """The cache makes it warn once."""
+    warnings.warn(f"Converting an image to {target} clipped its brightest pixels. {fix}", stacklevel=4)
+
+
+def format_name(format: BoundingBoxFormat) -> str:
+    """The name that `native.coordinates` uses."""
+    return box_format(format).name.lower()
+
+
+def on_positions(function: Callable[..., Array], value: Value, *args: Any, **kwargs: Any) -> Value:
+    """`function(array, *args)`, as a plain tensor of `value`'s kind and in new memory."""
+    return tensor_like(function(array_of(value), *args, **kwargs), unwrapped(value))
+
+
+def on_boxes(function: Callable[..., Array], boxes: Value, format: Any, *args: Any, **kwargs: Any) -> Value:
+    """As `on_positions`, for a function that takes the boxes' format next."""
+    return on_positions(function, boxes, format_name(format), *args, **kwargs)

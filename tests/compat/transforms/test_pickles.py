@@ -1,0 +1,37 @@
+"""Transforms that release 0.1 pickled, under paths that no longer exist."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.compat.transforms.sides import OURS, Tolerance, assert_same
+
+# It maps (version, text) to `OURS.make(version, text)`: every public class and function, and an instance of
+# each transform. Only that release can write it again.
+FIXTURE = Path(__file__).with_name("release-0.1.pickle")
+
+
+def test_each_loads_as_what_its_text_makes_now():
+    stored = pickle.loads(FIXTURE.read_bytes())
+    assert len(stored) > 400
+    for (version, text), old in stored.items():
+        new = OURS.make(version, text)
+        if "(" not in text:
+            assert old is new, text
+            continue
+        assert type(old) is type(new) and repr(old) == repr(new), text
+        for form in ("pil", "float", "detection", "batch"):
+            (result, state), (expected, expected_state) = (OURS.run(each, form, 0) for each in (old, new))
+            assert state == expected_state and type(result) is type(expected), text
+            if state is not None:
+                assert_same(result, expected, Tolerance())
+
+
+@pytest.mark.parametrize("path", ["_families.tone\nRandomInvert", "v2._tone\nRandomInvert"])
+def test_a_process_that_has_imported_nothing_can_load_one(path):
+    pickled = f"cdatarax_compat.transforms.{path}\n(tR.".encode()
+    code = f"import pickle; print(pickle.loads({pickled!r}))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "RandomInvert(p=0.5)"
