@@ -1,14 +1,14 @@
 """Work on the host, without JAX: codecs, resizing and the pool."""
 
-from native.host._batch import warm_up
 from native.host._buffers import BufferPool, lend
 from native.host._cache import ImageCache
-from native.host._cores import usable_cores
+from native.host._compiled import warm_up
 from native.host._decode import open_image, open_rgb, read_rgb, start_rgb
 from native.host._decode_bytes import decode_planes, image_format
 from native.host._encode import encode_jpeg, encode_png, save_float_image
 from native.host._errors import add_context
 from native.host._grid import stretch_to_unit, tile_images
+from native.host._limits import usable_cores
 from native.host._pillow import (
     RESAMPLING,
     fill_colour,

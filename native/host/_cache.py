@@ -10,16 +10,19 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import ImageFile
 
-from native.host._jpeg_index import JpegIndex, default_index
-from native.host._store import INDEX, PIXELS, Store
+from native.host._jpeg_index import INDEX_SHARE, JpegIndex, default_index
+from native.host._limits import usable_memory
+from native.host._store import INDEX, PIXELS, is_writable, open_store, paths_in
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMORY_SHARE = 1 / 2 - INDEX_SHARE
+"""The caches in memory and the JPEG index together take at most half of the usable memory."""
+_in_memory: dict[tuple[str, ...], "weakref.ref[ImageCache]"] = {}
+"""The caches that count against that share, by their files."""
 
 current: contextvars.ContextVar["ImageCache | None"] = contextvars.ContextVar("image_cache", default=None)
 
@@ -30,9 +33,10 @@ class ImageCache:
     Threads and processes can share one, and a pickled copy uses the same storage.
 
     Args:
-        location: "memory", or a directory, which is made if need be and is memory-mapped.
-        limit: the most bytes to hold; further images are not kept. The default is half of the machine's
-            memory, or half of the disk's free space. Nothing is ever evicted: delete a directory to empty it.
+        location: "memory", or a directory, which is made if need be.
+        limit: the most bytes to hold; further images are not kept. By default a directory takes half of the
+            disk's free space, and all the caches in memory together take 3/8 of the memory that the machine,
+            container or job allows. Nothing is ever evicted: delete a directory to empty it.
     """
 
     def __init__(self, location: str | os.PathLike[str] = "memory", limit: int | None = None) -> None:
@@ -42,15 +46,20 @@ class ImageCache:
             raise ValueError(
                 f"A cache's limit must be a number of bytes, such as 8 * 2**30, but got {limit!r}."
             )
+        if not hasattr(os, "pread"):
+            raise NotImplementedError(
+                "The image cache needs Linux or macOS, in memory as in a directory. Leave it out on Windows."
+            )
         self.location = location
+        self._shares_limit = limit is None and location == "memory"
         if location == "memory":
             self._paths = self._make_in_memory()
         else:
             os.makedirs(location, exist_ok=True)
-            self._paths = [os.path.abspath(os.path.join(location, name)) for name in (INDEX, PIXELS)]
+            self._paths = paths_in(location)
         self._open()
         if limit is None and location == "memory":
-            limit = _machine_memory() // 2
+            limit = int(usable_memory() * _MEMORY_SHARE)
         elif limit is None:
             limit = (shutil.disk_usage(location).free + self.nbytes) // 2
         self.limit = int(limit)
@@ -59,28 +68,26 @@ class ImageCache:
         """Paths by which other processes can open the two files, for as long as this object lives."""
         if not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")):
             folder = tempfile.mkdtemp(prefix="image-cache-")
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            return [os.path.join(folder, name) for name in (INDEX, PIXELS)]
+            weakref.finalize(self, _remove, folder, os.getpid())
+            return paths_in(folder)
         descriptors = [os.memfd_create(name) for name in (INDEX, PIXELS)]
         for descriptor in descriptors:
             weakref.finalize(self, os.close, descriptor)
         return [f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in descriptors]
 
     def _open(self) -> None:
-        self._writes = all(os.access(path, os.W_OK) or not os.path.exists(path) for path in self._paths)
-        index, pixels = (
-            os.open(path, os.O_RDWR | os.O_CREAT if self._writes else os.O_RDONLY, 0o666)
-            for path in self._paths
-        )
-        self._store = Store(index, pixels, self._paths[0])
         in_memory = self.location == "memory"
+        self._writes = is_writable(self._paths)
+        self._store = open_store(self._paths, private=in_memory)
         self._jpeg_index = default_index() if in_memory else JpegIndex(os.path.dirname(self._paths[0]))
+        if in_memory and _in_memory.get(files := tuple(self._paths), lambda: None)() is None:
+            _in_memory[files] = weakref.ref(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"location": self.location, "limit": self.limit, "_paths": self._paths}
+        return {name: vars(self)[name] for name in ("location", "limit", "_paths", "_shares_limit")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_shares_limit": False, **state})
         self._open()
 
     def __len__(self) -> int:
@@ -107,7 +114,7 @@ class ImageCache:
         made = make()
         try:
             if self._writes:
-                self._store.put(key, *made, self.limit)
+                self._store.put(key, *made, self._own_limit())
         except OSError as error:
             self._writes = False
             warnings.warn(
@@ -115,6 +122,13 @@ class ImageCache:
                 stacklevel=2,
             )
         return made
+
+    def _own_limit(self) -> int:
+        """The limit, less what the other caches in memory hold if it is shared with them."""
+        if not self._shares_limit:
+            return self.limit
+        others = [cache() for files, cache in _in_memory.copy().items() if list(files) != self._paths]
+        return self.limit - sum(cache.nbytes for cache in others if cache is not None)
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
@@ -126,9 +140,7 @@ class ImageCache:
             current.reset(token)
 
 
-def _machine_memory() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+def _remove(folder: str, owner: int) -> None:
+    # A forked worker that drops its copy of a cache must leave the files to the others.
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -12,17 +12,11 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from native.host import _cache
-from native.host._jpeg_rows import is_only_short, shortened
-
-try:
-    import simplejpeg
-except ImportError:
-    simplejpeg = None
+from native.host._jpeg import decode_jpegs, jpeg_size
+from native.host._jpeg_index import default_index
+from native.host._windows import one_window
 
 Rows = Callable[[tuple[int, int]], int]
-_JPEG_SIGNATURE = b"\xff\xd8\xff"
-# Pillow turns CMYK and YCCK into RGB by another formula than simplejpeg does.
-_SAME_AS_PILLOW = frozenset({"YCbCr", "Gray", "RGB"})
 _WIDE_MODES = frozenset({"I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 # Taken by the first thread that sees a clipped image, and never released.
 _clip_warning = threading.Lock()
@@ -46,11 +40,11 @@ def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callabl
     """
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
-    size = _fast_size(data) if rows else None
-    shorter = shortened(data, size[0], rows(size)) if size and rows else None
+    size = jpeg_size(data) if rows else None
+    wanted = min(max(rows(size), 1), size[0]) if rows and size else 0
 
     def decode(scratch: np.ndarray | None = None) -> np.ndarray:
-        if size and (pixels := _decode_top(shorter or data, size, scratch, bool(shorter))) is not None:
+        if size and (pixels := _decode_top(data, size, wanted, scratch)) is not None:
             return pixels
         return decode_rgb(data, path)
 
@@ -59,11 +53,10 @@ def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callabl
 
 def decode_rgb(buffer: Any, name: object) -> np.ndarray:
     """`read_rgb` of a file's bytes. Errors and warnings call the file `name`."""
-    data = bytes(buffer)
-    if (pixels := fast_rgb(data)) is not None:
+    if (pixels := fast_rgb(buffer)) is not None:
         return pixels
     with naming(name):
-        image = Image.open(io.BytesIO(data))
+        image = Image.open(io.BytesIO(buffer))
         image.load()
     return np.array(_to_rgb(image, name))
 
@@ -94,41 +87,19 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
     return image
 
 
-def fast_rgb(data: bytes) -> np.ndarray | None:
-    """A JPEG's `(H, W, 3)` pixels by simplejpeg, or None where Pillow might give anything else."""
-    size = _fast_size(data)
-    return _decode_top(data, size, None, False) if size else None
+def fast_rgb(data: Any) -> np.ndarray | None:
+    """A JPEG's `(H, W, 3)` pixels by the kernels, or None where it is left to Pillow."""
+    size = jpeg_size(data)
+    return _decode_top(data, size, size[0], None) if size else None
 
 
-def _fast_size(data: bytes) -> tuple[int, int] | None:
-    """The (height, width) of a JPEG that simplejpeg decodes as Pillow does."""
-    if simplejpeg is None or not data.startswith(_JPEG_SIGNATURE):
-        return None
-    try:
-        height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data)
-    except (ValueError, KeyError):
-        # KeyError is a subsampling that has no name.
-        return None
-    limit = Image.MAX_IMAGE_PIXELS
-    return (
-        (height, width)
-        if colorspace in _SAME_AS_PILLOW and (limit is None or height * width <= limit)
-        else None
-    )
-
-
-def _decode_top(
-    data: bytes | bytearray, size: tuple[int, int], scratch: np.ndarray | None, is_short: bool
-) -> np.ndarray | None:
+def _decode_top(data: Any, size: tuple[int, int], rows: int, scratch: np.ndarray | None) -> np.ndarray | None:
     length = size[0] * size[1] * 3
     flat = np.empty(length, np.uint8) if scratch is None or len(scratch) < length else scratch[:length]
     pixels = flat.reshape(*size, 3)
-    try:
-        simplejpeg.decode_jpeg(data, "RGB", fastdct=False, fastupsample=False, buffer=flat, strict=True)
-    except ValueError as error:
-        # Pillow decides whether a fault is fatal.
-        return pixels if is_short and is_only_short(str(error)) else None
-    return pixels
+    # Marks are of no use to a decode of the whole image.
+    index = default_index() if rows < size[0] else None
+    return None if decode_jpegs([data], one_window((0, 0, rows, size[1])), [pixels[:rows]], index) else pixels
 
 
 def _to_rgb(image: Image.Image, path: object) -> Image.Image:

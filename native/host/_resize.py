@@ -1,90 +1,98 @@
-"""The fast resize of 8-bit pixels on the host."""
+"""Resizing 8-bit pixels on the host, to the same bits as Pillow: by the kernels, or by Pillow itself."""
 
 import contextlib
-import contextvars
 import math
-import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import PIL
 from PIL import Image
 
-from native.host._pillow import RESAMPLING, from_pixels, resizes_height_first, to_pixels
+from native.host import _compiled
+from native.host._calls import pixel_jobs, set_windows, with_packed_rows
+from native.host._kernels import jobs
+from native.host._pillow import RESAMPLING, from_pixels, to_pixels
+from native.host._windows import Outputs, Windows, check_outputs, one_window, window_by_pillow
 
-try:
-    import cykooz_resizer as _simd
-except ImportError:
-    _simd = None
-
-_FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 _RAW_MODES = {"RGB": ("RGBX", 4), "L": ("L", 1)}
-_LEAST_AREA = 64 * 64
-"""Below this many pixels, the copies in and out of a PIL image cost more than SIMD saves."""
+"""How Pillow holds each mode's pixels, which is the quickest way to copy them."""
+_LEAST_AREA = 96 * 96
+"""Below this many pixels, the copies in and out of a PIL image cost more than the kernel saves."""
 
 
-class _Resizers(threading.local):
-    """A resizer keeps scratch memory, so each thread has its own."""
-
-    def __init__(self) -> None:
-        self.resizer = _simd.Resizer()
-        self.options: dict[str, Any] = {
-            name: _simd.ResizeOptions(_simd.ResizeAlg.convolution(_simd.FilterType[kind]), use_alpha=False)
-            for name, kind in _FILTERS.items()
-        }
-        self.types = {1: _simd.PixelType.U8, 3: _simd.PixelType.U8x3, 4: _simd.PixelType.U8x4}
-
-
-_resizers = _Resizers() if _simd else None
-_quick = contextvars.ContextVar("simd_resize", default=False)
+_resizers = None
+"""Unused. Tests of other modules still patch it."""
 
 
 def resizer_name() -> str:
-    """What resizes here, since each may round a level away from another."""
-    return f"Pillow {PIL.__version__.split('.')[0]}{' with SIMD' if _resizers else ''}"
+    """Whose pixels a resize gives. Pillow's major versions differ in the order of their passes."""
+    return f"Pillow {PIL.__version__.split('.')[0]} exactly"
 
 
 @contextlib.contextmanager
 def simd_resizing() -> Iterator[None]:
-    """Let this thread's resizes be a level away from Pillow's, for speed.
+    """Does nothing, as every resize is already both fast and equal to Pillow's."""
+    yield
 
-    `resize_image` then uses SIMD, which is three times faster, and a bilinear resize takes its axes in the
-    library's own order, which saves a fifth. That filter never overshoots, so its order is only a matter of
-    rounding.
-    """
-    token = _quick.set(_resizers is not None)
-    try:
-        yield
-    finally:
-        _quick.reset(token)
+
+def resize_windows(images: Sequence[np.ndarray], windows: Windows, out: Outputs) -> None:
+    """Write the window of each `(H, W, C)` uint8 image to `out`, releasing the GIL."""
+    images = [with_packed_rows(pixels) for pixels in images]
+    check_outputs(out, [pixels.shape[2] for pixels in images])
+    statuses = [jobs.REFUSED] * len(images)
+    if images and (kernels := _compiled.current()) is not None:
+        set_windows(table := pixel_jobs(images), windows, out)
+        kernels.resize(table, windows.interpolation)
+        statuses = table[:, jobs.STATUS].tolist()
+    for row, status in enumerate(statuses):
+        if status != jobs.DONE:
+            # Pillow would take a second or fourth channel for alpha, and weigh the others by it.
+            step = 3 if images[row].shape[2] == 3 else 1
+            for first in range(0, images[row].shape[2], step):
+                part = np.s_[..., first : first + step]
+                window_by_pillow(from_pixels(images[row][part]), windows, row, out[row][part])
+
+
+def image_window(image: Image.Image, windows: Windows, row: int, out: np.ndarray) -> None:
+    """Write one row's window of an RGB PIL image to `out`."""
+    top, left, height, width = windows.crop[row].tolist()
+    inside = 0 <= top < top + height <= image.height and 0 <= left < left + width <= image.width
+    if not (inside and _suits_kernel(height * width, windows.interpolation)):
+        window_by_pillow(image, windows, row, out)
+        return
+    pixels = to_pixels(image.crop((left, top, left + width, top + height)))
+    window = one_window((0, 0, height, width), tuple(windows.resized[row]), windows.offset[row], *windows[3:])
+    resize_windows([pixels], window, [out])
+
+
+def _suits_kernel(area: int, interpolation: str) -> bool:
+    smooth = RESAMPLING[interpolation] != Image.Resampling.NEAREST
+    return smooth and area >= _LEAST_AREA and _compiled.kernels_ready()
 
 
 def resize_image(image: Image.Image, size: tuple[int, int], interpolation: str) -> Image.Image:
-    """Resize a PIL image to (height, width): by Pillow itself, unless inside `simd_resizing`."""
+    """`image.resize` to (height, width), by the kernel where that is faster."""
     columns, rows = image.size
-    suits = interpolation in _FILTERS and image.mode in _RAW_MODES and min(*size, rows, columns) > 0
-    if not (_quick.get() and suits and max(rows * columns, size[0] * size[1]) >= _LEAST_AREA):
+    area = max(rows * columns, size[0] * size[1]) if min(*size, rows, columns) > 0 else 0
+    # A subclass may have a resize of its own.
+    plain = type(image).resize is Image.Image.resize and image.mode in _RAW_MODES
+    if not (plain and (rows, columns) != tuple(size) and _suits_kernel(area, interpolation)):
         return image.resize((size[1], size[0]), RESAMPLING[interpolation])
     raw, channels = _RAW_MODES[image.mode]
-    heights = _heights((rows, columns), size, interpolation, resizes_height_first((rows, columns), size))
-    data = _resize_bytes(
-        image.tobytes("raw", raw), (rows, columns, channels), heights, size[1], interpolation
-    )
+    pixels = np.ndarray((rows, columns, channels), np.uint8, image.tobytes("raw", raw))
     resized = Image.new(image.mode, (size[1], size[0]), None)
-    resized.frombytes(data, "raw", raw)
+    resized.frombytes(resize_pixels(pixels, size, interpolation).data, "raw", raw)
     resized.info = image.info.copy()
     return resized
 
 
 def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    """Resize `(H, W, 1 or 3)` uint8 to `(*size, C)` as Pillow does, releasing the GIL.
-
-    Bilinear, bicubic and Lanczos use SIMD where `cykooz.resizer` is installed, and may then be a level away
-    from Pillow. The result may be read-only.
-    """
-    height_first = resizes_height_first((pixels.shape[0], pixels.shape[1]), size)
-    return _resize(pixels, size, interpolation, height_first)
+    """Resize `(H, W, 1 or 3)` uint8 to `(*size, C)` as Pillow does, releasing the GIL."""
+    if pixels.size == 0:
+        return to_pixels(from_pixels(pixels).resize((size[1], size[0]), RESAMPLING[interpolation]))
+    out = np.empty((1, *size, pixels.shape[2]), np.uint8)
+    resize_windows([pixels], one_window((0, 0, *pixels.shape[:2]), size, (0, 0), interpolation), out)
+    return out[0]
 
 
 def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
@@ -92,8 +100,10 @@ def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str)
     interleaved = planes.shape[-3] == 3 and planes.strides[-3] == 1
     images = np.moveaxis(planes, -3, -1) if interleaved else planes[..., None]
     resized = np.empty((*images.shape[:-3], *size, images.shape[-1]), np.uint8)
-    for index in np.ndindex(images.shape[:-3]):
-        resized[index] = _resize(images[index], size, interpolation, height_first=False)
+    each = [images[index] for index in np.ndindex(images.shape[:-3])]
+    window = one_window((0, 0, *planes.shape[-2:]), size)
+    windows = Windows(*(part.repeat(len(each), 0) for part in window[:3]), interpolation, False)
+    resize_windows(each, windows, resized.reshape(len(each), *resized.shape[-3:]))
     return np.moveaxis(resized, -1, -3) if interleaved else resized[..., 0]
 
 
@@ -105,63 +115,7 @@ def span_read(inputs: int, outputs: int, start: int, length: int) -> tuple[int, 
 
 
 def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int]) -> np.ndarray:
-    """A (top, left, height, width) `window` of a bilinear resize under `simd_resizing`, without the rest."""
-    top, left, height, width = window
-    rows, columns, channels = pixels.shape
-    # Enlarging is cheap, and its weights would be rounded to another precision than the whole image's.
-    if rows <= size[0] or columns <= size[1] or _resizers is None:
-        return resize_pixels(pixels, size, "bilinear")[top : top + height, left : left + width]
-    above, below = span_read(rows, size[0], top, height)
-    before, after = span_read(columns, size[1], left, width)
-    down, across = rows / size[0], columns / size[1]
-    # The filter reaches past a box into the rest of the part, as it would in the whole image.
-    x, y = left * across - before, top * down - above
-    wide, tall = _held(x, width * across, after - before), _held(y, height * down, below - above)
-    kind, options = _resizers.types[channels], _resizers.options["bilinear"].copy()
-    options.crop_box = _simd.CropBox(x, y, wide, tall)
-    source = _simd.ImageData(after - before, below - above, kind, pixels[above:below, before:after].tobytes())
-    target = _simd.ImageData(width, height, kind)
-    _resizers.resizer.resize(source, target, options)
-    return np.ndarray((height, width, channels), np.uint8, target.get_buffer())
-
-
-def _held(start: float, length: float, end: int) -> float:
-    """`length`, less whatever rounding takes it past `end`."""
-    length = min(length, end - start)
-    while start + length > end:
-        length = math.nextafter(length, 0)
-    return length
-
-
-def _heights(
-    before: tuple[int, int], after: tuple[int, int], interpolation: str, height_first: bool
-) -> list[int]:
-    """The height after each call. The library starts with the height, so the other order takes two."""
-    any_order = (
-        before[0] == after[0] or before[1] == after[1] or (interpolation == "bilinear" and _quick.get())
-    )
-    return [after[0]] if height_first or any_order else [before[0], after[0]]
-
-
-def _resize(pixels: np.ndarray, size: tuple[int, int], interpolation: str, height_first: bool) -> np.ndarray:
-    heights = _heights((pixels.shape[0], pixels.shape[1]), size, interpolation, height_first)
-    if _resizers is None or interpolation not in _FILTERS or pixels.size == 0:
-        image = from_pixels(pixels)
-        for height in heights:
-            image = image.resize((size[1], height), RESAMPLING[interpolation])
-        return to_pixels(image)
-    data = _resize_bytes(pixels.tobytes(), pixels.shape, heights, size[1], interpolation)
-    return np.ndarray((*size, pixels.shape[2]), np.uint8, data)
-
-
-def _resize_bytes(
-    data: bytes, shape: tuple[int, ...], heights: list[int], width: int, interpolation: str
-) -> bytes:
-    assert _resizers is not None
-    kind = _resizers.types[shape[2]]
-    source = _simd.ImageData(shape[1], shape[0], kind, data)
-    for height in heights:
-        target = _simd.ImageData(width, height, kind)
-        _resizers.resizer.resize(source, target, _resizers.options[interpolation])
-        source = target
-    return source.get_buffer()
+    """A (top, left, height, width) `window` of a bilinear resize, without computing the rest."""
+    out = np.empty((1, *window[2:], pixels.shape[2]), np.uint8)
+    resize_windows([pixels], one_window((0, 0, *pixels.shape[:2]), size, window[:2]), out)
+    return out[0]

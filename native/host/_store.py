@@ -9,150 +9,191 @@ import contextlib
 import mmap
 import os
 import struct
-import threading
 import weakref
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
+
+from native.host._record_table import RecordTable
 
 VERSION = 1
 INDEX, PIXELS = "index.bin", "pixels.bin"
 _MAGIC = b"dxcache\n"
 _HEADER = struct.Struct("<8sI")
+_OUR_HEADER = _HEADER.pack(_MAGIC, VERSION)
 _BODY = struct.Struct("<16sQIII3s?I")
 """Key, offset, height, width, channels, dtype, mark, and the CRC-32 of the array."""
 _RECORD = struct.Struct(f"<{_BODY.size}sI")
 """A body and its CRC-32."""
+_RECORDS_A_READ = 1 << 14
 _ALIGNMENT = 64
 _DTYPES = {dtype.str.encode(): dtype for dtype in map(np.dtype, ("u1", "<f2", "<f4"))}
-
-
-class _Entry(NamedTuple):
-    offset: int
-    shape: tuple[int, int, int]
-    dtype: np.dtype
-    mark: bool
-    checksum: int | None
-    """None once the bytes are known to be good."""
+_SAMPLES = 61
 
 
 class Store:
-    """Takes over two open descriptors. `name` is the index's path, for errors."""
+    """Takes over two open descriptors.
 
-    def __init__(self, index: int, pixels: int, name: str) -> None:
-        self._index, self._pixels, self._name = index, pixels, name
+    Args:
+        name: the index's path.
+        private: whether only this program can reach the files. They are then mapped, and trusted. Other
+            files are read and checked, since anything can change them, and reading a mapped file that has
+            been cut short kills the process.
+    """
+
+    def __init__(self, index: int, pixels: int, name: str, private: bool = False) -> None:
+        self._index, self._pixels, self._name, self._private = index, pixels, name, private
         weakref.finalize(self, _close, index, pixels)
-        self._entries: dict[bytes, _Entry] = {}
-        self._read_to = 0
         self._memory = np.empty(0, np.uint8)
-        self._lock = threading.Lock()
-        with self._lock:
-            self._catch_up()
+        self._check_header()
+        self._table = RecordTable()
+        self._catch_up()
 
     def __len__(self) -> int:
-        with self._lock:
-            self._catch_up()
-        return len(self._entries)
+        """The number of keys. It reads the whole index."""
+        records = (record for _, run in self._runs_from(0) for record in _RECORD.iter_unpack(run))
+        return len({body[:16] for body, checksum in records if zlib.crc32(body) == checksum})
+
+    def __contains__(self, key: bytes) -> bool:
+        """Whether a record seems to have this key. It reads no file."""
+        return next(self._table.candidates(key), None) is not None
 
     @property
     def nbytes(self) -> int:
         return os.fstat(self._pixels).st_size
 
     def get(self, key: bytes) -> tuple[np.ndarray, bool] | None:
-        """A read-only `(H, W, C)` view of the file, and its mark."""
-        if key not in self._entries:
-            with self._lock:
-                self._catch_up()
-        entry = self._entries.get(key)
-        if entry is None:
-            return None
-        offset, (rows, columns, channels), dtype, mark, checksum = entry
-        size = rows * columns * channels * dtype.itemsize
-        memory = self._memory
-        if offset + size > len(memory) and offset + size <= self.nbytes:
-            memory = self._memory = np.frombuffer(
-                mmap.mmap(self._pixels, 0, access=mmap.ACCESS_READ), np.uint8
-            )
-        data = memory[offset : offset + size]
-        if checksum is not None:
-            if len(data) < size or zlib.crc32(data.data) != checksum:
-                self._entries.pop(key, None)
-                return None
-            self._entries[key] = entry._replace(checksum=None)
-        return data.view(dtype).reshape(entry.shape), mark
+        """A read-only `(H, W, C)` array, and its mark."""
+        found = self._find(key)
+        return self._find(key) if found is None and self._catch_up() else found
 
     def put(self, key: bytes, array: np.ndarray, mark: bool, limit: int) -> None:
         """Add an array, unless it would take the file past `limit` bytes. A failed write is an `OSError`."""
         if array.dtype.str.encode() not in _DTYPES or not array.size or self.nbytes + array.nbytes > limit:
             return
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        checksum = zlib.crc32(data)
+        checksum = 0 if self._private else zlib.crc32(data)
         with self._alone():
-            self._catch_up()
             end = self.nbytes
             offset = end + -end % _ALIGNMENT
-            if key in self._entries or offset + array.nbytes > limit:
+            if offset + array.nbytes > limit or self.get(key) is not None or self._table.is_full:
                 return
             body = _BODY.pack(key, offset, *array.shape, array.dtype.str.encode(), mark, checksum)
-            record = _RECORD.pack(body, zlib.crc32(body))
             try:
                 _write(self._pixels, data, offset)
+                if os.pread(self._index, _HEADER.size, 0) != _OUR_HEADER:
+                    _write(self._index, _OUR_HEADER, 0)
                 # This overwrites any part of a record that a killed writer left.
-                _write(
-                    self._index,
-                    record if self._read_to else _HEADER.pack(_MAGIC, VERSION) + record,
-                    self._read_to,
-                )
+                _write(self._index, _RECORD.pack(body, zlib.crc32(body)), _place(len(self._table)))
             except OSError:
                 with contextlib.suppress(OSError):
                     os.ftruncate(self._pixels, end)
                 raise
             self._catch_up()
-            self._entries[key] = self._entries[key]._replace(checksum=None)
+
+    def _find(self, key: bytes) -> tuple[np.ndarray, bool] | None:
+        for number in self._table.candidates(key):
+            record = os.pread(self._index, _RECORD.size, _place(number))
+            if len(record) < _RECORD.size or not record.startswith(key):
+                continue
+            body, of_body = _RECORD.unpack(record)
+            _, offset, rows, columns, channels, kind, mark, checksum = _BODY.unpack(body)
+            if zlib.crc32(body) != of_body or kind not in _DTYPES:
+                continue
+            dtype = _DTYPES[kind]
+            size = rows * columns * channels * dtype.itemsize
+            data = self._mapped(offset, size) if self._private else self._read(number, offset, size, checksum)
+            if data is not None:
+                return np.ndarray((rows, columns, channels), dtype, data), mark
+        return None
+
+    def _mapped(self, offset: int, size: int) -> np.ndarray:
+        memory = self._memory
+        if offset + size > len(memory):
+            memory = self._memory = np.frombuffer(
+                mmap.mmap(self._pixels, 0, access=mmap.ACCESS_READ), np.uint8
+            )
+        return memory[offset : offset + size]
+
+    def _read(self, number: int, offset: int, size: int, checksum: int) -> bytes | None:
+        """An array's bytes, if they are sound.
+
+        The first read checks them all, which costs more than resizing them. Later reads compare a sample with
+        the one from then, which shows if the file has been emptied or replaced meanwhile.
+        """
+        data = os.pread(self._pixels, size, offset)
+        sample = zlib.crc32(data[:: size // _SAMPLES | 1], checksum) or 1
+        if len(data) < size or (self._table.notes[number] != sample and zlib.crc32(data) != checksum):
+            return None
+        self._table.notes[number] = sample
+        return data
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
         # Windows has no such module, and imports this one.
         import fcntl
 
-        with self._lock:
-            fcntl.flock(self._index, fcntl.LOCK_EX)
+        # The lock belongs to an opening of the file, and threads and forks all share the first one.
+        own = f"/proc/self/fd/{self._index}"
+        descriptor = os.open(own if os.path.exists(own) else self._name, os.O_RDWR)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             try:
                 yield
             finally:
-                fcntl.flock(self._index, fcntl.LOCK_UN)
+                # Closing would not be enough, if a fork has copied the descriptor meanwhile.
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+        finally:
+            os.close(descriptor)
 
-    def _catch_up(self) -> None:
-        """Read the records that have been added since the last time."""
-        if not self._read_to:
-            header = os.pread(self._index, _HEADER.size, 0)
-            if len(header) < _HEADER.size and _HEADER.pack(_MAGIC, VERSION).startswith(header):
-                return
-            self._check(header)
-            self._read_to = _HEADER.size
-        while len(data := os.pread(self._index, 1024 * _RECORD.size, self._read_to)) >= _RECORD.size:
-            data = data[: len(data) - len(data) % _RECORD.size]
-            for body, checksum in _RECORD.iter_unpack(data):
-                key, offset, rows, columns, channels, dtype, mark, of_array = _BODY.unpack(body)
-                if zlib.crc32(body) == checksum and dtype in _DTYPES:
-                    self._entries[key] = _Entry(
-                        offset, (rows, columns, channels), _DTYPES[dtype], mark, of_array
-                    )
-            self._read_to += len(data)
+    def _runs_from(self, first: int) -> Iterator[tuple[int, bytes]]:
+        """Runs of whole records, each with the number of its first."""
+        total = (os.fstat(self._index).st_size - _HEADER.size) // _RECORD.size
+        for start in range(first, total, _RECORDS_A_READ):
+            data = os.pread(self._index, min(total - start, _RECORDS_A_READ) * _RECORD.size, _place(start))
+            yield start, data[: len(data) - len(data) % _RECORD.size]
 
-    def _check(self, header: bytes) -> None:
+    def _catch_up(self) -> bool:
+        """Enter the records that have been added since the last time, and say whether there were any."""
+        before = len(self._table)
+        for start, run in self._runs_from(before):
+            self._table.enter(start, run, _RECORD.size)
+        return len(self._table) > before
+
+    def _check_header(self) -> None:
+        # A power cut leaves zeros where a write was lost. The next writer mends the header.
+        header = os.pread(self._index, _HEADER.size, 0)
+        if all(byte in (0, ours) for byte, ours in zip(header, _OUR_HEADER, strict=False)):
+            return
         if len(header) < _HEADER.size or not header.startswith(_MAGIC):
             raise ValueError(
                 f"{self._name} is not an image cache's index. Delete it and {PIXELS}, or use another "
                 "directory."
             )
-        if (version := _HEADER.unpack(header)[1]) != VERSION:
-            raise ValueError(
-                f"{self._name} has version {version}, but this release reads version {VERSION}. "
-                "Upgrade datarax-compat, or use another directory."
-            )
+        raise ValueError(
+            f"{self._name} has version {_HEADER.unpack(header)[1]}, but this release reads version "
+            f"{VERSION}. Upgrade datarax-compat, or use another directory."
+        )
+
+
+def is_writable(paths: list[str]) -> bool:
+    return all(os.access(path, os.W_OK) or not os.path.exists(path) for path in paths)
+
+
+def open_store(paths: list[str], private: bool = False) -> Store:
+    """The store in an index's and a pixels' file. They are made if need be, and may be read-only."""
+    flags = os.O_RDWR | os.O_CREAT if is_writable(paths) else os.O_RDONLY
+    index, pixels = (os.open(path, flags, 0o666) for path in paths)
+    return Store(index, pixels, paths[0], private)
+
+
+def paths_in(folder: str | os.PathLike[str]) -> list[str]:
+    return [os.path.abspath(os.path.join(folder, name)) for name in (INDEX, PIXELS)]
+
+
+def _place(number: int) -> int:
+    return _HEADER.size + number * _RECORD.size
 
 
 def _write(descriptor: int, data: bytes | memoryview, offset: int) -> None:

@@ -58,11 +58,8 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("simplejpeg", [True, False])
 @pytest.mark.parametrize("kind", FILES)
-def test_pixels_are_pillows_whatever_the_name_says(tmp_path, monkeypatch, kind, simplejpeg):
-    if not simplejpeg:
-        monkeypatch.setattr(_decode, "simplejpeg", None)
+def test_pixels_are_pillows_whatever_the_name_says(tmp_path, kind, either_way):
     path = saved(tmp_path, FILES[kind]())
     pixels = read_rgb(path)
     np.testing.assert_array_equal(pixels, pillow(path), strict=True)
@@ -70,9 +67,8 @@ def test_pixels_are_pillows_whatever_the_name_says(tmp_path, monkeypatch, kind, 
     assert pixels.flags.c_contiguous and pixels.flags.writeable
 
 
-@pytest.mark.parametrize("kind", ["420", "grey", "progressive"])
+@pytest.mark.parametrize("kind", ["420", "grey", "trailing bytes"])
 def test_ordinary_jpegs_do_not_go_through_pillow(tmp_path, monkeypatch, kind):
-    pytest.importorskip("simplejpeg")
     path = saved(tmp_path, FILES[kind]())
     monkeypatch.delattr(Image, "open")
     assert read_rgb(path).shape == (37, 51, 3)

@@ -1,0 +1,197 @@
+"""Getting the compiled kernels without making anything wait for them.
+
+The first use starts a thread. It has another process compile the kernels, unless their file is already on
+disk, then loads the file and checks the kernels against Pillow. Until then `current()` is None, and callers
+use Pillow, which gives the same pixels.
+"""
+
+import atexit
+import contextlib
+import ctypes
+import hashlib
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from native.host._calls import Kernels
+from native.host._kernels import build
+from native.host._kernels.jobs import ENTRIES
+from native.host._self_check import decodes_like_pillow, resizes_like_pillow
+
+_SWITCH, _FOLDER = "DATARAX_COMPAT_KERNELS", "DATARAX_COMPAT_KERNEL_DIR"
+_SOURCES = Path(build.__file__).parent
+_DIGEST = 32
+_POLL_SECONDS = 0.2
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.kernels: Kernels | None = None
+        self.failure: str | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the thread, which a fork does not copy."""
+        self.started, self.finished = threading.Lock(), threading.Event()
+        # Held while the thread imports, is inside LLVM or starts a process. A fork or an exit waits for it.
+        self.busy = threading.RLock()
+
+    def start(self) -> None:
+        if self.kernels is None and self.failure is None and self.started.acquire(blocking=False):
+            # Python refuses new threads as it shuts down.
+            try:
+                threading.Thread(target=self._run, name="datarax-kernels", daemon=True).start()
+            except RuntimeError as error:
+                self.failure = str(error)
+
+    def _run(self) -> None:
+        try:
+            self.kernels = self._prepare()
+        except Exception as error:
+            # Whatever went wrong, Pillow still does the work, and `kernel_status` says why.
+            self.failure = str(error) or type(error).__name__
+        finally:
+            self.finished.set()
+
+    def _prepare(self) -> Kernels:
+        if os.environ.get(_SWITCH) == "0":
+            raise RuntimeError(f"{_SWITCH} is 0")
+        with self.busy:
+            if importlib.util.find_spec("numba") is None:
+                raise RuntimeError("Numba is not installed")
+            path = _object_file()
+        while (code := _read_checked(path)) is None:
+            self._compile(path)
+        with self.busy:
+            kernels = _link(code)
+            if not resizes_like_pillow(kernels):
+                raise RuntimeError("this Pillow resizes differently from the kernels")
+            kernels.decodes = decodes_like_pillow(kernels)
+        return kernels
+
+    def _compile(self, path: Path) -> None:
+        """Compile, or wait a moment for another process that is compiling."""
+        if (lock := build.take_lock(str(path))) is None:
+            time.sleep(_POLL_SECONDS)
+            return
+        os.close(lock)
+        if not sys.executable or getattr(sys, "frozen", False):
+            raise RuntimeError("there is no Python interpreter to compile them with")
+        search = os.pathsep.join([str(_SOURCES.parent), *filter(None, map(str, sys.path))])
+        with tempfile.TemporaryFile() as log:
+            with self.busy:
+                # In a session of its own it outlives a short run, so that the next run finds the file.
+                compiler = subprocess.Popen(
+                    [sys.executable, "-P", "-m", f"{_SOURCES.name}.build", path],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env={**os.environ, "PYTHONPATH": search},
+                    start_new_session=True,
+                )
+            status = compiler.wait()
+            log.seek(0)
+            last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        # A program that ignores SIGCHLD is told that every child succeeded.
+        if (status or last_line) and not path.exists():
+            raise RuntimeError(f"compiling them failed with {last_line or f'exit status {status}'}")
+
+
+def _object_file() -> Path:
+    """Where the kernels for these sources, this LLVM and this processor are, or are to be written."""
+    import llvmlite
+
+    sources = [path.read_bytes() for path in sorted(_SOURCES.glob("*.py"))]
+    facts = sources, llvmlite.__version__, build.processor(), os.environ.get("NUMBA_BOUNDSCHECK")
+    name = f"kernels-{hashlib.sha256(repr(facts).encode()).hexdigest()[:24]}.o"
+    user = os.getuid() if hasattr(os, "getuid") else 0
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    usual = Path(os.environ.get(_FOLDER) or Path(caches, "datarax-compat"))
+    with contextlib.suppress(OSError):
+        usual.mkdir(parents=True, exist_ok=True)
+        if (usual / name).exists() or os.access(usual, os.W_OK):
+            return usual / name
+    spare = Path(tempfile.gettempdir(), f"datarax-compat-{user}")
+    spare.mkdir(0o700, exist_ok=True)
+    # The file is code, so no other user may be able to plant one.
+    if hasattr(os, "getuid") and (spare.lstat().st_uid != user or spare.lstat().st_mode & 0o022):
+        raise RuntimeError(f"{usual} is read-only and {spare} is not private. Set {_FOLDER} to a directory")
+    return spare / name
+
+
+def _read_checked(path: Path) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    if hashlib.sha256(content[_DIGEST:]).digest() == content[:_DIGEST]:
+        return content[_DIGEST:]
+    path.unlink(missing_ok=True)
+    return None
+
+
+def _link(code: bytes) -> Kernels:
+    from llvmlite import binding as llvm
+
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), build.target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    functions: dict[str, Any] = {}
+    for name, count in ENTRIES.items():
+        # ctypes releases the GIL around each call.
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
+        functions[name] = signature(engine.get_function_address(build.PREFIX + name))
+    # Threads may be inside the code until the process ends, so it is never freed.
+    engine.detach()
+    return Kernels(functions)
+
+
+_loader = _Loader()
+atexit.register(lambda: _loader.busy.acquire())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _loader.busy.acquire(),
+        after_in_parent=lambda: _loader.busy.release(),
+        after_in_child=lambda: _loader.reset(),
+    )
+
+
+def current() -> Kernels | None:
+    """The kernels, if they are ready. The first call starts to get them."""
+    if _loader.kernels is None:
+        _loader.start()
+    return _loader.kernels
+
+
+def kernels_ready() -> bool:
+    """Whether the compiled kernels are in use. It never waits."""
+    return current() is not None
+
+
+def kernel_status() -> str:
+    """What decodes and resizes, and why, in words."""
+    if (kernels := current()) is None:
+        if _loader.failure is None:
+            return "Pillow, until the compiled kernels are ready"
+        return f"Pillow, without the compiled kernels, as {_loader.failure}"
+    if not kernels.decodes:
+        return "the compiled resize, and Pillow's JPEG decoder, which differs from libjpeg-turbo's"
+    return "the compiled kernels"
+
+
+def warm_up() -> bool:
+    """Wait until the compiled JPEG and resize kernels are ready, and return whether they are.
+
+    Nothing needs this: Pillow gives the same pixels meanwhile. Call it before a benchmark, or while building
+    a container, so that the kernels are compiled and on disk. It returns False if they can't be used, as when
+    Numba won't import.
+    """
+    if current() is None and _loader.failure is None:
+        _loader.finished.wait()
+    return kernels_ready()

@@ -1,0 +1,63 @@
+"""The functions that Python calls. They take addresses and counts, and each loops over a table of jobs."""
+
+from . import jobs
+from .index import add
+from .jpeg import decode_job, look_up_job, measure_job
+from .jpeg_header import PLACES
+from .language import Span, inlined, new_words, overdrawn, release, words_at
+from .resize import resize_job
+
+
+@inlined
+def _job(table: int, row: int) -> Span:
+    return words_at(table + 8 * jobs.FIELDS * row, jobs.FIELDS)
+
+
+def measure(table: int, count: int, memory: int, words: int) -> int:
+    """Gives each job its JPEG's height and width, or zeros if the decoder would refuse its header."""
+    scratch = words_at(memory, words)
+    release(scratch)
+    places = new_words(scratch, PLACES)
+    for row in range(count):
+        measure_job(_job(table, row), places)
+    return 0
+
+
+def resize(table: int, count: int, kind: int, memory: int, words: int) -> int:
+    """Returns 0, or the bytes of scratch memory that it needs to go on."""
+    scratch = words_at(memory, words)
+    for row in range(count):
+        job = _job(table, row)
+        if job[jobs.STATUS] == jobs.WAITING:
+            release(scratch)
+            job[jobs.STATUS] = resize_job(job, kind, scratch)
+            if overdrawn(scratch):
+                return scratch[0]
+    return 0
+
+
+def decode(
+    table: int, count: int, kind: int, most_pixels: int, index: int, index_words: int, memory: int, words: int
+) -> int:
+    """Returns 0, or the bytes of scratch memory that it needs to go on."""
+    scratch = words_at(memory, words)
+    for row in range(count):
+        job = _job(table, row)
+        if job[jobs.STATUS] == jobs.WAITING:
+            release(scratch)
+            job[jobs.STATUS] = decode_job(job, kind, most_pixels, words_at(index, index_words), scratch)
+            if overdrawn(scratch):
+                return scratch[0]
+    return 0
+
+
+def look_up(table: int, count: int, index: int, index_words: int) -> int:
+    """Gives each job its hash and its record."""
+    for row in range(count):
+        look_up_job(_job(table, row), words_at(index, index_words))
+    return 0
+
+
+def remember(index: int, index_words: int, key: int, size: int, marks: int, count: int) -> int:
+    """Adds marks that were stored to the index."""
+    return add(words_at(index, index_words), key, size, words_at(marks, count))

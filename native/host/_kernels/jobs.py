@@ -1,0 +1,37 @@
+"""What Python and the kernels agree on: a table of jobs, with a row of int64 fields for each image."""
+
+# Bytes of a JPEG, or rows of pixels.
+SOURCE, SOURCE_BYTES = 0, 1
+# The source's shape. The decoder fills these in from the header.
+HEIGHT, WIDTH, CHANNELS, STRIDE = 2, 3, 4, 5
+# A crop, the size that it is resized to, and the corner of the part that is kept.
+TOP, LEFT, CROP_HEIGHT, CROP_WIDTH, RESIZED_HEIGHT, RESIZED_WIDTH, DOWN, ACROSS = range(6, 14)
+# Contiguous pixels, with the source's channels.
+OUT, OUT_HEIGHT, OUT_WIDTH = 14, 15, 16
+HEIGHT_FIRST = 17
+# A JPEG's hash (0 until it is known), its record in the index (0 for none), and whether Pillow has opened it.
+HASH, RECORD, VETTED = 18, 19, 20
+STATUS = 21
+FIELDS = 22
+
+# A job's status. A kernel works only on the jobs that are waiting.
+WAITING, DONE = 0, 1
+REFUSED = 2
+"""Only Pillow can tell what the result is."""
+UNVETTED = 3
+"""The file has metadata that Pillow parses, and might raise an error for."""
+OUTSIDE = 4
+"""The window is not inside the image."""
+
+FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
+NEAREST, BOX, BILINEAR, HAMMING, BICUBIC, LANCZOS = range(6)
+
+# The index is int64 words: two counters, the head of a chain for each bucket, and then the records.
+USED, PHOTOS, HEADS = 0, 1, 2
+BUCKETS = 1 << 18
+RECORDS = HEADS + BUCKETS
+# A record's words.
+NEXT, FILE_HASH, FILE_BYTES, MARK_COUNT, MARKS = range(5)
+
+ENTRIES = {"measure": 4, "resize": 5, "decode": 8, "look_up": 4, "remember": 6}
+"""The functions that Python calls, and how many arguments each takes. All are int64, as is each result."""
