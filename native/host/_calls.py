@@ -65,7 +65,7 @@ def encoded_jobs(buffers: Sequence[Any]) -> np.ndarray:
     """A table with a job for each buffer, or None. The caller keeps the buffers alive while it is in use."""
     table = np.zeros((len(buffers), jobs.FIELDS), np.int64)
     if all(type(buffer) is bytes for buffer in buffers):
-        table[:, jobs.SOURCE] = np.frombuffer((ctypes.c_char_p * len(buffers))(*buffers), np.uintp)
+        table[:, jobs.SOURCE] = np.frombuffer(bytes((ctypes.c_char_p * len(buffers))(*buffers)), np.uintp)
         table[:, jobs.SOURCE_BYTES] = list(map(len, buffers))
     else:
         arrays = [np.frombuffer(b"" if buffer is None else buffer, np.uint8) for buffer in buffers]

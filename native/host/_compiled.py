@@ -105,7 +105,7 @@ class _Loader:
 
 def _object_file() -> Path:
     """Where the kernels for these sources, this LLVM and this processor are, or are to be written."""
-    import llvmlite
+    import llvmlite  # type: ignore[import-untyped]
 
     sources = [path.read_bytes() for path in sorted(_SOURCES.glob("*.py"))]
     facts = sources, llvmlite.__version__, build.processor(), os.environ.get("NUMBA_BOUNDSCHECK")

@@ -47,7 +47,7 @@ def from_pixels_like(pixels: np.ndarray, image: Image.Image) -> Image.Image:
     return result
 
 
-def resizes_height_first(before: tuple[Any, Any], after: tuple[int, int]) -> Any:
+def resizes_height_first(before: tuple[Any, Any], after: tuple[Any, Any]) -> Any:
     """Whether Pillow's resize between these (height, width) starts with the height. They may be arrays.
 
     It rounds and clips between the two passes, so the order moves bicubic pixels by over 10 levels.

@@ -102,7 +102,8 @@ def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str)
     resized = np.empty((*images.shape[:-3], *size, images.shape[-1]), np.uint8)
     each = [images[index] for index in np.ndindex(images.shape[:-3])]
     window = one_window((0, 0, *planes.shape[-2:]), size)
-    windows = Windows(*(part.repeat(len(each), 0) for part in window[:3]), interpolation, False)
+    crop, sizes, offset = (part.repeat(len(each), 0) for part in window[:3])
+    windows = Windows(crop, sizes, offset, interpolation, False)
     resize_windows(each, windows, resized.reshape(len(each), *resized.shape[-3:]))
     return np.moveaxis(resized, -1, -3) if interleaved else resized[..., 0]
 

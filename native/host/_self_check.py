@@ -46,6 +46,6 @@ def decodes_like_pillow(kernels: Kernels) -> bool:
         found = np.zeros((1, _HEIGHT, _WIDTH, 3), np.uint8)
         set_windows(table := encoded_jobs([data]), one_window(_WHOLE), found)
         kernels.decode(table, "bilinear", _HEIGHT * _WIDTH)
-        if not np.array_equal(found[0], JpegImagePlugin.JpegImageFile(io.BytesIO(data))):
+        if not np.array_equal(found[0], np.asarray(JpegImagePlugin.JpegImageFile(io.BytesIO(data)))):
             return False
     return True

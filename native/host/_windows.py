@@ -28,9 +28,9 @@ class Windows(NamedTuple):
 
 
 def one_window(
-    crop: tuple[int, int, int, int],
-    resized: tuple[int, int] | None = None,
-    offset: tuple[int, int] = (0, 0),
+    crop: Sequence[int],
+    resized: Sequence[int] | None = None,
+    offset: Sequence[int] = (0, 0),
     interpolation: str = "bilinear",
     pillow: bool = True,
 ) -> Windows:

@@ -25,7 +25,7 @@ define void @numba_gil_ensure(i32* %state) alwaysinline {
 
 def processor() -> tuple[str, str, str]:
     """The triple, the name and the features of this machine's processor, as LLVM knows them."""
-    from llvmlite import binding as llvm
+    from llvmlite import binding as llvm  # type: ignore[import-untyped]
 
     try:
         features = llvm.get_host_cpu_features().flatten()

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
@@ -19,7 +19,7 @@ from .vectors import WORD, Memory, Value
 
 Span: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-OPTIONS = {"error_model": "numpy", "_nrt": False}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:

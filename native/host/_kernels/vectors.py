@@ -8,7 +8,7 @@ to whatever the processor has.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, config
 
 WORD = ir.IntType(64)
@@ -131,7 +131,7 @@ class Memory:
     def pointer(self, at: Value | int, count: Value | int = 1) -> Any:
         """The address of `count` elements, from `at` on."""
         builder, start = self.builder, self.length.like(at)
-        if config.BOUNDSCHECK:
+        if config.BOUNDSCHECK:  # type: ignore[attr-defined]
             size = start.like(count)
             least = start | size | (self.length - start - size)
             with cgutils.if_unlikely(builder, builder.icmp_signed("<", least.ir, WORD(0))):
