@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import PartitionSpec
 
 from datarax_compat._tensor import is_torch_tensor
 from datarax_compat._tensor.core import wrap
@@ -98,9 +99,8 @@ class Mixup:
         draw = self._draw(len(x), size)
         smoothing = self.label_smoothing, self.num_classes, self.multi_label
         if on_device:
-            return _mix_on_device(
-                x, labels, _both(draw.blend), draw.windows, _both(draw.share), self.channels_last, smoothing
-            )
+            arrays = x, labels, _both(draw.blend), draw.windows, _both(draw.share)
+            return _mix_on_device(*arrays, channels_last=self.channels_last, smoothing=smoothing)
         _mix_in_place(x, draw, self.channels_last)
         targets = _mix_labels(labels, _both(draw.share), *smoothing)
         if is_torch_tensor(x):
@@ -236,8 +236,21 @@ def _mix_labels(labels: Any, shares: Any, smoothing: float, classes: int, multi_
     return soft * shares[0][:, None] + soft[::-1] * shares[1][:, None]
 
 
-@functools.partial(jax.jit, static_argnums=(5, 6))
+@functools.partial(jax.jit, static_argnames=("channels_last", "smoothing"))
 def _mix_on_device(
+    images: Any, *rest: Any, channels_last: bool, smoothing: Any
+) -> tuple[jax.Array, jax.Array]:
+    mix = functools.partial(_mix_arrays, channels_last=channels_last, smoothing=smoothing)
+    sharding = jax.typeof(images).sharding
+    if not sharding.mesh.explicit_axes:
+        return mix(images, *rest)
+    # On a mesh's explicit axes, the draws would have to be split like the batch. The compiler can do that.
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        specs = sharding.spec, PartitionSpec(sharding.spec[0])
+        return jax.sharding.auto_axes(mix, out_sharding=specs)(images, *rest)
+
+
+def _mix_arrays(
     images: Any, labels: Any, blend: Any, windows: Any, shares: Any, channels_last: bool, smoothing: Any
 ) -> tuple[jax.Array, jax.Array]:
     partners, mixed = images[::-1], images

@@ -6,6 +6,7 @@ import torch
 
 import datarax_compat
 from tests.compat.timm.sides import OURS, on_both
+from tests.distributed.launch import run_alone
 from tests.images import difference
 
 IMAGES = np.random.default_rng(0).normal(size=(6, 3, 13, 18)).astype(np.float32)
@@ -92,3 +93,28 @@ def test_what_cannot_be_mixed_is_refused(options, images, labels, message):
 def test_it_refuses_to_freeze_a_draw_under_jit():
     with pytest.raises(TypeError, match="before the jitted step"):
         jax.jit(OURS.Mixup())(IMAGES, LABELS)
+
+
+def test_with_neither_torch_nor_timm_it_mixes_a_batch_that_is_split_among_devices():
+    program = """
+import sys
+sys.modules.update(torch=None, torchvision=None, timm=None)
+import jax, numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from PIL import Image
+from datarax_compat.timm.data import Mixup, create_transform
+
+chain = create_transform(16, True, auto_augment="rand", re_prob=1, re_mode="pixel")
+batch = np.stack([chain(Image.new("RGB", (30, 20), 60 * index)) for index in range(4)]), np.arange(4)
+
+def mixed(*batch):
+    np.random.seed(0)
+    return Mixup(1, 1, mode="elem", num_classes=4)(*batch)
+
+for kind in (AxisType.Auto, AxisType.Explicit):
+    sharding = NamedSharding(jax.make_mesh((2,), ("data",), (kind,)), PartitionSpec("data"))
+    for ours, plain in zip(mixed(*jax.device_put(batch, sharding)), mixed(*map(np.copy, batch)), strict=True):
+        assert ours.sharding.is_equivalent_to(sharding, ours.ndim)
+        np.testing.assert_allclose(ours, plain, atol=1e-6)
+"""
+    run_alone(["-c", program], XLA_FLAGS="--xla_force_host_platform_device_count=2")

@@ -14,7 +14,6 @@ import datarax_compat
 from datarax_compat import datasets, transforms
 from datarax_compat.utils.data import DataLoader
 from tests.compat.timm.sides import OURS, THEIRS, on_both
-from tests.distributed.launch import run_alone
 from tests.images import difference, photo, to_pil
 
 IMAGES = [to_pil(photo(*size)) for size in [(50, 70), (61, 43), (9, 120), (120, 9)]]
@@ -248,18 +247,3 @@ def test_a_loader_sees_edits_to_a_policy(folder):
     np.testing.assert_array_equal(next(iter(loader))[0], 255 - inverted)
     policy.ops[0] = lambda image: image.point(lambda _: 7)
     assert (next(iter(loader))[0] == 7).all()
-
-
-def test_it_needs_neither_torch_nor_timm():
-    program = f"""
-import sys
-sys.modules.update(torch=None, torchvision=None, timm=None)
-from PIL import Image
-from datarax_compat.timm.data import Mixup, create_transform
-from datarax_compat import stack
-chain = create_transform(16, **{DEIT})
-batch = stack([chain(Image.new("RGB", (30, 20))) for _ in range(4)])
-images, targets = Mixup(num_classes=3)(batch, [0, 1, 2, 0])
-assert targets.shape == (4, 3)
-"""
-    run_alone(["-c", program])
