@@ -20,8 +20,12 @@ def _recorded(transform, sample):
         drawn.append(make_params(inputs))
         return drawn[-1]
 
-    with mock.patch.object(transform, "make_params", record):
+    # By hand, since the tests of the draws call this so often that a mock would take most of their time.
+    vars(transform)["make_params"] = record
+    try:
         return transform(sample), drawn[-1]
+    finally:
+        del vars(transform)["make_params"]
 
 
 def call(transform, sample):

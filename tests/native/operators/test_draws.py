@@ -1,5 +1,8 @@
 """Keyed draws: the same on the host and under jit, and distributed as torchvision's are."""
 
+import copy
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -26,6 +29,7 @@ FALLBACKS = [
     row("RandomErasing", 1, (0.8, 1.0), replay=replays.erasing),
     row("RandomAffine", 40, (0.1, 0.3), (0.7, 1.4), (-9, 9, 3, 20)),
     row("ColorJitter", 0.4, 0.3, 0.2, 0.1, replay=replays.jitter),
+    row("GaussianBlur", 5, (0.5, 2.0), replay=replays.blur),
 ]
 
 
@@ -47,9 +51,15 @@ def test_a_key_draws_the_same_on_the_host_and_under_jit(case):
             )
 
 
+def first_bin(values, at):
+    """Posterize has one magnitude in several bins, and a replay can only tell the magnitude."""
+    return 0 if values is None else values.index(values[at])
+
+
 def columns(operator, draws):
     """Each number that is drawn, over all the draws. What has no effect on the image is left out."""
     table = {}
+    space = list(operator._space.magnitudes(SIZE).values()) if "operations" in draws[0] else None
     for params in draws:
         params = {name: value for name, value in params.items() if name not in ("noise", "permutation")}
         if "displacement" in params:
@@ -58,37 +68,70 @@ def columns(operator, draws):
         if params.get("height") == 0:
             params |= {"top": 0, "left": 0}
         if "operations" in params:
-            space = list(operator._space.magnitudes(SIZE).values())
             taken = [np.ravel(params[name]) for name in ("operations", "bins", "signs")]
             steps = [
                 (
                     op,
-                    at * (op >= 0 and space[op].values is not None),
+                    first_bin(space[op].values, at) if op >= 0 else 0,
                     sign * (op >= 0 and at > 0 and space[op].signed),
                 )
                 for op, at, sign in zip(*taken, strict=True)
             ]
             steps.sort(key=lambda step: step[0] < 0 and isinstance(operator, native.AutoAugment))
             params = {"steps": np.array(steps), "weights": params.get("weights", 0)}
-        for path, leaf in jax.tree.leaves_with_path(params):
-            for place, value in enumerate(np.ravel(leaf)):
-                table.setdefault(f"{jax.tree_util.keystr(path)}[{place}]", []).append(float(value))
-    return table
+        for name, value in params.items():
+            table.setdefault(name, []).append(jax.tree.leaves(value))
+    flat = {name: np.array(rows, float).reshape(len(draws), -1) for name, rows in table.items()}
+    return {f"{name}[{place}]": column for name in flat for place, column in enumerate(flat[name].T)}
+
+
+def without_pixels(transform):
+    """A copy that draws as torchvision's v2 transform does, and then hands the image back."""
+    lazy = copy.copy(transform)
+    vars(lazy).update(transform=lambda image, params: image)
+    vars(lazy).update(_apply_image_or_video_transform=lambda image, *args, **options: image)
+    return lazy
+
+
+def differences(case, operator):
+    """The names of the numbers that `operator` draws otherwise than the case's torchvision transform."""
+    count = {native.AugMix: 600, native.ElasticTransform: 600}.get(type(operator), 2500)
+    sample, reference = for_torchvision(photo(*SIZE), case.paths[0]), without_pixels(case.theirs)
+    torch.manual_seed(0)
+    theirs = columns(operator, [case.replay(reference, sample)[1] for _ in range(count)])
+    ours = columns(
+        operator, [operator.draw(key, SIZE) for key in Key.of(0).child(np.arange(2 * count)).each()]
+    )
+    assert ours.keys() == theirs.keys()
+    return [name for name in ours if not alike(np.float32(ours[name]), np.float32(theirs[name]))]
+
+
+def alike(ours, theirs):
+    seen = np.union1d(ours, theirs)
+    if len(seen) < 12:
+        counts = [(values[:, None] == seen).sum(axis=0) for values in (ours, theirs)]
+        return stats.chi2_contingency(counts).pvalue > 1e-4
+    # The first test sees any large gap, and the others a small change of the mean or of the spread.
+    tests = functools.partial(stats.ks_2samp, method="asymp"), stats.ttest_ind, stats.levene
+    return all(test(np.float64(ours), np.float64(theirs)).pvalue > 1e-4 for test in tests)
 
 
 @each([*RANDOM, *FALLBACKS])
 def test_keyed_draws_are_distributed_as_torchvisions(case):
-    count = 300 if isinstance(case.ours, native.AugMix) else 600
-    sample = for_torchvision(photo(*SIZE), case.paths[0])
-    torch.manual_seed(0)
-    theirs = columns(case.ours, [case.replay(case.theirs, sample)[1] for _ in range(count)])
-    ours = columns(case.ours, [case.ours.draw(key, SIZE) for key in Key.of(0).child(np.arange(count)).each()])
-    assert ours.keys() == theirs.keys()
-    for name in ours:
-        assert stats.ks_2samp(ours[name], theirs[name], method="asymp").pvalue > 1e-4, name
-        if len(seen := {*ours[name], *theirs[name]}) < 12:
-            counts = [[values.count(value) for value in seen] for values in (ours[name], theirs[name])]
-            assert stats.chi2_contingency(counts).pvalue > 1e-4, name
+    assert not differences(case, case.ours)
+
+
+@pytest.mark.parametrize(
+    ("case", "wrong"),
+    [
+        (row("RandomRotation", 30), native.RandomRotation(27)),
+        (row("RandomRotation", 30), native.RandomRotation((-27.5, 32.5))),
+        (row("RandomHorizontalFlip", replay=replays.sometimes), native.RandomHorizontalFlip(0.57)),
+    ],
+    ids=["a tenth narrower", "moved by 4%", "likelier"],
+)
+def test_a_slightly_wrong_distribution_is_noticed(case, wrong):
+    assert differences(case, wrong)
 
 
 @pytest.mark.parametrize("alpha", [0.02, 0.2, 1.0, 8.0])

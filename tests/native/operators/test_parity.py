@@ -1,5 +1,7 @@
 """Every row of the table against torchvision, with torchvision's draws put in."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -44,9 +46,11 @@ def check(case, results, expectations):
             assert difference(result["boxes"], expected["boxes"]).max() < 1e-3
             assert difference(result["keypoints"], expected["keypoints"]).max() < 1e-3
     error = np.concatenate(errors)
-    share = np.mean(~(error <= (case.floats if reference.dtype.kind == "f" else case.levels)))
+    is_float = reference.dtype.kind == "f"
+    share = np.mean(~(error <= (case.floats if is_float else case.levels)))
     assert share <= case.outliers, f"{share:.3%} are off, by up to {error.max()}"
-    assert error.mean() <= case.mean
+    # The bound is in levels, of which a float image's range holds 255.
+    assert error.mean() * (255 if is_float else 1) <= case.mean
     # Masks are warped by the nearest pixel, whatever the image is.
     assert np.mean(wrong_labels) <= (0.001 if case.floats > 1e-5 else 0)
 
@@ -68,6 +72,17 @@ def test_under_jit_an_operator_gives_torchvisions_result(case, path):
     channels = case.channels[-1 if path == "uint8" and not isinstance(case.ours, native.ColorJitter) else 0]
     _, samples, params, expected = zip(*trials(case, path, channels), strict=True)
     check(case, run_jitted(case.ours, samples, params), expected)
+
+
+@pytest.mark.parametrize("wrong", [0.9, np.nan])
+def test_the_check_bounds_the_floats_that_it_lets_be_outliers(wrong):
+    case = dataclasses.replace(CASES[0], outliers=0.002, mean=0.2, annotated=False)
+    image = np.zeros((100, 100, 1), np.float32)
+    spoiled = image.copy()
+    spoiled[0, :10] = wrong
+    check(case, [{"image": image}], [{"image": image}])
+    with pytest.raises(AssertionError):
+        check(case, [{"image": spoiled}], [{"image": image}])
 
 
 def test_every_transform_has_an_operator_with_a_test():
