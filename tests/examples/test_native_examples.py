@@ -38,7 +38,14 @@ def test_the_dag_cookbook_does_what_it_says(monkeypatch):
     assert result["counts"] == [0, 1] and result["counter"].dark_batches[...] == 3
 
 
-@pytest.mark.parametrize("name", ["composition", "dag_cookbook"])
+def test_the_learned_augmentation_stops_short_of_changing_the_label(monkeypatch):
+    result, pictures = run_tutorial("learned_augmentation", monkeypatch)
+    assert pictures == 3
+    assert 25 < result["degrees"][...] < 47 and result["brightness"][...] > 0.5
+    assert result["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("name", ["composition", "dag_cookbook", "learned_augmentation"])
 def test_the_notebook_is_in_step_with_its_script_and_has_its_pictures(name):
     jupytext = pytest.importorskip("jupytext")
     script, notebook = (jupytext.read(TUTORIALS / f"{name}.{suffix}").cells for suffix in ("py", "ipynb"))
