@@ -2,6 +2,7 @@ import doctest
 import runpy
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -61,6 +62,20 @@ def test_the_learned_policy_finds_the_cameras_mix():
     pytest.importorskip("skimage")
     example = runpy.run_path(str(ROOT / "examples" / "learned_policy.py"))
     assert example["main"]() == pytest.approx(example["CAMERA"], abs=0.005)
+
+
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, capsys):
+    pytest.importorskip("skimage")
+    pytest.importorskip("orbax.checkpoint")
+    train = runpy.run_path(str(ROOT / "examples" / "resumable_run.py"))["train"]
+    unbroken = train(tmp_path / "unbroken", 44)
+    # In the middle of an epoch, and of the steps whose gradients add up.
+    stopped = train(tmp_path / "resumed", 13)
+    resumed = train(tmp_path / "resumed", 44)
+    weights = [jax.tree.leaves(trainer.model) for trainer in (unbroken, resumed, stopped)]
+    assert all(map(np.array_equal, *weights[:2])) and not any(map(np.array_equal, *weights[1:]))
+    printed = capsys.readouterr().out
+    assert "from step 13" in printed and int(printed.split()[-1].rstrip("%")) >= 85
 
 
 @pytest.mark.parametrize("page", ["native", "composition", "pipelines", "batching", "loader"])

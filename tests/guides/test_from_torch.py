@@ -77,7 +77,7 @@ def test_detection_and_segmentation_give_torchvisions_targets():
     logits = torch.randn(4, 5, 64, 64, generator=torch.Generator().manual_seed(0))
     loss = after["pixel_loss"](logits.permute(0, 2, 3, 1).numpy(), after["masks"])
     assert_agree(loss, before["pixel_loss"](logits, before["masks"]), 1e-5)
-    boxes, valid = (np.asarray(after["padded"][name]) for name in ("boxes", "valid"))
+    boxes, valid = (np.asarray(after["padded"][name]) for name in ("boxes", "boxes_valid"))
     mirrored = boxes[..., [2, 1, 0, 3]] * np.float32([-1, 1, -1, 1]) + np.float32([64, 0, 64, 0])
     assert_agree(after["flipped"]["boxes"], mirrored * valid[..., None], 1e-4)
 
