@@ -4,6 +4,7 @@ JAX compiles such values in as constants, and its caches can't see them change. 
 `Captured` is compiled again when they do.
 """
 
+import enum
 import functools
 import sys
 import types
@@ -24,6 +25,7 @@ _MOST_BYTES = 1 << 16
 """Up to this size, a NumPy array is compared by its values, so that a change in place shows."""
 _BOOKKEEPING = ("_pytree__", "_calls")
 """Flax's attributes, and an operator's count of its calls."""
+_INERT = (int, float, str, types.NoneType, enum.Enum, np.ndarray, nnx.Variable, nnx.Rngs)
 _WARN_AT = 3
 _histories: weakref.WeakKeyDictionary[nnx.Module, tuple[dict[str, Any], int]] = weakref.WeakKeyDictionary()
 
@@ -96,9 +98,9 @@ class Captured:
             attributes = getattr(value, "__dict__", {})
             if isinstance(value, nnx.Module):
                 yield from ((f".{name}", part) for name, part in _attributes(value))
-            elif not isinstance(value, jax.stages.Wrapped):
+            else:
                 yield from self._named(attributes)
-            for cls in _users_classes(value):
+            for cls in _users_classes(type(value)):
                 yield from ((f" -> {cls.__name__}{step}", part) for step, part in self._named(vars(cls)))
 
     def _named(self, attributes: Any) -> list[tuple[str, Any]]:
@@ -127,8 +129,9 @@ def _is_users(module: str) -> bool:
     return module.partition(".")[0] not in _LIBRARIES
 
 
-def _users_classes(value: Any) -> list[type]:
-    return [cls for cls in type(value).__mro__ if _is_users(cls.__module__)]
+@functools.lru_cache(maxsize=1024)
+def _users_classes(kind: type) -> list[type]:
+    return [cls for cls in kind.__mro__ if _is_users(cls.__module__)]
 
 
 def _attributes(module: nnx.Module) -> list[tuple[str, Any]]:
@@ -137,19 +140,21 @@ def _attributes(module: nnx.Module) -> list[tuple[str, Any]]:
 
 def _outside(value: Any, seen: set[int]) -> Iterator[Any]:
     """The functions and plain objects in a module. Its own arrays are arguments of a program."""
-    if isinstance(value, float | int | str | None | np.ndarray | jax.Array) or id(value) in seen:
+    if issubclass(type(value), _INERT) or id(value) in seen:
         return
     seen.add(id(value))
     if isinstance(value, nnx.Module):
+        if hasattr(value, "_is_built_in") and value._is_built_in():
+            return
         for _, part in _attributes(value):
             yield from _outside(part, seen)
-        for cls in _users_classes(value):
+        for cls in _users_classes(type(value)):
             yield from (part for part in vars(cls).values() if isinstance(part, types.FunctionType))
     elif isinstance(value, dict | list | tuple):
         if len(value) <= _MOST_ITEMS:
             for part in value.values() if isinstance(value, dict) else value:
                 yield from _outside(part, seen)
-    elif not isinstance(value, nnx.Variable | nnx.Rngs):
+    elif not isinstance(value, jax.Array):
         yield value
 
 
