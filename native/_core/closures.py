@@ -100,7 +100,7 @@ class Captured:
                 yield from ((f".{name}", part) for name, part in _attributes(value))
             else:
                 yield from self._named(attributes)
-            for cls in _users_classes(type(value)):
+            for cls in _users_classes(value.__class__):
                 yield from ((f" -> {cls.__name__}{step}", part) for step, part in self._named(vars(cls)))
 
     def _named(self, attributes: Any) -> list[tuple[str, Any]]:
@@ -148,7 +148,7 @@ def _outside(value: Any, seen: set[int]) -> Iterator[Any]:
             return
         for _, part in _attributes(value):
             yield from _outside(part, seen)
-        for cls in _users_classes(type(value)):
+        for cls in _users_classes(value.__class__):
             yield from (part for part in vars(cls).values() if isinstance(part, types.FunctionType))
     elif isinstance(value, dict | list | tuple):
         if len(value) <= _MOST_ITEMS:
