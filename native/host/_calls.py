@@ -21,6 +21,11 @@ def address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
 
+def addresses(strings: Sequence[bytes | None]) -> np.ndarray:
+    """Where the content of each is, or 0 for None."""
+    return np.frombuffer(bytes((ctypes.c_char_p * len(strings))(*strings)), np.uintp)
+
+
 class _Scratch(threading.local):
     def __init__(self) -> None:
         self.keep(np.empty(_FIRST_SCRATCH // 8, np.int64))
@@ -65,7 +70,7 @@ def encoded_jobs(buffers: Sequence[Any]) -> np.ndarray:
     """A table with a job for each buffer, or None. The caller keeps the buffers alive while it is in use."""
     table = np.zeros((len(buffers), jobs.FIELDS), np.int64)
     if all(type(buffer) is bytes for buffer in buffers):
-        table[:, jobs.SOURCE] = np.frombuffer(bytes((ctypes.c_char_p * len(buffers))(*buffers)), np.uintp)
+        table[:, jobs.SOURCE] = addresses(buffers)
         table[:, jobs.SOURCE_BYTES] = list(map(len, buffers))
     else:
         arrays = [np.frombuffer(b"" if buffer is None else buffer, np.uint8) for buffer in buffers]

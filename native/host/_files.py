@@ -1,13 +1,61 @@
-"""Reading a chunk of files."""
+"""Reading a chunk of files, with all their reads in flight at once for the sake of slow storage."""
 
+import ctypes
+import functools
 import os
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
+
+from native.host import _compiled
+from native.host._calls import Kernels, address, addresses
+from native.host._kernels import jobs
+from native.host._limits import usable_cores
+
+_LARGEST = 1 << 30
+"""One read of more may stop short. A directory reports a size beyond it too."""
+_new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
+"""Given no string, it makes bytes that may be filled in until they are shared."""
 
 
-def read_files(paths: Sequence[str | os.PathLike[str]]) -> list[Any]:
+def read_files(paths: Sequence[str | os.PathLike[str]]) -> list[bytes | None]:
     """Each file's bytes, or None where the read failed."""
-    return [_read(path) for path in paths]
+    kernels = _compiled.current()
+    if kernels is None or os.name != "posix":
+        return [_read(path) for path in paths]
+    step = _most_open()
+    return [
+        data for at in range(0, len(paths), step) for data in _read_together(kernels, paths[at : at + step])
+    ]
+
+
+@functools.cache
+def _most_open() -> int:
+    """The files that a thread may hold open, so that a thread for each core takes a quarter of the limit."""
+    limit = os.sysconf("SC_OPEN_MAX")
+    return min(max(limit // (4 * usable_cores()), 1), 32) if limit > 0 else 32
+
+
+def _read_together(kernels: Kernels, paths: Sequence[str | os.PathLike[str]]) -> list[bytes | None]:
+    try:
+        # C would take a zero byte for the end of the name, and open another file.
+        names = [b"" if b"\0" in name else name for name in map(os.fsencode, paths)]
+    except UnicodeError:
+        return [_read(path) for path in paths]
+    table = np.zeros((len(names), jobs.FILE_FIELDS), np.int64)
+    table[:, jobs.PATH], table[:, jobs.DESCRIPTOR] = addresses(names), -1
+    try:
+        kernels.functions["open_files"](address(table), len(table))
+        sizes = table[:, jobs.SIZE].tolist()
+        buffers = [_new_bytes(None, size) if 1 < size < _LARGEST else None for size in sizes]
+        table[:, jobs.BUFFER] = addresses(buffers)
+    finally:
+        kernels.functions["read_files"](address(table), len(table))
+    # Python has a second try at whatever is unusual: a failure, a short read, or a file with no size.
+    rows = zip(paths, buffers, table[:, jobs.SIZE].tolist(), strict=True)
+    return [data if data and len(data) == count else _read(path) for path, data, count in rows]
 
 
 def _read(path: str | os.PathLike[str]) -> bytes | None:

@@ -11,7 +11,9 @@ from typing import Any
 from .jobs import ENTRIES
 
 PREFIX = "datarax_compat_"
-_C_LIBRARY = frozenset({"sin", "cos", "printf", "fflush", "abort"})
+_C_LIBRARY = frozenset(
+    {"sin", "cos", "printf", "fflush", "abort", "open", "lseek", "posix_fadvise", "pread", "close"}
+)
 # Numba's wrapper starts to report an exception by taking the GIL. The kernels raise none, and with this in
 # that function's place LLVM drops the report, and its calls into Python.
 _NO_EXCEPTIONS = """

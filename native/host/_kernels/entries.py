@@ -1,6 +1,7 @@
 """The functions that Python calls. They take addresses and counts, and each loops over a table of jobs."""
 
 from . import jobs
+from .files import open_file, read_file
 from .index import add
 from .jpeg import decode_job, look_up_job, measure_job
 from .jpeg_header import PLACES
@@ -61,3 +62,15 @@ def look_up(table: int, count: int, index: int, index_words: int) -> int:
 def remember(index: int, index_words: int, key: int, size: int, marks: int, count: int) -> int:
     """Adds marks that were stored to the index."""
     return add(words_at(index, index_words), key, size, words_at(marks, count))
+
+
+def open_files(table: int, count: int) -> int:
+    for row in range(count):
+        open_file(words_at(table + 8 * jobs.FILE_FIELDS * row, jobs.FILE_FIELDS))
+    return 0
+
+
+def read_files(table: int, count: int) -> int:
+    for row in range(count):
+        read_file(words_at(table + 8 * jobs.FILE_FIELDS * row, jobs.FILE_FIELDS))
+    return 0

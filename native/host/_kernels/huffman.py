@@ -6,25 +6,38 @@ bit is 0. A DC symbol is the size. An AC symbol is a run of zeros and the size, 
 
 A table is looked up by the next few bits of the stream, and its entry decodes two symbols where they fit:
 
-| bits of the entry | hold |
+| bytes of the entry | hold |
 |---|---|
-| 0 to 7 | how many bits both symbols take, with their values |
-| 8 to 15 | how many the first takes |
-| 16 to 23, 24 to 31 | how many coefficients the first and the second advance by |
-| 32 to 47, 48 to 63 | what to add to all the bits up to the end of each value, to get that value in 16 bits |
+| 0 | how many bits both symbols take, with their values |
+| 1 | 64 less how many the first takes, which is the shift that leaves just those |
+| 2; 3 | how many coefficients the first advances by; and the second |
+| 4 and 5; 6 and 7 | what to add to all the bits up to the end of each value, to get that value in 16 bits |
 
 An entry for one symbol repeats it, with no advance. An entry of 0 stands for a longer code.
 """
 
 import numpy as np
 
-from .language import Span, clear, inlined, kernel, part, swapped, top_bits, word_at
+from .language import (
+    Span,
+    address_of,
+    bytes_at,
+    clear,
+    inlined,
+    kernel,
+    part,
+    shorts_at,
+    swapped,
+    top_bits,
+    word_at,
+)
 
 DC_BITS, AC_BITS = 8, 10
 """How many bits a look-up takes."""
 # After the look-up table come, for each length, the first code that is too high and the place of code 0
-# among the symbols. Then come each symbol's entries, for a negative and for a positive value.
-_LIMITS, _OFFSETS, _SYMBOLS, _EXTRA = 0, 17, 34, 34 + 512
+# among the symbols. Then come the entry of a bad code, and each symbol's entries, for a negative and for a
+# positive value.
+_LIMITS, _OFFSETS, _NO_SYMBOL, _SYMBOLS, _EXTRA = 0, 17, 34, 35, 35 + 512
 DC_WORDS, AC_WORDS = (1 << DC_BITS) + _EXTRA, (1 << AC_BITS) + _EXTRA
 LONGEST_BLOCK = 256
 """No block takes more bytes than this, whatever its bits."""
@@ -32,7 +45,7 @@ LONGEST_BLOCK = 256
 # The place in a block is 63 at its last coefficient and 128 or more after the code that ends it early. Any
 # place in between is damage: a run past the end, or a code that means nothing.
 _END, DAMAGE = 128, 64
-_BAD = 16 | 16 << 8 | DAMAGE << 16
+_BAD = 16 | 48 << 8 | DAMAGE << 16
 
 
 def _zigzag() -> list[int]:
@@ -53,7 +66,7 @@ def _entry(symbol: int, code: int, length: int, is_dc: bool, positive: int) -> i
         return _BAD
     advance = 0 if is_dc else run + 1 if size or run == 15 else _END
     bias = -(code << size) - (0 if positive else (1 << size) - 1) & 0xFFFF
-    return (length + size) * 0x101 | advance << 16 | bias << 32 | bias << 48
+    return length + size | 64 - length - size << 8 | advance << 16 | bias << 32 | bias << 48
 
 
 @kernel
@@ -64,6 +77,7 @@ def build_table(data: Span, at: int, is_dc: bool, table: Span, singles: Span, ne
     """
     bits = DC_BITS if is_dc else AC_BITS
     extra = part(table, 1 << bits, _EXTRA)
+    extra[_NO_SYMBOL] = _BAD
     code = count = filled = 0
     for length in range(1, 17):
         codes = data[at + length - 1]
@@ -101,18 +115,19 @@ def build_table(data: Span, at: int, is_dc: bool, table: Span, singles: Span, ne
 
 
 @inlined
-def _look_up(table: Span, bits: int, word: int) -> int:
-    entry = table[top_bits(word, bits)]
-    if entry:
-        return entry
-    extra = part(table, 1 << bits, _EXTRA)
-    length = bits
-    while length <= 16:
-        code = top_bits(word, length)
-        if code < extra[_LIMITS + length]:
-            return extra[_SYMBOLS + 2 * (code + extra[_OFFSETS + length]) + (top_bits(word, length + 1) & 1)]
-        length += 1
-    return _BAD
+def _look_up(table: Span, bits: int, word: int) -> tuple[Span, Span]:
+    """The entry for the code that `word` starts with, as bytes and as shorts. Loads cost less than shifts."""
+    slot = top_bits(word, bits)
+    if bytes_at(address_of(part(table, slot, 1)), 8)[0] == 0:
+        extra, found = part(table, 1 << bits, _EXTRA), _NO_SYMBOL
+        for length in range(bits, 17):
+            code = top_bits(word, length)
+            if code < extra[_LIMITS + length]:
+                found = _SYMBOLS + 2 * (code + extra[_OFFSETS + length]) + (top_bits(word, length + 1) & 1)
+                break
+        slot = (1 << bits) + found
+    entry = address_of(part(table, slot, 1))
+    return bytes_at(entry, 8), shorts_at(entry, 4)
 
 
 @inlined
@@ -131,27 +146,30 @@ def _consume(stream: Span, bit: int, used: int) -> tuple[int, int]:
 @inlined
 def read_dc(stream: Span, bit: int, word: int, table: Span) -> tuple[int, int, int, int]:
     """The new position and word, the change, and 0 or `DAMAGE`."""
-    entry = _look_up(table, DC_BITS, word)
-    change = top_bits(word, entry) + (entry >> 48) << 48 >> 48
-    bit, word = _consume(stream, bit, entry & 255)
-    return bit, word, change, entry >> 16 & DAMAGE
+    entry, biases = _look_up(table, DC_BITS, word)
+    change = top_bits(word, entry[0]) + biases[3] << 48 >> 48
+    bit, word = _consume(stream, bit, entry[0])
+    return bit, word, change, entry[2]
 
 
 @inlined
 def read_ac(stream: Span, bit: int, word: int, table: Span, keep: bool, block: Span) -> tuple[int, int, int]:
     """Reads the rest of a block, into `block` if `keep`. Returns the position, the word and any damage."""
     place = 0
-    while place < 63:
-        entry = _look_up(table, AC_BITS, word)
-        place += entry >> 16 & 255
+    while True:
+        entry, biases = _look_up(table, AC_BITS, word)
+        used, shift, first = entry[0], entry[1], place + entry[2]
+        place = first + entry[3]
         if keep:
-            block[ZIGZAG[place]] = top_bits(word, entry >> 8) + (entry >> 32)
-        if (place - 63) & 255 <= 64:
-            # The block is full, so what looked like a second symbol belongs to the next one.
-            bit, word = _consume(stream, bit, entry >> 8 & 255)
+            # The first is written last, as it may be the last coefficient.
+            values = top_bits(word, 64 - shift) + biases[2], top_bits(word, used) + biases[3]
+            block[ZIGZAG[place]] = values[1]
+            block[ZIGZAG[first]] = values[0]
+        bit, word = _consume(stream, bit, used)
+        if place >= 63:
             break
-        place += entry >> 24 & 255
-        if keep:
-            block[ZIGZAG[place]] = top_bits(word, entry) + (entry >> 48)
-        bit, word = _consume(stream, bit, entry & 255)
+    if 63 <= first < _END:
+        # The block was full, so what looked like a second symbol belongs to the next one.
+        bit += 64 - shift - used
+        return bit, peek(stream, bit), first & DAMAGE
     return bit, word, place & DAMAGE

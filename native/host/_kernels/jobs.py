@@ -23,6 +23,9 @@ UNVETTED = 3
 OUTSIDE = 4
 """The window is not inside the image."""
 
+# A table of files has rows of its own: a path, the descriptor and size that opening it gave, and its buffer.
+PATH, DESCRIPTOR, SIZE, BUFFER, FILE_FIELDS = range(5)
+
 FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
 NEAREST, BOX, BILINEAR, HAMMING, BICUBIC, LANCZOS = range(6)
 
@@ -33,5 +36,13 @@ RECORDS = HEADS + BUCKETS
 # A record's words.
 NEXT, FILE_HASH, FILE_BYTES, MARK_COUNT, MARKS = range(5)
 
-ENTRIES = {"measure": 4, "resize": 5, "decode": 8, "look_up": 4, "remember": 6}
+ENTRIES = {
+    "measure": 4,
+    "resize": 5,
+    "decode": 8,
+    "look_up": 4,
+    "remember": 6,
+    "open_files": 2,
+    "read_files": 2,
+}
 """The functions that Python calls, and how many arguments each takes. All are int64, as is each result."""

@@ -1,10 +1,15 @@
 import errno
+import fcntl
+import multiprocessing
 import os
 import pickle
 import shutil
 import subprocess
 import sys
 import tempfile
+import tracemalloc
+import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from native.host import ImageCache, _store
+from native.host import ImageCache, _cache, _store
 
 FIXTURE = Path(__file__).with_name("cache_v1")
 
@@ -126,3 +131,78 @@ for number in itertools.count():
     assert not any(load(reopened, number) for number in range(40))
     for number in range(len(reopened) - 40):
         assert (reopened.load(__file__, f"other {number}", None)[0] == number % 251).all()
+
+
+def in_a_fork(function):
+    """Starts `function` in a fork, and returns what waits for it to succeed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        process = multiprocessing.get_context("fork").Process(target=function)
+        process.start()
+
+    def join():
+        process.join(60)
+        assert process.exitcode == 0
+
+    return join
+
+
+def test_a_header_of_zeros_is_mended(tmp_path):
+    load(ImageCache(tmp_path), 0)
+    with open(tmp_path / _store.INDEX, "r+b") as file:
+        file.write(bytes(12))
+    assert [load(ImageCache(tmp_path), number) for number in (0, 1, 1)] == [False, True, False]
+    assert (tmp_path / _store.INDEX).read_bytes().startswith(b"dxcache\n\1")
+
+
+@pytest.mark.parametrize("name", [_store.INDEX, _store.PIXELS])
+@pytest.mark.parametrize("content", [b"", bytes(999), b"other" * 99])
+def test_a_file_that_is_replaced_during_a_run_costs_only_time(tmp_path, name, content):
+    cache = ImageCache(tmp_path)
+    assert [load(cache, number) for number in (3, 4, 3, 4)] == [True, True, False, False]
+    held, _ = cache.load(__file__, "3", None)
+    (tmp_path / name).write_bytes(content)
+    assert [load(cache, number) for number in (4, 3, 4, 3)] == [True, True, False, False]
+    np.testing.assert_array_equal(held, pixels(3))
+
+
+@pytest.mark.parametrize("locks", [True, False])
+def test_forks_that_write_at_once_never_get_each_others_pixels(tmp_path, monkeypatch, locks):
+    if not locks:
+        monkeypatch.setattr(fcntl, "flock", lambda *args: None)
+    cache = ImageCache("memory" if locks else tmp_path)
+
+    def fill(first):
+        for number in [*range(first, 250, 2)] * 2:
+            load(cache, number)
+
+    for join in [in_a_fork(lambda first=first: fill(first)) for first in (0, 1)]:
+        join()
+    decoded_again = sum(load(cache, number) for number in range(250))
+    assert not (locks and decoded_again)
+
+
+def test_opening_a_large_cache_takes_no_private_memory_for_each_image(tmp_path):
+    bodies = (_store._BODY.pack(os.urandom(16), 0, 1, 1, 1, b"|u1", True, 0) for _ in range(40_000))
+    records = b"".join(_store._RECORD.pack(body, zlib.crc32(body)) for body in bodies)
+    (tmp_path / _store.INDEX).write_bytes(b"dxcache\n\1\0\0\0" + records)
+    tracemalloc.start()
+    cache = ImageCache(tmp_path)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 40_000 and len(cache) == 40_000
+
+
+def test_caches_in_memory_share_the_default_limit(monkeypatch):
+    monkeypatch.setattr(_cache, "_in_memory", {})
+    monkeypatch.setattr(_cache, "usable_memory", lambda: 2400)
+    first, second, own = ImageCache(), ImageCache(), ImageCache(limit=900)
+    assert [load(cache, 99) for cache in (first, second, own) * 2] == [True] * 3 + [False, True, False]
+    del first, own
+    assert [load(second, 99), load(second, 99)] == [True, False]
+
+
+def test_windows_is_told_that_it_has_no_cache(monkeypatch):
+    monkeypatch.delattr(os, "pread")
+    with pytest.raises(NotImplementedError, match="Linux or macOS"):
+        ImageCache()
