@@ -155,7 +155,7 @@ def _fuzz_jpegs(rng: random.Random, counts: collections.Counter[str]) -> None:
 
 
 def _damage_marks(rng: random.Random, index: _batch.JpegIndex) -> None:
-    words, record = index._table.words, jobs.RECORDS
+    words, record = index._memory.words, jobs.RECORDS
     while record < jobs.RECORDS + words[jobs.USED]:
         count = int(words[record + jobs.MARK_COUNT])
         for mark in range(record + jobs.MARKS, record + jobs.MARKS + count):

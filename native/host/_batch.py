@@ -33,11 +33,15 @@ _PLAIN_MODES = frozenset({"RGB", "L", "1", "RGBA", "LA", "CMYK", "P"})
 
 def image_sizes(buffers: Sequence[Any]) -> np.ndarray:
     """`(N, 2)` heights and widths. Zeros for None, a bad header, or more than `Image.MAX_IMAGE_PIXELS`."""
-    sizes = jpeg_sizes(buffers)
-    for row, height in enumerate(sizes[:, 0].tolist()):
-        if not height and (image := opened(buffers[row])) is not None:
-            sizes[row] = image.height, image.width
-    return sizes
+    sizes = [
+        size or _size_by_pillow(buffer) for buffer, size in zip(buffers, jpeg_sizes(buffers), strict=True)
+    ]
+    return np.array(sizes, np.int64).reshape(len(sizes), 2)
+
+
+def _size_by_pillow(buffer: Any) -> tuple[int, int]:
+    image = opened(buffer)
+    return (0, 0) if image is None else (image.height, image.width)
 
 
 def decode_windows(

@@ -2,7 +2,8 @@
 
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,37 @@ _TALLEST = 100
 """Some versions of Pillow change their order of passes for an image this many times taller than wide."""
 
 
-def address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+def address(pixels: np.ndarray) -> int:
+    return pixels.__array_interface__["data"][0]
 
 
-def addresses(strings: Sequence[bytes | None]) -> np.ndarray:
-    """Where the content of each is, or 0 for None."""
-    return np.frombuffer(bytes((ctypes.c_char_p * len(strings))(*strings)), np.uintp)
+def addresses(strings: Sequence[bytes | None]) -> bytes:
+    """A word for each that says where its content is, or 0 for None."""
+    return bytes((ctypes.c_char_p * len(strings))(*strings))
+
+
+class Table:
+    """Rows of int64 fields, read and written a field at a time.
+
+    This runs under the GIL, just after a kernel has emptied the processor's caches. Each different NumPy
+    operation then costs several microseconds, and a slice of an `array` far less.
+    """
+
+    def __init__(self, rows: int, fields: int = jobs.FIELDS) -> None:
+        self._words, self._fields = array("q", bytes(8 * rows * fields)), fields
+        self.place = self._words.buffer_info()[0], rows
+        """Its address and its number of rows."""
+
+    def __getitem__(self, field: int) -> Sequence[int]:
+        return self._words[field :: self._fields]
+
+    def __setitem__(self, field: int, values: Iterable[int] | bytes) -> None:
+        self._words[field :: self._fields] = array("q", values)
+
+    def fill(self, first: int, rows: Iterable[Iterable[int]]) -> None:
+        """Sets consecutive fields of every row."""
+        for field, values in enumerate(zip(*rows, strict=True), first):
+            self[field] = values
 
 
 class _Scratch(threading.local):
@@ -43,41 +68,37 @@ class Kernels:
         """Whether Pillow decodes JPEGs as they do."""
         self._scratch = _Scratch()
 
-    def _run(self, name: str, table: np.ndarray, *arguments: int) -> None:
+    def _run(self, name: str, table: Table, *arguments: int) -> None:
         function, scratch = self.functions[name], self._scratch
         memory, start = scratch.memory, scratch.address
-        while needed := function(address(table), len(table), *arguments, start, len(memory)):
+        while needed := function(*table.place, *arguments, start, len(memory)):
             del memory
             memory = np.empty(needed // 6, np.int64)
             start = address(memory)
             if memory.nbytes <= _MOST_KEPT:
                 scratch.keep(memory)
 
-    def measure(self, table: np.ndarray) -> None:
+    def measure(self, table: Table) -> None:
         self._run("measure", table)
 
-    def resize(self, table: np.ndarray, interpolation: str) -> None:
+    def resize(self, table: Table, interpolation: str) -> None:
         self._run("resize", table, _FILTERS[interpolation])
 
     def decode(
-        self, table: np.ndarray, interpolation: str, most_pixels: int, index: tuple[int, int] = (0, 0)
+        self, table: Table, interpolation: str, most_pixels: int, index: tuple[int, int] = (0, 0)
     ) -> None:
         """`index` is its address and its length in words."""
         self._run("decode", table, _FILTERS[interpolation], most_pixels, *index)
 
 
-def encoded_jobs(buffers: Sequence[Any]) -> np.ndarray:
+def encoded_jobs(buffers: Sequence[Any]) -> Table:
     """A table with a job for each buffer, or None. The caller keeps the buffers alive while it is in use."""
-    table = np.zeros((len(buffers), jobs.FIELDS), np.int64)
-    if all(type(buffer) is bytes for buffer in buffers):
-        table[:, jobs.SOURCE] = addresses(buffers)
-        table[:, jobs.SOURCE_BYTES] = list(map(len, buffers))
+    table = Table(len(buffers))
+    if set(map(type, buffers)) == {bytes}:
+        table[jobs.SOURCE], table[jobs.SOURCE_BYTES] = addresses(buffers), map(len, buffers)
     else:
         arrays = [np.frombuffer(b"" if buffer is None else buffer, np.uint8) for buffer in buffers]
-        table[:, jobs.SOURCE], table[:, jobs.SOURCE_BYTES] = (
-            list(map(address, arrays)),
-            list(map(len, arrays)),
-        )
+        table[jobs.SOURCE], table[jobs.SOURCE_BYTES] = map(address, arrays), map(len, arrays)
     return table
 
 
@@ -91,28 +112,33 @@ def with_packed_rows(pixels: np.ndarray) -> np.ndarray:
     return pixels if packed else pixels.copy()
 
 
-def pixel_jobs(images: Sequence[np.ndarray]) -> np.ndarray:
+def pixel_jobs(images: Sequence[np.ndarray]) -> Table:
     """A table with a job for each result of `with_packed_rows`, which the caller keeps alive."""
-    table = np.zeros((len(images), jobs.FIELDS), np.int64)
-    for job, pixels in zip(table, images, strict=True):
+    table, rows = Table(len(images)), []
+    for pixels in images:
         (height, width, channels), stride = pixels.shape, pixels.strides[0]
-        size = (height - 1) * stride + width * channels
-        job[: jobs.STRIDE + 1] = address(pixels), size, height, width, channels, stride
+        rows.append(
+            (address(pixels), (height - 1) * stride + width * channels, height, width, channels, stride)
+        )
+    table.fill(jobs.SOURCE, rows)
     return table
 
 
-def set_windows(table: np.ndarray, windows: Windows, out: Outputs) -> None:
+def set_windows(table: Table, windows: Windows, out: Outputs) -> None:
     """Gives each job its window and its output, and refuses those that Pillow might do in another order."""
-    table[:, jobs.TOP : jobs.RESIZED_HEIGHT] = windows.crop
-    table[:, jobs.RESIZED_HEIGHT : jobs.DOWN] = windows.resized
-    table[:, jobs.DOWN : jobs.OUT] = windows.offset
+    crops, sizes = windows.crop.tolist(), windows.resized.tolist()
+    table.fill(jobs.TOP, crops)
+    table.fill(jobs.RESIZED_HEIGHT, sizes)
+    table.fill(jobs.DOWN, windows.offset.tolist())
     if isinstance(out, np.ndarray):
-        table[:, jobs.OUT] = address(out) + out.strides[0] * np.arange(len(out))
-        table[:, jobs.OUT_HEIGHT : jobs.HEIGHT_FIRST] = out.shape[1:3]
+        start, step, (count, height, width, _) = address(out), out.strides[0], out.shape
+        table.fill(jobs.OUT, [(start + step * row, height, width) for row in range(count)])
     else:
-        table[:, jobs.OUT : jobs.HEIGHT_FIRST] = [(address(array), *array.shape[:2]) for array in out]
+        table.fill(jobs.OUT, [(address(pixels), *pixels.shape[:2]) for pixels in out])
     if windows.pillow:
-        height, width = table[:, jobs.CROP_HEIGHT], table[:, jobs.CROP_WIDTH]
-        rows, columns = table[:, jobs.RESIZED_HEIGHT], table[:, jobs.RESIZED_WIDTH]
-        table[:, jobs.HEIGHT_FIRST] = resizes_height_first((height, width), (rows, columns))
-        table[:, jobs.STATUS] = ((height > _TALLEST * width) & (width != columns)) * jobs.REFUSED
+        pairs = [(crop[2:], size) for crop, size in zip(crops, sizes, strict=True)]
+        table[jobs.HEIGHT_FIRST] = [resizes_height_first(*pair) for pair in pairs]
+        table[jobs.STATUS] = [
+            jobs.REFUSED if height > _TALLEST * width and width != size[1] else jobs.WAITING
+            for (height, width), size in pairs
+        ]

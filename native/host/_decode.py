@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from native.host import _cache
-from native.host._jpeg import decode_jpegs, jpeg_size
+from native.host import _cache, _lazy
+from native.host._jpeg import decode_jpegs, jpeg_sizes
 from native.host._jpeg_index import default_index
 from native.host._windows import one_window
 
@@ -40,7 +40,7 @@ def start_rgb(path: str | os.PathLike[str], rows: Rows | None = None) -> Callabl
     """
     with open(path, "rb", buffering=0) as file:
         data = file.readall()
-    size = jpeg_size(data) if rows else None
+    size = jpeg_sizes([data])[0] if rows else None
     wanted = min(max(rows(size), 1), size[0]) if rows and size else 0
 
     def decode(scratch: np.ndarray | None = None) -> np.ndarray:
@@ -65,7 +65,11 @@ def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
     """`Image.open(path).convert("RGB")`, with `read_rgb`'s errors. See also `ImageCache.serving`."""
     cache = _cache.current.get()
     if cache is None:
-        return _to_rgb(open_image(path), path)
+        with open(path, "rb") as file, naming(path):
+            if (lazy := _lazy.opened_as_rgb(image := Image.open(file))) is not None:
+                return lazy
+            image.load()
+        return _to_rgb(image, path)
     decoded: list[Image.Image] = []
 
     def decode() -> tuple[np.ndarray, bool]:
@@ -75,7 +79,7 @@ def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
         return np.asarray(image) if upright else np.empty((0, 0, 3), np.uint8), True
 
     pixels, _ = cache.load(path, "open_rgb", decode)
-    return decoded[0] if decoded else Image.fromarray(pixels)
+    return decoded[0] if decoded else _lazy.image_of(pixels)
 
 
 def open_image(path: str | os.PathLike[str]) -> Image.Image:
@@ -89,7 +93,7 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
 
 def fast_rgb(data: Any) -> np.ndarray | None:
     """A JPEG's `(H, W, 3)` pixels by the kernels, or None where it is left to Pillow."""
-    size = jpeg_size(data)
+    size = jpeg_sizes([data])[0]
     return _decode_top(data, size, size[0], None) if size else None
 
 

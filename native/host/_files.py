@@ -5,10 +5,8 @@ import functools
 import os
 from collections.abc import Sequence
 
-import numpy as np
-
 from native.host import _compiled
-from native.host._calls import Kernels, address, addresses
+from native.host._calls import Kernels, Table, addresses
 from native.host._kernels import jobs
 from native.host._limits import usable_cores
 
@@ -44,17 +42,16 @@ def _read_together(kernels: Kernels, paths: Sequence[str | os.PathLike[str]]) ->
         names = [b"" if b"\0" in name else name for name in map(os.fsencode, paths)]
     except UnicodeError:
         return [_read(path) for path in paths]
-    table = np.zeros((len(names), jobs.FILE_FIELDS), np.int64)
-    table[:, jobs.PATH], table[:, jobs.DESCRIPTOR] = addresses(names), -1
+    table = Table(len(names), jobs.FILE_FIELDS)
+    table[jobs.PATH], table[jobs.DESCRIPTOR] = addresses(names), [-1] * len(names)
     try:
-        kernels.functions["open_files"](address(table), len(table))
-        sizes = table[:, jobs.SIZE].tolist()
-        buffers = [_new_bytes(None, size) if 1 < size < _LARGEST else None for size in sizes]
-        table[:, jobs.BUFFER] = addresses(buffers)
+        kernels.functions["open_files"](*table.place)
+        buffers = [_new_bytes(None, size) if 1 < size < _LARGEST else None for size in table[jobs.SIZE]]
+        table[jobs.BUFFER] = addresses(buffers)
     finally:
-        kernels.functions["read_files"](address(table), len(table))
+        kernels.functions["read_files"](*table.place)
     # Python has a second try at whatever is unusual: a failure, a short read, or a file with no size.
-    rows = zip(paths, buffers, table[:, jobs.SIZE].tolist(), strict=True)
+    rows = zip(paths, buffers, table[jobs.SIZE], strict=True)
     return [data if data and len(data) == count else _read(path) for path, data, count in rows]
 
 

@@ -11,7 +11,7 @@ from native.host import _compiled
 from native.host._calls import encoded_jobs, set_windows
 from native.host._jpeg_index import JpegIndex
 from native.host._kernels import jobs
-from native.host._windows import Outputs, Windows, check_outputs
+from native.host._windows import Outputs, Windows, check_outputs, one_window
 
 
 def most_pixels() -> int:
@@ -32,19 +32,24 @@ def opened(buffer: Any) -> Image.Image | None:
     return image if image.width * image.height <= most_pixels() else None
 
 
-def jpeg_sizes(buffers: Sequence[Any]) -> np.ndarray:
-    """`(N, 2)` heights and widths, with zeros for each buffer whose header the decoder does not take."""
-    kernels = _compiled.current()
-    if kernels is None or not kernels.decodes:
-        return np.zeros((len(buffers), 2), np.int64)
+def jpeg_sizes(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
+    """Each (height, width), or None where the decoder does not take the header."""
+    kernels, most = _compiled.current(), most_pixels()
+    if kernels is None or not kernels.decodes or not len(buffers):
+        return [None] * len(buffers)
     kernels.measure(table := encoded_jobs(buffers))
-    sizes = table[:, jobs.HEIGHT : jobs.CHANNELS]
-    return sizes * (sizes[:, :1] * sizes[:, 1:] <= most_pixels())
+    sizes = zip(table[jobs.HEIGHT], table[jobs.WIDTH], strict=True)
+    return [size if 0 < size[0] * size[1] <= most else None for size in sizes]
 
 
-def jpeg_size(buffer: Any) -> tuple[int, int] | None:
-    height, width = jpeg_sizes([buffer])[0].tolist()
-    return (height, width) if height else None
+def is_sound(data: bytes, size: tuple[int, int], index: JpegIndex) -> bool:
+    """Whether this is a JPEG of this (height, width) that decodes without an error. If so, it is indexed."""
+    kernels = _compiled.current()
+    if kernels is None or jpeg_sizes([data]) != [size]:
+        return False
+    if index.holds(kernels, data):
+        return True
+    return not decode_jpegs([data], one_window((0, 0, 1, 1)), np.empty((1, 1, 1, 3), np.uint8), index)
 
 
 def decode_jpegs(
@@ -61,10 +66,10 @@ def decode_jpegs(
             kernels.decode(table, windows.interpolation, most_pixels())
         else:
             index.decode(kernels, table, windows.interpolation, most_pixels())
-        statuses = table[:, jobs.STATUS].tolist()
+        statuses = list(table[jobs.STATUS])
         if jobs.UNVETTED not in statuses:
             return [row for row, status in enumerate(statuses) if status != jobs.DONE]
         for row, status in enumerate(statuses):
             if status == jobs.UNVETTED:
-                table[row, jobs.VETTED] = 1
-                table[row, jobs.STATUS] = jobs.REFUSED if opened(buffers[row]) is None else jobs.WAITING
+                statuses[row] = jobs.REFUSED if opened(buffers[row]) is None else jobs.WAITING
+        table[jobs.STATUS], table[jobs.VETTED] = statuses, [True] * len(statuses)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from native.host._calls import Kernels, address
+from native.host._calls import Kernels, Table, address, encoded_jobs
 from native.host._kernels import jobs
 from native.host._limits import usable_memory
 from native.host._shared import shared_zeros
@@ -23,7 +23,7 @@ _KEY = struct.Struct("<qq")
 """The file's hash and its length."""
 
 
-class _Table:
+class _Memory:
     """The kernels' table of marks. Forks made after it share it."""
 
     def __init__(self, limit: int) -> None:
@@ -35,6 +35,15 @@ class _Table:
             if limit:
                 self.words = shared_zeros(jobs.RECORDS + limit // 8, np.int64)
                 self.place = address(self.words), len(self.words)
+
+    def look_up(self, kernels: Kernels, table: Table) -> list[tuple[int, int, int]]:
+        kernels.functions["look_up"](*table.place, *self.place)
+        return _files_of(table)
+
+    def marks(self, record: int) -> np.ndarray:
+        """A record's marks, as the store takes them."""
+        words = self.words[record + jobs.MARKS :][: self.words[record + jobs.MARK_COUNT]]
+        return words.view(np.uint8).reshape(-1, 8, 1)
 
 
 class JpegIndex:
@@ -50,7 +59,7 @@ class JpegIndex:
         if limit is not None and (isinstance(limit, bool) or not isinstance(limit, Integral) or limit < 0):
             raise ValueError(f"The JPEG index's limit must be a number of bytes, but got {limit!r}.")
         self._arguments = directory, limit
-        self._own = None if limit is None else _Table(int(limit))
+        self._own = None if limit is None else _Memory(int(limit))
         self._store: Store | None = None
         if directory is not None:
             folder = os.path.join(directory, f"jpeg-index-{VERSION}")
@@ -62,75 +71,79 @@ class JpegIndex:
         return JpegIndex, self._arguments
 
     @property
-    def _table(self) -> _Table:
-        return self._own or _process_table()
+    def _memory(self) -> _Memory:
+        return self._own or _process_memory()
 
     @property
     def limit(self) -> int:
-        return self._table.limit
+        return self._memory.limit
 
     @property
     def nbytes(self) -> int:
-        return 8 * int(self._table.words[jobs.USED])
+        return 8 * int(self._memory.words[jobs.USED])
 
     def __len__(self) -> int:
         """The number of photos whose marks are in memory."""
-        return int(self._table.words[jobs.PHOTOS])
+        return int(self._memory.words[jobs.PHOTOS])
 
-    def decode(self, kernels: Kernels, table: np.ndarray, interpolation: str, most_pixels: int) -> None:
+    def holds(self, kernels: Kernels, data: bytes) -> bool:
+        """Whether a file's marks are in memory, which shows that the file is sound."""
+        return bool(self._memory.place[1] and self._memory.look_up(kernels, encoded_jobs([data]))[0][2])
+
+    def decode(self, kernels: Kernels, table: Table, interpolation: str, most_pixels: int) -> None:
         """Run the waiting jobs, from the marks that are known, and keep the new ones."""
-        marks = self._table
-        store = self._store if marks.place[1] else None
-        unstored = [] if store is None else _recall(kernels, table, marks, store)
-        kernels.decode(table, interpolation, most_pixels, marks.place)
-        if store is not None:
-            _keep(table[unstored], marks, store)
+        memory = self._memory
+        store = self._store if memory.place[1] else None
+        unstored = [] if store is None else _recall(kernels, table, memory, store)
+        kernels.decode(table, interpolation, most_pixels, memory.place)
+        if store is not None and unstored:
+            files = _files_of(table)
+            for digest, size, record in (files[row] for row in unstored):
+                if record:
+                    with contextlib.suppress(OSError):
+                        store.put(_KEY.pack(digest, size), memory.marks(record), True, memory.limit)
 
 
-def _recall(kernels: Kernels, table: np.ndarray, marks: _Table, store: Store) -> list[int]:
+def _files_of(table: Table) -> list[tuple[int, int, int]]:
+    """Each job's hash, length and record."""
+    return list(zip(table[jobs.HASH], table[jobs.SOURCE_BYTES], table[jobs.RECORD], strict=True))
+
+
+def _recall(kernels: Kernels, table: Table, memory: _Memory, store: Store) -> list[int]:
     """Bring the jobs' stored marks into memory. Returns the rows that have none stored."""
-    kernels.functions["look_up"](address(table), len(table), *marks.place)
     unstored = []
-    for row, (digest, size, record) in enumerate(
-        table[:, [jobs.HASH, jobs.SOURCE_BYTES, jobs.RECORD]].tolist()
-    ):
+    for row, (digest, size, record) in enumerate(memory.look_up(kernels, table)):
         key = _KEY.pack(digest, size)
         if record and key in store:
             continue
         if (found := store.get(key)) is None:
             unstored.append(row)
         else:
-            kernels.functions["remember"](*marks.place, digest, size, address(found[0]), found[0].nbytes // 8)
+            kernels.functions["remember"](
+                *memory.place, digest, size, address(found[0]), found[0].nbytes // 8
+            )
     return unstored
 
 
-def _keep(table: np.ndarray, marks: _Table, store: Store) -> None:
-    for digest, size, record in table[:, [jobs.HASH, jobs.SOURCE_BYTES, jobs.RECORD]].tolist():
-        if record:
-            words = marks.words[record + jobs.MARKS :][: marks.words[record + jobs.MARK_COUNT]]
-            with contextlib.suppress(OSError):
-                store.put(_KEY.pack(digest, size), words.view(np.uint8).reshape(-1, 8, 1), True, marks.limit)
+_memories: dict[str, _Memory] = {}
 
 
-_tables: dict[str, _Table] = {}
-
-
-def _process_table() -> _Table:
-    if "own" not in _tables:
+def _process_memory() -> _Memory:
+    if "own" not in _memories:
         text = os.environ.get(LIMIT_VARIABLE)
         if text and not text.isdecimal():
             raise ValueError(
                 f"{LIMIT_VARIABLE} must be a number of bytes, such as 4000000000, but is {text!r}."
             )
         # Of two threads that get here at once, the first one's table is kept.
-        _tables.setdefault("own", _Table(int(text or usable_memory() * INDEX_SHARE)))
-    return _tables["own"]
+        _memories.setdefault("own", _Memory(int(text or usable_memory() * INDEX_SHARE)))
+    return _memories["own"]
 
 
 def _before_fork() -> None:
     # Workers share the table only if it is there before them. A bad limit is reported when it is used.
     with contextlib.suppress(ValueError):
-        _process_table()
+        _process_memory()
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,8 +16,10 @@ from native.host._windows import Outputs, Windows, check_outputs, one_window, wi
 
 _RAW_MODES = {"RGB": ("RGBX", 4), "L": ("L", 1)}
 """How Pillow holds each mode's pixels, which is the quickest way to copy them."""
-_LEAST_AREA = 96 * 96
+_LEAST_AREA = 128 * 128
 """Below this many pixels, the copies in and out of a PIL image cost more than the kernel saves."""
+_LEAST_AREA_OF_ARRAY = 48 * 48
+"""Below this many, just calling the kernel does."""
 
 
 _resizers = None
@@ -39,11 +41,11 @@ def resize_windows(images: Sequence[np.ndarray], windows: Windows, out: Outputs)
     """Write the window of each `(H, W, C)` uint8 image to `out`, releasing the GIL."""
     images = [with_packed_rows(pixels) for pixels in images]
     check_outputs(out, [pixels.shape[2] for pixels in images])
-    statuses = [jobs.REFUSED] * len(images)
+    statuses: Sequence[int] = [jobs.REFUSED] * len(images)
     if images and (kernels := _compiled.current()) is not None:
         set_windows(table := pixel_jobs(images), windows, out)
         kernels.resize(table, windows.interpolation)
-        statuses = table[:, jobs.STATUS].tolist()
+        statuses = table[jobs.STATUS]
     for row, status in enumerate(statuses):
         if status != jobs.DONE:
             # Pillow would take a second or fourth channel for alpha, and weigh the others by it.
@@ -88,7 +90,8 @@ def resize_image(image: Image.Image, size: tuple[int, int], interpolation: str) 
 
 def resize_pixels(pixels: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
     """Resize `(H, W, 1 or 3)` uint8 to `(*size, C)` as Pillow does, releasing the GIL."""
-    if pixels.size == 0:
+    is_small = max(pixels.shape[0] * pixels.shape[1], size[0] * size[1]) < _LEAST_AREA_OF_ARRAY
+    if pixels.size == 0 or 0 in size or (is_small and pixels.shape[2] in (1, 3)):
         return to_pixels(from_pixels(pixels).resize((size[1], size[0]), RESAMPLING[interpolation]))
     out = np.empty((1, *size, pixels.shape[2]), np.uint8)
     resize_windows([pixels], one_window((0, 0, *pixels.shape[:2]), size, (0, 0), interpolation), out)

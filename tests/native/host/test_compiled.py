@@ -28,7 +28,7 @@ def path(built, tmp_path, monkeypatch):
 
 def assert_resizes():
     np.testing.assert_array_equal(
-        host.resize_pixels(noise(40, 50), (9, 9), "bilinear"), pillows(noise(40, 50), (9, 9))
+        host.resize_pixels(noise(60, 50), (9, 9), "bilinear"), pillows(noise(60, 50), (9, 9))
     )
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.fuzz_jpeg import generated_jpeg
 from native.host import ImageCache, _jpeg_index
+from native.host._calls import encoded_jobs
 from native.host._jpeg import decode_jpegs
 from native.host._jpeg_index import JpegIndex
-from native.host._kernels import jobs
 from tests.native.host.test_batch import assert_decoded
 from tests.native.host.test_cache import in_a_fork
 
@@ -77,14 +77,14 @@ def test_forks_share_marks_both_ways():
 
 
 def test_the_default_index_is_shared_though_only_a_fork_has_used_it(monkeypatch):
-    monkeypatch.setattr(_jpeg_index, "_tables", {})
+    monkeypatch.setattr(_jpeg_index, "_memories", {})
     in_a_fork(lambda: decode(_jpeg_index.default_index(), files()))()
     assert len(_jpeg_index.default_index()) == 4
 
 
 @pytest.mark.parametrize("limit", [0, 300])
 def test_photos_past_the_limit_are_still_decoded(limit, monkeypatch):
-    monkeypatch.setattr(_jpeg_index, "_tables", {})
+    monkeypatch.setattr(_jpeg_index, "_memories", {})
     monkeypatch.setenv(_jpeg_index.LIMIT_VARIABLE, str(limit))
     index = JpegIndex()
     for seed in range(2):
@@ -93,7 +93,7 @@ def test_photos_past_the_limit_are_still_decoded(limit, monkeypatch):
 
 
 def test_a_bad_limit_is_named(monkeypatch):
-    monkeypatch.setattr(_jpeg_index, "_tables", {})
+    monkeypatch.setattr(_jpeg_index, "_memories", {})
     monkeypatch.setenv(_jpeg_index.LIMIT_VARIABLE, "4GB")
     with pytest.raises(ValueError, match=r"DATARAX_COMPAT_JPEG_INDEX_LIMIT .* '4GB'"):
         len(JpegIndex())
@@ -104,8 +104,5 @@ def test_a_bad_limit_is_named(monkeypatch):
 def test_every_bit_of_a_file_changes_its_key(kernels):
     data = np.frombuffer(random.Random(0).randbytes(150), np.uint8)
     changed = data ^ np.packbits(np.eye(8 * len(data), dtype=np.uint8), axis=1)
-    table = np.zeros((len(changed), jobs.FIELDS), np.int64)
-    table[:, jobs.SOURCE], table[:, jobs.SOURCE_BYTES] = [row.ctypes.data for row in changed], len(data)
-    index = JpegIndex(limit=8)
-    kernels.functions["look_up"](table.ctypes.data, len(table), *index._table.place)
-    assert len(set(table[:, jobs.HASH] & 0xFFFFFFFF)) == len(set(table[:, jobs.HASH] >> 32)) == len(changed)
+    keys = np.array(JpegIndex(limit=8)._memory.look_up(kernels, encoded_jobs(changed)))[:, 0]
+    assert len(set(keys & 0xFFFFFFFF)) == len(set(keys >> 32)) == len(changed)

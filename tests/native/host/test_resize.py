@@ -8,6 +8,11 @@ from native import host
 from tests.images import noise
 
 
+@pytest.fixture(autouse=True)
+def small_arrays_take_the_kernel_too(monkeypatch):
+    monkeypatch.setattr(host._resize, "_LEAST_AREA_OF_ARRAY", 0)
+
+
 def pillows(pixels, size, interpolation="bilinear"):
     return host.to_pixels(host.from_pixels(pixels).resize(size[::-1], host.RESAMPLING[interpolation]))
 
