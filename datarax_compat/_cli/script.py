@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 import datarax_compat
@@ -49,7 +49,7 @@ class Interceptor:
         torch: ModuleType | None,
     ) -> None:
         self._name, self._number, self._take_over, self._torch = name, number, take_over, torch
-        self._made: dict[int, Caught] = {}
+        self._made: list[Caught] = []
         self._skipped: dict[int, Any] = {}
         self._empty_loops = 0
         self._watched: set[type] = set()
@@ -93,12 +93,21 @@ class Interceptor:
         @functools.wraps(construct)
         def watched(loader: Any, *args: Any, **kwargs: Any) -> None:
             construct(loader, *args, **kwargs)
-            self._made[id(loader)] = Caught(loader, functools.partial(iter, loader), _users_line())
+            self._record(loader, by_user=_is_users(sys._getframe(1)))
             for each in type(loader).__mro__:
                 if issubclass(each, cls) and "__iter__" in vars(each):
                     self._watch_iteration(each)
 
         self._patch(cls, "__init__", watched)
+
+    def _record(self, loader: Any, by_user: bool) -> None:
+        made = Caught(loader, functools.partial(iter, loader), _users_line())
+        twins = [at for at, each in enumerate(self._made) if each.loader.dataset is loader.dataset]
+        if twins and not by_user:
+            # A library such as Accelerate makes the user's loader again, and the copy takes its place.
+            self._made[twins[-1]] = made._replace(made_at=self._made[twins[-1]].made_at)
+        else:
+            self._made.append(made)
 
     def _watch_iteration(self, cls: Any) -> None:
         if cls not in self._watched:
@@ -108,8 +117,8 @@ class Interceptor:
 
     def _on_iteration(self, loader: Any, iterate: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
         if id(loader) not in self._skipped and len(self._skipped) + 1 == self._number:
-            made = self._made.get(id(loader))
-            self._stop(Caught(loader, functools.partial(iterate, loader), made.made_at if made else ""))
+            made_at = next((each.made_at for each in self._made if each.loader is loader), "")
+            self._stop(Caught(loader, functools.partial(iterate, loader), made_at))
         if self._torch and not self._skipped:
             # What follows an empty epoch would write an untrained model over a checkpoint.
             self._patch(self._torch, "save", lambda *args, **kwargs: None)
@@ -130,7 +139,7 @@ class Interceptor:
         fn(0, *args)
 
     def _stop_early(self, event: str, fix: str = "") -> NoReturn:
-        waiting = [made for key, made in self._made.items() if key not in self._skipped]
+        waiting = [made for made in self._made if id(made.loader) not in self._skipped]
         if self._skipped and (later := waiting[self._number - len(self._skipped) - 1 :]):
             self._stop(later[0])
         self._stop(self._not_reached(event, fix))
@@ -151,11 +160,15 @@ class Interceptor:
         self._take_over(outcome)
 
 
+def _is_users(frame: FrameType) -> bool:
+    path = Path(frame.f_code.co_filename)
+    return path.is_file() and is_users(frame.f_globals.get("__name__", ""), path)
+
+
 def _users_line() -> str:
     """The innermost line of the user's own that is running."""
-    for frame, line in traceback.walk_stack(sys._getframe(1)):
-        path, module = Path(frame.f_code.co_filename), frame.f_globals.get("__name__", "")
-        if path.is_file() and is_users(module, path):
-            here = Path.cwd().resolve()
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if _is_users(frame):
+            path, here = Path(frame.f_code.co_filename), Path.cwd().resolve()
             return f"{path.relative_to(here) if path.is_relative_to(here) else path}:{line}"
     return ""

@@ -25,15 +25,20 @@ def handed_to_torch(decisions: Decisions) -> Found:
             if call.func in kept and name in index.uses:
                 makers.append(index.uses[name].whole)
             paths = [index.path(maker) for maker in makers if maker in ported]
-            if any(
-                names.is_data(path) and not path[-1].endswith(("DataLoader", "Sampler")) for path in paths
-            ):
+            if any(map(_gives_tensors, paths)):
                 yield Finding(
                     call,
                     f"{name.value} now gives this package's Tensors. Before torch gets one, convert it with "
                     f"{TO_TORCH}.",
                     name.value,
                 )
+
+
+def _gives_tensors(path: names.Dotted) -> bool:
+    if names.is_transform(path) and names.is_image_function(path):
+        # The others give what they are given, which may be a PIL image.
+        return path[-1].endswith("to_tensor")
+    return names.is_data(path) and not path[-1].endswith(("DataLoader", "Sampler"))
 
 
 def _is_inside(index: Index, node: Node, *functions: str) -> bool:

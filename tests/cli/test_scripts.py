@@ -101,6 +101,20 @@ def test_the_loader_is_the_nth_that_the_script_iterates(checked, body, number):
     assert "(2, 3, 8, 8) float32" in output
 
 
+def test_a_loader_that_accelerate_makes_again_is_still_one_loader(checked):
+    pytest.importorskip("accelerate")
+    status, output = checked(
+        "import accelerate\n"
+        "first, later = accelerate.Accelerator(cpu=True).prepare(make(args, 4), make(args, 8))\n"
+        "1 / sum(1 for _ in first)",
+        "--loader",
+        "2",
+    )
+    assert status == 0, output
+    assert "(made at train.py:8)" in output
+    assert "(2, 3, 8, 8) float32" in output
+
+
 def test_a_scripts_mismatch_is_traced_and_both_sides_are_timed(checked):
     body = "loader = make(args, 8)\nloader.dataset.transform.transforms[0].size = 8, len(T.__name__)"
     body += "\ntrain(loader)"
