@@ -199,10 +199,15 @@ class Side:
         torch = _real_torch() if importlib.util.find_spec("torch") else None
         self._reseed(like_torch)
         self._prepare_workers()
+        stack = contextlib.ExitStack()
+
+        def script() -> None:
+            # This imports the script's package, whose `__init__` may run the script's code.
+            source.exec_module(stack.enter_context(self._target.as_main(source)))
+
         try:
-            with self._target.as_main(source) as module:
-                interceptor = Interceptor(self._target.file, self._target.number, take_over, torch)
-                interceptor.run(partial(source.exec_module, module))
+            with stack:
+                Interceptor(self._target.file, self._target.number, take_over, torch).run(script)
         except _Left as left:
             if isinstance(answer := left.args[0], CommandError):
                 raise answer from None

@@ -9,7 +9,7 @@ import libcst as cst
 
 from datarax_compat._migrate import libraries, names, reach
 from datarax_compat._migrate.decisions import Decisions
-from datarax_compat._migrate.index import Index, Node, dotted, last_name
+from datarax_compat._migrate.index import Index, Node, dotted, last_name, parameters
 from datarax_compat._tensor import Tensor
 
 Found = Iterator[tuple[Decisions, Node, str]]
@@ -150,7 +150,7 @@ class _Tracker:
         found = reach.targets(file.roles, name, list(self._files)) if isinstance(name, cst.Name) else ()
         for roles, node in [(file.roles, function), *found]:
             if isinstance(node, cst.FunctionDef | cst.Lambda):
-                yield _Scope(self._files[roles], node, frozenset(_parameters(node)[:1]))
+                yield _Scope(self._files[roles], node, frozenset(parameters(node)[:1]))
 
     def _entered(self, file: Decisions, call: cst.Call, held: set[str]) -> Iterator[_Scope]:
         given = [(at, arg) for at, arg in enumerate(call.args) if _is_batch(file.index, arg.value, held)]
@@ -158,9 +158,9 @@ class _Tracker:
             yield from self._applied(file, call.args[0].value)
         for roles, node in reach.callees(file.roles, call, list(self._files)) if given else ():
             if isinstance(node, cst.FunctionDef | cst.Lambda):
-                parameters, variables = _parameters(node), set()
+                declared, variables = parameters(node), set()
                 for at, arg in given:
-                    positional = parameters[at : None if arg.star else at + 1]
+                    positional = declared[at : None if arg.star else at + 1]
                     variables.update([arg.keyword.value] if arg.keyword else positional)
                 yield _Scope(self._files[roles], node, frozenset(variables))
 
@@ -170,11 +170,6 @@ def _turn(index: Index, node: Node) -> tuple[int, int]:
     if isinstance(node, cst.CompFor):
         return index.end(index.parents[node].children[0]), -1
     return index.end(node.iter if isinstance(node, cst.For) else node), not isinstance(node, cst.Call)
-
-
-def _parameters(function: cst.FunctionDef | cst.Lambda) -> list[str]:
-    parameters = (*function.params.posonly_params, *function.params.params)
-    return [each.name.value for each in parameters if each.name.value not in ("self", "cls")]
 
 
 def _is_conditional(index: Index, node: Node, code: Node) -> bool:

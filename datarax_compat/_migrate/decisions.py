@@ -88,9 +88,8 @@ class Decisions:
         if wanted and portable and not stays:
             self.moved.update(each.alias for each in portable)
             for each in portable:
-                if each.path != each.bound and (module := names.to_import(each.path)) != names.ported(
-                    each.bound
-                ):
+                module = names.to_import(each.path)
+                if each.path != each.bound and module != names.ported(each.bound):
                     self.joined[each.alias] = module
             return
         for use in ported:

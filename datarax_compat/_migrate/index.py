@@ -53,6 +53,12 @@ def last_name(node: Node | None) -> str:
     return node.attr.value if isinstance(node, cst.Attribute) else "".join(dotted(node)[-1:])
 
 
+def parameters(function: cst.FunctionDef | cst.Lambda) -> list[str]:
+    """The names that a call's positional arguments go to."""
+    positional = (*function.params.posonly_params, *function.params.params)
+    return [each.name.value for each in positional if each.name.value not in ("self", "cls")]
+
+
 class _Order(cst.CSTVisitor):
     def __init__(self) -> None:
         self.nodes: list[Node] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 import libcst as cst
 
 from datarax_compat._migrate import names
-from datarax_compat._migrate.index import Definition, Node, Use
+from datarax_compat._migrate.index import Definition, Node, Use, dotted, parameters
 from datarax_compat._migrate.roles import Roles
 
 Located = tuple[Roles, Node]
@@ -49,7 +49,7 @@ def spread(project: list[Roles]) -> None:
 
 
 def targets(roles: Roles, name: cst.Name, project: list[Roles]) -> Iterator[Located]:
-    """The definitions and the values that a name may stand for. For `self.step`, it is that method."""
+    """The definitions and the values that a name may stand for. `self.step` is a method or an attribute."""
     index = roles.index
     if name in index.uses:
         yield from _elsewhere(index.uses[name], project)
@@ -57,8 +57,12 @@ def targets(roles: Roles, name: cst.Name, project: list[Roles]) -> Iterator[Loca
         yield from ((roles, value) for value in index.values(name))
         if name.value == "self" and isinstance(attribute := index.parents[name], cst.Attribute):
             owner = next((each for each in index.around(name) if isinstance(each, cst.ClassDef)), None)
-            methods = index.all(cst.FunctionDef, owner) if owner else []
-            yield from ((roles, each) for each in methods if each.name.value == attribute.attr.value)
+            for method in index.all(cst.FunctionDef, owner) if owner else ():
+                if method.name.value == attribute.attr.value:
+                    yield roles, method
+            for assign in index.all(cst.Assign, owner) if owner else ():
+                if any(dotted(each.target) == ("self", attribute.attr.value) for each in assign.targets):
+                    yield roles, assign.value
 
 
 def callees(roles: Roles, call: cst.Call, project: list[Roles]) -> list[Located]:
@@ -121,15 +125,29 @@ def _reached_by_data(starts: Reached, project: list[Roles]) -> Reached:
 
 
 def _closure(starts: Iterable[Located], project: list[Roles]) -> Reached:
-    """All that they name, at any depth, short of datasets, samplers and loaders."""
+    """All that they name, at any depth, short of what loads data.
+
+    A model is often sized by its dataset's classes, which makes none of that dataset's transforms its own.
+    """
     reached: Reached = {}
     waiting = list(starts)
     while waiting:
         roles, node = waiting.pop()
-        if node not in reached and not roles.is_data_class(node):
+        if node in reached:
+            continue
+        named = list(_named_by(roles, node, project))
+        if node in roles.model or not _loads_data(roles, node, named):
             reached[node] = roles
-            waiting += _named_by(roles, node, project)
+            waiting += named
     return reached
+
+
+def _loads_data(roles: Roles, node: Node, named: list[Located]) -> bool:
+    return (
+        any(other.is_data_class(each) for other, each in [(roles, node), *named])
+        or any(names.is_loading(use.path) for use in roles.index.uses_in(node))
+        or not roles.data.isdisjoint(roles.index.all(cst.Arg, node))
+    )
 
 
 def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[tuple[Path, Reached]]]:
@@ -147,18 +165,31 @@ def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[tuple[Pa
                 continue
             found = callees(roles, call, project)
             waiting += [(other, each) for other, each in found if _runs_at_once(other, each)]
-            applied = [(other, each) for other, each in found if not isinstance(each, Definition)]
-            inner = call.func.func if isinstance(call.func, cst.Call) else None
-            if names.is_image_function(roles.index.path(call.func)):
-                applied.append((roles, call))
-            elif inner and names.is_transform(roles.index.path(inner)):
-                applied.append((roles, call.func))
-            parts = _closure(applied, project)
-            paths = (use.path for each, other in parts.items() for use in other.index.uses_in(each))
-            # A variable that is called may also hold a function that builds the loader.
-            if not any(map(names.is_loading, paths)):
-                transforms.append((roles.path, parts))
+            transforms.append((roles.path, _closure(_applied_by(roles, call, found), project)))
     return functions, transforms
+
+
+def _applied_by(roles: Roles, call: cst.Call, found: list[Located]) -> Iterator[Located]:
+    """The expressions that a call applies to its arguments, or makes a part of a model."""
+    index, path = roles.index, roles.index.path(call.func)
+    yield from ((other, each) for other, each in found if not isinstance(each, Definition))
+    if names.is_image_function(path):
+        yield roles, call
+    elif isinstance(call.func, cst.Call) and names.is_transform(index.path(call.func.func)):
+        yield roles, call.func
+    is_layer = names.is_under(path, "nn") and call not in roles.data and roles.holds_layers(call)
+    if is_layer or any(each in other.model for other, each in found):
+        yield from ((roles, arg.value) for arg in call.args)
+    for other, function in found:
+        if isinstance(function, cst.FunctionDef):
+            calls = (
+                each for each in other.index.all(cst.Call, function) if not other.runs_in_data(each, function)
+            )
+            called = {dotted(each.func) for each in calls}
+            for at, arg in enumerate(call.args):
+                given = [arg.keyword.value] if arg.keyword else parameters(function)[at : at + 1]
+                if given and tuple(given) in called:
+                    yield roles, arg.value
 
 
 def _runs_at_once(roles: Roles, node: Node) -> bool:

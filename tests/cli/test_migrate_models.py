@@ -65,6 +65,24 @@ MODEL_CODE = {
         def loss(x):
             return TF.resize(x, 8, mode).mean()
     """,
+    "a transform that is handed to the loop": """
+        def train(model, augment):
+            return model(augment(inputs))
+        flip = T.RandomHorizontalFlip()
+        train(net, flip)
+    """,
+    "a transform in an attribute": """
+        class Runner:
+            def __init__(self):
+                self.shrink = T.Resize(8)
+            def step(self, x):
+                return self.shrink(net(x))
+    """,
+    "a transform among layers": "whole = torch.nn.Sequential(T.Normalize([0], [1]), torch.nn.ReLU())",
+    "a transform that a module is given": """
+        class Wrapped(torch.nn.Module): ...
+        Wrapped(T.Normalize([0], [1]))
+    """,
     "a transform that a module makes": """
         def normalizer():
             return T.Normalize([0.5], [0.5])
@@ -125,6 +143,17 @@ def test_what_a_function_returns_for_the_loader_still_moves(migrated):
     text, _ = migrated(train=START + code)
     assert text.endswith(code.replace("torch.", "datarax_compat."))
     assert "torchvision" not in text
+
+
+@pytest.mark.parametrize("dataset", ["Photos(chain)", "rows.with_transform(chain)"])
+def test_a_model_that_is_sized_by_its_dataset_leaves_the_transforms_free_to_move(migrated, dataset):
+    code = (
+        f"class Photos(Dataset): ...\nchain = T.ToTensor()\nphotos = {dataset}\n"
+        "model = torch.nn.Linear(3, len(photos.classes))\nmodel(x)\n"
+    )
+    text, notes = migrated(train=START + code)
+    assert "torchvision" not in text
+    assert not any("model code" in note for note in notes)
 
 
 def test_timms_transforms_move_but_its_models_and_their_mixup_stay(migrated):
