@@ -62,7 +62,7 @@ def shards_loaders(method: str, owner: str, imported: list[Dotted]) -> str:
     """The library whose method of this name splits torch's loaders among processes, and no other loaders."""
     candidates = {
         "prepare": ("accelerate",),
-        "prepare_data_loader": ("accelerate", "ray"),
+        "prepare_data_loader": ("accelerate",),
         "setup_dataloaders": ("lightning", "lightning_fabric"),
         "fit": ("lightning", "pytorch_lightning"),
     }.get(method, ())

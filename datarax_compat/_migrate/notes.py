@@ -149,7 +149,7 @@ def _not_sharded(decisions: Decisions) -> Found:
         if library and any(is_loader(index, arg.value) for arg in call.args):
             yield Finding(
                 call,
-                f"{library}'s {method} passes this package's loader through as it is, so every process "
+                f"{library}'s {method} splits only torch's loaders among processes, so with this one each "
                 "would read all of the data. Give the loader a DistributedSampler, call its set_epoch in "
                 "each epoch, and move each batch to the device yourself.",
             )
