@@ -2,27 +2,31 @@
 
 from datarax_compat._chains.builtin import BuiltinTransform
 from datarax_compat._chains.chain import Chain
-from datarax_compat._chains.deferred import is_pending, reduce_pending
-from datarax_compat._chains.deferring import LoaderScope, Seen, Steps
+from datarax_compat._chains.deferred import Pending, finish_on_host, pending_of
 from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable
 from datarax_compat._chains.output import Output
+from datarax_compat._chains.scope import FallbackLog, LoaderScope
 from datarax_compat._chains.steps import run_steps
 from datarax_compat._chains.translation import name_of, translate, translate_each, translate_sequence
+from datarax_compat._chains.translation_cache import Refusal, Steps, TranslationCache
 
 __all__ = [
     "PICTURES",
     "TENSORS",
     "BuiltinTransform",
     "Chain",
+    "FallbackLog",
     "Kind",
     "LoaderScope",
     "Output",
-    "Seen",
+    "Pending",
+    "Refusal",
     "Steps",
+    "TranslationCache",
     "Untraceable",
-    "is_pending",
+    "finish_on_host",
     "name_of",
-    "reduce_pending",
+    "pending_of",
     "run_steps",
     "translate",
     "translate_each",

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from flax import nnx
 
 import native
-from datarax_compat._chains.deferring import LoaderScope
 from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable, WrongKind
+from datarax_compat._chains.scope import LoaderScope
 from datarax_compat._chains.translation import methods_of, translate
 from datarax_compat._random import scope, stream
 from datarax_compat.nn import Module

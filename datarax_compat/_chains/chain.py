@@ -1,10 +1,7 @@
 """A translated chain, ready to start on one image and to finish on many."""
 
-import functools
-import pickle
 from typing import Any
 
-import cloudpickle
 import jax
 import numpy as np
 from PIL import Image
@@ -13,34 +10,58 @@ import native
 from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
 from native import host
+from native._pipeline.engine import Split, run_on_host
 from native.functional import Planes, Size
 
+Words = tuple[int, int]
 _MOST_TAILS = 1024
 _SMALL_SIDE = 64
-"""Up to this side a compiled resize beats a call for each image. Above it, the host's SIMD resize wins."""
+"""Up to this side, a compiled crop or pad beats a call for each image."""
 
 
 class Chain:
-    """`operator` with the kind of tensor that it gives."""
+    """The operators for a transform's steps from the one at `first` on, and the kind that each gives.
 
-    def __init__(self, operator: native.Operator, gives: Kind) -> None:
-        self.operator = operator
-        self.gives = gives
+    Attributes:
+        used: whether a loader's sample has called it.
+    """
+
+    def __init__(self, first: int, operators: list[native.Operator], kinds: list[Kind]) -> None:
+        self.first = first
+        self.operators = operators
+        self.kinds = kinds
+        self.used = False
+        self._operator: native.Operator | None = None
         self._small: Size | None = None
         self._varies = False
-        self._splits: dict[tuple[Size | None, Output], native.SplitOperator] = {}
+        self._splits: dict[tuple[Size | None, Output], Split] = {}
         self._tails: dict[Any, Tail] = {}
+        self._copies: dict[np.dtype, bool] = {}
 
-    def split(self, size: Size | None, output: Output = TORCH) -> native.SplitOperator:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chain, (self.first, self.operators, self.kinds)
+
+    @property
+    def operator(self) -> native.Operator:
+        if self._operator is None:
+            # Empty chains stand for the steps that have run, so that each step keeps its index and its key.
+            done = [native.dynamic_sequential() for _ in range(self.first)]
+            self._operator = native.sequential([*done, *self.operators])
+        return self._operator
+
+    def split(self, size: Size | None, output: Output = TORCH) -> Split:
         if (size, output) not in self._splits:
-            self._splits[size, output] = native.SplitOperator(
+            self._splits[size, output] = Split(
                 self.operator, size, then=output.stages(), sharding=output.sharding
             )
         return self._splits[size, output]
 
-    def start(
-        self, image: Any, size: Size, pillow: bool, words: tuple[int, int]
-    ) -> tuple["Tail", np.ndarray]:
+    def run_step(self, offset: int, image: Any, words: Words) -> Any:
+        """One operator on the host, with the draws that it has in the whole chain."""
+        key = native.Key(*words).child(0).child(self.first + offset)
+        return run_on_host(self.operators[offset], {"image": image}, key)["image"]
+
+    def start(self, image: Any, size: Size, pillow: bool, words: Words) -> tuple["Tail", np.ndarray]:
         """Run the host part on a PIL image or `(H, W, C)` pixels. The pixels that it returns are private."""
         planned = size if size == self._small else self._plan_for(size)
         split, given = self.split(planned), image
@@ -51,15 +72,30 @@ class Chain:
                 image, pillow = image.data.transpose(1, 2, 0), image.pillow
         if isinstance(image, Image.Image):
             image = host.to_pixels(image)
-        elif isinstance(given, np.ndarray) and given.flags.writeable and np.may_share_memory(image, given):
+        elif isinstance(given, np.ndarray) and np.may_share_memory(image, given):
             image = image.copy("K")
         return self.tail(planned, image.shape, image.dtype, pillow), image
 
     def _plan_for(self, size: Size) -> Size | None:
-        """Small images are taken to share a size until two differ."""
-        self._varies = self._varies or self._small is not None or max(size) > _SMALL_SIDE
+        """Small images are taken to share a size until two differ, where that can't change a pixel."""
+        if not self._varies:
+            self._varies = self._small is not None or max(size) > _SMALL_SIDE
+            self._varies = self._varies or not self.split(None).host_only_moves_pixels
         self._small = None if self._varies else size
         return self._small
+
+    def surely_copies(self, pixels: np.ndarray, pillow: bool) -> bool:
+        """Whether an eager call on `(H, W, C)` pixels gives new memory, whatever it draws."""
+        if pixels.dtype not in self._copies:
+            copies = Kind.PIL in self.kinds or native.Normalize in map(type, self.operators)
+            if not copies:
+                result = self.start(pixels, pixels.shape[:2], pillow, (0, 0))[0].probe()
+                # The probe stops at an operator of the user's, whose result is a JAX array.
+                copies = result is None or (
+                    not isinstance(result, Exception) and result.dtype != pixels.dtype
+                )
+            self._copies[pixels.dtype] = copies
+        return self._copies[pixels.dtype]
 
     def tail(self, *form: Any) -> "Tail":
         tail = self._tails.get(form)
@@ -68,19 +104,6 @@ class Chain:
                 self._tails.clear()
             tail = self._tails[form] = Tail(self, *form)
         return tail
-
-    @functools.cached_property
-    def _pickled(self) -> bytes:
-        return cloudpickle.dumps((self.operator, self.gives))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._pickled,)
-
-
-@functools.lru_cache(maxsize=64)
-def _unpickled(data: bytes) -> Chain:
-    """Every batch from a worker names its chain, which must stay one object to keep its compiled program."""
-    return Chain(*pickle.loads(data))
 
 
 class Tail:
@@ -94,16 +117,17 @@ class Tail:
         self.shape = shape
         self.dtype = dtype
         self.pillow = pillow
+        self._probed: list[jax.ShapeDtypeStruct | Exception | None] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.chain.tail, (self.planned, self.shape, self.dtype, self.pillow)
 
-    def split(self, output: Output = TORCH) -> native.SplitOperator:
+    def split(self, output: Output = TORCH) -> Split:
         return self.chain.split(self.planned, output)
 
     def _sample(self, pixels: np.ndarray) -> dict[str, Any]:
         # A bare array says the same where it can, and goes to the device without being made planar first.
-        bare = self.pillow or pixels.dtype != np.uint8
+        bare = (self.pillow or pixels.dtype != np.uint8) and pixels.shape[-1] <= 4
         return {"image": pixels if bare else Planes.of(pixels, "HWC", pillow=False)}
 
     def finish(self, pixels: np.ndarray, words: Any) -> np.ndarray:
@@ -115,8 +139,27 @@ class Tail:
         """`words` are `(N, 2)`."""
         return self.split(output).finish_batch(self._sample(pixels), native.Key(*words.T))["image"]
 
-    @functools.cached_property
+    def probe(self) -> jax.ShapeDtypeStruct | Exception | None:
+        """A finished image's shape and dtype, or the error that some draw would raise for such pixels.
+
+        It is None if only running an operator of the user's would tell.
+        """
+        if not self._probed:
+            try:
+                result = self.split().probe_tail(self._sample(np.zeros(self.shape, self.dtype)))
+                self._probed.append(result and _form_of(result["image"]))
+            except Exception as error:
+                self._probed.append(error.with_traceback(None))
+        return self._probed[0]
+
+    @property
     def result(self) -> jax.ShapeDtypeStruct:
         """The shape and dtype of one finished image, which no draw in a tail can change."""
-        blank = self.finish(np.zeros(self.shape, self.dtype), (0, 0))
-        return jax.ShapeDtypeStruct(blank.shape, blank.dtype)
+        form = self.probe()
+        if not isinstance(form, jax.ShapeDtypeStruct):
+            form = self._probed[0] = _form_of(self.finish(np.zeros(self.shape, self.dtype), (0, 0)))
+        return form
+
+
+def _form_of(array: np.ndarray) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.shape, array.dtype)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -13,103 +13,116 @@ from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
 from datarax_compat._random import scope
 from datarax_compat._tensor import Size, Tensor, dtype_of
-from native.host import BufferPool
+from native._pipeline.engine import workspace
 
-_pool = BufferPool(16)
+_may_compile = True
+
+
+def finish_on_host() -> None:
+    """From now on, have this process compute pending tensors without JAX, as a worker must."""
+    global _may_compile
+    _may_compile = False
+
+
+class Pending(NamedTuple):
+    """The work that is left for one image, or for a stack of M.
+
+    Attributes:
+        pixels: `(H, W, C)` for one image, and `(M, H, W, C)` for a stack.
+        words: the key's two words for one image, and `(M, 2)` for a stack.
+        lead: the axes before `(C, H, W)`, whose product is M.
+    """
+
+    tail: Tail
+    pixels: np.ndarray
+    words: Any
+    lead: tuple[int, ...] = ()
+
+    def tensor(self) -> "Deferred":
+        is_image = not self.lead and self.tail.chain.kinds[-1] is Kind.IMAGE
+        value = object.__new__(DeferredImage if is_image else Deferred)
+        value._pending = self
+        return value
+
+    def on_device(self, output: Output) -> jax.Array:
+        """A stack's values as `(M, ...)`, by one compiled program."""
+        return self.tail.finish_batch(self.pixels, self.words, output)
+
+    def on_host(self) -> np.ndarray:
+        if not self.lead:
+            return self.tail.finish(self.pixels, self.words)
+        # A few views of one sample aren't worth a compiled program.
+        if _may_compile and getattr(scope.sample, "collating", True):
+            images: Any = np.asarray(self.on_device(TORCH))
+            values = workspace().buffers.take(images.shape, images.dtype)
+            values[...] = images
+        else:
+            form = self.tail.result
+            values = workspace().buffers.take((len(self.pixels), *form.shape), form.dtype)
+            for row, words in enumerate(self.words.tolist()):
+                values[row] = self.tail.finish(self.pixels[row], words)
+        return values.reshape(self.lead + values.shape[1:])
 
 
 class Deferred(Tensor):
-    """One image or a stack. Stacking keeps it pending; any other use computes it, with the same draws.
+    """One image or a stack. Stacking keeps it pending; any other use computes it, with the same draws."""
 
-    Attributes:
-        _tail: what is left to do, or None once the values exist.
-        _pixels: `(H, W, C)` for one image, and `(M, H, W, C)` for a stack.
-        _words: the key's two words for one image, and `(M, 2)` for a stack.
-        _lead: the axes before `(C, H, W)`, whose product is M.
-    """
-
-    __slots__ = ("_lead", "_pixels", "_tail", "_values", "_words")
+    __slots__ = ("_pending", "_values")
     _concrete: ClassVar[type[Tensor]] = Tensor
-    _tail: Any
-    _pixels: Any
-    _words: Any
-    _lead: tuple[int, ...]
+    _pending: Pending | None
 
     @property
     def _array(self) -> np.ndarray:
-        if self._tail is not None:
-            self._array = self._compute()
+        if self._pending is not None:
+            self._array = self._pending.on_host()
         return self._values
 
     @_array.setter
     def _array(self, values: np.ndarray) -> None:
-        self._values = values
-        self._tail = self._pixels = None
-
-    def _compute(self) -> np.ndarray:
-        if not self._lead:
-            return self._tail.finish(self._pixels, self._words)
-        if getattr(scope.sample, "collating", True):
-            finished = np.asarray(self._to_jax(TORCH))
-            values = _pool.take(finished.shape, finished.dtype)
-            values[...] = finished
-            return values
-        # A few views of one sample aren't worth a compiled program.
-        images = np.stack(list(map(self._tail.finish, self._pixels, self._words.tolist())))
-        return images.reshape(self._lead + images.shape[1:])
-
-    def _to_jax(self, output: Output) -> jax.Array:
-        """A pending stack's values, by one compiled program."""
-        images = self._tail.finish_batch(self._pixels, self._words, output)
-        return images if len(self._lead) == 1 else images.reshape(self._lead + images.shape[1:])
+        self._values, self._pending = values, None
 
     @classmethod
     def _stack_lazily(cls, tensors: Sequence[Any], dim: int) -> Tensor | None:
-        tail, lead = tensors[0]._tail, tensors[0]._lead
-        if tail is None or dim != 0:
+        parts = [each._pending if type(each) is cls else None for each in tensors]
+        if dim != 0 or any(part is None for part in parts):
             return None
-        if not all(type(each) is cls and each._tail is tail and each._lead == lead for each in tensors):
+        tails, images, words, leads = zip(*parts, strict=True)
+        if len(set(tails)) > 1 or len(set(leads)) > 1:
             return None
-        lead = (len(tensors), *lead)
-        parts = [each._pixels for each in tensors]
-        pixels = _pool.take((math.prod(lead), *tail.shape), tail.dtype)
-        np.concatenate(parts, out=pixels.reshape(-1, *parts[0].shape[1:]))
-        words = np.array([each._words for each in tensors], np.uint32).reshape(-1, 2)
-        return pending(tail, pixels, words, lead)
+        tail, lead = tails[0], (len(tensors), *leads[0])
+        pixels = workspace().buffers.take((math.prod(lead), *tail.shape), tail.dtype)
+        np.concatenate(images, out=pixels.reshape(-1, *images[0].shape[1:]))
+        return Pending(tail, pixels, np.array(words, np.uint32).reshape(-1, 2), lead).tensor()
 
     @classmethod
     def _wrap(cls, array: np.ndarray) -> Any:
         return cls._concrete._wrap(array)
 
-    # Code that only checks a shape or a dtype doesn't cost the sample its place in the batch.
+    # Code that only checks a shape or a dtype doesn't cost the sample its place in the compiled batch.
 
     @property
     def shape(self) -> Size:
-        return Size(self._values.shape if self._tail is None else self._lead + self._tail.result.shape)
+        pending = self._pending
+        return Size(self._values.shape if pending is None else pending.lead + pending.tail.result.shape)
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return self._values.ndim if self._pending is None else len(self.shape)
 
     @property
     def dtype(self) -> Any:
-        return dtype_of((self._values if self._tail is None else self._tail.result).dtype)
+        return dtype_of((self._values if self._pending is None else self._pending.tail.result).dtype)
 
 
 class DeferredImage(Deferred, tv_tensors.Image):
     _concrete = tv_tensors.Image
 
 
-def pending(tail: Tail, pixels: np.ndarray, words: Any, lead: tuple[int, ...] = ()) -> Deferred:
-    value = object.__new__(DeferredImage if tail.chain.gives is Kind.IMAGE and not lead else Deferred)
-    value._tail, value._pixels, value._words, value._lead = tail, pixels, words, lead
-    return value
+def pending_of(value: object) -> Pending | None:
+    """The work that is left for a value, if it is a tensor whose values don't exist yet."""
+    return value._pending if type(value) in (Deferred, DeferredImage) else None  # type: ignore[attr-defined]
 
 
-def is_pending(value: object) -> bool:
-    return isinstance(value, Deferred) and value._tail is not None
-
-
-def reduce_pending(value: Deferred) -> tuple[Any, ...]:
-    """For a pickler that leaves the rest of the chain to the process that reads it."""
-    return pending, (value._tail, value._pixels, value._words, value._lead)
+def fulfil(value: Deferred, values: np.ndarray) -> None:
+    """Give a pending tensor the values that were computed for it elsewhere."""
+    value._array = values

@@ -7,18 +7,18 @@ from datarax_compat._chains.translation import name_of
 from native.host import add_context
 
 
-def blame(error: BaseException, place: int, step: Any) -> None:
-    add_context(error, f"in step {place} ({name_of(step)}) of the chain")
+def blame(error: BaseException, index: int, step: Any) -> None:
+    add_context(error, f"in step {index} ({name_of(step)}) of the chain")
 
 
 def run_steps(steps: Iterable[Callable[..., Any]], *inputs: Any) -> Any:
     """Each step on the last one's result. Several inputs are unpacked again for each step."""
     several = len(inputs) != 1
     value = inputs if several else inputs[0]
-    for place, step in enumerate(steps):
+    for index, step in enumerate(steps):
         try:
             value = step(*value) if several else step(value)
         except Exception as error:
-            blame(error, place, step)
+            blame(error, index, step)
             raise
     return value

@@ -22,45 +22,46 @@ def methods_of(cls: type) -> dict[str, Any]:
 
 
 def own_code(step: Any) -> str | None:
-    """Why `step` may do something other than what its stock class does, or None."""
+    """Why `step` may do something other than what its built-in class does, or None."""
     classes = [cls for cls in type(step).__mro__ if "_builtin_methods" in vars(cls)]
     if not classes:
-        return "it is the user's own code"
+        is_theirs = type(step).__module__.partition(".")[0] == "torchvision"
+        return "it is torchvision's class, not this package's" if is_theirs else "it is the user's own code"
     known = {name for cls in classes[0].__mro__ for name in methods_of(cls)}
     changed = known & vars(step).keys()
     for cls in type(step).__mro__:
         if cls in classes:
-            stock = vars(cls)["_builtin_methods"]
-            changed |= {name for name, value in methods_of(cls).items() if stock.get(name) is not value}
+            recorded = vars(cls)["_builtin_methods"]
+            changed |= {name for name, value in methods_of(cls).items() if recorded.get(name) is not value}
         elif cls not in classes[0].__mro__:
             changed |= known & methods_of(cls).keys()
     changed = {name for name in changed if name == "__call__" or not name.startswith("__")}
     return f"it overrides {', '.join(sorted(changed))}" if changed else None
 
 
-def translate(step: Any, kind: Kind, place: int | None = None) -> tuple[native.Operator, Kind]:
-    """The operator for a step that is given `kind`, and the kind that it gives. `place` is for errors."""
+def translate(step: Any, kind: Kind, index: int | None = None) -> tuple[native.Operator, Kind]:
+    """The operator for a step that is given `kind`, and the kind that it gives. `index` is for errors."""
     try:
         if reason := own_code(step):
             raise Untraceable(reason)
         return step._translate(kind)
     except Untraceable as error:
-        label = name_of(step) if place is None else f"step {place} ({name_of(step)})"
+        label = name_of(step) if index is None else f"step {index} ({name_of(step)})"
         raise type(error)(f"{label}: {error}") from None
 
 
 def translate_sequence(steps: Iterable[Callable[..., Any]], kind: Kind) -> tuple[list[native.Operator], Kind]:
     """The operators for steps that each take the last one's result."""
     operators = []
-    for place, step in enumerate(steps):
-        operator, kind = translate(step, kind, place)
+    for index, step in enumerate(steps):
+        operator, kind = translate(step, kind, index)
         operators.append(operator)
     return operators, kind
 
 
 def translate_each(steps: Iterable[Callable[..., Any]], kind: Kind) -> tuple[list[native.Operator], Kind]:
     """The operators for steps that each take `kind`, of which a draw picks one."""
-    translated = [translate(step, kind, place) for place, step in enumerate(steps)]
+    translated = [translate(step, kind, index) for index, step in enumerate(steps)]
     kinds = {result for _, result in translated} or {kind}
     if len(kinds) > 1:
         raise Untraceable("its steps give different kinds of image")

@@ -27,18 +27,19 @@ class _Same:
 
 
 class Watch:
-    """What a transform's attributes were, down through its stock steps.
+    """What a transform's attributes were, down through its built-in steps.
 
     Attributes:
         key: equal for transforms that translate alike.
         has_operators: whether any step is a native operator of the user's.
+        in_place: whether any step changes its input.
     """
 
     def __init__(self, transform: Any) -> None:
         self._containers: list[Any] = []
         self._copies: list[Any] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
-        self.has_operators = False
+        self.has_operators = self.in_place = False
         self.key = self._read(transform)
 
     def holds(self) -> bool:
@@ -74,6 +75,7 @@ class Watch:
                 self._keep(attributes)
             return _Same(value), *(_Same(item) for attributes in modules for item in attributes.values())
         if hasattr(value, "_builtin_methods") or isinstance(value, ModuleList | Sequential):
+            self.in_place = self.in_place or bool(vars(value).get("inplace"))
             return type(value), own_code(value), self._read(vars(value))
         # The user's own code is called afresh each time, so only its name matters to a translation.
         return name_of(value) if callable(value) else _Same(value)

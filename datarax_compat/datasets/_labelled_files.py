@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat._stock import StockData
-from datarax_compat.datasets._whole_batches import from_paths, is_stock, stock
+from datarax_compat._contents import Contents, FileContents
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets.folder import _is_rgb_loader
 from datarax_compat.datasets.vision import VisionDataset
 
 
-@stock
+@builtin
 class LabelledFiles(VisionDataset):
     # torchvision's private names: it has no public ones, so users' code reads and replaces these.
     _image_files: list[Path]
@@ -27,7 +27,7 @@ class LabelledFiles(VisionDataset):
     def extra_repr(self) -> str:
         return f"split={self._split}"
 
-    def _stock_data(self) -> StockData | None:
-        if is_stock(self) and _is_rgb_loader(self.loader):
-            return from_paths(self, self._image_files, self._labels)
+    def _contents(self) -> Contents | None:
+        if is_builtin(self) and _is_rgb_loader(self.loader):
+            return FileContents(self._image_files, self._labels)
         return None

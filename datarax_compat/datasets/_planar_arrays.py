@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from datarax_compat._stock import StockData
-from datarax_compat.datasets._whole_batches import from_images, is_stock, stock
+from datarax_compat._contents import Contents, array_contents
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets.vision import VisionDataset
 
 
-@stock
+@builtin
 class PlanarArrays(VisionDataset):
     """A subclass makes `data` a view of interleaved pixels, so that neither Pillow nor a loader copies it."""
 
@@ -28,7 +28,7 @@ class PlanarArrays(VisionDataset):
     def extra_repr(self) -> str:
         return f"Split: {self.split}"
 
-    def _stock_data(self) -> StockData | None:
-        if is_stock(self) and isinstance(self.data, np.ndarray) and self.data.ndim == 4:
-            return from_images(self, self.data.transpose(0, 2, 3, 1), self.labels, casts_labels=True)
+    def _contents(self) -> Contents | None:
+        if is_builtin(self) and isinstance(self.data, np.ndarray) and self.data.ndim == 4:
+            return array_contents(self.data.transpose(0, 2, 3, 1), self.labels, casts=True)
         return None

@@ -9,17 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from datarax_compat._stock import StockData
+from datarax_compat._contents import Contents, array_contents
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._files import first_fault, not_found
 from datarax_compat.datasets._pickles import load_plain
-from datarax_compat.datasets._whole_batches import from_images, is_stock, stock
 from datarax_compat.datasets.utils import download_and_extract_archive
 from datarax_compat.datasets.vision import VisionDataset
 
 __all__ = ["CIFAR10", "CIFAR100"]
 
 
-@stock
+@builtin
 class CIFAR10(VisionDataset):
     """Small photos in 10 classes. A sample is `(32 x 32 RGB PIL image, class index)`.
 
@@ -114,8 +114,8 @@ class CIFAR10(VisionDataset):
             os.path.join(self.root, self.base_folder), [(self.meta["filename"], self.meta["md5"])]
         )
 
-    def _stock_data(self) -> StockData | None:
-        return from_images(self, self.data, self.targets, casts_labels=False) if is_stock(self) else None
+    def _contents(self) -> Contents | None:
+        return array_contents(self.data, self.targets, casts=False) if is_builtin(self) else None
 
 
 class CIFAR100(CIFAR10):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from datarax_compat._contents import ArrayContents, Contents
 from datarax_compat._random import Stream
-from datarax_compat._stock import StockData
 from datarax_compat._tensor import Tensor
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._noise import noise_bytes
-from datarax_compat.datasets._whole_batches import is_stock, stock
 from datarax_compat.datasets.vision import VisionDataset
 
 __all__ = ["FakeData"]
@@ -21,7 +21,7 @@ __all__ = ["FakeData"]
 _KEPT_BYTES = 1 << 25
 
 
-@stock
+@builtin
 class FakeData(VisionDataset):
     """torchvision's noise images and labels. A sample is `(PIL image, class index)`, and never changes.
 
@@ -38,7 +38,7 @@ class FakeData(VisionDataset):
     (6, 8)
     """
 
-    _kept: tuple[object, StockData] | None = None
+    _kept: tuple[object, Contents] | None = None
 
     def __init__(
         self,
@@ -77,14 +77,14 @@ class FakeData(VisionDataset):
         pixels = noise_bytes(stream, math.prod(shape)).reshape(shape)
         return pixels.transpose(1, 2, 0), stream.randint(0, self.num_classes)
 
-    def _stock_data(self) -> StockData | None:
+    def _contents(self) -> Contents | None:
         shape = tuple(self.image_size)
-        if not is_stock(self) or self.target_transform is not None or shape[:-2] not in ((), (1,), (3,)):
+        if not is_builtin(self) or self.target_transform is not None or shape[:-2] not in ((), (1,), (3,)):
             return None
         if not 0 < self.size * math.prod(shape) <= _KEPT_BYTES:
             return None
         settings = (self.size, shape, self.num_classes, self.random_offset)
         if self._kept is None or self._kept[0] != settings:
             images, labels = zip(*map(self._draw_sample, range(self.size)), strict=True)
-            self._kept = settings, StockData(np.ascontiguousarray(np.stack(images)), None, labels)
+            self._kept = settings, ArrayContents(np.ascontiguousarray(np.stack(images)), labels)
         return self._kept[1]

@@ -7,9 +7,9 @@ from typing import Any
 
 from PIL import Image
 
-from datarax_compat._stock import StockData
+from datarax_compat._contents import Contents, FileContents
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._junk import FILE_PREFIX, is_junk_folder, reporting_junk
-from datarax_compat.datasets._whole_batches import from_paths, is_stock, stock
 from datarax_compat.datasets.vision import VisionDataset
 from native.host import open_rgb
 
@@ -130,7 +130,7 @@ def _files_under(
     return paths
 
 
-@stock
+@builtin
 class DatasetFolder(VisionDataset):
     """Files laid out as `root/class/.../name.ext`. A sample is `(loader(path), class index)`.
 
@@ -202,15 +202,8 @@ class DatasetFolder(VisionDataset):
     def __len__(self) -> int:
         return len(self.samples)
 
-    def _stock_data(self) -> StockData | None:
-        if not (is_stock(self) and _is_rgb_loader(self.loader) and type(self.samples) in (list, tuple)):
-            return None
-        try:
-            paths = [path for path, _ in self.samples]
-            labels = [label for _, label in self.samples]
-        except (TypeError, ValueError):
-            return None
-        return from_paths(self, paths, labels)
+    def _contents(self) -> Contents | None:
+        return FileContents(self.samples) if is_builtin(self) and _is_rgb_loader(self.loader) else None
 
 
 class ImageFolder(DatasetFolder):

@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from datarax_compat._stock import StockData
+from datarax_compat._contents import Contents, array_contents
 from datarax_compat._tensor import Tensor, as_numpy
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._files import DOWNLOAD, first_fault, not_found
-from datarax_compat.datasets._whole_batches import from_images, is_stock, stock
 from datarax_compat.datasets.utils import download_and_extract_archive
 from datarax_compat.datasets.vision import VisionDataset
 
@@ -63,7 +63,7 @@ def _old_name(old: str, new: str) -> property:
     return property(get, doc=f"An old name for `{new}`.")
 
 
-@stock
+@builtin
 class MNIST(VisionDataset):
     """Handwritten digits. A sample is `(28 x 28 PIL image of mode L, digit)`.
 
@@ -183,13 +183,13 @@ class MNIST(VisionDataset):
             )
         return images, labels
 
-    def _stock_data(self) -> StockData | None:
-        if not is_stock(self):
+    def _contents(self) -> Contents | None:
+        if not is_builtin(self):
             return None
         images = as_numpy(self.data) if type(self.data) is Tensor else self.data
         if getattr(images, "ndim", None) != 3:
             return None
-        return from_images(self, images, self.targets, casts_labels=True)
+        return array_contents(images, self.targets, casts=True)
 
 
 class FashionMNIST(MNIST):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from datarax_compat._stock import StockData
+from datarax_compat._contents import Contents, FileContents
+from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._files import bad_line, missing_folder, natural, not_found, read_lines
-from datarax_compat.datasets._whole_batches import from_paths, is_stock, stock
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import StandardTransform, VisionDataset
 from native.host import open_image, open_rgb
@@ -14,7 +14,7 @@ from native.host import open_image, open_rgb
 __all__ = ["OxfordIIITPet"]
 
 
-@stock
+@builtin
 class OxfordIIITPet(VisionDataset):
     """Photos of 37 breeds of cat and dog. A sample is `(RGB PIL image, target)`.
 
@@ -95,17 +95,17 @@ class OxfordIIITPet(VisionDataset):
     def _labels_of(self, kind: str) -> list[int]:
         return self._labels if kind == "category" else self._bin_labels
 
-    def _stock_data(self) -> StockData | None:
+    def _contents(self) -> Contents | None:
         # A loader applies transform and target_transform, but __getitem__ applies transforms.
         joint = StandardTransform() if self.transforms is None else self.transforms
         if (
-            is_stock(self)
+            is_builtin(self)
             and type(joint) is StandardTransform
             and joint.transform is self.transform
             and joint.target_transform is self.target_transform
             and self._target_types in (["category"], ["binary-category"])
         ):
-            return from_paths(self, self._images, self._labels_of(self._target_types[0]))
+            return FileContents(self._images, self._labels_of(self._target_types[0]))
         return None
 
 

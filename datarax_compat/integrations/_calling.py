@@ -1,6 +1,5 @@
 """Calling a transform on another library's sample, as a loader's `__getitem__` would."""
 
-import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,42 +8,24 @@ import numpy as np
 from PIL import Image
 
 import native
-from datarax_compat._chains import BuiltinTransform, Chain, Kind, LoaderScope, Seen, Steps
-from datarax_compat._chains.deferred import pending
+from datarax_compat._chains import (
+    BuiltinTransform,
+    Chain,
+    FallbackLog,
+    Kind,
+    LoaderScope,
+    Pending,
+    TranslationCache,
+)
 from datarax_compat._random import scope
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.utils.data._nested import map_items
 from datarax_compat.utils.data._seeding import libraries_kept, seed_libraries
 from native import host
+from native._pipeline.engine import hold_workspace
 
 _libraries_lock = threading.RLock()
 """`random` and `np.random` have one state for all threads."""
-
-
-class _AnySize(Chain):
-    """A loader plans for the first small size that it meets. Here that would make pixels depend on order."""
-
-    def _plan_for(self, size: Any) -> None:
-        return None
-
-
-@functools.lru_cache(maxsize=128)
-def _for_any_size(chain: Chain) -> Chain:
-    return _AnySize(chain.operator, chain.gives)
-
-
-class _Steps(Steps):
-    def chain(self, start: int, kind: Kind) -> Chain | str:
-        found = super().chain(start, kind)
-        return _for_any_size(found) if isinstance(found, Chain) else found
-
-
-class _Seen(Seen):
-    def steps_of(self, transform: Any) -> Steps:
-        steps = super().steps_of(transform)
-        if not isinstance(steps, _Steps):
-            steps = self[id(transform)] = _Steps(transform)
-        return steps
 
 
 class Caller:
@@ -56,7 +37,8 @@ class Caller:
         if isinstance(transform, type) or not callable(transform):
             raise TypeError(f"transform must be a Compose, a transform or a function, but got {transform!r}.")
         self._transform = transform
-        self._seen = _Seen()
+        self._translations = TranslationCache()
+        self._workspace = hold_workspace()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self._transform,)
@@ -67,21 +49,21 @@ class Caller:
         if not is_pixels or (pixels := np.atleast_3d(value)).shape[2] > 4:
             return self(value, key)
         if isinstance(self._transform, BuiltinTransform):
-            steps = self._seen.steps_of(self._transform)
+            steps = self._translations.steps_of(self._transform)
             if any(
                 Kind.PIL not in step._takes for step in steps.steps[:1] if isinstance(step, BuiltinTransform)
             ):
                 return self(value, key)
             if pixels.shape[2] in (1, 3) and isinstance(chain := steps.chain(0, Kind.PIL), Chain):
                 # As in a loader's whole batches, which make no PIL image and need no lock.
-                return pending(*chain.start(pixels, pixels.shape[:2], True, key.words), key.words)
+                return Pending(*chain.start(pixels, pixels.shape[:2], True, key.words), key.words).tensor()
         return self(host.from_pixels(pixels), key)
 
     def __call__(self, value: Any, key: native.Key) -> Any:
         outer = scope.sample
-        with _libraries_lock, libraries_kept(), host.simd_resizing():
+        with _libraries_lock, libraries_kept():
             seed_libraries(key.words)
-            scope.sample = LoaderScope(key.words, self._seen)
+            scope.sample = LoaderScope(key.words, self._translations, FallbackLog())
             try:
                 return self._transform(value)
             finally:

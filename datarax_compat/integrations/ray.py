@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from datarax_compat._chains import Output, is_pending
+from datarax_compat._chains import Output, Pending, pending_of
+from datarax_compat._chains.deferred import fulfil
 from datarax_compat.integrations._calling import Caller, to_numpy
 from datarax_compat.utils.data._nested import leaves
 from native import Key, host
@@ -63,17 +64,18 @@ class MapTransform(KeyedRows):
 
     def _finish_together(self, values: list[Any]) -> None:
         values = list({id(value): value for value in values}.values())
-        for places in self.chunks([value._tail for value in values]):
-            chunk = [values[place] for place in places]
-            pixels, words = np.stack([each._pixels for each in chunk]), [each._words for each in chunk]
-            images = chunk[0]._tail.finish_batch(pixels, np.array(words, np.uint32), Output())
-            for place, image in zip(dict.fromkeys(places), np.asarray(images), strict=False):
-                values[place]._array = image
+        parts = [part for value in values if (part := pending_of(value))]
+        for rows in self.chunks([part.tail for part in parts]):
+            tails, pixels, words, _ = zip(*(parts[row] for row in rows), strict=True)
+            images = Pending(tails[0], np.stack(pixels), np.array(words, np.uint32)).on_device(Output())
+            for row, image in zip(dict.fromkeys(rows), np.asarray(images), strict=False):
+                fulfil(values[row], image)
 
 
 def _is_worth_compiling(value: Any) -> bool:
     """Whether it is pending at a size that its chain fixes. Any other size would cost a compile each."""
-    return is_pending(value) and not value._lead and value._tail.chain.operator.output_size(None) is not None
+    pending = pending_of(value)
+    return bool(pending and not pending.lead and pending.tail.chain.operator.output_size(None))
 
 
 def _as_row(result: Any) -> dict[str, Any]:

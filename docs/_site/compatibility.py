@@ -97,7 +97,7 @@ def page() -> str:
         ),
         datasets=table(
             ["dataset", "whole batches"],
-            ([f"`{cls.__name__}`", "yes" if hasattr(cls, "_stock_data") else "no"] for cls in classes),
+            ([f"`{cls.__name__}`", "yes" if hasattr(cls, "_contents") else "no"] for cls in classes),
         ),
         data=table(
             ["group", "names"],

@@ -211,3 +211,25 @@ class Draws:
     def round(self, value: Scalar) -> Scalar:
         """The nearest integer, halves to even."""
         return round(value) if self.xp is np else jnp.round(value).astype(np.int32)
+
+
+class RowDraws(Draws):
+    """The numbers of many samples' keys at once, as NumPy arrays. Each is what `Draws` gives for its key."""
+
+    __slots__ = ()
+
+    def integer(self, stop: Scalar) -> Scalar:
+        return self._word() % np.asarray(stop, np.int64)
+
+    def first(self, attempt: Callable[[Draws], tuple[Scalar, T]], tries: int, fallback: T) -> T:
+        accepted, results = attempt(RowDraws(self.key().child(np.arange(tries)[:, None])))
+        best = accepted.argmax(axis=0), np.arange(accepted.shape[1])
+        found = accepted[best]
+        return jax.tree.map(
+            lambda tried, last: np.where(found, tried[best] if np.ndim(tried) else tried, last),
+            results,
+            fallback,
+        )
+
+    def round(self, value: Scalar) -> Scalar:
+        return np.rint(value).astype(np.int64)

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
+from flax import nnx
 from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
 from native._core.image_operator import GeometricOperator, Options, Params
-from native._core.keys import Draws
+from native._core.keys import Draws, Key, RowDraws
+from native._core.windows import ReadsWindow, Window, boxes_at
 from native.functional import Picture, Planes, Size
 from native.kernels import PAD_MODES, Array, namespace
 
@@ -60,7 +63,7 @@ class Pad(GeometricOperator):
         return x + self.padding[0], y + self.padding[1]
 
 
-class CenterCrop(GeometricOperator):
+class CenterCrop(GeometricOperator, ReadsWindow):
     """Keep the middle `size` pixels: one side, or (height, width). A smaller image is padded with zeros."""
 
     _random = False
@@ -73,6 +76,9 @@ class CenterCrop(GeometricOperator):
     def output_size(self, size: Size | None) -> Size:
         return self.size
 
+    def _window(self, keys: Key, sizes: np.ndarray) -> Window:
+        return Window(boxes_at([F.center_offsets(size, self.size) for size in sizes.tolist()], self.size))
+
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.crop(image, *F.center_offsets(F.size_of(image), self.size), *self.size)
 
@@ -81,7 +87,7 @@ class CenterCrop(GeometricOperator):
         return x - left, y - top
 
 
-class RandomCrop(GeometricOperator):
+class RandomCrop(GeometricOperator, ReadsWindow):
     """Pad, and keep `size` pixels at a random place. It draws `top` and `left`, within the padded image.
 
     With `pad_if_needed`, a side that is still too short gets the whole shortfall at both of its ends. The
@@ -129,10 +135,20 @@ class RandomCrop(GeometricOperator):
                 f"A crop of {self.size} doesn't fit in an image of {(rows, columns)}. "
                 "Resize it first, or set pad_if_needed=True."
             )
+        return self._corner(draws, rows, columns)
+
+    def _corner(self, draws: Draws, rows: Any, columns: Any) -> Params:
         return {
             "top": draws.integer(rows - self.size[0] + 1),
             "left": draws.integer(columns - self.size[1] + 1),
         }
+
+    def _has_window(self, pillow: bool) -> bool:
+        return not any(self.padding)
+
+    def _window(self, keys: Key, sizes: np.ndarray) -> Window:
+        corner = self._corner(RowDraws(keys), *np.maximum(sizes, self.size).T)
+        return Window(boxes_at(np.stack([corner["top"], corner["left"]], axis=1), self.size))
 
     def _crop(self, image: Picture, params: Params, fill: Any) -> Picture:
         for padding in self._paddings(F.size_of(image))[0]:
@@ -171,7 +187,7 @@ class RandomCrop(GeometricOperator):
 class _RandomFlip(GeometricOperator):
     _cheap = True
 
-    def __init__(self, p: float = 0.5, **options: Unpack[Options]) -> None:
+    def __init__(self, p: float | nnx.Variable = 0.5, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.p = checks.probability("p", p)
 

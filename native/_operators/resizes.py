@@ -4,14 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
 from native._core.image_operator import GeometricOperator, Options, Params
-from native._core.keys import Draws
+from native._core.keys import Draws, Key, RowDraws
+from native._core.windows import ReadsWindow, Window, whole
 from native.functional import Picture, Size
 from native.kernels import INTERPOLATIONS, Array, Scalar
+
+_SMOOTH = ("bilinear", "bicubic", "lanczos")
 
 
 def window_sides(
@@ -23,12 +27,19 @@ def window_sides(
     return draws.round((area * stretch) ** 0.5), draws.round((area / stretch) ** 0.5)
 
 
-class _Resampling(GeometricOperator):
+class _Resampling(GeometricOperator, ReadsWindow):
     def __init__(self, interpolation: str, antialias: bool, eight_bit: bool, options: Options) -> None:
         super().__init__(**options)
         self.interpolation = checks.one_of("interpolation", interpolation, INTERPOLATIONS)
         self.antialias = bool(antialias)
         self.eight_bit = bool(eight_bit)
+
+    def _filter(self) -> str:
+        return self.interpolation
+
+    def _has_window(self, pillow: bool) -> bool:
+        # Only v2's way with uint8 tensors rounds after each axis, as Pillow does.
+        return pillow or (self.eight_bit and self.antialias and self.interpolation in _SMOOTH)
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         raise NotImplementedError
@@ -79,6 +90,10 @@ class Resize(_Resampling):
         if isinstance(self.size, tuple):
             return self.size
         return size and F.resized_size(size, self.size, self.max_size)
+
+    def _window(self, keys: Key, sizes: np.ndarray) -> Window:
+        resized = [F.resized_size(size, self.size, self.max_size) for size in sizes.tolist()]
+        return Window(whole(sizes), np.array(resized, np.int64))
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         size = F.resized_size(F.size_of(image), self.size, self.max_size)
@@ -134,16 +149,20 @@ class RandomResizedCrop(_Resampling):
 
         # Where no try fits: the largest centred window whose ratio is in the range.
         tall, wide = columns / rows < self.ratio[0], columns / rows > self.ratio[1]
-        largest = (
-            round(columns / self.ratio[0]) if tall else rows,
-            round(rows * self.ratio[1]) if wide else columns,
-        )
-        height, width, found = draws.first(attempt, 10, (max(largest[0], 1), max(largest[1], 1), False))
+        nearest = draws.round if isinstance(draws, RowDraws) else round
+        height = rows + tall * (nearest(columns / self.ratio[0]) - rows)
+        width = columns + wide * (nearest(rows * self.ratio[1]) - columns)
+        height, width, found = draws.first(attempt, 10, (height + (height < 1), width + (width < 1), False))
         top, left = (
             found * draws.integer(room + 1) + (1 - found) * (room >> 1)
             for room in (rows - height, columns - width)
         )
         return {"top": top, "left": left, "height": height, "width": width}
+
+    def _window(self, keys: Key, sizes: np.ndarray) -> Window:
+        drawn = self._draw(RowDraws(keys), tuple(sizes.T))
+        box = np.stack([drawn[side] for side in ("top", "left", "height", "width")], axis=1)
+        return Window(box, np.full_like(sizes, self.size))
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         window = params["top"], params["left"], params["height"], params["width"]

@@ -6,9 +6,11 @@ array is donated again only after the alias, and everything that shares its memo
 """
 
 import collections
+import contextlib
 import math
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,47 +18,79 @@ import numpy as np
 from native import host
 
 _LARGE = 8 << 20
-"""Below this many bytes the allocator reuses memory by itself, and a ring would only add its wait."""
-_KEEP = 3
+"""Below this many bytes the allocator reuses memory by itself, and a pool would only add its wait."""
+_BUDGET = 128 << 20
+_KEEP = 4
+"""Free arrays take at most `_BUDGET` bytes, or this many times the newest of them if that is more."""
+_RECENT = 16
+"""Arrays of a shape that none of the last so many requests has asked for are freed."""
 
 
-def _is_large(spec: jax.ShapeDtypeStruct) -> bool:
-    is_key = jax.dtypes.issubdtype(spec.dtype, jax.dtypes.extended)
-    return not is_key and math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
+def large_outputs(specs: Sequence[jax.ShapeDtypeStruct]) -> dict[int, jax.ShapeDtypeStruct]:
+    """The outputs that are worth pooling, by their index among the leaves."""
+    return {
+        index: spec
+        for index, spec in enumerate(specs)
+        if not jax.dtypes.issubdtype(spec.dtype, jax.dtypes.extended)
+        and math.prod(spec.shape) * spec.dtype.itemsize >= _LARGE
+    }
 
 
-class OutputRing:
-    """The private arrays of one shape and dtype."""
+class OutputPool:
+    """The private arrays that nothing refers to any more."""
 
-    def __init__(self, spec: jax.ShapeDtypeStruct) -> None:
-        self._spec = spec
-        self._free: collections.deque[jax.Array] = collections.deque(maxlen=_KEEP)
+    def __init__(self) -> None:
+        # No lock: a finalizer can run inside any allocation, and each of these deque calls is atomic.
+        self._free: collections.deque[jax.Array] = collections.deque()
+        self._asked: collections.deque[tuple[Any, ...]] = collections.deque(maxlen=_RECENT)
 
-    def spare(self) -> jax.Array:
+    def spare(self, spec: jax.ShapeDtypeStruct) -> jax.Array:
         """An array to donate."""
-        if not self._free:
+        self._asked.append((spec.shape, spec.dtype))
+        found = self._take(spec)
+        if found is None:
             # JAX lets go of the NumPy arrays behind dead aliases only during its next call.
             jax.device_put(np.float32(0))
-        if self._free:
-            return self._free.pop()
-        # `jnp.zeros` would compile a program. JAX reads an aligned NumPy array in place, and then refuses to
-        # write into it, so this one is made to start off the line.
-        size, dtype = math.prod(self._spec.shape), self._spec.dtype
-        zeros = np.zeros(size + 1, dtype)
-        return jax.device_put(zeros[int(zeros.ctypes.data % 16 == 0) :][:size].reshape(self._spec.shape))
+            found = self._take(spec)
+        if found is not None:
+            return found
+        # `jnp.zeros` would compile a program. JAX reads an aligned NumPy array in place and then can't donate
+        # it, so this one is misaligned on purpose, and gets copied.
+        size = math.prod(spec.shape)
+        zeros = np.zeros(size + 1, spec.dtype)
+        return jax.device_put(zeros[int(zeros.ctypes.data % 16 == 0) :][:size].reshape(spec.shape))
+
+    def _take(self, spec: jax.ShapeDtypeStruct) -> jax.Array | None:
+        """Also frees the arrays whose shapes are no longer in use."""
+        found, asked = None, set(self._asked.copy())
+        for array in reversed(self._drain()):
+            if found is None and (array.shape, array.dtype) == (spec.shape, spec.dtype):
+                found = array
+            elif (array.shape, array.dtype) in asked:
+                self._free.appendleft(array)
+        return found
+
+    def _drain(self) -> list[jax.Array]:
+        arrays = []
+        with contextlib.suppress(IndexError):
+            while True:
+                arrays.append(self._free.popleft())
+        return arrays
+
+    def _give_back(self, private: jax.Array) -> None:
+        arrays = [*self._drain(), private]
+        room = max(_BUDGET, _KEEP * private.nbytes)
+        for array in reversed(arrays):
+            if (room := room - array.nbytes) >= 0:
+                self._free.appendleft(array)
 
     def alias(self, private: jax.Array) -> jax.Array:
         """An array with `private`'s values, for the caller to keep."""
-        ring = weakref.ref(self._free)
+        pool = weakref.ref(self)
 
         def give_back() -> None:
-            if (free := ring()) is not None:
-                free.append(private)
+            if (alive := pool()) is not None:
+                alive._give_back(private)
 
         loan = host.lend(np.asarray(private), give_back)
         return jax.device_put(loan.view(private.dtype).reshape(private.shape))
-
-
-def rings_for(specs: Sequence[jax.ShapeDtypeStruct]) -> dict[int, OutputRing]:
-    """A ring for each output that is worth one, by its place among the leaves."""
-    return {place: OutputRing(spec) for place, spec in enumerate(specs) if _is_large(spec)}

@@ -1,10 +1,12 @@
-"""The pipeline: a source, a graph of stages, and a place in the data."""
+"""The pipeline: a source, a graph of stages, and a position in the data."""
 
-import dataclasses
+import contextlib
+import operator
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from flax import nnx
 from jax.sharding import NamedSharding
 
@@ -12,14 +14,14 @@ from native._core import checks
 from native._core.keys import Key
 from native._core.operator import key_from
 from native._pipeline import graph, picture, state
+from native._pipeline.engine import Engine
+from native._pipeline.epochs import NO_BATCH, Epochs
 from native._pipeline.explanation import Explanation
-from native._pipeline.placement import agreed_seeds
-from native._pipeline.reader import Order, Reader
-from native._pipeline.runner import NO_BATCH, Runner
+from native._pipeline.order import Batching, Order
+from native._pipeline.processes import check_alike, of_first_process, spans_processes
 from native._pipeline.scan import run_scan
 from native._pipeline.state import Cursor
-from native._sources.files import ImageFileSource
-from native._sources.memory import MemorySource
+from native._sources.protocol import Source
 
 
 def _key_from(rngs: nnx.Rngs | int) -> Key:
@@ -40,7 +42,7 @@ class Pipeline:
     >>> [len(batch["image"]) for batch in pipeline]
     [4, 4, 2]
 
-    A sample's draws depend on the seed, the epoch and its place in the epoch alone. Where images differ in
+    A sample's draws depend on the seed, the epoch and its position in the epoch alone. Where images differ in
     size, the first operators run on the host's threads, up to the one that gives them all one size.
 
     Args:
@@ -75,15 +77,22 @@ class Pipeline:
         timeout: float | None = None,
         sharding: NamedSharding | None = None,
     ) -> None:
-        self._reader = Reader(
-            source, batch_size, shuffle, drop_last, order, prefetch, num_threads, timeout, sharding
-        )
-        self._runner = Runner(graph.linear(stages), self._reader, sharding)
-        self._names = [f"stage {place}" for place in range(len(stages))]
+        shuffles, own = source._shuffling() if isinstance(source, Source) else (False, None)
+        self._batching = Batching(source, batch_size, shuffle, drop_last, order, sharding, shuffles)
+        prefetch = checks.count("prefetch", prefetch, 0)
+        if (num_threads is not None or timeout is not None) and not (prefetch and self._batching.indexed):
+            raise ValueError("num_threads and timeout need a source of samples and a prefetch above 0.")
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be above 0, or None, but got {timeout!r}.")
+        one_size = self._batching.batch_size not in (1, None)
+        self._engine = Engine(graph.linear(stages), source, sharding, num_threads, one_size)
+        self._epochs = Epochs(self._engine, self._batching, prefetch, timeout)
+        self._names = [f"stage {index}" for index in range(len(stages))]
         key = _key_from(rngs)
-        own = getattr(source, "rngs", None) if isinstance(source, MemorySource) else None
-        seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
-        self._seeds = agreed_seeds(sharding, seeds, self._reader.settings())
+        self._seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
+        if spans_processes(sharding):
+            check_alike(self._batching.settings())
+            self._seeds = of_first_process(np.array(self._seeds, np.uint32)).tolist()
         self._cursor = Cursor()
         self._looping = False
         self._stepper: Iterator[Any] | None = None
@@ -106,36 +115,36 @@ class Pipeline:
         """
         built, names = graph.from_edges(nodes, edges, sink)
         pipeline = cls(source, (), batch_size, rngs, **options)
-        pipeline._runner = Runner(built, pipeline._reader, options.get("sharding"))
+        pipeline._engine.graph = built
         pipeline._names = names
         return pipeline
 
     @property
     def source(self) -> Any:
-        return self._reader.source
+        return self._engine.source
 
     @property
     def batch_size(self) -> int | None:
-        return self._reader.batch_size
+        return self._batching.batch_size
 
     @property
     def stages(self) -> list[Any]:
         """The modules in the order that they run: topological, with ties in order of name."""
-        return list(self._runner.graph.modules)
+        return list(self._engine.graph.modules)
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
-        return self._reader.count_batches()
+        return self._batching.count_batches()
 
     def __iter__(self) -> Iterator[Any]:
         """One epoch. After `step`, `scan` or `load_state_dict`, the rest of the epoch that they stopped in.
 
         A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch.
         """
-        left_early = self._looping and self._cursor.batch > 0
-        self._move_to(Cursor(self._cursor.epoch + 1) if left_early else dataclasses.replace(self._cursor))
+        left_early = self._looping and self._cursor.position.batches > 0
+        self._move_to(Cursor(self._cursor.epoch + 1) if left_early else self._cursor.copy())
         self._looping = True
-        return self._runner.epoch(self._cursor, self._seeds)
+        return self._epochs.batches(self._cursor, self._seeds)
 
     def _move_to(self, cursor: Cursor) -> None:
         self._cursor, self._looping, self._stepper = cursor, False, None
@@ -144,11 +153,11 @@ class Pipeline:
         """The next batch, going on into the next epoch when this one is over."""
         for _ in range(2):
             if self._stepper is None:
-                self._move_to(dataclasses.replace(self._cursor))
-                self._stepper = self._runner.epoch(self._cursor, self._seeds)
+                self._move_to(self._cursor.copy())
+                self._stepper = self._epochs.batches(self._cursor, self._seeds)
             stepper, self._stepper = self._stepper, None
             for batch in stepper:
-                if not self._reader.turn_if_over(self._cursor):
+                if not self._batching.turn_if_over(self._cursor):
                     self._stepper = stepper
                 return batch
         raise ValueError(NO_BATCH)
@@ -158,15 +167,15 @@ class Pipeline:
     ) -> Generator[Any, None, None]:
         """The batches with these indices, under the draws of a first epoch with this seed.
 
-        `start` samples of that epoch come before them. It leaves the pipeline's own place in the data alone.
+        `start` samples of that epoch come before them. It leaves the pipeline's own position alone.
         """
-        return self._runner.run(self._reader.jobs(batches, Key.of(seed).child(0), start))
+        jobs = self._batching.jobs(batches, Key.of(seed).child(0), start)
+        with contextlib.closing(self._epochs.run(jobs)) as results:
+            yield from map(operator.attrgetter("batch"), results)
 
     def explain(self) -> Explanation:
         """Which steps run on the host and which are jitted, and what each part has cost."""
-        return self._runner.plan().explain(
-            ("decode" if isinstance(self.source, ImageFileSource) else "load",)
-        )
+        return self._engine.explain()
 
     def scan(
         self,
@@ -188,25 +197,25 @@ class Pipeline:
             checks.count("length", length)
         if not isinstance(modules, Sequence):
             raise TypeError(f"modules must be a list or tuple of modules, but got {type(modules).__name__}.")
-        cursor = dataclasses.replace(self._cursor)
-        plan, schedule = self._runner.schedule(cursor, self._seeds, length)
-        result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._runner.sharding)
+        cursor = self._cursor.copy()
+        plan, schedule = self._epochs.schedule(cursor, self._seeds, length)
+        result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._engine.sharding)
         self._move_to(cursor)
         return result
 
     def state_dict(self) -> dict[str, Any]:
-        """The seed, the place after the last batch given, and the stages' variables, as plain JSON values."""
-        return state.dump(self._cursor, list(self._seeds), self._reader.settings(), self._runner.graph)
+        """The seed, the position after the last batch, and the stages' variables, as plain JSON values."""
+        return state.dump(self._cursor, list(self._seeds), self._batching.settings(), self._engine.graph)
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         """Go on from the batch after the one at which `stored` was taken."""
         cursor, self._seeds = state.load(
-            stored, self._reader.settings(), self._runner.graph, self._reader.check_place
+            stored, self._batching.settings(), self._engine.graph, self._batching.check_cursor
         )
         self._move_to(cursor)
 
     def _boxes(self) -> list[picture.Box]:
-        return picture.boxes(self._runner.graph, self._names, self.source)
+        return picture.boxes(self._engine.graph, self._names, self.source)
 
     def to_text(self) -> str:
         """A line for each stage, with its inputs."""

@@ -2,12 +2,10 @@
 
 import functools
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding
 
 from native._core.narrowing import narrowed
@@ -20,7 +18,7 @@ def to_device(array: np.ndarray, name: str = "The array", sharding: NamedShardin
     """
     if sharding is not None:
         _check_splits(sharding, array.shape, name)
-    return place(narrowed(array, name), sharding)
+    return put_on_devices(narrowed(array, name), sharding)
 
 
 def _check_splits(sharding: NamedSharding, shape: tuple[int, ...], name: str) -> None:
@@ -33,7 +31,7 @@ def _check_splits(sharding: NamedSharding, shape: tuple[int, ...], name: str) ->
         )
 
 
-def place(batch: Any, sharding: NamedSharding | None) -> Any:
+def put_on_devices(batch: Any, sharding: NamedSharding | None) -> Any:
     if sharding is None or sharding.is_fully_addressable:
         return jax.device_put(batch, sharding)
     shards, mine = _count_shards(sharding), len(_local_shards(sharding))
@@ -47,7 +45,7 @@ def place(batch: Any, sharding: NamedSharding | None) -> Any:
 
 
 def local_rows(sharding: NamedSharding | None, length: int) -> np.ndarray | None:
-    """The places in a batch of `length` that this process's devices hold, or None for all of them."""
+    """The rows of a batch of `length` that this process's devices hold, or None for all of them."""
     if sharding is None:
         return None
     shards = _count_shards(sharding)
@@ -59,21 +57,6 @@ def local_rows(sharding: NamedSharding | None, length: int) -> np.ndarray | None
     if sharding.is_fully_addressable:
         return None
     return np.arange(length).reshape(shards, length // shards)[_local_shards(sharding)].ravel()
-
-
-def agreed_seeds(sharding: NamedSharding | None, seeds: list[int], settings: Mapping[str, Any]) -> list[int]:
-    """The first process's `seeds`. Every process must call this, with equal integers for `settings`."""
-    if sharding is None or sharding.is_fully_addressable:
-        return seeds
-    own = np.array([*seeds, *((value or 0) % 2**32 for value in settings.values())], np.uint32)
-    everyone = np.asarray(multihost_utils.process_allgather(own))
-    for name, values in zip(settings, everyone.T[len(seeds) :].tolist(), strict=True):
-        if len(set(values)) > 1:
-            raise ValueError(
-                f"Processes that share a sharding need the same {name}, but theirs are {values}. Give each "
-                "the whole source and the same options: it loads only its own share."
-            )
-    return everyone[0, : len(seeds)].tolist()
 
 
 @functools.lru_cache(maxsize=16)

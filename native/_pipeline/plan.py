@@ -8,16 +8,16 @@ from jax.sharding import NamedSharding
 
 from native import host
 from native._core.fields import batch_length, finish, put_back, set_aside
-from native._core.keys import Key
 from native._core.modes import ONE
 from native._core.narrowing import narrow_batch
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, name_of
 from native._pipeline.host_part import HostPart
-from native._pipeline.placement import place
+from native._pipeline.job import sample_keys
+from native._pipeline.placement import put_on_devices
 from native._pipeline.program import Program
 from native._pipeline.stacking import Stacker
-from native._sources.memory import Rows
+from native._sources.protocol import Rows
 from native.functional import Size
 
 _ANY_SIZE = (1009, 1013)
@@ -75,11 +75,11 @@ class Plan:
     def run_tail(self, batch: Any, words: np.ndarray) -> Any:
         """`words` are those that `sample_keys` takes."""
         if type(batch) is Rows:
-            return self._run_program(batch, words)
+            return self._run_program(batch._replace(fields=narrow_batch(batch.fields)), words)
         batch, aside = set_aside(batch)
         batch = narrow_batch(batch)
         if not self.tail.nodes:
-            result = place(finish(batch), self.sharding)
+            result = put_on_devices(finish(batch), self.sharding)
         elif self._has_host_form and not self._worth_compiling(batch):
             result = jax.device_put(narrow_batch(self._run_tail_on_host(batch, words)))
         else:
@@ -98,11 +98,8 @@ class Plan:
 
     def _run_tail_on_host(self, batch: Any, words: np.ndarray) -> Any:
         length = batch_length(batch)
-        keys = (
-            Key(*words.T) if words.ndim == 2 else Key(*words[:2].tolist()).child(words[2] + np.arange(length))
-        )
         stacker = Stacker(length, host.BufferPool(0))
-        for row, key in enumerate(keys.each()):
+        for row, key in enumerate(sample_keys(words, length).each()):
             stacker.put(
                 row,
                 row,

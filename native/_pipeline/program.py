@@ -4,32 +4,26 @@ import functools
 import itertools
 import operator
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax.sharding import NamedSharding
 
 from native._core.fields import batch_length
-from native._core.keys import Key
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
 from native._core.operator import CallCount
 from native._pipeline import interleaving
 from native._pipeline.graph import Graph
-from native._pipeline.outputs import OutputRing, rings_for
-from native._pipeline.placement import place
-from native._sources.memory import Rows
-
-
-def sample_keys(words: Any, length: int) -> Key:
-    """Each sample's key, from an epoch's two words and the batch's place in it, or from (N, 2) words."""
-    if words.ndim == 2:
-        return Key(words[:, 0], words[:, 1])
-    return Key(words[0], words[1]).child(words[2] + jnp.arange(length, dtype=np.uint32))
+from native._pipeline.job import sample_keys
+from native._pipeline.outputs import large_outputs
+from native._pipeline.placement import put_on_devices
+from native._pipeline.workspace import Kept, keep_program, workspace
+from native._sources.protocol import Rows
 
 
 def run_graph(graph: Graph, batch: Any, words: Any, sharding: NamedSharding | None) -> Any:
@@ -101,11 +95,19 @@ def _compile(definition: Any, counts: Any, structure: Any, sharding: NamedShardi
     return _Compiled(plain, jax.jit(tail_into, donate_argnums=3, keep_unused=True))
 
 
-_compile_once = functools.lru_cache(maxsize=64)(_compile)
+class _Variant:
+    """A program for one shape of batch."""
+
+    def __init__(self, kept: Kept, large: dict[int, jax.ShapeDtypeStruct]) -> None:
+        self.kept = weakref.ref(kept)
+        self.large = large
 
 
 class Program:
-    """`nnx.jit` walks the modules on each call. This splits them once, and keeps hold of their variables."""
+    """A graph as a compiled function of a batch.
+
+    `nnx.jit` walks the modules on each call. This splits them once, and keeps hold of their variables.
+    """
 
     def __init__(self, graph: Graph, sharding: NamedSharding | None) -> None:
         self._graph = graph
@@ -113,26 +115,22 @@ class Program:
         self._inner = sharding and with_auto_axes(sharding)
         definition, counts, state = _split(graph)
         self._holders, self._outline = jax.tree.flatten(state, is_leaf=_is_variable)
-        key = definition, jax.tree.structure(counts), jax.tree.structure(state), sharding
-        try:
-            self._compiled = _compile_once(*key)
-        except TypeError:
-            # A module with an unhashable attribute can't share a program with an equal one.
-            self._compiled = _compile(*key)
-        self._rings: dict[Any, dict[int, OutputRing]] = {}
-        self._latest: tuple[Any, Any] | None = None
+        self._parts = definition, jax.tree.structure(counts), jax.tree.structure(state), sharding
+        self._token = object()
+        self._variants: dict[Any, _Variant] = {}
         self._reuses = sharding is None and jax.default_backend() == "cpu"
 
     @property
     def compiles(self) -> int:
-        return len(self._rings)
+        return len(self._variants)
 
     def __call__(self, batch: Any, words: np.ndarray) -> Any:
         batch = interleaving.keep(batch)
         if self._inner is not None:
             sharding = self._sharding if in_explicit_mesh() else self._inner
-            batch, words = place(batch, sharding), place(words, sharding) if words.ndim == 2 else words
-        self._latest = batch, words
+            batch = put_on_devices(batch, sharding)
+            words = put_on_devices(words, sharding) if words.ndim == 2 else words
+        workspace().remember(self._token, (batch, words))
         result, changed = self._run(batch, words)
         if changed:
             self._write(changed)
@@ -140,33 +138,43 @@ class Program:
 
     def time_again(self) -> float:
         """The seconds for each sample of the latest batch, by running it again and dropping its updates."""
-        if self._latest is None:
+        if (latest := workspace().latest(self._token)) is None:
             return 0.0
-        batch, times = self._latest[0], []
+        batch, times = latest[0], []
         for _ in range(3):
             start = time.perf_counter()
-            jax.block_until_ready(self._run(*self._latest))
+            jax.block_until_ready(self._run(*latest))
             times.append(time.perf_counter() - start)
         return min(times) / (len(batch.indices) if isinstance(batch, Rows) else batch_length(batch))
 
     def _run(self, batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
         values = [_raw(holder) for holder in self._holders]
-        rings = self._rings_for(values, batch, words)
-        if not rings:
-            return self._compiled.plain(values, batch, words)
-        result, changed = self._compiled.into(values, batch, words, [ring.spare() for ring in rings.values()])
+        compiled, large = self._compiled_for(values, batch, words)
+        # Sending a batch is this call's purpose, and costs less as an argument than by `device_put`.
+        with jax.transfer_guard_host_to_device("allow"):
+            if not large:
+                return compiled.plain(values, batch, words)
+            pool = workspace().outputs
+            result, changed = compiled.into(values, batch, words, list(map(pool.spare, large.values())))
         leaves, structure = jax.tree.flatten(result)
-        for at, ring in rings.items():
-            leaves[at] = ring.alias(leaves[at])
+        for at in large:
+            leaves[at] = pool.alias(leaves[at])
         return jax.tree.unflatten(structure, leaves), changed
 
-    def _rings_for(self, values: list[Any], batch: Any, words: np.ndarray) -> dict[int, OutputRing]:
+    def _compiled_for(self, values: list[Any], batch: Any, words: Any) -> tuple[_Compiled, dict[int, Any]]:
         leaves, structure = jax.tree.flatten(batch)
         signature = structure, *map(_shape_and_dtype, leaves)
-        if (rings := self._rings.get(signature)) is None:
-            results = self._compiled.plain.eval_shape(values, batch, words)[0] if self._reuses else ()
-            rings = self._rings[signature] = rings_for(jax.tree.leaves(results))
-        return rings
+        variant = self._variants.get(signature)
+        if variant is None or (kept := variant.kept()) is None:
+            make = functools.partial(_compile, *self._parts)
+            try:
+                kept = keep_program((self._parts, signature), make)
+            except TypeError:
+                # A module with an unhashable attribute can't share a program with an equal one.
+                kept = keep_program((self._token, signature), make)
+            results = kept.use().plain.eval_shape(values, batch, words)[0] if self._reuses else ()
+            variant = self._variants[signature] = _Variant(kept, large_outputs(jax.tree.leaves(results)))
+        return kept.use(), variant.large
 
     def _write(self, changed: dict[int, Any]) -> None:
         bare = False

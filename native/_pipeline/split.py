@@ -10,11 +10,62 @@ from native._core.fields import expose
 from native._core.keys import Key
 from native._core.modes import ONE
 from native._core.operator import Operator
+from native._core.probing import probe
+from native._operators.windows import only_moves_pixels
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import linear
 from native._pipeline.plan import Plan, host_steps
+from native._pipeline.workspace import hold_workspace
 from native.functional import Size
-from native.host import simd_resizing
+
+
+def run_on_host(operator: Operator, sample: Any, key: Key) -> Any:
+    """An operator's result for one sample, with its images left as `Planes`."""
+    return operator._run(sample, key, ONE)
+
+
+def is_random(operator: Operator) -> bool:
+    return operator._random
+
+
+class Split:
+    """`SplitOperator`'s work. It holds no buffers, so the facade can keep one for each chain."""
+
+    def __init__(
+        self,
+        operator: Operator,
+        size: Size | None = None,
+        *,
+        then: Sequence[Operator] = (),
+        sharding: NamedSharding | None = None,
+    ) -> None:
+        graph = linear([operator, *then]).flattened()
+        self._plan = Plan(graph, host_steps(graph, size)[0], sharding)
+
+    @property
+    def has_host_part(self) -> bool:
+        return self._plan.cut > 0
+
+    @property
+    def host_only_moves_pixels(self) -> bool:
+        """Whether compiling the host part would give the very same pixels."""
+        return all(map(only_moves_pixels, self._plan.host.steps))
+
+    def start(self, sample: Any, key: Key) -> Any:
+        return self._plan.host.run(sample, key)
+
+    def finish(self, sample: Any, key: Key) -> Any:
+        return expose(self._plan.tail(sample, key, ONE))
+
+    def probe_tail(self, sample: Any) -> Any:
+        """The tail's result for a sample like this, as far as its shapes go. See `probe`."""
+        return probe(list(self._plan.tail.modules), sample)
+
+    def finish_batch(self, batch: Any, keys: Key) -> Any:
+        return self._plan.run_tail(batch, np.stack(keys.words, 1))
+
+    def explain(self) -> Explanation:
+        return self._plan.explain()
 
 
 class SplitOperator:
@@ -38,24 +89,23 @@ class SplitOperator:
         then: Sequence[Operator] = (),
         sharding: NamedSharding | None = None,
     ) -> None:
-        graph = linear([operator, *then]).flattened()
-        self._plan = Plan(graph, host_steps(graph, size)[0], sharding)
+        self._split = Split(operator, size, then=then, sharding=sharding)
+        self._workspace = hold_workspace()
 
     @property
     def has_host_part(self) -> bool:
-        return self._plan.cut > 0
+        return self._split.has_host_part
 
     def start(self, sample: Any, key: Key) -> Any:
-        with simd_resizing():
-            return self._plan.host.run(sample, key)
+        return self._split.start(sample, key)
 
     def finish(self, sample: Any, key: Key) -> Any:
-        return expose(self._plan.tail(sample, key, ONE))
+        return self._split.finish(sample, key)
 
     def finish_batch(self, batch: Any, keys: Key) -> Any:
         """With a sharding that spans processes, `batch` and `keys` are this process's `local_rows`."""
-        return self._plan.run_tail(batch, np.stack(keys.words, 1))
+        return self._split.finish_batch(batch, keys)
 
     def explain(self) -> Explanation:
         """The host's time is left at 0, since the caller is the one who can measure it."""
-        return self._plan.explain()
+        return self._split.explain()

@@ -12,6 +12,10 @@ from native._pipeline.interleaving import is_interleaved
 from native.functional import Planes
 
 
+class UnequalSamples(RuntimeError):
+    """Samples differ in their fields, shapes or dtypes, and so can't be one batch."""
+
+
 def stackable(value: Any) -> Any:
     """A sample's leaf as an array, or as `Planes` where a bare array wouldn't say what it is."""
     if isinstance(value, Image.Image):
@@ -29,7 +33,7 @@ def _is_leaf(value: Any) -> bool:
 
 
 class Stacker:
-    """The batch takes its shapes from the first sample to arrive."""
+    """Copies samples into the rows of a batch, which takes its shapes from the first sample to arrive."""
 
     def __init__(self, length: int, pool: host.BufferPool) -> None:
         self._length = length
@@ -47,13 +51,13 @@ class Stacker:
                 self._first = index, structure, columns
         first, expected, columns = self._first
         if structure != expected:
-            raise RuntimeError(
+            raise UnequalSamples(
                 f"Can't put samples {first} and {index} in one batch: they are {expected} and {structure}."
             )
         for place, (column, leaf) in enumerate(zip(columns, leaves, strict=True)):
             if (leaf.shape, leaf.dtype) != (column.shape[1:], column.dtype):
                 path = jax.tree.leaves_with_path(sample)[place][0]
-                raise RuntimeError(
+                raise UnequalSamples(
                     f"Can't put samples {first} and {index} in one batch: "
                     f"sample{jax.tree_util.keystr(path[:1])} is {column.dtype} {column.shape[1:]} in one and "
                     f"{leaf.dtype} {leaf.shape} in the other. For images, add a resize or crop to (height, "

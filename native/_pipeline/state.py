@@ -1,9 +1,7 @@
-"""A pipeline's place in its data, and the stored form of that."""
+"""A pipeline's position in its data, and the stored form of that."""
 
 import dataclasses
-import operator
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from numbers import Integral, Number
 from typing import Any
 
@@ -13,27 +11,24 @@ import numpy as np
 from flax import nnx
 
 from native._core.operator import CallCount
+from native._pipeline.checkpoint import Envelope, Position, stored_count
 from native._pipeline.graph import Graph
 
-VERSION = 1
+_ENVELOPE = Envelope("pipeline", 1)
 
 
 @dataclasses.dataclass
 class Cursor:
-    """Before batch number `batch` of `epoch`."""
+    """An epoch, and how much of it has been delivered."""
 
     epoch: int = 0
-    batch: int = 0
-    checksum: int = 0
-    """Of the indices that this epoch has given, so that a resumed run can tell that its order is the same."""
+    position: Position = dataclasses.field(default_factory=Position)
 
-    def advance(self, indices: np.ndarray | None) -> None:
-        self.batch += 1
-        if indices is not None:
-            self.checksum = zlib.crc32(indices.astype("<i8").tobytes(), self.checksum)
+    def copy(self) -> "Cursor":
+        return Cursor(self.epoch, dataclasses.replace(self.position))
 
     def next_epoch(self) -> None:
-        self.epoch, self.batch, self.checksum = self.epoch + 1, 0, 0
+        self.epoch, self.position = self.epoch + 1, Position()
 
 
 def _stored(graph: Graph) -> tuple[list[str], list[Any], Any]:
@@ -57,44 +52,26 @@ def _plain(leaf: Any) -> np.ndarray:
 def dump(cursor: Cursor, seeds: list[int], settings: dict[str, Any], graph: Graph) -> dict[str, Any]:
     names, leaves, _ = _stored(graph)
     stages = {name: _plain(leaf).ravel().tolist() for name, leaf in zip(names, leaves, strict=True)}
-    return {
-        "version": VERSION,
-        "seeds": seeds,
-        **dataclasses.asdict(cursor),
-        "settings": settings,
-        "stages": stages,
-    }
+    batch, checksum = cursor.position.batches, cursor.position.checksum
+    return _ENVELOPE.seal(
+        settings, seeds=seeds, epoch=cursor.epoch, batch=batch, checksum=checksum, stages=stages
+    )
 
 
 def load(
-    stored: Any, settings: dict[str, Any], graph: Graph, check_place: Callable[[Cursor, list[int]], None]
+    stored: Any, settings: dict[str, Any], graph: Graph, check_cursor: Callable[[Cursor, list[int]], None]
 ) -> tuple[Cursor, list[int]]:
     """Check all of `stored`, then put its stages' state into `graph`, and return its cursor and seeds."""
-    if not isinstance(stored, Mapping) or "version" not in stored:
-        raise ValueError(
-            "This is not a pipeline's state: it has no version. Pass what state_dict() returned."
+    with _ENVELOPE.reading(stored):
+        epoch, batch, checksum = (
+            stored_count(stored[name], 2**32) for name in ("epoch", "batch", "checksum")
         )
-    if stored["version"] != VERSION:
-        raise ValueError(
-            f"The state has version {stored['version']!r}, but this release reads version {VERSION}. Upgrade "
-            "datarax-compat."
-        )
-    try:
-        numbers = [_word(stored[name]) for name in ("epoch", "batch", "checksum")]
-        seeds = [_word(word) for word in stored["seeds"]]
+        seeds = [stored_count(word, 2**32) for word in stored["seeds"]]
         saved, stages = dict(stored["settings"]), dict(stored["stages"])
         if len(seeds) != 4:
             raise ValueError("it needs 4 seeds")
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"The pipeline's state is damaged ({error!r}). Pass what state_dict() returned."
-        ) from error
-    for name, value in settings.items():
-        if saved.get(name) != value:
-            raise ValueError(
-                f"The state is from a pipeline whose {name} is {saved.get(name)!r}, but here it is "
-                f"{value!r}. Build the pipeline as it was, or start a new run."
-            )
+    _ENVELOPE.check_settings(saved, settings)
+    cursor = Cursor(epoch, Position(batches=batch, checksum=checksum))
     names, leaves, structure = _stored(graph)
     if differing := sorted(stages.keys() ^ set(names), key=str):
         raise ValueError(
@@ -102,15 +79,9 @@ def load(
             "were."
         )
     values = [_restored(name, stages[name], leaf) for name, leaf in zip(names, leaves, strict=True)]
-    check_place(Cursor(*numbers), seeds)
+    check_cursor(cursor, seeds)
     nnx.update(graph, structure.unflatten(values))
-    return Cursor(*numbers), seeds
-
-
-def _word(value: Any) -> int:
-    if not 0 <= operator.index(value) < 2**32:
-        raise ValueError(f"{value} is out of range")
-    return int(value)
+    return cursor, seeds
 
 
 def _restored(name: str, values: Any, leaf: Any) -> Any:

@@ -2,31 +2,66 @@
 
 import collections
 import concurrent.futures
-from collections.abc import Callable, Generator, Iterable
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from native._pipeline.feed import start_threads, stop_threads
+import numpy as np
+
+from native._core.keys import Key
+from native._pipeline.job import Job
+from native._pipeline.prefetch import Prefetcher, start_threads, stop_threads
 
 _END = object()
+_Read = concurrent.futures.Future[Any]
+
+
+class _ReadExecutor:
+    """Reads an iterator on one thread. What it has read and not delivered stays in `unclaimed`."""
+
+    def __init__(self, items: Iterator[Any], depth: int, unclaimed: collections.deque[_Read]) -> None:
+        self.depth = depth
+        self._items = items
+        self._unclaimed = unclaimed
+        self._thread = start_threads(1) if depth else None
+
+    def submit(self, job: Job) -> _Read | None:
+        if self._unclaimed:
+            return self._unclaimed.popleft()
+        return self._thread.submit(next, self._items, _END) if self._thread else None
+
+    def collect(self, tickets: Sequence[_Read | None]) -> tuple[int, _Read]:
+        if (read := tickets[0]) is None:
+            read = _Read()
+            read.set_result(next(self._items, _END))
+        concurrent.futures.wait([read])
+        return 0, read
+
+    def close(self, tickets: Sequence[_Read | None]) -> None:
+        # Cancelling from the far end leaves no gap among the reads that do happen.
+        self._unclaimed.extendleft(read for read in reversed(tickets) if read and not read.cancel())
+        if self._thread:
+            stop_threads(self._thread)
 
 
 class Stream:
     """Reads `prefetch` batches ahead on a thread.
 
-    An iterator can't start again, so its place and the batches read ahead are kept for the next reader.
+    An iterator can't start again, so its position and the batches read ahead are kept for the next pass.
     """
 
     def __init__(self, source: Iterable[Any], prefetch: int) -> None:
         self._source = source
         self._prefetch = prefetch
-        self._ahead: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+        self._unclaimed: collections.deque[_Read] = collections.deque()
         self._reached = (0, 0, 0)
         """An iterator's epoch, and how many batches and samples of it were given."""
 
     def batches(
-        self, epoch: int, skip: int, length_of: Callable[[Any], int]
-    ) -> Generator[tuple[int, int, Any], None, None]:
-        """For each batch after the first `skip`: the number of samples before it, its length, and itself."""
+        self, epoch: int, key: Key, skip: int, length_of: Callable[[Any], int]
+    ) -> Generator[tuple[Job, Any], None, None]:
+        """Each batch after the first `skip`, with a job that numbers its samples."""
         items = iter(self._source)
         once = items is self._source
         number, start = self._reached[1:] if once and self._reached[0] == epoch else (0, 0)
@@ -35,25 +70,15 @@ class Stream:
                 f"Can't go on from batch {skip}: the source is an iterator that has already given {number} "
                 "batches. Make a new pipeline, or use an iterable that can start again."
             )
-        ahead = self._ahead if once else collections.deque()
-        thread = start_threads(1) if self._prefetch else None
-        try:
-            while True:
-                while thread and len(ahead) <= self._prefetch:
-                    ahead.append(thread.submit(next, items, _END))
-                batch = ahead.popleft().result() if ahead else next(items, _END)
-                if batch is _END:
-                    break
+        with contextlib.closing(Prefetcher[_Read](itertools.repeat(Job((), key)))) as reads:
+            reads.attach(
+                _ReadExecutor(items, self._prefetch, self._unclaimed if once else collections.deque())
+            )
+            while (read := reads.take()) and (batch := read.result()) is not _END:
                 length = length_of(batch)
                 number, start = number + 1, start + length
                 self._reached = epoch, number, start
                 if number > skip:
-                    yield start - length, length, batch
-        finally:
-            # Cancelling from the far end leaves no gap among the reads that do happen.
-            while ahead and ahead[-1].cancel():
-                ahead.pop()
-            if thread:
-                stop_threads(thread)
+                    yield Job(np.arange(length), key, start - length, length), batch
         if number < skip:
             raise ValueError(f"Can't go on from batch {skip}: the stream ended after {number} batches.")

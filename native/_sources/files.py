@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from native import host
+from native._sources.protocol import EncodedSource
+from native.host._batch import read_files
 
 
-class ImageFileSource:
+class ImageFileSource(EncodedSource):
     """Image files of any sizes, decoded to `(H, W, 3)` uint8 in the field "image", with an optional "label".
 
     A pipeline decodes on its threads, and runs its first stages there until the images share a size.
@@ -43,7 +45,26 @@ class ImageFileSource:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return self._sample(index, host.read_rgb(self.paths[index]))
+        return self._sample(index)
 
-    def _sample(self, index: int, image: Any) -> dict[str, Any]:
-        return {"image": image} if self.labels is None else {"image": image, "label": self.labels[index]}
+    def _read(self, indices: Sequence[int]) -> list[Any]:
+        return read_files([self.paths[index] for index in indices])
+
+    def _read_one(self, index: int) -> bytes:
+        with open(self.paths[index], "rb") as file:
+            return file.read()
+
+    def _field_names(self) -> Sequence[str]:
+        return () if self.labels is None else ("label",)
+
+    def _fields(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+        if self.labels is None:
+            return {}
+        labels = self.labels[indices]
+        return {"label": labels.astype(object) if labels.dtype.kind in "SU" else labels}
+
+    def _describe(self, index: int) -> str:
+        return os.fsdecode(self.paths[index])
+
+    def _cache_id(self, index: int) -> tuple[str | os.PathLike[str], str]:
+        return self.paths[index], ""

@@ -1,20 +1,18 @@
 """A source over arrays."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from flax import nnx
 
 from native._core.fields import batch_length, image_size
+from native._sources.protocol import ArraySource, Rows, take_rows
 from native.functional import Size
 from native.host import BufferPool
-
-_POOLED = 1 << 18
-_QUICK = 1 << 21
-"""The bytes of a batch from which reusing its memory pays, and those from which a thread does."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,17 +22,7 @@ class MemorySourceConfig:
     shuffle: bool = False
 
 
-class Rows(NamedTuple):
-    """A batch that the compiled program gathers for itself, from arrays that are on the device already."""
-
-    table: Any
-    indices: Any
-
-    def gather(self) -> Any:
-        return jax.tree.map(lambda column: column.at[self.indices].get(mode="promise_in_bounds"), self.table)
-
-
-class MemorySource:
+class MemorySource(ArraySource):
     """Samples held in arrays that share a leading axis. NumPy arrays are not copied.
 
     If they are all JAX arrays on one device, a pipeline gathers each batch there, inside its program.
@@ -77,24 +65,22 @@ class MemorySource:
         shapes = jax.tree.map(lambda array: np.broadcast_to(0, array.shape[1:]), self.data)
         return image_size(shapes)
 
-    def _is_quick(self, count: int) -> bool:
-        """Whether gathering `count` samples costs less than handing the work to a thread."""
-        return not self._on_disk and count * self._sample_bytes < _QUICK
+    def _row_bytes(self) -> float:
+        return math.inf if self._on_disk else self._sample_bytes
 
-    def _rows(self, indices: np.ndarray) -> Rows:
-        return Rows(self._table, indices.astype(np.int32))
+    def _device_rows(self, indices: np.ndarray) -> Rows | None:
+        return None if self._table is None else Rows(self._table, indices.astype(np.int32), {})
+
+    def _all_rows(self, sharded: bool) -> Any:
+        return self.data if self._table is None or sharded else self._table
 
     def _gather(self, indices: np.ndarray, pool: BufferPool) -> Any:
-        def rows(array: np.ndarray) -> np.ndarray:
-            if not array.flags.c_contiguous:
-                # `take` would first copy the whole array.
-                return array[indices]
-            if len(indices) * array.strides[0] < _POOLED:
-                return array.take(indices, 0)
-            # The indices were checked, and with any other mode NumPy fills a copy of `out` first.
-            return array.take(indices, 0, pool.take((len(indices), *array.shape[1:]), array.dtype), "wrap")
+        return jax.tree.unflatten(
+            self._structure, [take_rows(array, indices, pool) for array in self._columns]
+        )
 
-        return jax.tree.unflatten(self._structure, map(rows, self._columns))
+    def _shuffling(self) -> tuple[bool, nnx.Rngs | None]:
+        return self.config.shuffle, self.rngs
 
 
 def _is_list(value: Any) -> bool:

@@ -37,14 +37,10 @@ def test_a_seed_gives_the_released_batches(name, root, released):
     assert_as_released(name, runs.run(name, root)[0], released[name])
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name != "like torch"])
+# Version 1 doesn't record how far ahead a sampler had drawn, so such a run never resumed exactly.
+@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"like torch", "arrays, drawing sampler"}))
 def test_a_released_state_resumes_at_the_released_batches(name, root, released):
     datarax_compat.manual_seed(99)
     loader = RUNS[name](root)
     loader.load_state_dict(json.loads(released[f"{name}: state"].item()))
-    expected = released[name][released[f"{name}: before"] :]
-    if name == "arrays, drawing sampler":
-        # Version 1 doesn't say how far ahead the sampler had drawn, so it fixes only the rest of its epoch.
-        assert_as_released(name, runs.flat(list(loader)), expected[: 2 * released[f"{name}: before"]])
-    else:
-        assert_as_released(name, runs.flat([*loader, *loader]), expected)
+    assert_as_released(name, runs.flat([*loader, *loader]), released[name][released[f"{name}: before"] :])

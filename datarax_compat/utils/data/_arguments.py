@@ -2,15 +2,19 @@
 
 import multiprocessing
 import sys
+import warnings
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding
 
 import native
 from datarax_compat._tensor import numpy_dtype
+from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data.dataset import IterableDataset
+from native.host import usable_cores
 
 
 def is_iterable(dataset: Any) -> bool:
@@ -53,6 +57,12 @@ def check_workers(
         raise TypeError(
             f"multiprocessing_context must be a start method's name or a context, but got {context!r}."
         )
+    if workers > (cores := usable_cores()):
+        warnings.warn(
+            f"num_workers is {workers}, but this process can use only {cores} core(s). More workers than "
+            "cores help only if they mostly wait for storage; otherwise lower num_workers.",
+            stacklevel=3,
+        )
 
 
 def check_order(
@@ -91,52 +101,50 @@ def float_dtype(dtype: Any) -> np.dtype | None:
     return found
 
 
-def check_extras(loader: Any) -> None:
+def check_extras(options: Options, on_error: Any, cache: Any, cache_limit: Any) -> None:
     """The arguments that torch's loader doesn't have."""
-    if loader.on_error not in ("raise", "skip"):
-        raise ValueError(f'on_error must be "raise" or "skip", but got {loader.on_error!r}.')
-    if loader.cache is None and loader.cache_limit is not None:
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f'on_error must be "raise" or "skip", but got {on_error!r}.')
+    if cache is None and cache_limit is not None:
         raise ValueError('cache_limit needs a cache, such as cache="memory".')
-    if loader.pad_last and (loader.batch_size is None or loader.drop_last):
+    if options.pad_last and (options.batch_size is None or options.drop_last):
         raise ValueError("pad_last needs a batch_size, and is mutually exclusive with drop_last.")
-    if loader.on_error == "skip":
-        if loader._iterable:
+    if options.skips:
+        if options.iterable:
             raise ValueError(
                 'on_error="skip" needs a map-style dataset, as an error ends an iterator. Catch it in '
                 "__iter__."
             )
-        if loader.batch_size is None and loader.batch_sampler is not None:
+        if options.batch_size is None and options.batch_sampler is not None:
             raise ValueError(
                 'on_error="skip" refills batches to batch_size. Give sampler and batch_size, not '
                 "batch_sampler."
             )
-    if loader.sharding is not None:
-        _check_sharding(loader)
+    if options.output.sharding is not None:
+        _check_sharding(options, options.output.sharding)
 
 
-def _check_sharding(loader: Any) -> None:
-    samplers = loader.sampler, getattr(loader.batch_sampler, "sampler", None)
+def _check_sharding(options: Options, sharding: NamedSharding) -> None:
+    samplers = options.sampler, getattr(options.batch_sampler, "sampler", None)
     if any(cls.__name__ == "DistributedSampler" for sampler in samplers for cls in type(sampler).__mro__):
         raise ValueError(
             "sharding already gives each process its share of a global batch, and a DistributedSampler would "
             "split the data again. Use shuffle=True in its place."
         )
-    if loader.batch_sampler is None:
+    if options.batch_sampler is None:
         raise ValueError("sharding splits batches, so it needs a batch_size.")
-    native.local_rows(loader.sharding, loader.batch_size or 0)
-    if not loader.sharding.is_fully_addressable and (
-        loader._iterable or loader.on_error == "skip" or not loader.in_order
-    ):
+    native.local_rows(sharding, options.batch_size or 0)
+    if options.spans_processes and (options.iterable or options.skips or not options.in_order):
         raise ValueError(
             "Processes that share a sharding must keep in step, which needs a map-style dataset, "
             'on_error="raise" '
             "and in_order=True."
         )
-    if loader.batch_size and not (loader.pad_last or loader.drop_last):
-        uneven = loader._iterable or loader.on_error == "skip"
-        if not uneven and hasattr(loader.sampler, "__len__"):
+    if options.batch_size and not (options.pad_last or options.drop_last):
+        uneven = options.iterable or options.skips
+        if not uneven and hasattr(options.sampler, "__len__"):
             try:
-                native.local_rows(loader.sharding, len(loader.sampler) % loader.batch_size)
+                native.local_rows(sharding, len(options.sampler) % options.batch_size)
             except ValueError:
                 uneven = True
         if uneven:

@@ -1,12 +1,14 @@
 """`loader.explain()`."""
 
 import dataclasses
-from typing import Any
 
 from datarax_compat._chains import name_of
-from datarax_compat.utils.data import _state
-from datarax_compat.utils.data._epoch import Epoch
-from datarax_compat.utils.data._tasks import Result
+from datarax_compat.utils.data import _sampler_state
+from datarax_compat.utils.data._checkpoint import all_generators
+from datarax_compat.utils.data._iterator import EpochIterator
+from datarax_compat.utils.data._options import Options
+from datarax_compat.utils.data._session import Session
+from native._pipeline.engine import kernel_status
 
 _USED_EARLY = "the user's code uses each deferred value before it is stacked, or the batch after"
 
@@ -25,6 +27,7 @@ class Report:
         jitted_seconds: for one sample, from running the latest batch again. Several views count as one.
         compiles: how many programs its batches' shapes have needed.
         samples: how many samples the figures come from.
+        kernels: what decodes and resizes a whole batch's files: compiled kernels, or Pillow and why.
     """
 
     way: str
@@ -35,6 +38,7 @@ class Report:
     jitted_seconds: float
     compiles: int
     samples: int
+    kernels: str = ""
 
     def __str__(self) -> str:
         return "\n".join(
@@ -43,47 +47,35 @@ class Report:
                 f"  host    {self.host_seconds * 1e6:9.1f} us a sample  {', '.join(self.host)}",
                 f"  jitted  {self.jitted_seconds * 1e6:9.1f} us a sample  "
                 f"{', '.join(self.jitted) or 'nothing'}",
+                *([f"  decoding by {self.kernels}"] if self.kernels else []),
                 *(f"  slower because {reason}" for reason in self.reasons),
             ]
         )
 
 
-@dataclasses.dataclass
-class Tally:
-    """What a loader's batches have told it."""
-
-    samples: int = 0
-    seconds: float = 0.0
-    at_once: dict[str, None] = dataclasses.field(default_factory=dict)
-    reasons: dict[str, None] = dataclasses.field(default_factory=dict)
-    warned: bool = False
-
-    def add(self, result: Result) -> None:
-        size, rows = result.real_size, result.task.rows
-        self.samples += size if rows is None else int((rows < size).sum())
-        if result.cost is not None:
-            self.seconds += result.cost.seconds
-            self.at_once.update(dict.fromkeys(result.cost.at_once))
-            self.reasons.update(dict.fromkeys(result.cost.reasons))
-
-
-def explain(loader: Any) -> Report:
-    tally: Tally = loader._tally
-    if not tally.samples and not loader._iterable:
-        _load_one_batch(loader)
-    if loader._whole is not None and (whole := loader._whole.explain()) is not None:
-        return Report("whole batches", (), **whole._asdict(), samples=tally.samples)
-    tails = [split.explain() for split in loader._exit.splits]
-    reasons = [*tally.reasons, loader._why_samples]
-    if tally.samples and not tails and not tally.reasons:
+def explain(options: Options, session: Session) -> Report:
+    tally = session.tally
+    if not tally.samples and not options.iterable:
+        _load_one_batch(options, session)
+    if not session.refusal and (engine := session.engines.latest) is not None:
+        kernels = kernel_status() if engine.loader.name == "decode" else ""
+        return Report(
+            "whole batches", (), **engine.explain()._asdict(), samples=tally.samples, kernels=kernels
+        )
+    tails = [split.explain() for split in session.to_device.splits]
+    reasons = [*tally.reasons, session.refusal]
+    if tally.deferred and not tails:
         reasons.append(_USED_EARLY)
-    if loader._unshippable:
-        reasons.append(f"the dataset can't go to workers: {loader._unshippable}")
-    call = f"{type(loader.dataset).__name__}.{'__iter__' if loader._iterable else '__getitem__'}"
+    if session.used_jax:
+        reasons.append(f"workers are spawned, since they compute with JAX at {session.used_jax}")
+    if session.unpicklable:
+        reasons.append(f"the dataset can't go to workers: {session.unpicklable}")
+    call = f"{type(options.dataset).__name__}.{'__iter__' if options.iterable else '__getitem__'}"
+    host = call, *tally.eager_steps, *(step for tail in tails for step in tail.host)
     return Report(
         "deferred" if tails else "eager",
         tuple(filter(None, reasons)),
-        (call, *tally.at_once, *(step for tail in tails for step in tail.host), name_of(loader.collate_fn)),
+        (*host, name_of(options.collate_fn)),
         tuple(step for tail in tails for step in tail.jitted),
         tally.seconds / max(tally.samples, 1),
         sum(tail.jitted_seconds for tail in tails),
@@ -92,11 +84,14 @@ def explain(loader: Any) -> Report:
     )
 
 
-def _load_one_batch(loader: Any) -> None:
-    """Leaves the generators and the loader's place as they were."""
-    generators = _state.generators_of(loader)
-    states = _state.states_of(generators)
+def _load_one_batch(options: Options, session: Session) -> None:
+    """Leaves the generators and the loader's position as they were."""
+    handles = list(all_generators(options).values())
+    states, counters = [handle.get() for handle in handles], _sampler_state.counters(options.samplers())
     try:
-        next(Epoch(loader, None), None)
+        next(EpochIterator(options, session, session.begin(options), {}, lambda *_: None, []), None)
     finally:
-        _state.set_states(generators, states)
+        _sampler_state.set_attributes(list(options.samplers()), counters)
+        for handle, state in zip(handles, states, strict=True):
+            if handle.get() != state:
+                handle.set(state)

@@ -2,28 +2,24 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from datarax_compat._chains import LoaderScope, Seen
+from datarax_compat._chains import FallbackLog, LoaderScope, TranslationCache
 from datarax_compat._random import scope
-from datarax_compat.utils.data._seeding import (
-    libraries_kept,
-    seed_libraries,
-)
-from datarax_compat.utils.data._tasks import Cost, Result, Task
+from datarax_compat.utils.data._loaded import Cost, Loaded, Progress
+from datarax_compat.utils.data._seeding import libraries_kept, owns_libraries, seed_libraries
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
 from datarax_compat.utils.data.dataset import Subset
 from native import ImageCache, Key
-from native.host import add_context, simd_resizing
+from native._pipeline.engine import Job
+from native.host import add_context
 
 _COLLATE = 1 << 29
 """Where the key of a batch's collate function lies below its first sample's."""
 
 
-class Recipe(NamedTuple):
+class WorkerConfig(NamedTuple):
     """All that a worker needs from the loader."""
 
     dataset: Any
@@ -38,13 +34,17 @@ class Recipe(NamedTuple):
     cache: ImageCache | None
 
 
-class Round(NamedTuple):
-    """What changes from one epoch to the next."""
+class EpochConfig(NamedTuple):
+    """What changes from one epoch to the next. The mappings are by worker."""
 
     seed: int
     like_torch: bool
-    resumed: dict[int, Any]
-    """For an iterable dataset, each worker's last `Progress`."""
+    progress: Mapping[int, Progress]
+    """Where a pass over an iterable dataset goes on from."""
+    carried: Mapping[int, Any]
+    """The state that a stateful dataset had after its last pass, where it must be put back."""
+    generators: Mapping[int, Any]
+    """Under `like_torch`, what the generators of a worker that has been replaced had come to."""
 
 
 class Failure(NamedTuple):
@@ -62,54 +62,58 @@ def _fetches_batches(dataset: Any) -> bool:
 class Fetcher:
     """Loads one epoch's batches. Unless it follows torch, each sample draws from a key of its own."""
 
-    def __init__(self, recipe: Recipe, round: Round, worker: int = 0) -> None:
-        self._recipe = recipe
-        self._round = round
+    def __init__(self, config: WorkerConfig, epoch: EpochConfig, worker: int = 0) -> None:
+        self._config = config
+        self._epoch = epoch
         self._worker = worker
-        self._key = Key.of(round.seed).child(0)
-        self.seen = Seen()
+        self._translations = TranslationCache()
+        self._log = FallbackLog()
+        self._seeds_libraries = False
 
-    def __call__(self, task: Task) -> Result | None:
-        """None once an iterable dataset is used up. The user's exception is a result too."""
+    def __call__(self, job: Job) -> Loaded:
+        """The user's exception is a result too."""
         start = time.perf_counter()
         try:
             with self._scoped():
-                result = self._fetch(task)
-            return result and result._replace(cost=Cost(time.perf_counter() - start, *self.seen.news()))
+                loaded = self._fetch(job)
         except Exception as error:
             if isinstance(error, StopIteration):
                 cause, error = error, RuntimeError(f"The dataset raised StopIteration: {error}")
                 error.__cause__ = cause
-            return Result(task, error=error)
+            return Loaded(job, error=error, worker=self._worker)
+        cost = Cost(time.perf_counter() - start, *self._log.drain(), self._log.deferred)
+        return loaded._replace(worker=self._worker, cost=cost)
 
     @contextlib.contextmanager
     def _scoped(self) -> Iterator[None]:
         outer = scope.sample
+        self._seeds_libraries = not self._epoch.like_torch and owns_libraries()
         try:
             with contextlib.ExitStack() as stack:
-                if not self._round.like_torch:
+                if self._seeds_libraries:
                     stack.enter_context(libraries_kept())
-                    stack.enter_context(simd_resizing())
-                if self._recipe.cache is not None:
-                    stack.enter_context(self._recipe.cache.serving())
+                if self._config.cache is not None:
+                    stack.enter_context(self._config.cache.serving())
                 yield
         finally:
             scope.sample = outer
 
     def _enter(self, words: Any) -> None:
-        if not self._round.like_torch:
+        if self._seeds_libraries:
             seed_libraries(words)
-            scope.sample = LoaderScope(words, self.seen)
+        if not self._epoch.like_torch:
+            scope.sample = LoaderScope(words, self._translations, self._log)
 
-    def _fetch(self, task: Task) -> Result | None:
-        rows = np.arange(len(task.indices)) if task.rows is None else task.rows
-        indices = list(task.indices) if task.rows is None else [task.indices[row] for row in rows.tolist()]
-        keys = list(zip(*(word.tolist() for word in self._key.child(task.start + rows).words), strict=True))
-        if self._recipe.batched and _fetches_batches(self._recipe.dataset):
+    def _fetch(self, job: Job) -> Loaded:
+        indices = list(job.local_indices)
+        keys = list(zip(*(words.tolist() for words in job.local_keys().words), strict=True))
+        if self._config.batched and _fetches_batches(self._config.dataset):
             samples = self._load_together(indices, keys)
         else:
             samples = self._load_each(indices, keys)
-        return Result(task, samples if self._recipe.skips else self._collate(samples, indices, task.start))
+        if self._config.skips:
+            return Loaded(job, samples, size=job.size)
+        return Loaded(job, self._collate(samples, indices, job.key, job.start), size=job.size)
 
     def _load_each(self, indices: list[Any], keys: list[Any]) -> list[Any]:
         # Not `map`, which a dataset's StopIteration would end without a word.
@@ -118,9 +122,9 @@ class Fetcher:
     def _load(self, index: Any, words: Any) -> Any:
         self._enter(words)
         try:
-            return self._recipe.dataset[index]
+            return self._config.dataset[index]
         except Exception as error:
-            if self._recipe.skips:
+            if self._config.skips:
                 return Failure(f"{type(error).__name__}: {error}")
             add_context(error, f"while loading sample {index}")
             raise
@@ -128,24 +132,24 @@ class Fetcher:
     def _load_together(self, indices: list[Any], keys: list[Any]) -> Any:
         self._enter(keys[0])
         try:
-            return self._recipe.dataset.__getitems__(indices)
+            return self._config.dataset.__getitems__(indices)
         except Exception as error:
-            if self._recipe.skips:
+            if self._config.skips:
                 return self._load_each(indices, keys)
             add_context(error, f"while loading the samples {indices}")
             raise
 
-    def collate(self, samples: list[Any], indices: list[Any], start: int) -> Any:
+    def collate(self, samples: list[Any], indices: list[Any], job: Job) -> Any:
         with self._scoped():
-            return self._collate(samples, indices, start)
+            return self._collate(samples, indices, job.key, job.start)
 
-    def _collate(self, samples: Any, indices: list[Any], start: int) -> Any:
-        if self._recipe.collate_fn not in (default_collate, default_convert):
-            self._enter(self._key.child(start).child(_COLLATE).words)
+    def _collate(self, samples: Any, indices: list[Any], key: Key, start: int) -> Any:
+        if self._config.collate_fn not in (default_collate, default_convert):
+            self._enter(key.child(start).child(_COLLATE).words)
         if isinstance(scope.sample, LoaderScope):
             scope.sample.collating = True
         try:
-            return self._recipe.collate_fn(samples if self._recipe.batched else samples[0])
+            return self._config.collate_fn(samples if self._config.batched else samples[0])
         except UnequalSamples as error:
             which = (
                 f"samples {indices[0]} and {indices[error.row]}" if error.row < len(indices) else "samples"

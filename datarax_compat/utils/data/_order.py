@@ -1,141 +1,221 @@
-"""The start of an epoch: its seed, and the tasks that its sampler gives."""
+"""The start of an epoch: its seed, and the jobs that its sampler gives."""
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jax.experimental import multihost_utils
 
-import native
 from datarax_compat._random import stream
-from datarax_compat.utils.data import _state
-from datarax_compat.utils.data._state import Place
-from datarax_compat.utils.data._tasks import Backlog, Task, add_to_checksum, padded
+from datarax_compat.utils.data import _sampler_state
+from datarax_compat.utils.data._checkpoint import EpochPosition, all_generators
+from datarax_compat.utils.data._generators import LIBRARIES, Handle, loader_generators
+from datarax_compat.utils.data._loaded import Loaded
+from datarax_compat.utils.data._options import Options
+from datarax_compat.utils.data._sampler_log import SamplerLog, SamplerRecord, unshared
+from datarax_compat.utils.data._seeding import owns_libraries
+from native import Key
+from native._pipeline.engine import (
+    Job,
+    Position,
+    Prefetcher,
+    check_alike,
+    in_each_process,
+    number_jobs,
+    of_first_process,
+    replay,
+)
 
 _COMPARED = 64
 """How many batches' indices processes compare. One is too few for a sampler that draws as it goes."""
+_SAME_ON_EVERY_RANK = ("epoch", "seed", "num_replicas")
 
 
-def begin(loader: Any, resumed: Place | None, like_torch: bool) -> tuple[int, Backlog, Place]:
-    """Draw the epoch's seed and order, from the generators as they are, or as they were for `resumed`."""
-    generators = _state.generators_of(loader)
-    own = start = _state.states_of(generators)
-    shared = loader.sharding is not None and not loader.sharding.is_fully_addressable
-    if shared:
-        _check_alike(loader, resumed, like_torch, len(generators))
-    if resumed is not None:
-        start = resumed.start
-    elif shared:
+class Order(NamedTuple):
+    """An epoch that is ready to load.
+
+    Attributes:
+        discard: how many batches to load and drop, where that is the only way to a stored position.
+    """
+
+    seed: int
+    jobs: Prefetcher[Loaded]
+    log: SamplerLog
+    epoch: EpochPosition
+    discard: int = 0
+
+
+def draw_seed(options: Options) -> int:
+    return stream(options.generator).random_int64()
+
+
+def begin(options: Options, kept_seed: int | None = None) -> Order:
+    """Draw a new epoch's seed and order. `kept_seed` is that of torch's persistent workers."""
+    generators = loader_generators(options)
+    own = start = [handle.get() for handle in generators]
+    if options.spans_processes:
+        _check_alike(options, None, len(generators))
         # Every process follows the first, so that they agree on the order without being seeded alike.
-        start = list(np.asarray(multihost_utils.broadcast_one_to_all(np.stack(own)), np.uint8))
-    borrowed = not np.array_equal(start[0], own[0])
-    if start is not own:
-        _state.set_states(generators, start)
-    try:
-        batches = _batches(loader)
-        seed = loader._draw_seed(like_torch)
-        if like_torch and loader.num_workers and loader._pool is None:
-            # torch asks the sampler a second time when it starts workers.
-            batches = _batches(loader)
-        tasks = _tasks(loader, batches)
-        backlog = Backlog(tasks if resumed is None or loader._iterable else _after(tasks, resumed, loader))
+        states = of_first_process(np.stack([np.frombuffer(state, np.uint8) for state in own]))
+        start = [state.tobytes() for state in states]
+    epoch = EpochPosition(start, options.rank(), SamplerRecord(), _sampler_state.counters(options.samplers()))
+    with _starting_from(options, start, generators[:1] if start[0] != own[0] else [], start is not own):
+        seed, log, jobs = open_sampler(options, epoch, kept_seed)
+        prefetcher = Prefetcher[Loaded](jobs)
         # With no workers, torch leaves the sampler's draws until the first batch is asked for.
-        if loader.num_workers or not like_torch:
-            backlog.first()
+        if options.num_workers or not options.like_torch:
+            prefetcher.peek()
+    _check_order(options, prefetcher)
+    return Order(seed, prefetcher, log, epoch)
+
+
+def resume(options: Options, epoch: EpochPosition) -> Order:
+    """Replay the sampler up to a stored position. Nothing before that is loaded, unless `discard` says so."""
+    generators = loader_generators(options)
+    if options.spans_processes:
+        _check_alike(options, epoch, len(generators))
+    rank, stored = options.rank(), epoch.position
+    is_other = epoch.rank not in (None, rank)
+    if is_other:
+        _check_same_epoch(options, epoch, rank)
+    # Version 1 doesn't say how far the sampler had drawn, so its own generators are left where replay ends.
+    kept: list[Handle] = [*_watched(options).values(), *generators] if epoch.sampler else [generators[0]]
+    pulls, epoch.sampler = epoch.sampler and epoch.sampler.pulls, epoch.sampler or SamplerRecord()
+    with _starting_from(options, epoch.start, kept, True):
+        seed, log, jobs = open_sampler(options, epoch)
+        discard, rest = 0, []
+        if is_other and (options.iterable or options.skips):
+            # How many samples make up its batches differs by rank.
+            discard, epoch.position, epoch.progress, epoch.turn = stored.batches, Position(), {}, 0
+        elif is_other:
+            epoch.position = replay(jobs, batches=stored.batches)[0]
+        elif not options.iterable:
+            reached, rest = replay(jobs, samples=stored.samples)
+            if (reached.samples, reached.checksum) != (stored.samples, stored.checksum):
+                raise _another_order(options, epoch, rank)
+            stored.batches = stored.batches or reached.batches
+        prefetcher = Prefetcher[Loaded](itertools.chain(rest, jobs))
+        if not options.iterable:
+            prefetcher.peek(len(rest) + max(pulls - log.pulls, 0) if pulls else 1)
+    epoch.rank = rank
+    _check_order(options, prefetcher)
+    return Order(seed, prefetcher, log, epoch, discard)
+
+
+@contextlib.contextmanager
+def _starting_from(
+    options: Options, start: list[bytes], kept: Sequence[Handle], sets: bool
+) -> Iterator[None]:
+    """Give the loader's generators the states `start`, and afterwards put those in `kept` back."""
+    before = [handle.get() for handle in kept]
+    for handle, state in zip(loader_generators(options), start, strict=True) if sets else ():
+        handle.set(state)
+    try:
+        yield
     finally:
-        if borrowed:
-            _state.set_states(generators[:1], own[:1])
-    if shared:
-        _check_order(backlog)
-    return seed, backlog, resumed or Place(start)
+        for handle, state in zip(kept, before, strict=True):
+            if handle.get() != state:
+                handle.set(state)
 
 
-def draw_seed(generator: Any) -> int:
-    return stream(generator).random_int64()
+def _watched(options: Options) -> dict[str, Handle]:
+    """The generators whose draws a sampler's log must follow."""
+    samplers = list(options.samplers())
+    if options.like_torch:
+        return {}
+    if _sampler_state.are_built_in(samplers):
+        handles = loader_generators(options) if _sampler_state.draws_as_it_goes(samplers) else []
+        return {str(index): handle for index, handle in enumerate(handles) if index or len(handles) == 1}
+    skipped = () if owns_libraries() else LIBRARIES
+    return {name: handle for name, handle in all_generators(options).items() if name not in skipped}
 
 
-def _batches(loader: Any) -> Iterator[Any]:
-    if loader._iterable:
-        return itertools.repeat(())
-    if loader.batch_sampler is not None:
-        return iter(loader.batch_sampler)
-    return ([index] for index in iter(loader.sampler))
+def open_sampler(
+    options: Options, epoch: EpochPosition, kept_seed: int | None = None
+) -> tuple[int, SamplerLog, Iterator[Job]]:
+    """The epoch's seed and jobs, drawn in torch's order from the generators as they are."""
+    assert epoch.sampler is not None
+    log = SamplerLog(epoch.sampler, _watched(options))
+    own = [str(index) for index in range(len(epoch.start))]
+    sampler = () if options.iterable else next(options.samplers())
+    log.expect(own)
+    log.open(sampler)
+    seed = draw_seed(options) if kept_seed is None else kept_seed
+    log.expect(own)
+    if options.like_torch and options.num_workers and kept_seed is None:
+        # torch asks the sampler a second time when it starts workers.
+        log.open(sampler)
+    sharding = options.output.sharding
+    key = Key.of(seed).child(0 if sharding is not None else options.rank())
+    if options.iterable:
+        return seed, log, itertools.repeat(Job((), key))
+    batches = (unshared(batch if options.batched else [batch]) for batch in log)
+    pad_to = options.batch_size or 0 if options.pad_last and not options.skips else 0
+    return seed, log, number_jobs(batches, key, sharding, pad_to=pad_to)
 
 
-def _tasks(loader: Any, batches: Iterable[Any]) -> Iterator[Task]:
-    start = 0
-    pads = loader.pad_last and loader.on_error != "skip"
-    for batch in batches:
-        indices = batch if isinstance(batch, list | tuple) else list(batch)
-        size = len(indices)
-        if pads and 0 < size < loader.batch_size:
-            indices = padded(indices, loader.batch_size)
-        rows = native.local_rows(loader.sharding, len(indices)) if loader.sharding and size else None
-        yield Task(indices, start, size, rows)
-        start += size
+def name_of_sampler(options: Options) -> str:
+    is_wrapped = options.batch_size or not options.batched
+    return type(options.sampler if is_wrapped else options.batch_sampler).__name__
 
 
-def _after(tasks: Iterator[Task], place: Place, loader: Any) -> Iterator[Task]:
-    """The tasks from `place` on. Nothing before it is loaded."""
-    samples, checksum, found, done = place.samples, place.checksum, 0, 0
-    rest: list[Task] = []
-    while done < samples and (task := next(tasks, None)) is not None:
-        used = min(task.size, samples - done)
-        found, done = add_to_checksum(found, task.indices[:used]), done + used
-        if used < task.size:
-            rest = [Task(task.indices[used:], done, task.size - used)]
-    if (done, found) != (samples, checksum):
-        sampler = (
-            loader.sampler if loader.batch_size or loader.batch_sampler is None else loader.batch_sampler
-        )
+def _changed_counters(epoch: EpochPosition, now: dict[str, int]) -> list[str]:
+    return [
+        f"its {name} was {value} and is now {now.get(path)}"
+        for path, value in epoch.counters.items()
+        if (name := path.partition(".")[2]) in _SAME_ON_EVERY_RANK and now.get(path) != value
+    ]
+
+
+def _another_order(options: Options, epoch: EpochPosition, rank: int) -> RuntimeError:
+    fix = "Build it and call its set_epoch as before, and have it draw only from seeded generators."
+    if epoch.rank is None and rank:
+        fix += f" If the state is another rank's, rank {rank} needs its own."
+    return RuntimeError(
+        f"Can't resume exactly: {name_of_sampler(options)} now gives another order for the first "
+        f"{epoch.position.samples} samples. {fix}"
+    )
+
+
+def _check_same_epoch(options: Options, epoch: EpochPosition, rank: int) -> None:
+    """Another rank's checksum says nothing of this one's order, so the samplers' settings are compared."""
+    if changed := _changed_counters(epoch, _sampler_state.counters(options.samplers())):
         raise RuntimeError(
-            f"Can't resume exactly: {type(sampler).__name__} now gives another order for the first {samples} "
-            "samples. Call its set_epoch as before, and have it draw from datarax_compat's generators or "
-            "from its own seed."
+            f"Can't resume rank {rank} exactly from rank {epoch.rank}'s state: {name_of_sampler(options)} "
+            f"has changed, for {changed[0]}. Build it and call its set_epoch as before."
         )
-    yield from itertools.chain(rest, tasks)
 
 
-def _of_each_process(numbers: Iterable[int]) -> list[list[int]]:
-    """For each of the numbers, its value in every process."""
-    own = np.array([number % 2**32 for number in numbers], np.uint32)
-    return np.asarray(multihost_utils.process_allgather(own)).T.tolist()
-
-
-def _check_alike(loader: Any, resumed: Place | None, like_torch: bool, generators: int) -> None:
-    """Processes that differ in these would wait for each other for ever, or mix up their batches."""
-    facts = {
-        "dataset length": loader._settings()["dataset length"] or 0,
-        "batch_size": loader.batch_size or 0,
-        "number of batches": 0,
-        "number of generators": generators,
-        "number of samples to resume after": resumed.samples if resumed else 0,
-        "number of epochs to resume": resumed is not None,
-    }
-    # A sampler needs no length, and an endless one may give one that is too large.
-    with contextlib.suppress(TypeError, OverflowError):
-        facts["number of batches"] = len(loader)
-    follows, *columns = _of_each_process([like_torch, *facts.values()])
-    if any(follows):
+def _check_alike(options: Options, resumed: EpochPosition | None, generators: int) -> None:
+    if any(in_each_process([options.like_torch])[0]):
         raise ValueError(
             "like_torch=True draws from one stream, which processes that share a sharding can't share. Leave "
             "it out, or use a DistributedSampler in place of sharding."
         )
-    for name, values in zip(facts, columns, strict=True):
-        if len(set(values)) > 1:
-            raise ValueError(
-                f"Processes that share a sharding need the same {name}, but theirs are {values}. Give each "
-                "the whole dataset, the same options and the same state: it loads only its own share."
-            )
+    batches = 0
+    # A sampler needs no length, and an endless one may give one that is too large.
+    with contextlib.suppress(TypeError, OverflowError):
+        batches = options.count_batches()
+    check_alike(
+        {
+            "dataset length": options.settings()["dataset length"],
+            "batch_size": options.batch_size,
+            "number of batches": batches,
+            "number of generators": generators,
+            "number of samples to resume after": resumed.position.samples if resumed else 0,
+            "number of epochs to resume": resumed is not None,
+        }
+    )
 
 
-def _check_order(backlog: Backlog) -> None:
-    checksum = 0
-    for task in itertools.islice(backlog, _COMPARED):
-        checksum = add_to_checksum(checksum, task.indices)
-    if len(set(_of_each_process([checksum])[0])) > 1:
+def _check_order(options: Options, jobs: Prefetcher[Loaded]) -> None:
+    if not options.spans_processes:
+        return
+    position = Position()
+    for job in jobs.peek(_COMPARED):
+        position.advance(job)
+    if len(set(in_each_process([position.checksum])[0])) > 1:
         raise RuntimeError(
             "With sharding, every process must go through the same order, but their samplers disagree. "
             "Use shuffle=True, or seed the sampler alike in every process."

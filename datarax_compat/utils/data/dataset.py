@@ -29,7 +29,7 @@ _T_co = TypeVar("_T_co", covariant=True)
 
 
 class Dataset(Generic[_T_co]):
-    """A map from index to sample. A subclass defines `__getitem__`, and `__len__` for the stock samplers.
+    """A map from index to sample. A subclass defines `__getitem__`, and `__len__` for the built-in samplers.
 
     It may also define `__getitems__(indices)`, which returns a list of samples, to fetch a batch at once.
     """
@@ -59,14 +59,14 @@ class TensorDataset(Dataset[tuple[Any, ...]]):
     """
 
     def __init__(self, *tensors: Any) -> None:
-        for place, tensor in enumerate(tensors):
+        for index, tensor in enumerate(tensors):
             if not hasattr(tensor, "shape"):
                 raise AttributeError(
-                    f"TensorDataset takes tensors or arrays, but argument {place} is a "
+                    f"TensorDataset takes tensors or arrays, but argument {index} is a "
                     f"{type(tensor).__name__}. Convert it with datarax_compat.tensor()."
                 )
             if not tensor.shape:
-                raise IndexError(f"Argument {place} of TensorDataset has no dimensions, and so no rows.")
+                raise IndexError(f"Argument {index} of TensorDataset has no dimensions, and so no rows.")
         rows = [tensor.shape[0] for tensor in tensors]
         if len(set(rows)) > 1:
             raise AssertionError(f"TensorDataset needs the same first dimension throughout, but got {rows}.")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from datarax_compat import distributed
 from datarax_compat._random import Generator, stream
 from datarax_compat.utils.data.sampler import Sampler
 
@@ -19,8 +20,9 @@ _T_co = TypeVar("_T_co", covariant=True)
 class DistributedSampler(Sampler[_T_co]):
     """Every `num_replicas`-th index of an order that all processes agree on, starting at `rank`.
 
-    The two default to `jax.process_count()` and `jax.process_index()`, so call `jax.distributed.initialize`
-    first. Shares are made equal by repeating the first indices, or with `drop_last` by leaving out the last.
+    The two default to those of `torch.distributed` if that is initialised, and otherwise to JAX's, so start
+    the job first. Shares are made equal by repeating the first indices, or with `drop_last` by leaving out
+    the last.
     The order depends only on `seed` and the epoch: call `set_epoch` before each one.
 
     >>> list(DistributedSampler(range(5), num_replicas=2, rank=1, shuffle=False))
@@ -36,8 +38,14 @@ class DistributedSampler(Sampler[_T_co]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        self.num_replicas = jax.process_count() if num_replicas is None else num_replicas
-        self.rank = jax.process_index() if rank is None else rank
+        # The hosts of a TPU pod are several processes without `jax.distributed`.
+        in_job = distributed.is_initialized()
+        if num_replicas is None:
+            num_replicas = distributed.get_world_size() if in_job else jax.process_count()
+        if rank is None:
+            rank = distributed.get_rank() if in_job else jax.process_index()
+        self.num_replicas = num_replicas
+        self.rank = rank
         if not 0 <= self.rank < self.num_replicas:
             raise ValueError(
                 f"rank must be at least 0 and below num_replicas={self.num_replicas}, but got {self.rank}."

@@ -12,7 +12,7 @@ import datarax_compat
 import native
 from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
-from datarax_compat._chains import is_pending
+from datarax_compat._chains import pending_of
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader, default_collate
 from tests.compat.data.loaders import (
@@ -84,7 +84,7 @@ def test_a_value_stays_deferred_while_only_its_shape_is_read():
             value.dim(),
             value.dtype,
             isinstance(value, datarax_compat.Tensor),
-            is_pending(value),
+            pending_of(value) is not None,
         )
 
     (seen,) = next(iter(DataLoader(small(look), collate_fn=list)))
@@ -190,7 +190,7 @@ def test_a_deferred_v2_image_passes_as_one():
     def look(image):
         value = chain(image)
         return (
-            is_pending(value),
+            pending_of(value) is not None,
             isinstance(value, tv_tensors.Image),
             type(value.clone()),
             type(v2.functional.hflip(value)),

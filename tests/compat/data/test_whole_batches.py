@@ -11,7 +11,7 @@ from PIL import Image
 import native
 from datarax_compat import datasets
 from datarax_compat import transforms as T
-from datarax_compat.utils.data import DataLoader, Subset, _whole, random_split
+from datarax_compat.utils.data import DataLoader, Subset, _resident, random_split
 from tests.compat.data.loaders import (
     LEVEL,
     OURS,
@@ -228,7 +228,7 @@ def test_a_small_dataset_on_an_accelerator_is_gathered_there(monkeypatch):
             self.transform, self.target_transform = normalized(T, T.RandomCrop(6)), None
 
     expected = epochs(DataLoader(Digits(), 3, shuffle=True))
-    monkeypatch.setattr(_whole, "_on_accelerator", lambda: True)
+    monkeypatch.setattr(_resident, "on_accelerator", lambda: True)
     loader = DataLoader(Digits(), 3, shuffle=True)
     assert_same(epochs(loader), expected, 1e-6)
     assert isinstance(loader.to_native().source._table["image"], jax.Array)

@@ -11,7 +11,6 @@ import zipfile
 import numpy as np
 from PIL import Image
 
-from native.host import read_rgb
 from tests.images import noise
 
 
@@ -133,18 +132,12 @@ def assert_same_dataset(ours, theirs):
 
 
 def assert_whole_batches_are_the_samples(dataset):
-    stock = dataset._stock_data()
-    assert (stock.images is None) != (stock.paths is None)
-    if stock.paths is None:
-        assert stock.images.flags.c_contiguous
-    else:
-        assert all(type(path) is str for path in stock.paths)
-    images = stock.images if stock.paths is None else [read_rgb(path) for path in stock.paths]
-    assert len(images) == len(stock.labels) == len(dataset)
+    source, indices, targets, _ = dataset._contents().pick(np.arange(len(dataset)), None)
+    assert len(indices) == len(targets) == len(dataset)
     for index in range(len(dataset)):
         image, label = dataset[index]
-        np.testing.assert_array_equal(images[index], np.atleast_3d(image), strict=True)
-        assert stock.labels[index] == int(label)
+        np.testing.assert_array_equal(source[indices[index]]["image"], np.atleast_3d(image), strict=True)
+        assert targets[index] == label
 
 
 def assert_reads_every_spelling(path, read):

@@ -34,7 +34,7 @@ def test_matches_torchvision(tmp_path, name, train, protocol):
     ours, theirs = (subclass(getattr(m, name), checksums)(tmp_path, train) for m in (datasets, reference))
     assert_same_dataset(ours, theirs)
     assert_whole_batches_are_the_samples(ours)
-    assert np.shares_memory(ours._stock_data().images, ours.data)
+    assert np.shares_memory(ours._contents().images, ours.data)
 
 
 def test_reads_a_pickle_as_python_2_wrote_it(cifar, tmp_path):
@@ -84,7 +84,7 @@ def test_a_wrong_checksum_is_named(cifar, tmp_path, name):
         cifar(tmp_path)
 
 
-def test_stock_data_follows_replaced_attributes(cifar, tmp_path):
+def test_contents_follows_replaced_attributes(cifar, tmp_path):
     dataset = cifar(tmp_path)
     dataset.data = dataset.data[:4, ::2]
     assert_whole_batches_are_the_samples(dataset)
@@ -105,10 +105,10 @@ def test_stock_data_follows_replaced_attributes(cifar, tmp_path):
         {"targets": np.zeros(15, np.int64), "target_transform": type},
     ],
 )
-def test_no_stock_data_when_samples_would_differ(cifar, tmp_path, changes):
+def test_no_contents_when_samples_would_differ(cifar, tmp_path, changes):
     dataset = cifar(tmp_path)
     vars(dataset).update(changes)
-    assert dataset._stock_data() is None
+    assert dataset._contents() is None
 
 
 def test_download_happens_only_while_a_file_is_bad(cifar, server, tmp_path):

@@ -21,7 +21,7 @@ def test_matches_torchvision(image_size):
     assert_same_dataset(ours, reference.FakeData(**options))
     assert len(list(ours)) == 5
     if image_size[0] in (2, 4):
-        assert ours._stock_data() is None
+        assert ours._contents() is None
     else:
         assert_whole_batches_are_the_samples(ours)
 
@@ -38,7 +38,7 @@ def test_target_transform_gets_a_tensor():
         m.FakeData(3, (1, 4, 4), target_transform=lambda y: y.float() / 2) for m in (datasets, reference)
     )
     assert_same(list(ours), list(theirs))
-    assert ours._stock_data() is None
+    assert ours._contents() is None
 
 
 def test_the_global_stream_is_left_alone():
@@ -47,16 +47,16 @@ def test_the_global_stream_is_left_alone():
     np.testing.assert_array_equal(datarax_compat.get_rng_state(), before)
 
 
-def test_stock_data_is_kept_until_a_setting_changes_and_is_not_pickled():
+def test_contents_is_kept_until_a_setting_changes_and_is_not_pickled():
     dataset = datasets.FakeData(4, (3, 32, 32))
-    assert dataset._stock_data() is dataset._stock_data()
+    assert dataset._contents() is dataset._contents()
     assert len(pickle.dumps(dataset)) < 1000
     dataset.random_offset = 9
     assert_whole_batches_are_the_samples(dataset)
 
 
 def test_a_large_dataset_is_not_drawn_ahead():
-    assert datasets.FakeData(1281167)._stock_data() is None
+    assert datasets.FakeData(1281167)._contents() is None
 
 
 def test_a_size_with_channels_last_is_refused():

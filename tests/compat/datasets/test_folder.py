@@ -141,7 +141,7 @@ def test_a_transform_assigned_later_is_used_and_pickles(root):
     dataset.transform = np.shape
     copy = pickle.loads(pickle.dumps(dataset))
     assert copy[0] == ((11, 12, 3), 0)
-    assert copy._stock_data().paths == [path for path, _ in dataset.samples]
+    assert copy._contents().paths == [path for path, _ in dataset.samples]
 
 
 def test_repr_indents_a_transform_of_several_lines(root):
@@ -157,7 +157,7 @@ def test_repr_indents_a_transform_of_several_lines(root):
     )
 
 
-def test_stock_data_follows_replaced_samples(root):
+def test_contents_follows_replaced_samples(root):
     dataset = datasets.ImageFolder(root)
     dataset.samples = [(root / "b/2.jpg", 7), [str(root / "A/1.tif"), np.int64(3)]]
     assert_whole_batches_are_the_samples(dataset)
@@ -168,21 +168,21 @@ def test_stock_data_follows_replaced_samples(root):
 @pytest.mark.parametrize(
     "sample", [("a.jpg", 0.5), ("a.jpg", True), ("a.jpg", [1]), ("a.jpg", 1, 2), (3, 1), None]
 )
-def test_no_stock_data_for_other_samples(root, sample):
+def test_no_contents_for_other_samples(root, sample):
     dataset = datasets.ImageFolder(root)
     dataset.samples.append(sample)
-    assert dataset._stock_data() is None
+    assert dataset._contents() is None
 
 
 @pytest.mark.parametrize("name", ["__getitem__", "__len__", "__getitems__"])
-def test_no_stock_data_once_a_method_is_overridden_or_patched(root, monkeypatch, name):
-    assert type("Sub", (datasets.ImageFolder,), {name: lambda *_: 1})(root)._stock_data() is None
+def test_no_contents_once_a_method_is_overridden_or_patched(root, monkeypatch, name):
+    assert type("Sub", (datasets.ImageFolder,), {name: lambda *_: 1})(root)._contents() is None
     monkeypatch.setattr(datasets.DatasetFolder, name, lambda *_: 1, raising=False)
-    assert datasets.ImageFolder(root)._stock_data() is None
+    assert datasets.ImageFolder(root)._contents() is None
 
 
-def test_no_stock_data_with_another_loader(root):
-    assert datasets.ImageFolder(root, loader=Image.open)._stock_data() is None
+def test_no_contents_with_another_loader(root):
+    assert datasets.ImageFolder(root, loader=Image.open)._contents() is None
 
 
 @pytest.mark.parametrize("name", ["pngsuite", "exif"])

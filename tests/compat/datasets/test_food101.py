@@ -39,7 +39,7 @@ def test_a_loader_and_transforms_are_used(tmp_path, listing):
         tmp_path, loader=lambda path: path.name, transform=str.upper, target_transform=hex
     )
     assert dataset[0] == ("2.JPG", "0x1")
-    assert dataset._stock_data() is None
+    assert dataset._contents() is None
 
 
 def test_json_reads_the_same_however_saved(tmp_path, listing):

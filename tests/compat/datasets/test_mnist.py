@@ -27,7 +27,7 @@ def test_matches_torchvision(tmp_path, name, train):
     for attribute in ("classes", "class_to_idx", "raw_folder", "processed_folder", "mirrors", "resources"):
         assert getattr(ours, attribute) == getattr(theirs, attribute)
     assert_whole_batches_are_the_samples(ours)
-    assert np.shares_memory(ours._stock_data().images, ours.data.numpy())
+    assert np.shares_memory(ours._contents().images, ours.data.numpy())
 
 
 def test_old_attribute_names_work_and_warn(tmp_path):
@@ -39,7 +39,7 @@ def test_old_attribute_names_work_and_warn(tmp_path):
 
 @pytest.mark.parametrize("container", [Tensor._wrap, np.asarray])
 @pytest.mark.parametrize("labels", [np.array([5, 6, 7], np.uint8), [5, 6, 7], np.arange(7)])
-def test_stock_data_follows_replaced_attributes(tmp_path, container, labels):
+def test_contents_follows_replaced_attributes(tmp_path, container, labels):
     write_mnist(tmp_path)
     dataset = datasets.MNIST(tmp_path, target_transform=abs)
     dataset.data, dataset.targets = container(dataset.data.numpy()[::3]), labels
@@ -50,7 +50,7 @@ def test_float_data_is_refused_not_reinterpreted(tmp_path):
     write_mnist(tmp_path)
     dataset = datasets.MNIST(tmp_path)
     dataset.data = dataset.data.numpy() / 255
-    assert dataset._stock_data() is None
+    assert dataset._contents() is None
     with pytest.raises(TypeError, match=r"data\[0\].*uint8.*float64"):
         dataset[0]
 

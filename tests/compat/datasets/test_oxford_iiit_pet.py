@@ -28,7 +28,7 @@ def listing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "is_stock"),
+    ("options", "is_builtin"),
     [
         ({}, True),
         ({"split": "test", "target_types": ["binary-category"]}, True),
@@ -38,20 +38,20 @@ def listing(tmp_path):
         ({"transforms": lambda image, label: (label, image)}, False),
     ],
 )
-def test_matches_torchvision(tmp_path, listing, options, is_stock):
+def test_matches_torchvision(tmp_path, listing, options, is_builtin):
     ours = datasets.OxfordIIITPet(tmp_path, **options)
     assert_same_dataset(ours, reference.OxfordIIITPet(tmp_path, **options))
-    if is_stock:
+    if is_builtin:
         assert_whole_batches_are_the_samples(ours)
     else:
-        assert ours._stock_data() is None
+        assert ours._contents() is None
 
 
-def test_no_stock_data_once_transform_is_not_what_getitem_applies(tmp_path, listing):
+def test_no_contents_once_transform_is_not_what_getitem_applies(tmp_path, listing):
     dataset = datasets.OxfordIIITPet(tmp_path, transform=np.shape)
-    assert dataset._stock_data() is not None
+    assert dataset._contents() is not None
     dataset.transform = np.size
-    assert dataset[0] == ((9, 12, 3), 1) and dataset._stock_data() is None
+    assert dataset[0] == ((9, 12, 3), 1) and dataset._contents() is None
 
 
 def test_text_reads_the_same_however_saved(tmp_path, listing):

@@ -38,13 +38,13 @@ def test_matches_torchvision(tmp_path, files, split, folds):
     ours, theirs = (subclass(module.STL10, files)(tmp_path, split, folds) for module in (datasets, reference))
     assert_same_dataset(ours, theirs)
     assert_whole_batches_are_the_samples(ours)
-    assert np.shares_memory(ours._stock_data().images, ours.data)
+    assert np.shares_memory(ours._contents().images, ours.data)
 
 
 def test_labels_may_be_removed(tmp_path, files):
     dataset = subclass(datasets.STL10, files)(tmp_path)
     dataset.labels = None
-    assert dataset[0][1] is None and dataset._stock_data() is None
+    assert dataset[0][1] is None and dataset._contents() is None
 
 
 @pytest.mark.parametrize("name", ["class_names.txt", "fold_indices.txt"])

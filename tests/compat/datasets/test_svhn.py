@@ -31,7 +31,7 @@ def test_matches_torchvision(tmp_path, files, split):
     ours, theirs = (subclass(module.SVHN, files)(tmp_path, split) for module in (datasets, reference))
     assert_same_dataset(ours, theirs)
     assert_whole_batches_are_the_samples(ours)
-    assert np.shares_memory(ours._stock_data().images, ours.data)
+    assert np.shares_memory(ours._contents().images, ours.data)
 
 
 def test_download(tmp_path, files, server):

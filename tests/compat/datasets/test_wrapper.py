@@ -107,7 +107,7 @@ def test_the_wrapper_takes_over_the_transforms_and_keeps_the_attributes(tmp_path
         assert isinstance(dataset, datasets.MNIST)
         assert (dataset[0][1], dataset.class_to_idx) == (label, plain.class_to_idx)
         np.testing.assert_array_equal(dataset[0][0], image)
-        assert dataset._stock_data() is None
+        assert dataset._contents() is None
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from flax import nnx
 
 from native import BrightnessOperator, MemorySource, Pipeline, host
-from native._pipeline.outputs import OutputRing
+from native._pipeline.outputs import OutputPool
 
 SHAPE = (2, 512, 256)
 COUNT = 12
@@ -113,14 +113,14 @@ def test_a_large_output_of_keys_works():
 @on_cpu
 def test_a_dropped_batchs_memory_is_written_again(monkeypatch):
     # The allocator may hand back a freed address by itself, so each output is matched with the array donated.
-    donated, spare = [], OutputRing.spare
+    donated, spare = [], OutputPool.spare
 
-    def watched(ring):
-        array = spare(ring)
+    def watched(pool, spec):
+        array = spare(pool, spec)
         donated.append(array.unsafe_buffer_pointer())
         return array
 
-    monkeypatch.setattr(OutputRing, "spare", watched)
+    monkeypatch.setattr(OutputPool, "spare", watched)
     addresses, decoys = [], []
     for batch in large(STAGES["computed"]):
         addresses.append(batch["image"].unsafe_buffer_pointer())

@@ -7,19 +7,19 @@ import jax
 import numpy as np
 from PIL import Image
 
+from datarax_compat._chains import pending_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.joining import stack
 from datarax_compat.utils.data._nested import is_sequence, map_items, with_items
-from native.host import BufferPool
+from native._pipeline.engine import workspace
 
 __all__ = ["collate", "default_collate", "default_collate_fn_map", "default_convert"]
 
 _FnMap = dict[Any, Callable[..., Any]]
-_pool = BufferPool()
 
 
 class UnequalSamples(RuntimeError):
-    """`row` is the place in the batch of the first sample that differs from the one at place 0."""
+    """Samples can't be stacked. `row` is that of the first one which differs from the one in row 0."""
 
     row = 0
 
@@ -40,7 +40,7 @@ def _refusal(found: object) -> TypeError:
 
 
 def _stack(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Tensor:
-    if isinstance(batch[0], Tensor) and (lazy := type(batch[0])._stack_lazily(batch, 0)) is not None:
+    if pending_of(batch[0]) and (lazy := type(batch[0])._stack_lazily(batch, 0)) is not None:
         return lazy
     arrays = [as_numpy(value) for value in batch]
     first = arrays[0]
@@ -56,7 +56,7 @@ def _stack(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Ten
             )
     if any(array.dtype != first.dtype for array in arrays):
         return stack([Tensor._wrap(array) for array in arrays])
-    stacked = _pool.take((len(arrays), *first.shape), first.dtype)
+    stacked = workspace().buffers.take((len(arrays), *first.shape), first.dtype)
     if first.ndim:
         np.concatenate(arrays, out=stacked.reshape(len(arrays) * len(first), *first.shape[1:]))
     else:

@@ -1,6 +1,7 @@
 """What a dataset can learn about the worker that runs it."""
 
 import dataclasses
+import sys
 from typing import Any
 
 __all__ = ["WorkerInfo", "get_worker_info"]
@@ -22,3 +23,11 @@ _worker_info: WorkerInfo | None = None
 def get_worker_info() -> WorkerInfo | None:
     """This worker's details, or None in the main process."""
     return _worker_info
+
+
+def set_worker_info(info: WorkerInfo) -> None:
+    global _worker_info
+    _worker_info = info
+    if (theirs := sys.modules.get("torch.utils.data._utils.worker")) is not None:
+        # A dataset from another library asks torch which share is its own, and would otherwise take them all.
+        theirs._worker_info = info  # type: ignore[attr-defined]

@@ -1,196 +1,187 @@
 """A loader's workers, as the main process sees them."""
 
-import collections
 import contextlib
-import itertools
-import os
-import select
+import multiprocessing.connection
+import multiprocessing.util
+import shutil
 import signal
 import socket
+import tempfile
 import time
 import weakref
-from collections.abc import Generator, Iterable, Iterator
+from multiprocessing.process import BaseProcess
 from typing import Any
 
-from datarax_compat.utils.data._fetch import Recipe, Round
-from datarax_compat.utils.data._tasks import Result, Task
-from datarax_compat.utils.data._workers import parcels
-from datarax_compat.utils.data._workers.launch import Server, Unshippable, libraries, start_worker
-from datarax_compat.utils.data._workers.server import Exited
-from datarax_compat.utils.data._workers.work import Settings, sent_classes
+from datarax_compat import distributed
+from datarax_compat.utils.data._fetch import WorkerConfig
+from datarax_compat.utils.data._loaded import Loaded
+from datarax_compat.utils.data._workers import ipc, jax_guard, processes, worker
+from datarax_compat.utils.data._workers.pickling import DatasetReducer, dumps, loads
 
-_MOST_AHEAD = 64
-"""Tasks for one worker. A socket holds a few hundred messages before its sender has to wait."""
 _GRACE_SECONDS = 2.0
 """How long a worker has to finish its batch, which may be writing files, before it is killed."""
+_LOOK_EVERY = 1.0
+"""A dead worker's own children may keep its socket open, so its state is looked at this often."""
+
+_channels: weakref.WeakSet[ipc.Channel] = weakref.WeakSet()
 
 
-class _Worker:
-    def __init__(self, id: int, server: Server | None) -> None:
+class Unpicklable(Exception):
+    """The dataset can't go to spawned workers. Its message says why."""
+
+
+class Worker:
+    """One process and the connection to it.
+
+    Attributes:
+        unwanted: how many answers are still to come from an epoch that was left early.
+    """
+
+    def __init__(self, id: int, channel: ipc.Channel, process: BaseProcess) -> None:
         self.id = id
-        self.pid, self.connection = start_worker(server)
+        self.channel = channel
+        self.process = process
         self.unwanted = 0
-        """Answers that are still to come from an epoch that was left early."""
-        self.ended = False
 
     def send(self, message: Any) -> None:
         # If it has died, the next read says how.
         with contextlib.suppress(ConnectionError):
-            parcels.send(self.connection, message)
+            self.channel.send(message)
 
-    def receive(self) -> Any:
-        try:
-            message = parcels.receive(self.connection)
-        except EOFError:
-            message = Exited(1)
-        if not isinstance(message, Exited):
-            return message
-        self.ended = True
-        how = f"exited with code {message.code}"
-        if message.code < 0:
-            how = f"was killed by {signal.Signals(-message.code).name}"
-        raise RuntimeError(
-            f"DataLoader worker {self.id} (pid {self.pid}) {how}. SIGKILL often means that memory ran out: "
-            "try fewer workers or smaller batches. For a crash, num_workers=0 shows where it happens."
+    def death(self) -> RuntimeError:
+        self.process.join(_GRACE_SECONDS)
+        code = self.process.exitcode
+        how = (
+            f"was killed by {signal.Signals(-code).name}" if code and code < 0 else f"exited with code {code}"
         )
-
-
-def _ready(workers: Iterable[_Worker], deadline: float | None) -> _Worker | None:
-    by_descriptor = {worker.connection.fileno(): worker for worker in workers}
-    events = select.poll()
-    for descriptor in by_descriptor:
-        events.register(descriptor, select.POLLIN)
-    ready = events.poll(None if deadline is None else max(deadline - time.monotonic(), 0) * 1000)
-    return by_descriptor[ready[0][0]] if ready else None
-
-
-def _stop(workers: list[_Worker], owner: int, grace: float) -> None:
-    """Returns once the workers are gone."""
-    mine = [worker for worker in workers if owner == os.getpid() and not worker.ended]
-    for worker in mine:
-        with contextlib.suppress(OSError):
-            worker.connection.shutdown(socket.SHUT_WR)
-    try:
-        _drain(mine, time.monotonic() + grace)
-    finally:
-        for worker in mine:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(worker.pid, signal.SIGKILL)
-        _drain(mine, time.monotonic() + _GRACE_SECONDS)
-        while workers:
-            workers.pop().connection.close()
-
-
-def _drain(workers: list[_Worker], deadline: float) -> None:
-    """Read until the server hangs up for each, which it does once the process has ended."""
-    while workers and (worker := _ready(workers, deadline)):
-        with contextlib.suppress(ConnectionError):
-            if worker.connection.recv(1):
-                continue
-        workers.remove(worker)
+        return RuntimeError(
+            f"DataLoader worker {self.id} (pid {self.process.pid}) {how}. SIGKILL often means that memory "
+            "ran out: try fewer workers or smaller batches. For a crash, num_workers=0 shows where."
+        )
 
 
 class Pool:
     """Each worker has its own copy of the dataset as it was when the pool started.
 
     Raises:
-        Unshippable: the recipe can't be pickled, or a worker can't unpickle it.
+        Unpicklable: the workers aren't forks, and the dataset can't be pickled or unpickled.
     """
 
-    def __init__(self, recipe: Recipe, count: int, server: Server | None) -> None:
-        self._server = server
-        self._workers: list[_Worker] = []
-        self._finalizer = weakref.finalize(self, _stop, self._workers, os.getpid(), _GRACE_SECONDS)
+    def __init__(self, config: WorkerConfig, count: int, method: str) -> None:
+        self.workers: list[Worker] = []
+        self._folder = None if ipc.has_unnamed_files() else tempfile.mkdtemp(prefix="datarax-compat-")
+        # Unlike weakref's, this finalizer also runs when a process that multiprocessing started ends.
+        self._finalizer = multiprocessing.util.Finalize(
+            self, _stop, (self.workers, self._folder), exitpriority=0
+        )
         try:
-            self._start(recipe, count)
+            (self._fork if method == "fork" else self._spawn)(config, count, method)
         except BaseException:
             self.kill()
             raise
 
-    def _start(self, recipe: Recipe, count: int) -> None:
-        classes: dict[int, type] = {}
+    def _start(self, count: int, method: str, target: Any, *arguments: Any) -> None:
+        ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.setblocking(True)
+        _channels.add(channel := ipc.Channel(ours, self._folder))
+        membership = distributed.get_rank(), distributed.get_world_size(), distributed.is_initialized()
+        identity = worker.Identity(len(self.workers), count, membership)
+        with theirs:
+            process = processes.start(method, target, ipc.Channel(theirs, self._folder), identity, *arguments)
+        self.workers.append(Worker(identity.id, channel, process))
 
-        def note_class(value: Any) -> None:
-            if isinstance(value, type):
-                classes[id(value)] = sent_classes[id(value)] = value
+    def _fork(self, config: WorkerConfig, count: int, method: str) -> None:
+        jax_guard.finish_computing()
+        for _ in range(count):
+            self._start(count, method, worker.run_forked, config, _channels)
 
-        with contextlib.ExitStack() as stack:
-            try:
-                # `classes` is pickled last, by when it is complete.
-                parcel = stack.enter_context(parcels.packed((recipe, _Later(classes)), note_class))
-            except Exception as error:
-                raise Unshippable(f"it can't be pickled ({type(error).__name__}: {error})") from error
-            for id_ in range(count):
-                self._workers.append(worker := _Worker(id_, self._server))
-                worker.send(Settings.read(id_, count))
-                parcels.send_packed(worker.connection, parcel)
-        for worker in self._workers:
-            if isinstance(answer := worker.receive(), str):
-                raise Unshippable(f"a worker can't unpickle it ({answer})")
-            libraries.update(dict.fromkeys(answer))
+    def _spawn(self, config: WorkerConfig, count: int, method: str) -> None:
+        inheritance = processes.Inheritance.read()
+        buffers: list[memoryview] = []
+        for _ in range(count):
+            self._start(count, method, worker.run_spawned, inheritance, payload := _Payload(config))
+            stream, *own = payload.parts
+            buffers = buffers or own
+            if [part.nbytes for part in own] != [part.nbytes for part in buffers]:
+                raise Unpicklable("it pickles differently each time")
+            with contextlib.suppress(ConnectionError):
+                self.workers[-1].channel.send_parts([stream])
+        # The dataset's arrays go once, and the workers share their memory.
+        first, *others = (each.channel for each in self.workers)
+        with contextlib.suppress(ConnectionError):
+            first.send_parts(buffers, others)
+        for each in self.workers:
+            if (problem := self._next_message([each], None)[1]) is not None:
+                raise Unpicklable(f"a worker can't unpickle it ({problem})")
 
     @property
     def alive(self) -> bool:
-        return self._finalizer.alive
+        return self._finalizer.still_active()
 
     def close(self) -> None:
         self._finalizer()
 
     def kill(self) -> None:
-        if self._finalizer.detach():
-            _stop(self._workers, os.getpid(), 0)
+        if self.alive:
+            for each in self.workers:
+                each.process.kill()
+            self.close()
 
-    def run(
-        self, round: Round, tasks: Iterator[Task], ahead: int, timeout: float, in_order: bool, first: int = 0
-    ) -> Generator[tuple[int, Result] | None, None, None]:
-        """Each result with its worker's id. Tasks and results go round the workers from `first`.
-
-        It yields None once, when the workers have their first tasks. Any exception that it raises ends the
-        pool.
-        """
-        queue: collections.deque[tuple[_Worker, Task]] = collections.deque()
-
-        def assign(worker: _Worker) -> None:
-            for task in itertools.islice(tasks, 1):
-                worker.send(task)
-                queue.append((worker, task))
-
+    def receive(self, workers: list[Worker], timeout: float) -> tuple[Worker, Loaded]:
+        """The next answer from any of `workers`. An exception, or an answer of `retry`, ends the pool."""
         try:
-            for worker in self._workers:
-                worker.send(round)
-            for worker in (self._workers[first:] + self._workers[:first]) * min(ahead, _MOST_AHEAD):
-                assign(worker)
-            yield None
-            while queue:
-                worker = self._wait([queue[0][0]] if in_order else [each for each, _ in queue], timeout)
-                answer = worker.receive()
-                if worker.unwanted:
-                    worker.unwanted -= 1
+            while True:
+                sender, (loaded, raised) = self._next_message(workers, timeout or None)
+                if loaded.retry:
+                    self.kill()
+                elif sender.unwanted:
+                    sender.unwanted -= 1
                     continue
-                place = next(place for place, (each, _) in enumerate(queue) if each is worker)
-                task = queue[place][1]
-                del queue[place]
-                if answer is not None:
-                    assign(worker)
-                    result, raised = answer
-                    yield worker.id, result._replace(task=task, error=raised and raised.rebuild(worker.id))
-                    del answer, result
-        except GeneratorExit:
-            for worker, _ in queue:
-                worker.unwanted += 1
-            raise
+                return sender, loaded._replace(error=raised and raised.rebuild(sender.id))
         except BaseException:
             self.kill()
             raise
 
-    def _wait(self, workers: list[_Worker], timeout: float) -> _Worker:
-        worker = _ready(workers, time.monotonic() + timeout if timeout else None)
-        if worker is None:
-            raise RuntimeError(
-                f"DataLoader timed out after {timeout} seconds, waiting for worker {workers[0].id} "
-                f"(pid {workers[0].pid}). Look for a read that hangs, or raise timeout."
-            )
-        return worker
+    def _next_message(self, workers: list[Worker], timeout: float | None) -> tuple[Worker, Any]:
+        by_connection = {each.channel.connection: each for each in workers}
+        deadline = time.monotonic() + (timeout or float("inf"))
+        while True:
+            dead = [each for each in workers if each.process.exitcode is not None]
+            seconds = 0 if dead else min(_LOOK_EVERY, max(deadline - time.monotonic(), 0))
+            for connection in multiprocessing.connection.wait(list(by_connection), seconds):
+                sender = by_connection[connection]  # type: ignore[index]
+                try:
+                    parts = sender.channel.receive_parts()
+                except EOFError:
+                    raise sender.death() from None
+                return sender, loads(parts)
+            if dead:
+                raise dead[0].death()
+            if time.monotonic() >= deadline:
+                raise RuntimeError(
+                    f"DataLoader timed out after {timeout} seconds, waiting for worker {workers[0].id} "
+                    f"(pid {workers[0].process.pid}). Look for a read that hangs, or raise timeout."
+                )
+
+
+class _Payload:
+    """Pickles the dataset while its process is being started, the only time that locks allow it.
+
+    The result is sent afterwards, since multiprocessing's own pipe would wait for the child's imports.
+    """
+
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = config
+        self.parts: list[memoryview] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        reducer = DatasetReducer()
+        try:
+            self.parts = dumps((self._config, _Later(reducer.classes)), reducer)
+        except Exception as error:
+            raise Unpicklable(f"it can't be pickled ({type(error).__name__}: {error})") from error
+        return bool, ()
 
 
 class _Later:
@@ -201,3 +192,23 @@ class _Later:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (list(self._items.items()),)
+
+
+def _stop(workers: list[Worker], folder: str | None) -> None:
+    """Returns once the workers are gone."""
+    for each in workers:
+        with contextlib.suppress(OSError):
+            each.channel.connection.shutdown(socket.SHUT_WR)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    try:
+        for each in workers:
+            each.process.join(max(deadline - time.monotonic(), 0))
+    finally:
+        for each in workers:
+            each.process.kill()
+        for each in workers:
+            each.process.join()
+            each.channel.connection.close()
+            each.process.close()
+        if folder is not None:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,34 +1,29 @@
-"""Which samples of a source make each batch."""
+"""Which samples of a pipeline's source make each batch."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from jax.sharding import NamedSharding
 
-from native import host
 from native._core import checks
 from native._core.keys import Key
-from native._pipeline.feed import Feed, Job
+from native._pipeline.checkpoint import replay
+from native._pipeline.job import Job, number_jobs
 from native._pipeline.placement import local_rows
+from native._pipeline.processes import spans_processes
 from native._pipeline.state import Cursor
-from native._pipeline.stream import Stream
-from native._sources.files import ImageFileSource
-from native._sources.memory import MemorySource
-from native._sources.order import epoch_batches
+from native._sources.protocol import is_indexed
 
 Order: TypeAlias = Callable[[int], Iterable[Sequence[int]]]
-_MOST_THREADS = 16
 
 
-def _numbered(batches: Iterable[np.ndarray], key: Key, start: int = 0) -> Iterator[Job]:
-    for indices in batches:
-        yield Job(indices, key, start)
-        start += len(indices)
+class Batching:
+    """A pipeline's options for its order, checked.
 
-
-class Reader:
-    """A source with a pipeline's options for it, checked. `feed` is None for a stream of whole batches."""
+    Attributes:
+        indexed: False for a stream of whole batches.
+    """
 
     def __init__(
         self,
@@ -37,18 +32,15 @@ class Reader:
         shuffle: bool | None,
         drop_last: bool,
         order: Order | None,
-        prefetch: int,
-        num_threads: int | None,
-        timeout: float | None,
-        sharding: Any,
+        sharding: NamedSharding | None,
+        shuffle_by_default: bool,
     ) -> None:
-        self.source = source
+        self._source = source
         self.batch_size = None if batch_size is None else checks.count("batch_size", batch_size)
-        self.prefetch = checks.count("prefetch", prefetch, 0)
         self._order = order
         self._sharding = sharding
         self.check_divides(0)
-        indexed = hasattr(source, "__len__") and hasattr(source, "__getitem__")
+        self.indexed = indexed = is_indexed(source)
         if isinstance(source, dict) or not (indexed or isinstance(source, Iterable)):
             raise TypeError(
                 "source must have __len__ and __getitem__, or yield batches, but got "
@@ -67,37 +59,22 @@ class Reader:
                 else f"A {type(source).__name__} has no __len__ and __getitem__, so it must yield whole "
                 "batches, with no batch_size."
             )
-        if (num_threads is not None or timeout is not None) and not (self.prefetch and indexed):
-            raise ValueError("num_threads and timeout need a source of samples and a prefetch above 0.")
-        if not indexed and sharding is not None and not sharding.is_fully_addressable:
+        if not indexed and spans_processes(sharding):
             raise ValueError(
                 "A sharding that spans processes needs a source of samples, so that each reads its share."
             )
-        if timeout is not None and not timeout > 0:
-            raise ValueError(f"timeout must be above 0, or None, but got {timeout!r}.")
-        self.shuffle = bool(
-            isinstance(source, MemorySource) and source.config.shuffle if shuffle is None else shuffle
-        )
+        self.shuffle = bool(shuffle_by_default if shuffle is None else shuffle)
         self.drop_last = bool(drop_last)
         if self.batch_size:
             self.check_divides(self.batch_size)
             self.check_divides(0 if drop_last else len(source) % self.batch_size)
-        if num_threads is None:
-            ours = type(source) in (MemorySource, ImageFileSource)
-            num_threads = min(host.usable_cores(), _MOST_THREADS) if ours else 1
-        self.feed = (
-            Feed(source, self.prefetch, checks.count("num_threads", num_threads), timeout)
-            if indexed
-            else None
-        )
-        self.stream = Stream(source, self.prefetch)
 
     def check_divides(self, length: int) -> None:
         local_rows(self._sharding, length)
 
     def settings(self) -> dict[str, Any]:
-        """What must be the same for a stored place in the data to mean the same."""
-        length = len(self.source) if self.feed else None
+        """What must be the same for a stored position to mean the same."""
+        length = len(self._source) if self.indexed else None
         return {
             "length": length,
             "batch_size": self.batch_size,
@@ -107,14 +84,14 @@ class Reader:
 
     def count_batches(self) -> int:
         if self.batch_size is None:
-            return len(self._order(0) if self._order else self.source)  # type: ignore[arg-type]
-        whole, rest = divmod(len(self.source), self.batch_size)
+            return len(self._order(0) if self._order else self._source)  # type: ignore[arg-type]
+        whole, rest = divmod(len(self._source), self.batch_size)
         return whole + bool(rest and not self.drop_last)
 
     def turn_if_over(self, cursor: Cursor) -> bool:
         """Move a cursor that is known to be at the end of its epoch to the start of the next."""
         try:
-            over = cursor.batch >= self.count_batches() if not self._order else False
+            over = cursor.position.batches >= self.count_batches() if not self._order else False
         except TypeError:
             over = False
         if over:
@@ -123,20 +100,19 @@ class Reader:
 
     def jobs(self, batches: Iterable[Sequence[int]], key: Key, start: int = 0) -> Iterator[Job]:
         """A job for each of the user's lists of indices."""
-        return _numbered(map(self._checked, batches), key, start)
+        return number_jobs(map(self._checked, batches), key, self._sharding, start)
 
     def _checked(self, batch: Sequence[int]) -> np.ndarray:
-        indices, length = np.asarray(batch), len(self.source)
+        indices, length = np.asarray(batch), len(self._source)
         if indices.ndim != 1 or not len(indices) or indices.dtype.kind not in "iu":
             raise TypeError(f"A batch must be a list of one or more integer indices, but got {batch!r}.")
         if indices.max() >= length or indices.min() < -length:
             outside = (indices >= length) | (indices < -length)
             raise IndexError(f"Index {indices[outside][0]} is out of range for {length} samples.")
-        self.check_divides(len(indices))
         return indices
 
-    def check_place(self, cursor: Cursor, seeds: list[int]) -> None:
-        """Refuse a place that this order never reaches. The user's own order is checked on first use."""
+    def check_cursor(self, cursor: Cursor, seeds: list[int]) -> None:
+        """Refuse a position that this order never reaches. The user's own order is checked on first use."""
         if self.batch_size:
             self.remaining_jobs(cursor, seeds)
 
@@ -148,14 +124,26 @@ class Reader:
         else:
             assert self.batch_size
             shuffle = Key(*seeds[2:]).child(cursor.epoch) if self.shuffle else None
-            jobs = _numbered(epoch_batches(len(self.source), self.batch_size, self.drop_last, shuffle), key)
-        replayed = Cursor(cursor.epoch)
-        for job in itertools.islice(jobs, cursor.batch):
-            replayed.advance(job.indices)
-        if replayed != cursor:
+            batches = _epoch_batches(len(self._source), self.batch_size, self.drop_last, shuffle)
+            jobs = number_jobs(batches, key, self._sharding)
+        reached, stored = replay(jobs, batches=cursor.position.batches)[0], cursor.position
+        if (reached.batches, reached.checksum) != (stored.batches, stored.checksum):
             raise ValueError(
-                f"Can't go on from batch {cursor.batch} of epoch {cursor.epoch}: the batches before it are "
+                f"Can't go on from batch {stored.batches} of epoch {cursor.epoch}: the batches before it are "
                 "not those that were given. Either the state is damaged, or the order doesn't depend on the "
                 "epoch's number alone."
             )
         return jobs
+
+
+def _epoch_batches(
+    length: int, batch_size: int, drop_last: bool, shuffle: Key | None
+) -> Iterator[np.ndarray]:
+    """The indices of each batch of one epoch."""
+    order = np.arange(length)
+    if shuffle is not None:
+        # Sorting by our own hash gives the same order in every version of NumPy, as a resumed run needs.
+        high, low = shuffle.child(order).words
+        order = np.argsort(high.astype(np.uint64) << 32 | low)
+    stop = length - length % batch_size if drop_last else length
+    return (order[start : start + batch_size] for start in range(0, stop, batch_size))

@@ -1,0 +1,113 @@
+"""The chains that transforms translate to, kept for as long as their attributes stay the same."""
+
+import collections
+import os
+import threading
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from datarax_compat._chains.chain import Chain
+from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
+from datarax_compat._chains.translation import own_code, translate
+from datarax_compat._chains.watch import Watch
+
+_MOST_CHAINS = 128
+_NEW_CHAIN_COST, _CHURNING = 4, 32
+"""A new chain adds the first to a score, and a known one takes 1 off. Past the second, chains churn."""
+
+
+class Refusal(NamedTuple):
+    """Why some steps can't be compiled."""
+
+    reason: str
+
+
+_chains: collections.OrderedDict[Hashable, Chain | Refusal] = collections.OrderedDict()
+_lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Steps:
+    """A transform's steps as they were at one moment, and the chains that their ends translate to."""
+
+    def __init__(self, transform: Any) -> None:
+        self.transform = transform
+        self.watch = Watch(transform)
+        sequence = None if own_code(transform) else transform._sequential_steps()
+        self.is_chain = sequence is not None
+        self.steps = [transform] if sequence is None else list(sequence)
+        self._found: dict[tuple[int, Kind], Chain | Refusal] = {}
+        self._calls: dict[int, Any] = {}
+        self._in_place: dict[int, bool] = {}
+
+    def call_of(self, index: int) -> Any:
+        """What runs a step at once. A value that the next step needs gains nothing from being deferred."""
+        if index not in self._calls:
+            step = self.steps[index]
+            self._calls[index] = step if index == len(self.steps) - 1 or own_code(step) else step.forward
+        return self._calls[index]
+
+    def in_place(self, index: int) -> bool:
+        """Whether a step may change its input."""
+        if self.watch.in_place and index not in self._in_place:
+            self._in_place[index] = Watch(self.steps[index]).in_place
+        return self._in_place.get(index, False)
+
+    def chain(self, start: int, kind: Kind) -> Chain | Refusal:
+        """The steps from `start` on, for an input of `kind`."""
+        found = self._found.get((start, kind))
+        if found is None:
+            key = self.watch.key, start, kind
+            with _lock:
+                found = _chains.pop(key, None) or self._translate(start, kind)
+                self._found[start, kind] = _chains[key] = found
+                if len(_chains) > _MOST_CHAINS:
+                    _chains.popitem(last=False)
+        return found
+
+    def _translate(self, start: int, kind: Kind) -> Chain | Refusal:
+        operators, kinds = [], []
+        try:
+            for index in range(start, len(self.steps)):
+                operator, kind = translate(self.steps[index], kind, index if self.is_chain else None)
+                operators.append(operator)
+                kinds.append(kind)
+        except Untraceable as error:
+            return Refusal(str(error))
+        if kind not in TENSORS:
+            return Refusal(f"the chain ends in {kind.value}")
+        return Chain(start, operators, kinds or [kind])
+
+
+class TranslationCache:
+    """The transforms that a loader's samples have called, by identity."""
+
+    def __init__(self) -> None:
+        self._steps: dict[int, Steps] = {}
+        self._score = 0
+
+    def steps_of(self, transform: Any) -> Steps:
+        steps = self._steps.get(id(transform))
+        if steps is None or not steps.watch.holds():
+            if len(self._steps) >= _MOST_CHAINS:
+                # Code that makes its transforms anew for each sample.
+                self._steps.clear()
+            steps = self._steps[id(transform)] = Steps(transform)
+        return steps
+
+    def is_one_off(self, chain: Chain) -> bool:
+        """Whether `chain` is new, like most of those before it, as when each sample draws an argument."""
+        if chain.used:
+            self._score -= self._score > 0
+            return False
+        chain.used = True
+        self._score = min(self._score + _NEW_CHAIN_COST, 2 * _CHURNING)
+        return self._score > _CHURNING

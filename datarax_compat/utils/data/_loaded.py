@@ -1,0 +1,67 @@
+"""What comes back for a job, by either route."""
+
+from typing import Any, NamedTuple, Protocol
+
+from native._pipeline.engine import Executor, Job
+
+
+class Progress(NamedTuple):
+    """How far one worker's pass over an iterable dataset has come."""
+
+    samples: int
+    digest: int
+    """Of the last batch, by which a replay knows that it has come to the same point."""
+    state: Any
+    """The dataset's own, if it has `state_dict`."""
+    ended: bool = False
+    """Whether the pass has run to its end, so that `state` is what the dataset has between two passes."""
+
+
+class Cost(NamedTuple):
+    """What the user's side took for a batch, and the steps and reasons that no earlier batch has told."""
+
+    seconds: float
+    eager_steps: list[str]
+    reasons: list[str]
+    deferred: bool
+
+
+class Loaded(NamedTuple):
+    """A job's batch, or the error that it ended in."""
+
+    job: Job
+    batch: Any = None
+    error: BaseException | None = None
+    size: int = 0
+    """How many samples of the batch aren't padding."""
+    worker: int = 0
+    progress: Progress | None = None
+    cost: Cost | None = None
+    generators: Any = None
+    """Under `like_torch`, the states of the worker's generators after this batch."""
+    seeded_in_init: bool = False
+    """Whether the worker's `worker_init_fn` has set a seed that doesn't count."""
+    retry: bool = False
+    """Whether the route has stepped aside, so that another must do this job and those after it."""
+    refusal: str = ""
+    """Why the next route must be of another kind, if it must."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it only says that a pass over an iterable dataset has ended."""
+        return self.progress is not None and not self.size
+
+
+class Route(Executor[Loaded], Protocol):
+    """A way to load an epoch's jobs."""
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether to launch a batch's program before the batch in front of it is delivered."""
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every pass over an iterable dataset has ended."""
+
+    def finish(self, loaded: Loaded) -> Loaded:
+        """A collected batch as the user gets it."""

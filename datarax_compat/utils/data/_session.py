@@ -1,0 +1,150 @@
+"""What a loader keeps from one epoch to the next, and its choice of route."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import native
+from datarax_compat._chains import Output
+from datarax_compat._contents import NeedsSamples
+from datarax_compat.utils.data import _order, _sampler_state
+from datarax_compat.utils.data._compiled import CompiledRoute, Engines
+from datarax_compat.utils.data._fetch import EpochConfig, WorkerConfig
+from datarax_compat.utils.data._frames import users_stacklevel
+from datarax_compat.utils.data._iterable import fetcher_for
+from datarax_compat.utils.data._loaded import Loaded, Route
+from datarax_compat.utils.data._options import Options
+from datarax_compat.utils.data._per_sample import InProcessRoute, WorkerRoute
+from datarax_compat.utils.data._to_device import BatchToDevice
+from datarax_compat.utils.data._workers.pool import Pool, Unpicklable
+from datarax_compat.utils.data._workers.processes import start_method_of
+from native._pipeline.engine import hold_workspace
+
+
+@dataclasses.dataclass
+class Tally:
+    """What a loader's batches have told it."""
+
+    samples: int = 0
+    seconds: float = 0.0
+    eager_steps: dict[str, None] = dataclasses.field(default_factory=dict)
+    reasons: dict[str, None] = dataclasses.field(default_factory=dict)
+    deferred: bool = False
+
+    def add(self, loaded: Loaded) -> None:
+        size, rows = loaded.size, loaded.job.rows
+        self.samples += size if rows is None else int((rows < size).sum())
+        if loaded.cost is not None:
+            self.seconds += loaded.cost.seconds
+            self.eager_steps.update(dict.fromkeys(loaded.cost.eager_steps))
+            self.reasons.update(dict.fromkeys(loaded.cost.reasons))
+            self.deferred = self.deferred or loaded.cost.deferred
+
+
+class Session:
+    """Owns a loader's workers, engines and cache. It belongs to one process, and isn't pickled.
+
+    Attributes:
+        refusal: why the latest epoch didn't take the whole-batch route. Empty if it did.
+        unpicklable: why the dataset can't go to workers that aren't forks, once that has been found.
+        used_jax: where a forked worker computed with JAX, once one has.
+        promised: the length of an iterable dataset, once `len(loader)` has been asked.
+    """
+
+    def __init__(self, output: Output, cache: Any, cache_limit: int | None) -> None:
+        self.engines = Engines()
+        self.to_device = BatchToDevice(output)
+        self.tally = Tally()
+        self.refusal = self.unpicklable = self.used_jax = ""
+        self.promised: int | None = None
+        self._cache_arguments = cache, cache_limit
+        self._cache: native.ImageCache | None = None
+        self._workspace = hold_workspace()
+        self._pool: Pool | None = None
+        self._seed = 0
+        self._warned: set[str] = set()
+
+    def open_cache(self) -> native.ImageCache | None:
+        if self._cache is None and self._cache_arguments[0] is not None:
+            self._cache = native.ImageCache(*self._cache_arguments)
+        return self._cache
+
+    def warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(message, stacklevel=users_stacklevel())
+
+    def begin(self, options: Options) -> _order.Order:
+        kept = self._seed if options.like_torch and self._pool else None
+        order = _order.begin(options, kept)
+        self._seed = order.seed
+        return order
+
+    def worker_config(self, options: Options) -> WorkerConfig:
+        return WorkerConfig(
+            dataset=options.dataset,
+            collate_fn=options.collate_fn,
+            batched=options.batched,
+            iterable=options.iterable,
+            batch_size=options.batch_size,
+            drop_last=options.drop_last,
+            pad_last=options.pad_last,
+            skips=options.skips,
+            worker_init_fn=options.worker_init_fn,
+            cache=self.open_cache(),
+        )
+
+    def route(self, options: Options, epoch: EpochConfig, turn: int, refusal: str = "") -> tuple[Route, int]:
+        """The fastest route that is sure to give `dataset[i]`, and how many passes over the data it makes."""
+        config = self.worker_config(options)
+        fetcher = fetcher_for(config, epoch)
+        self.refusal = refusal
+        if not refusal:
+            may_prefetch = _sampler_state.are_built_in(options.samplers())
+            try:
+                return CompiledRoute(options, self.engines, self.open_cache(), fetcher, may_prefetch), 1
+            except NeedsSamples as error:
+                self.refusal = str(error)
+        if (pool := self._take_pool(options, config)) is None:
+            return InProcessRoute(options, fetcher, self.to_device), 1
+        release = self._keep_pool if options.persistent_workers else Pool.close
+        return WorkerRoute(options, pool, epoch, turn, self.to_device, release), len(pool.workers)
+
+    def _take_pool(self, options: Options, config: WorkerConfig) -> Pool | None:
+        """The idle persistent workers, or new ones; or None where the work stays in this process."""
+        pool, self._pool = self._pool, None
+        if pool is not None and pool.alive and len(pool.workers) == options.num_workers:
+            return pool
+        if not options.num_workers or self.unpicklable:
+            return None
+        method = "spawn" if self.used_jax else start_method_of(options.multiprocessing_context)
+        try:
+            return Pool(config, options.num_workers, method)
+        except Unpicklable as error:
+            self.unpicklable = str(error)
+        lost = [name for name in ("worker_init_fn", "timeout") if getattr(options, name)]
+        lost += ["torch's draws for each worker"] if options.like_torch else []
+        self.warn_once(
+            "unpicklable",
+            f"{type(options.dataset).__name__} can't go to worker processes that start by {method}, because "
+            f"{self.unpicklable}. It loads in the main process, up to {options.num_workers} times "
+            f"slower{', and without ' if lost else ''}{' or '.join(lost)}. To mend this, open files and "
+            "connections on first use in __getitem__, not in __init__.",
+        )
+        return None
+
+    def _keep_pool(self, pool: Pool) -> None:
+        if pool.alive and self._pool is None:
+            self._pool = pool
+        else:
+            pool.close()
+
+    def leave_forks(self, where: str) -> None:
+        self.used_jax = where
+        self.warn_once(
+            "jax",
+            f"A DataLoader worker computes with JAX, at {where}. That would hang in a fork, so this loader's "
+            "workers are spawned instead. They take seconds to start, get a pickled copy of the dataset, and "
+            "import modules afresh, so they don't see settings that the program has put in a module. Use "
+            'NumPy there to keep forks, or pass multiprocessing_context="spawn" to say that this is meant.',
+        )

@@ -1,0 +1,165 @@
+"""Turning a collated batch's tensors into `jax.Array`s, as it leaves the loader."""
+
+import copy
+import enum
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import native
+from datarax_compat._chains import Output, Pending, pending_of
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.utils.data._nested import items_of, leaves, with_items
+from datarax_compat.utils.data.dataset import Dataset
+from native._pipeline.engine import Split, spans_processes, workspace
+
+_MASK_FIELD = "valid"
+_MOST_SPLITS = 8
+_PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.ndarray})
+_OPAQUE = (
+    type,
+    types.FunctionType,
+    types.MethodType,
+    types.ModuleType,
+    enum.Enum,
+    jax.Array,
+    np.ndarray,
+    range,
+    Dataset,
+)
+"""Objects whose attributes are no part of a batch."""
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) or is_torch_tensor(value)
+
+
+class BatchToDevice:
+    """Converts a collated batch's tensors to `jax.Array`s, wherever they lie in it.
+
+    A tensor of 4 axes counts as a batch of images, which are what `channels_last` and `dtype` change.
+
+    Attributes:
+        splits: the chains that have finished the latest batches.
+    """
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self.splits: dict[Split, None] = {}
+
+    def __call__(self, batch: Any, private: bool) -> Any:
+        """`private` says that no code of the user's holds the batch's memory, so that JAX may alias it."""
+        if spans_processes(self._output.sharding):
+            _check_stacked(batch)
+        return self._convert(batch, "batch", private, {})
+
+    def _convert(self, value: Any, name: str, private: bool, clones: dict[int, Any]) -> Any:
+        if (pending := pending_of(value)) is not None and pending.lead:
+            return self._finish(pending)
+        if _is_tensor(value):
+            return self._array(as_numpy(value), name, private)
+        if id(value) in clones:
+            return clones[id(value)]
+        if (items := items_of(value)) is not None:
+            converted = [self._convert(item, f"{name}[{key!r}]", private, clones) for key, item in items]
+            return with_items(value, converted)
+        if not _holds_tensor(value):
+            return value
+        clone = clones[id(value)] = copy.copy(value)
+        for attribute, item in _attributes(value):
+            if _holds_tensor(item):
+                item = self._convert(item, f"{name}.{attribute}", private, clones)
+                # This also sets the fields of a frozen dataclass.
+                object.__setattr__(clone, attribute, item)
+        return clone
+
+    def _finish(self, pending: Pending) -> jax.Array:
+        sharding = self._output.sharding
+        # Several views of each sample have more than 4 axes, so the options for images leave them alone.
+        output = self._output if len(pending.lead) == 1 else Output(sharding=sharding)
+        self.splits.pop(split := pending.tail.split(output), None)
+        self.splits[split] = None
+        if len(self.splits) > _MOST_SPLITS:
+            del self.splits[next(iter(self.splits))]
+        images = pending.on_device(output)
+        if len(pending.lead) == 1:
+            return images
+        return jax.device_put(images.reshape(-1, *pending.lead[1:], *images.shape[1:]), sharding)
+
+    def _array(self, array: np.ndarray, name: str, private: bool) -> jax.Array:
+        dtype = array.dtype
+        if array.ndim == 4:
+            array = array.transpose(0, 2, 3, 1) if self._output.channels_last else array
+            is_float = jnp.issubdtype(dtype, jnp.floating)
+            dtype = self._output.dtype if self._output.dtype is not None and is_float else dtype
+        if not (private and array.flags.c_contiguous and dtype == array.dtype):
+            own = workspace().buffers.take(array.shape, dtype)
+            own[...] = array
+            array = own
+        return native.to_device(array, name, self._output.sharding if array.ndim else None)
+
+
+def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
+    """An object's attributes, in its dict and in its slots."""
+    if isinstance(value, _OPAQUE):
+        return
+    yield from getattr(value, "__dict__", {}).items()
+    for cls in type(value).__mro__:
+        for name, slot in vars(cls).items() if "__slots__" in vars(cls) else ():
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
+                yield name, getattr(value, name)
+
+
+def _holds_tensor(root: Any) -> bool:
+    # The values are kept, so that no id is used twice.
+    seen: dict[int, Any] = {}
+    waiting = [root]
+    while waiting:
+        value = waiting.pop()
+        if type(value) in _PLAIN or id(value) in seen:
+            continue
+        if _is_tensor(value):
+            return True
+        seen[id(value)] = value
+        items = None if isinstance(value, _OPAQUE) else items_of(value)
+        waiting.extend(item for _, item in items or _attributes(value))
+    return False
+
+
+def _check_stacked(batch: Any) -> None:
+    """A tensor whose length depends on the samples would get another global shape in each process."""
+    shapes = [leaf.shape for leaf in leaves(batch) if _is_tensor(leaf)]
+    if len(lengths := sorted({shape[0] for shape in shapes if shape})) > 1:
+        raise ValueError(
+            "Across processes, every tensor of a batch must have the samples along its first axis, but their "
+            f"lengths are {lengths}. Pad the samples to a fixed shape, and stack them."
+        )
+
+
+def check_options_apply(batch: Any, output: Output) -> None:
+    images = [leaf for leaf in leaves(batch) if isinstance(leaf, jax.Array) and leaf.ndim == 4]
+    if output.channels_last and not images:
+        raise ValueError(
+            "channels_last=True changes tensors of shape (N, C, H, W), but the batch has none. "
+            "End the transform with ToTensor(), or leave the option out."
+        )
+    if output.dtype is not None and not any(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in images):
+        raise ValueError(
+            f"dtype={output.dtype} changes float tensors of shape (N, C, H, W), but the batch has none. "
+            "End the transform with ToTensor(), or leave the option out."
+        )
+
+
+def with_mask(batch: Any, mask: jax.Array) -> Any:
+    """The batch with one more item: the last of a list, or a dict's "valid"."""
+    if not isinstance(batch, Mapping):
+        return [*batch, mask] if isinstance(batch, list | tuple) else [batch, mask]
+    if _MASK_FIELD in batch:
+        raise ValueError(
+            f"pad_last=True adds the field {_MASK_FIELD!r}, which the samples have. Rename theirs."
+        )
+    return {**batch, _MASK_FIELD: mask}

@@ -1,0 +1,168 @@
+"""A batch of encoded images, in three passes: read the headers, draw every window, decode and resize."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from native import functional as F
+from native import host
+from native._core.keys import Key
+from native._operators.windows import Drawn, WindowSteps
+from native._pipeline.host_part import HostPart
+from native._pipeline.job import keys_at
+from native._pipeline.stacking import Stacker, stackable
+from native._pipeline.workspace import workspace
+from native._sources.protocol import EncodedSource
+from native.functional import Planes
+from native.host._batch import Windows, decode_windows, image_sizes, resize_windows
+
+_HELD_BYTES = 24 << 20
+"""About the most that a thread holds of files, and of decoded images that aren't yet in the batch."""
+
+CutOut = Callable[[Sequence[Any], Windows, Any], list[int] | None]
+"""Writes each image's window to an output, and returns the rows where it couldn't."""
+
+
+@contextlib.contextmanager
+def with_sample_index(index: Any) -> Iterator[None]:
+    """Names the sample in any error."""
+    try:
+        yield
+    except StopIteration as error:
+        raise RuntimeError(f"The source raised StopIteration for sample {index}.") from error
+    except Exception as error:
+        host.add_context(error, f"while loading sample {index}")
+        raise
+
+
+class ReadSizes:
+    """Tells how many images to read at once, from the size of those before."""
+
+    def __init__(self) -> None:
+        self.count = 4
+
+    def note(self, buffers: Sequence[Any]) -> None:
+        total = sum(map(len, filter(None, buffers)))
+        self.count = max(_HELD_BYTES * len(buffers) // (total + 1), 1)
+
+
+class EncodedBatch:
+    """One batch, whose rows several threads fill.
+
+    The crops and the resize that the host part starts with are one window of each image. If they are all of
+    the host part, windows are written straight into the batch. Any further step, and any row that the
+    decoder leaves, goes through the operators one sample at a time.
+    """
+
+    def __init__(
+        self, source: EncodedSource, indices: np.ndarray, keys: Key, part: HostPart, read_sizes: ReadSizes
+    ) -> None:
+        self._source = source
+        self._indices: list[int] = indices.tolist()
+        self._keys = keys
+        self._part = part
+        self._read_sizes = read_sizes
+        self._fields: dict[int, dict[str, np.ndarray]] = {}
+        """For the first row of each task, the other fields of its rows."""
+        self._row_fields: list[tuple[dict[str, np.ndarray], int]] = [({}, 0)] * len(indices)
+        # A step would move a mask or boxes with the image, which a window doesn't.
+        self._has_windows = not part.fields & set(source._field_names())
+        self._windows = WindowSteps(part.steps if self._has_windows else ())
+        self._stacker = Stacker(len(indices), workspace().buffers)
+        self._images: np.ndarray | None = None
+        if self._windows.count == len(part.steps) and part.output_size:
+            self._images = workspace().buffers.take((len(indices), *part.output_size, 3), np.uint8)
+
+    def arrays(self) -> Any:
+        if self._images is None:
+            return self._stacker.batch()
+        parts = [self._fields[row] for row in sorted(self._fields)]
+        fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return {"image": stackable(Planes.of(self._images, "HWC", self._windows.pillow)), **fields}
+
+    def load(self, rows: range) -> None:
+        fields = self._fields[rows.start] = self._source._fields(
+            np.array(self._indices[rows.start : rows.stop])
+        )
+        self._row_fields[rows.start : rows.stop] = [(fields, rows.start)] * len(rows)
+        while rows:
+            done = self._decode(rows) if self._source.cache is None else self._load_cached(rows)
+            rows = rows[done:]
+
+    def _decode(self, rows: range) -> int:
+        """Loads the first few of `rows`, and returns their number."""
+        rows = rows[: self._read_sizes.count]
+        buffers = self._source._read(self._indices[rows.start : rows.stop])
+        self._read_sizes.note(buffers)
+        drawn = self._draw(self._windows, 0, rows, image_sizes(buffers))
+        for at in self._write(rows, buffers, drawn, decode_windows, self._windows, 0):
+            with with_sample_index(self._indices[rows[at]]):
+                self._put(rows[at], self._source._decode(self._indices[rows[at]]), 0)
+        return len(rows)
+
+    def _load_cached(self, rows: range) -> int:
+        """As `_decode`, from the cache's images, which have been through the steps that draw nothing."""
+        start = self._part.fixed if self._has_windows else 0
+        images: list[np.ndarray] = []
+        flags, held = [], 0
+        while len(images) < len(rows) and held < _HELD_BYTES:
+            pixels, pillow = self._cached(self._indices[rows[len(images)]], start)
+            images.append(pixels)
+            flags.append(pillow)
+            held += pixels.nbytes
+        rows, left = rows[: len(images)], list(range(len(images)))
+        is_rgb = all(pixels.dtype == np.uint8 and pixels.shape[2] == 3 for pixels in images)
+        if self._has_windows and is_rgb and len(set(flags)) == 1:
+            windows = WindowSteps(self._part.steps[start:], flags[0])
+            drawn = self._draw(windows, start, rows, np.array([pixels.shape[:2] for pixels in images]))
+            left = self._write(rows, images, drawn, resize_windows, windows, start)
+        for at in left:
+            with with_sample_index(self._indices[rows[at]]):
+                self._put(rows[at], Planes.of(images[at], "HWC", flags[at]), start)
+        return len(rows)
+
+    def _cached(self, index: int, stop: int) -> tuple[np.ndarray, bool]:
+        assert self._source.cache is not None
+        path, name = self._source._cache_id(index)
+        key = name + (self._part.cache_key if stop else "")
+        with with_sample_index(index):
+            return self._source.cache.load(path, key, functools.partial(self._fixed_steps, index, stop))
+
+    def _fixed_steps(self, index: int, stop: int) -> tuple[np.ndarray, bool]:
+        sample = self._part.run({"image": self._source._decode(index)}, Key(0, 0), 0, stop)
+        image = F.as_picture(sample["image"])
+        assert isinstance(image, Planes)
+        return image.data.transpose(1, 2, 0), image.pillow
+
+    def _draw(self, windows: WindowSteps, start: int, rows: range, sizes: np.ndarray) -> Drawn:
+        keys = keys_at(self._keys, slice(rows.start, rows.stop))
+        return windows.draw([self._part.key_of_step(keys, start + at) for at in range(windows.count)], sizes)
+
+    def _write(
+        self, rows: range, images: list[Any], drawn: Drawn, cut_out: CutOut, steps: WindowSteps, start: int
+    ) -> list[int]:
+        """Put the windows of `images` in the batch. Returns which of them are left for the plain steps."""
+        if self._images is not None and drawn.inside.all():
+            return cut_out(images, drawn.windows, self._images[rows.start : rows.stop]) or []
+        left = np.flatnonzero(~drawn.inside).tolist()
+        for at in np.flatnonzero(drawn.inside).tolist():
+            pixels = np.empty((1, *drawn.sizes[at], 3), np.uint8)
+            if cut_out(images[at : at + 1], drawn.row(at), pixels):
+                left.append(at)
+                continue
+            with with_sample_index(self._indices[rows[at]]):
+                self._put(rows[at], Planes.of(pixels[0], "HWC", steps.pillow), start + steps.count)
+        return sorted(left)
+
+    def _put(self, row: int, image: Any, start: int) -> None:
+        """Run the steps from `start` on one image, and copy the result into the batch."""
+        fields, first = self._row_fields[row]
+        sample = {"image": image, **{name: values[row - first] for name, values in fields.items()}}
+        sample = self._part.run(sample, Key(*(int(words[row]) for words in self._keys.words)), start)
+        if self._images is None:
+            self._stacker.put(row, self._indices[row], sample)
+        else:
+            self._images[row] = F.as_tensor(F.as_picture(sample["image"])).array

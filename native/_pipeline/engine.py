@@ -1,0 +1,241 @@
+"""The engine under both `Pipeline` and the facade's `DataLoader`: jobs go in, and batches or errors come out.
+
+It has no order, seed or position of its own. This is the one private module that the facade imports, so it
+also passes on the names that go with it.
+"""
+
+import concurrent.futures
+import contextlib
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from jax.sharding import NamedSharding
+
+from native import host
+from native._core import checks
+from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
+from native._pipeline.explanation import Explanation
+from native._pipeline.graph import Graph, linear
+from native._pipeline.job import Job, number_jobs, padded
+from native._pipeline.loading import Selection, Work, loader_for
+from native._pipeline.plan import Plan
+from native._pipeline.prefetch import Executor, Prefetcher, start_threads, stop_threads
+from native._pipeline.processes import check_alike, in_each_process, of_first_process, spans_processes
+from native._pipeline.program import Snapshot
+from native._pipeline.split import Split, is_random, run_on_host
+from native._pipeline.stacking import UnequalSamples
+from native._pipeline.workspace import hold_workspace, workspace
+from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
+from native.host._batch import kernel_status
+
+__all__ = [
+    "ArraySource",
+    "EncodedSource",
+    "Engine",
+    "Envelope",
+    "Executor",
+    "Job",
+    "Position",
+    "Prefetcher",
+    "Result",
+    "Rows",
+    "Selection",
+    "Split",
+    "ThreadExecutor",
+    "UnequalSamples",
+    "check_alike",
+    "hold_workspace",
+    "in_each_process",
+    "is_random",
+    "kernel_status",
+    "linear",
+    "number_jobs",
+    "of_first_process",
+    "padded",
+    "replay",
+    "run_on_host",
+    "spans_processes",
+    "stored_count",
+    "take_rows",
+    "workspace",
+]
+
+_MOST_THREADS = 16
+
+
+class Result(NamedTuple):
+    """A job's batch, or the error that it ended in."""
+
+    job: Job
+    batch: Any = None
+    error: Exception | None = None
+
+
+class Engine:
+    """Runs a graph over the batches of a source: the host part on threads, and then the compiled tail.
+
+    The tail is launched from the consumer's thread, so state and edits never need rolling back.
+
+    Args:
+        source: the source, or one of the kind and image size that every selection will have.
+        threads: the default is one for each core if the source is thread-safe, and otherwise 1.
+        one_size: whether the images of a batch must share a size after the graph's first steps.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        source: Any,
+        sharding: NamedSharding | None,
+        threads: int | None = None,
+        one_size: bool = False,
+    ) -> None:
+        self.graph = graph
+        self.source = source
+        self.sharding = sharding
+        self.loader = loader_for(source, one_size)
+        if threads is None:
+            threads = min(host.usable_cores(), _MOST_THREADS) if self.loader.thread_safe else 1
+        self.threads = checks.count("num_threads", threads)
+        self._workspace = hold_workspace()
+        self._planned: tuple[Snapshot, Plan] | None = None
+
+    def plan(self) -> Plan:
+        """The plan for the stages as they are now."""
+        if self._planned is None or not self._planned[0].is_current():
+            flat = self.graph.flattened()
+            self._planned = Snapshot(self.graph), Plan(flat, self.loader.cut(flat), self.sharding)
+        return self._planned[1]
+
+    def batches_at_once(self, batch_size: int) -> int:
+        """How many batches it takes to give every thread a task."""
+        return min(-(-self.threads * self.loader.chunk // batch_size), self.threads)
+
+    def explain(self) -> Explanation:
+        return self.plan().explain((self.loader.name,))
+
+    def run(
+        self, jobs: Iterable[Job], prefetch: int, timeout: float | None, *, tail: bool = True
+    ) -> Generator[Result, None, None]:
+        """Each job's result, up to the first error, which is raised. A `prefetch` of 0 starts no thread."""
+        with contextlib.closing(Prefetcher[Result](jobs)) as prefetcher:
+            prefetcher.attach(ThreadExecutor(self, prefetch, timeout, threaded=prefetch > 0, tail=tail))
+            while (result := prefetcher.take()) is not None:
+                if result.error is not None:
+                    try:
+                        raise result.error
+                    finally:
+                        del result
+                yield result
+                del result
+            if prefetcher.error is not None:
+                raise prefetcher.error
+
+
+class Ticket:
+    """A job that has been submitted to threads."""
+
+    __slots__ = ("futures", "job", "plan", "selection", "work")
+    futures: list[concurrent.futures.Future[None]]
+    plan: Plan
+    work: Work
+
+    def __init__(self, job: Job, selection: Selection) -> None:
+        self.job = job
+        self.selection = selection
+
+
+class ThreadExecutor:
+    """One pass of an engine, with threads of its own.
+
+    Args:
+        prefetch: how many batches to load ahead.
+        threaded: False leaves all of the work to the consumer's thread.
+        tail: False gives the host batches.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        prefetch: int,
+        timeout: float | None,
+        *,
+        threaded: bool = True,
+        tail: bool = True,
+    ) -> None:
+        self._engine = engine
+        self._prefetch = prefetch
+        self._timeout = timeout
+        self._tail = tail
+        self._threads = start_threads(engine.threads) if threaded else None
+        self._stuck = False
+        self._plan = engine.plan()
+
+    @property
+    def depth(self) -> int:
+        # A thread that ran ahead would read a parameter before the training step had updated it.
+        return 0 if self._plan.host.has_variables else self._prefetch
+
+    def submit(self, job: Job, selection: Selection | None = None) -> Ticket:
+        ticket = Ticket(job, selection or Selection(self._engine.source, job.local_indices))
+        self._start(ticket)
+        return ticket
+
+    def _start(self, ticket: Ticket) -> None:
+        engine, plan = self._engine, self._plan
+        parts = -(-engine.threads // max(self.depth, 1)) if self._threads else 1
+        ticket.plan, ticket.futures = plan, []
+        ticket.work = work = engine.loader.work(ticket.job, ticket.selection, plan, parts)
+        if self._threads and not work.quick:
+            ticket.futures = [self._threads.submit(_timed, plan, *task) for task in work.tasks]
+
+    def collect(self, tickets: Sequence[Ticket]) -> tuple[int, Result]:
+        self._follow_edits(tickets)
+        ticket = tickets[0]
+        if ticket.futures and concurrent.futures.wait(ticket.futures, self._timeout).not_done:
+            self._stuck = True
+            raise TimeoutError(
+                f"The batch of samples {ticket.selection.indices.tolist()} timed out after {self._timeout} "
+                "seconds. Look for a read that hangs, or raise timeout."
+            )
+        try:
+            batch = self._host_batch(ticket)
+            return 0, Result(
+                ticket.job, self._plan.run_tail(batch, ticket.job.words) if self._tail else batch
+            )
+        except Exception as error:
+            return 0, Result(ticket.job, error=error)
+
+    def _follow_edits(self, tickets: Sequence[Ticket]) -> None:
+        """Start again on the batches whose host part is no longer that of the stages."""
+        before, self._plan = self._plan, self._engine.plan()
+        if self._plan is not before and (self._plan.cut or before.cut):
+            self.cancel(tickets)
+            for ticket in tickets:
+                self._start(ticket)
+
+    def _host_batch(self, ticket: Ticket) -> Any:
+        for future in ticket.futures:
+            future.result()
+        for task in () if ticket.futures else ticket.work.tasks:
+            _timed(ticket.plan, *task)
+        batch, fields = ticket.work.batch(), ticket.selection.fields
+        if not fields:
+            return batch
+        return batch._replace(fields=dict(fields)) if type(batch) is Rows else {**batch, **fields}
+
+    def cancel(self, tickets: Sequence[Ticket]) -> None:
+        for ticket in tickets:
+            for future in ticket.futures:
+                future.cancel()
+
+    def close(self, tickets: Sequence[Ticket]) -> None:
+        if self._threads:
+            stop_threads(self._threads, wait=not self._stuck)
+
+
+def _timed(plan: Plan, task: Callable[[], None], samples: int) -> None:
+    start = time.perf_counter()
+    task()
+    plan.count_host_time(time.perf_counter() - start, samples)

@@ -1,0 +1,77 @@
+"""The unit of work, which is one batch of an epoch, and the one definition of a sample's key."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from jax.sharding import NamedSharding
+
+from native._core.keys import Key
+from native._pipeline.placement import local_rows
+from native.kernels import namespace
+
+T = TypeVar("T")
+
+
+class Job(NamedTuple):
+    """One batch of an epoch."""
+
+    indices: Any
+    """A list or an array. It is empty for a stream, which has its own order."""
+    key: Key
+    """The epoch's."""
+    start: int = 0
+    """How many samples of the epoch come before it."""
+    size: int = 0
+    """How many of `indices` aren't padding."""
+    rows: np.ndarray | None = None
+    """The rows of the batch that this process loads, where it shares the batch with others."""
+
+    @property
+    def local_indices(self) -> Any:
+        if self.rows is None:
+            return self.indices
+        if isinstance(self.indices, np.ndarray):
+            return self.indices[self.rows]
+        return [self.indices[row] for row in self.rows.tolist()]
+
+    @property
+    def words(self) -> np.ndarray:
+        """What `sample_keys` needs. A position wraps at 2**32, so an endless epoch goes on."""
+        return np.array([*self.key.words, self.start % 2**32], np.uint32)
+
+    def local_keys(self) -> Key:
+        """The keys of the samples at `local_indices`."""
+        keys = sample_keys(self.words, len(self.indices))
+        return keys if self.rows is None else keys_at(keys, self.rows)
+
+
+def sample_keys(words: Any, length: int) -> Key:
+    """Each sample's key, on the host or under `jit`: the epoch's key's child at the sample's position.
+
+    `words` are a job's, or else the `(N, 2)` words of the keys themselves.
+    """
+    if words.ndim == 2:
+        return Key(words[:, 0], words[:, 1])
+    return Key(words[0], words[1]).child(words[2] + namespace(words).arange(length, dtype=np.uint32))
+
+
+def keys_at(keys: Key, rows: Any) -> Key:
+    return Key(keys.words[0][rows], keys.words[1][rows])
+
+
+def number_jobs(
+    batches: Iterable[Any], key: Key, sharding: NamedSharding | None, start: int = 0, pad_to: int = 0
+) -> Iterator[Job]:
+    """A job for each batch of indices. One that is shorter than `pad_to` is filled by repeating its own."""
+    for indices in batches:
+        size = len(indices)
+        filled = padded(indices, pad_to) if 0 < size < pad_to else indices
+        yield Job(filled, key, start, size, local_rows(sharding, len(filled)) if size else None)
+        start += size
+
+
+def padded(items: Sequence[T], size: int) -> list[T]:
+    """`items`, repeated from the first on until there are `size`."""
+    return list(itertools.islice(itertools.cycle(items), size))

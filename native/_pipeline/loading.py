@@ -1,0 +1,153 @@
+"""How each kind of source becomes a host batch: the arrays that the compiled tail is given."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from native._core.fields import image_size
+from native._pipeline.decoding import EncodedBatch, ReadSizes, with_sample_index
+from native._pipeline.graph import Graph
+from native._pipeline.job import Job
+from native._pipeline.plan import Plan, host_steps
+from native._pipeline.stacking import Stacker
+from native._pipeline.workspace import workspace
+from native._sources.protocol import ArraySource, EncodedSource, is_indexed
+
+_QUICK = 1 << 21
+"""A batch of fewer bytes costs less to gather than to hand to a thread."""
+
+
+class Selection(NamedTuple):
+    """The samples of a job that this process loads."""
+
+    source: Any
+    indices: np.ndarray
+    fields: Mapping[str, np.ndarray] = {}
+    """More fields for the batch, with a row for each index. No step on the host sees them."""
+
+
+class Work(NamedTuple):
+    """The making of one host batch."""
+
+    tasks: list[tuple[Callable[[], None], int]]
+    """Functions that may run side by side, each with the number of samples that it loads."""
+    batch: Callable[[], Any]
+    """Gives the batch, once they have run."""
+    quick: bool = False
+    """Whether the consumer had better run them itself."""
+
+
+class SampleLoader:
+    """For any source: calls it for each sample, and runs the host part on that."""
+
+    name = "load"
+    thread_safe = False
+    gathers = False
+    """Whether the source takes an array of indices."""
+    chunk = 8
+    """The most samples in a task: enough to hide its cost, and few enough for threads to share a batch."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def cut(self, graph: Graph) -> int:
+        """How many of the graph's first steps run on the host."""
+        cut, _ = host_steps(graph, None)
+        # Users' operators are slow on the host, so they go there only where the sizes are known to vary.
+        ours = all(graph.modules[index]._is_built_in() for index in range(cut))
+        return cut if ours or self._sizes_vary() else 0
+
+    def _sizes_vary(self) -> bool:
+        """Whether a few samples, spread over the source, differ in size."""
+        length = len(self._source)
+        return len({image_size(self._source[index]) for index in range(0, length, max(length // 16, 1))}) > 1
+
+    def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
+        """`parts` is how many tasks the batch should be split into, at the least."""
+        indices, keys = selection.indices.tolist(), job.local_keys().each()
+        stacker = Stacker(len(indices), workspace().buffers)
+
+        def load(rows: range) -> None:
+            for row in rows:
+                with with_sample_index(indices[row]):
+                    sample = plan.host.run(selection.source[indices[row]], keys[row])
+                stacker.put(row, indices[row], sample)
+
+        return Work(self._tasks(load, len(indices), parts), stacker.batch)
+
+    def _tasks(self, load: Callable[[range], None], length: int, parts: int) -> list[Any]:
+        parts = max(parts, -(-length // self.chunk))
+        step = -(-length // parts)
+        chunks = [range(at, min(at + step, length)) for at in range(0, length, step)]
+        return [(functools.partial(load, rows), len(rows)) for rows in chunks]
+
+
+class ArrayLoader(SampleLoader):
+    """For an `ArraySource`: gathers a batch's rows at once, unless a step can't be compiled.
+
+    Args:
+        one_size: whether the images of a batch must still share a size after the steps.
+    """
+
+    thread_safe = gathers = True
+
+    def __init__(self, source: ArraySource, one_size: bool) -> None:
+        super().__init__(source)
+        self._one_size = one_size
+
+    def cut(self, graph: Graph) -> int:
+        size = self._source._image_size()
+        cut, final = host_steps(graph, size) if size else (0, None)
+        # Branches that leave the sizes different can't be batched, and tracing them says which they are.
+        return 0 if self._one_size and not final else cut
+
+    def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
+        if plan.cut:
+            return super().work(job, selection, plan, parts)
+        source, indices = selection.source, selection.indices
+        if plan.sharding is None and (rows := source._device_rows(indices)) is not None:
+            return Work([], lambda: rows, quick=True)
+        gathered: list[Any] = []
+
+        def gather() -> None:
+            gathered.append(source._gather(indices, workspace().buffers))
+
+        return Work([(gather, len(indices))], gathered.pop, len(indices) * source._row_bytes() < _QUICK)
+
+
+class EncodedLoader(SampleLoader):
+    """For an `EncodedSource`: decodes only the pixels that the first steps read, straight into the batch."""
+
+    name = "decode"
+    thread_safe = True
+    chunk = 32
+
+    def __init__(self, source: EncodedSource) -> None:
+        super().__init__(source)
+        self._read_sizes = ReadSizes()
+
+    def _sizes_vary(self) -> bool:
+        return True
+
+    def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
+        source, indices = selection.source, selection.indices
+        batch = EncodedBatch(source, indices, job.local_keys(), plan.host, self._read_sizes)
+        return Work(self._tasks(batch.load, len(indices), parts), batch.arrays)
+
+
+class StreamLoader(SampleLoader):
+    """For a source that yields whole batches, which leaves the host nothing to do."""
+
+    def cut(self, graph: Graph) -> int:
+        return 0
+
+
+def loader_for(source: Any, one_size: bool) -> SampleLoader:
+    """The one place where a source's kind is asked."""
+    if isinstance(source, ArraySource) and source._reads_batches():
+        return ArrayLoader(source, one_size)
+    if isinstance(source, EncodedSource) and source._reads_batches():
+        return EncodedLoader(source)
+    return (SampleLoader if is_indexed(source) else StreamLoader)(source)

@@ -1,0 +1,113 @@
+"""The one ordered prefetch: jobs go in, run ahead on threads or in processes, and come out as results."""
+
+import collections
+import concurrent.futures
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from native._pipeline.job import Job
+
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+_THREAD_NAME = "native-pipeline"
+
+
+class Executor(Protocol[R_co]):
+    """Where jobs run. A ticket is whatever it needs to find a job's result again."""
+
+    @property
+    def depth(self) -> int:
+        """How many jobs to keep running while the consumer works on a batch."""
+
+    def submit(self, job: Job) -> Any:
+        """Start a job, and return its ticket."""
+
+    def collect(self, tickets: Sequence[Any]) -> tuple[int, R_co]:
+        """Wait for the oldest ticket, or for any if order doesn't matter. Returns its index and result."""
+
+    def close(self, tickets: Sequence[Any]) -> None:
+        """End this pass. The results of `tickets` aren't wanted."""
+
+
+class Prefetcher(Generic[R]):
+    """Keeps an executor `depth` jobs ahead. It can change executors in mid-epoch, and loses no job.
+
+    Attributes:
+        error: what `jobs` raised. It ends the jobs, so that the batches before it still arrive.
+    """
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self._fresh = iter(jobs)
+        self._waiting: collections.deque[Job] = collections.deque()
+        self._running: collections.deque[Job] = collections.deque()
+        self._tickets: collections.deque[Any] = collections.deque()
+        self._executor: Executor[R] | None = None
+        self.error: Exception | None = None
+
+    def peek(self, count: int = 1) -> list[Job]:
+        """The next `count` jobs, or as many as there are."""
+        while len(self._running) + len(self._waiting) < count and self._pull():
+            pass
+        return [*self._running, *self._waiting][:count]
+
+    def _pull(self) -> bool:
+        try:
+            self._waiting.append(next(self._fresh))
+        except StopIteration:
+            return False
+        except Exception as error:
+            self.error, self._fresh = error, iter(())
+            return False
+        return True
+
+    def attach(self, executor: Executor[R]) -> None:
+        """Run the jobs that are not yet delivered on `executor`, starting now."""
+        self.close()
+        self._executor = executor
+        self._fill(executor, executor.depth)
+
+    def put_back(self, job: Job) -> None:
+        """Close the executor, and have the next one begin with `job`."""
+        self.close()
+        self._waiting.appendleft(job)
+
+    def _fill(self, executor: Executor[R], depth: int) -> None:
+        while len(self._running) < depth and (self._waiting or self._pull()):
+            self._tickets.append(executor.submit(self._waiting[0]))
+            self._running.append(self._waiting.popleft())
+
+    def take(self) -> R | None:
+        """The next result, or None when the jobs have run out."""
+        executor = self._executor
+        assert executor is not None
+        self._fill(executor, max(executor.depth, 1))
+        if not self._running:
+            return None
+        index, result = executor.collect(self._tickets)
+        del self._running[index], self._tickets[index]
+        self._fill(executor, executor.depth)
+        return result
+
+    def close(self) -> None:
+        executor, self._executor = self._executor, None
+        tickets = list(self._tickets)
+        self._waiting.extendleft(reversed(self._running))
+        self._running.clear()
+        self._tickets.clear()
+        if executor is not None:
+            executor.close(tickets)
+
+
+def start_threads(count: int) -> concurrent.futures.Executor:
+    return concurrent.futures.ThreadPoolExecutor(count, thread_name_prefix=_THREAD_NAME)
+
+
+def stop_threads(threads: concurrent.futures.Executor, wait: bool = True) -> None:
+    if sys.is_finalizing():
+        # Python has joined the threads already, and is taking apart the modules that stopping them needs.
+        return
+    # The garbage collector can close an iterator from one of its own threads, which can't wait for itself.
+    wait = wait and not threading.current_thread().name.startswith(_THREAD_NAME)
+    threads.shutdown(wait=wait, cancel_futures=True)
