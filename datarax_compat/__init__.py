@@ -77,6 +77,7 @@ from datarax_compat._tensor.reductions import *
 from datarax_compat._tensor.shapes import *
 from datarax_compat.transforms import Compose, RandomApply, RandomChoice
 from datarax_compat.utils.data import DataLoader
+from native.host import warm_up
 
 _libraries.install()
 
@@ -92,7 +93,7 @@ __all__ = [
     "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 __all__ += ["channels_last", "channels_last_3d", "contiguous_format", "memory_format", "preserve_format"]
-__all__ += ["bfloat16", "load", "native"]
+__all__ += ["bfloat16", "load", "native", "warm_up"]
 __all__ += ["Compose", "DataLoader", "RandomApply", "RandomChoice"]
 __all__ += ["datasets", "distributed", "io", "ops", "transforms", "tv_tensors", "utils"]
 __all__ += _random.functions.__all__

@@ -4,8 +4,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from native import host
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_kernels():
+    """Otherwise which decoder a test meets, and the threads and processes that it counts, would vary."""
+    host.warm_up()
 
 
 @pytest.fixture(scope="session")

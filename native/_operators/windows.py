@@ -59,7 +59,7 @@ class WindowSteps:
 
     def draw(self, keys: Sequence[Key], sizes: np.ndarray) -> Drawn:
         """`keys` has the N keys of each step. A size of zero stands for an image that couldn't be read."""
-        inside = sizes.all(axis=1)
+        inside = np.asarray(sizes.all(axis=1))
         crop, offset = whole(sizes), np.zeros_like(sizes)
         resized: np.ndarray | None = None
         for index, step in self._steps:

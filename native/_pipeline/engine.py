@@ -27,7 +27,7 @@ from native._pipeline.split import Split, is_random, run_on_host
 from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
-from native.host._batch import kernel_status
+from native.host._batch import kernel_status, kernels_ready
 
 __all__ = [
     "ArraySource",
@@ -49,6 +49,7 @@ __all__ = [
     "in_each_process",
     "is_random",
     "kernel_status",
+    "kernels_ready",
     "linear",
     "number_jobs",
     "of_first_process",

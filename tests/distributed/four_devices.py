@@ -38,7 +38,8 @@ def programs(monkeypatch):
     found, run = {}, Program._run
 
     def noted(self, batch, words):
-        found[self] = lambda: self._compiled.plain.lower(self._holders, batch, words).compile().as_text()
+        compiled = self._compiled_for(self._holders, batch, words)[0]
+        found[self] = lambda: compiled.plain.lower(self._holders, batch, words).compile().as_text()
         return run(self, batch, words)
 
     monkeypatch.setattr(Program, "_run", noted)

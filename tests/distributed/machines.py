@@ -77,7 +77,9 @@ def train(root, sharding=None, seed=0, saved=None):
                 report["saved"] = {"loader": json.dumps(loader.state_dict()), "weights": np.asarray(weights)}
             yield batch
 
-    return watched(steps()) | report | {"weights": np.asarray(weights), "counted": loader._tally.samples}
+    return (
+        watched(steps()) | report | {"weights": np.asarray(weights), "counted": loader._session.tally.samples}
+    )
 
 
 def own_dataset(way, root, sharding=None, seed=0):

@@ -17,7 +17,7 @@ from datarax_compat.utils.data._generators import (
 from datarax_compat.utils.data._iterable import is_stateful
 from datarax_compat.utils.data._loaded import Progress
 from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._sampler_log import SamplerRecord
+from datarax_compat.utils.data._sampler_pass import SamplerRecord
 from native._pipeline.engine import Envelope, Position, stored_count
 
 _ENVELOPE = Envelope("DataLoader", 2)
@@ -88,16 +88,14 @@ def dump(options: Options, checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def _dump_epoch(epoch: EpochPosition, handles: dict[str, Handle]) -> dict[str, Any]:
-    record = epoch.sampler
-    entries = [
-        [number, name, handles[name].encode(state)]
-        for number, states in (record.entries.items() if record else ())
-        for name, state in sorted(states.items())
-    ]
+    record, sampler = epoch.sampler, None
+    if record is not None:
+        start = {name: handles[name].encode(state) for name, state in record.start.items() if name in handles}
+        sampler = {"start": start, "pulls": record.pulls, "parted": sorted(record.parted)}
     return {
         "start": list(map(handles["0"].encode, epoch.start)),
         "rank": epoch.rank,
-        "sampler": record and {"pulls": record.pulls, "entries": entries},
+        "sampler": sampler,
         "counters": dict(epoch.counters),
         **dataclasses.asdict(epoch.position),
         "workers": epoch.workers,
@@ -140,10 +138,11 @@ def _load_epoch(stored: Any, handles: dict[str, Handle], generators: int) -> Epo
     if len(start) != generators:
         raise ValueError("the epoch has another number of generators")
     record = None
-    if stored["sampler"] is not None:
-        record = SamplerRecord(stored_count(stored["sampler"]["pulls"]))
-        for number, name, state in stored["sampler"]["entries"]:
-            record.entries.setdefault(stored_count(number), {})[name] = handles[name].decode(state)
+    if (sampler := stored["sampler"]) is not None:
+        # torch may not be imported in this process, and then the sampler doesn't draw from it.
+        states = {name: state for name, state in sampler["start"].items() if name in handles}
+        states = {name: handles[name].decode(state) for name, state in states.items()}
+        record = SamplerRecord(states, stored_count(sampler["pulls"]), set(map(str, sampler["parted"])))
     return EpochPosition(
         start,
         None if stored["rank"] is None else stored_count(stored["rank"]),

@@ -90,7 +90,7 @@ class DatasetView:
                 raise NeedsSamples("the parts of the ConcatDataset have different transforms")
 
     def _read(self, dataset: Any) -> _Node:
-        kind = type(dataset)
+        kind: Any = type(dataset)
         if kind in _WRAPPER_METHODS and kind.__getitem__ is _WRAPPER_METHODS[kind]:
             if kind is ConcatDataset:
                 return _Concat(list(map(self._read, dataset.datasets)), dataset.cumulative_sizes)

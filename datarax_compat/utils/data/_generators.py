@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from datarax_compat._random import Generator, default_generator
+from datarax_compat._random import Generator, default_generator, stream
 from datarax_compat._random.state import State
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils.data._options import Options
@@ -31,8 +31,8 @@ class Handle(abc.ABC):
     def set(self, state: Any) -> None: ...
 
     @abc.abstractmethod
-    def seeded(self, seed: int) -> Any:
-        """The state of a new generator of this kind."""
+    def stirred(self, state: Any) -> Any:
+        """A state that `state` determines, from which quite other numbers follow."""
 
     @abc.abstractmethod
     def encode(self, state: Any) -> Any:
@@ -54,8 +54,9 @@ class TorchHandle(Handle):
         is_ours = isinstance(self.generator, Generator)
         self.generator.set_state(Tensor._wrap(array) if is_ours else sys.modules["torch"].from_numpy(array))
 
-    def seeded(self, seed: int) -> bytes:
-        return TorchHandle(Generator().manual_seed(seed)).get()
+    def stirred(self, state: bytes) -> bytes:
+        other = stream(Generator().manual_seed(zlib.crc32(state))).get_state()
+        return other._replace(seed=seed_of(state)).to_bytes().tobytes()
 
     def encode(self, state: bytes) -> str:
         return base64.b64encode(zlib.compress(state)).decode()
@@ -78,8 +79,8 @@ class PythonHandle(Handle):
     def set(self, state: Any) -> None:
         self.generator.setstate(state)
 
-    def seeded(self, seed: int) -> Any:
-        return random.Random(seed).getstate()
+    def stirred(self, state: Any) -> Any:
+        return random.Random(repr(state)).getstate()
 
     def encode(self, state: Any) -> Any:
         return [state[0], list(state[1]), state[2]]
@@ -104,9 +105,9 @@ class NumpyHandle(Handle):
         else:
             self.generator.set_state(state)
 
-    def seeded(self, seed: int) -> Any:
-        now = self.get()
-        return {**now, **_listed(getattr(np.random, now["bit_generator"])(seed).state)}
+    def stirred(self, state: Any) -> Any:
+        bits = getattr(np.random, state["bit_generator"])(zlib.crc32(repr(state).encode()))
+        return {**state, **_listed(bits.state)}
 
     def encode(self, state: Any) -> Any:
         return state

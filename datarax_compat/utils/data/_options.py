@@ -3,10 +3,10 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
-from numbers import Integral
 from typing import Any
 
 import jax
+import numpy as np
 
 from datarax_compat import distributed
 from datarax_compat._chains import Output
@@ -79,7 +79,7 @@ class Options:
         if self.spans_processes:
             return 0
         for sampler in self.samplers():
-            if isinstance(rank := getattr(sampler, "rank", None), Integral) and rank >= 0:
+            if isinstance(rank := getattr(sampler, "rank", None), int | np.integer) and rank >= 0:
                 return int(rank)
         if distributed.is_initialized():
             return distributed.get_rank()

@@ -13,7 +13,7 @@ from datarax_compat.utils.data._checkpoint import EpochPosition, all_generators
 from datarax_compat.utils.data._generators import LIBRARIES, Handle, loader_generators
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._sampler_log import SamplerLog, SamplerRecord, unshared
+from datarax_compat.utils.data._sampler_pass import SamplerPass, SamplerRecord, unshared
 from datarax_compat.utils.data._seeding import owns_libraries
 from native import Key
 from native._pipeline.engine import (
@@ -41,7 +41,7 @@ class Order(NamedTuple):
 
     seed: int
     jobs: Prefetcher[Loaded]
-    log: SamplerLog
+    sampler: SamplerPass
     epoch: EpochPosition
     discard: int = 0
 
@@ -59,15 +59,19 @@ def begin(options: Options, kept_seed: int | None = None) -> Order:
         # Every process follows the first, so that they agree on the order without being seeded alike.
         states = of_first_process(np.stack([np.frombuffer(state, np.uint8) for state in own]))
         start = [state.tobytes() for state in states]
-    epoch = EpochPosition(start, options.rank(), SamplerRecord(), _sampler_state.counters(options.samplers()))
-    with _starting_from(options, start, generators[:1] if start[0] != own[0] else [], start is not own):
-        seed, log, jobs = open_sampler(options, epoch, kept_seed)
+    others = {name: handle.get() for name, handle in _watched(options).items() if not name.isdigit()}
+    counters = _sampler_state.counters(options.samplers())
+    epoch = EpochPosition(start, options.rank(), SamplerRecord(others), counters)
+    with _kept(generators[:1] if start[0] != own[0] else []):
+        if start != own:
+            rewind(options, epoch)
+        seed, sampling, jobs = open_sampler(options, epoch, kept_seed)
         prefetcher = Prefetcher[Loaded](jobs)
         # With no workers, torch leaves the sampler's draws until the first batch is asked for.
         if options.num_workers or not options.like_torch:
             prefetcher.peek()
     _check_order(options, prefetcher)
-    return Order(seed, prefetcher, log, epoch)
+    return Order(seed, prefetcher, sampling, epoch)
 
 
 def resume(options: Options, epoch: EpochPosition) -> Order:
@@ -80,11 +84,15 @@ def resume(options: Options, epoch: EpochPosition) -> Order:
     if is_other:
         _check_same_epoch(options, epoch, rank)
     # Version 1 doesn't say how far the sampler had drawn, so its own generators are left where replay ends.
-    kept: list[Handle] = [*_watched(options).values(), *generators] if epoch.sampler else [generators[0]]
+    kept: list[Handle] = [*all_generators(options).values()] if epoch.sampler else [generators[0]]
     pulls, epoch.sampler = epoch.sampler and epoch.sampler.pulls, epoch.sampler or SamplerRecord()
-    with _starting_from(options, epoch.start, kept, True):
-        seed, log, jobs = open_sampler(options, epoch)
-        discard, rest = 0, []
+    if is_other:
+        epoch.sampler.start.clear()
+    with _kept(kept):
+        rewind(options, epoch)
+        seed, sampling, jobs = open_sampler(options, epoch)
+        discard = 0
+        rest: list[Job] = []
         if is_other and (options.iterable or options.skips):
             # How many samples make up its batches differs by rank.
             discard, epoch.position, epoch.progress, epoch.turn = stored.batches, Position(), {}, 0
@@ -97,20 +105,24 @@ def resume(options: Options, epoch: EpochPosition) -> Order:
             stored.batches = stored.batches or reached.batches
         prefetcher = Prefetcher[Loaded](itertools.chain(rest, jobs))
         if not options.iterable:
-            prefetcher.peek(len(rest) + max(pulls - log.pulls, 0) if pulls else 1)
+            prefetcher.peek(len(rest) + max(pulls - sampling.pulls, 0) if pulls else 1)
     epoch.rank = rank
     _check_order(options, prefetcher)
-    return Order(seed, prefetcher, log, epoch, discard)
+    return Order(seed, prefetcher, sampling, epoch, discard)
+
+
+def rewind(options: Options, epoch: EpochPosition) -> None:
+    """Give the generators the states that they had at the epoch's start."""
+    handles = all_generators(options)
+    others = epoch.sampler.start if epoch.sampler else {}
+    for name, state in [*zip(handles, epoch.start, strict=False), *others.items()]:
+        handles[name].set(state)
 
 
 @contextlib.contextmanager
-def _starting_from(
-    options: Options, start: list[bytes], kept: Sequence[Handle], sets: bool
-) -> Iterator[None]:
-    """Give the loader's generators the states `start`, and afterwards put those in `kept` back."""
+def _kept(kept: Sequence[Handle]) -> Iterator[None]:
+    """Afterwards, put these generators back as they were."""
     before = [handle.get() for handle in kept]
-    for handle, state in zip(loader_generators(options), start, strict=True) if sets else ():
-        handle.set(state)
     try:
         yield
     finally:
@@ -120,7 +132,7 @@ def _starting_from(
 
 
 def _watched(options: Options) -> dict[str, Handle]:
-    """The generators whose draws a sampler's log must follow."""
+    """The generators that the sampler may draw from after its first batch."""
     samplers = list(options.samplers())
     if options.like_torch:
         return {}
@@ -133,26 +145,24 @@ def _watched(options: Options) -> dict[str, Handle]:
 
 def open_sampler(
     options: Options, epoch: EpochPosition, kept_seed: int | None = None
-) -> tuple[int, SamplerLog, Iterator[Job]]:
+) -> tuple[int, SamplerPass, Iterator[Job]]:
     """The epoch's seed and jobs, drawn in torch's order from the generators as they are."""
     assert epoch.sampler is not None
-    log = SamplerLog(epoch.sampler, _watched(options))
-    own = [str(index) for index in range(len(epoch.start))]
+    sampling = SamplerPass(epoch.sampler, _watched(options))
     sampler = () if options.iterable else next(options.samplers())
-    log.expect(own)
-    log.open(sampler)
+    sampling.open(sampler)
     seed = draw_seed(options) if kept_seed is None else kept_seed
-    log.expect(own)
+    sampling.follow()
     if options.like_torch and options.num_workers and kept_seed is None:
         # torch asks the sampler a second time when it starts workers.
-        log.open(sampler)
+        sampling.open(sampler)
     sharding = options.output.sharding
     key = Key.of(seed).child(0 if sharding is not None else options.rank())
     if options.iterable:
-        return seed, log, itertools.repeat(Job((), key))
-    batches = (unshared(batch if options.batched else [batch]) for batch in log)
+        return seed, sampling, itertools.repeat(Job((), key))
+    batches = (unshared(batch if options.batched else [batch]) for batch in sampling)
     pad_to = options.batch_size or 0 if options.pad_last and not options.skips else 0
-    return seed, log, number_jobs(batches, key, sharding, pad_to=pad_to)
+    return seed, sampling, number_jobs(batches, key, sharding, pad_to=pad_to)
 
 
 def name_of_sampler(options: Options) -> str:

@@ -7,7 +7,7 @@ from datarax_compat.utils.data import _checkpoint, _order, _sampler_state
 from datarax_compat.utils.data._checkpoint import Checkpoint
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._rehearsal import Rehearsal
-from datarax_compat.utils.data._sampler_log import SamplerLog
+from datarax_compat.utils.data._sampler_pass import SamplerPass
 from datarax_compat.utils.data._session import Session
 
 _UNORDERED = (
@@ -24,7 +24,7 @@ class Positions:
         self._initial = _sampler_state.counters(options.samplers())
         self._resumes = False
         self._restores: dict[int, Any] = {}
-        self._log: SamplerLog | None = None
+        self._pass: SamplerPass | None = None
         self._rehearsal: Rehearsal | None = None
         self._unordered = False
 
@@ -41,7 +41,7 @@ class Positions:
             self._rehearsal = Rehearsal(self._rehearsal.first if self._rehearsal else start, start)
         self._resumes, self._unordered = False, options.like_torch or not options.in_order
         order = _order.resume(options, resumed) if resumed else session.begin(options)
-        checkpoint.epoch, self._log = order.epoch, order.log
+        checkpoint.epoch, self._pass = order.epoch, order.sampler
         restores = self._restores
         # A pass that had ended gives nothing now, so its state is for the epoch after.
         self._restores = {
@@ -54,8 +54,8 @@ class Positions:
         self._checkpoint.carried[worker] = state
 
     def _note_draws(self) -> None:
-        if self._log is not None:
-            self._checkpoint.drawn_from |= {name for name in self._log.drawn_from if not name.isdigit()}
+        if self._pass is not None:
+            self._checkpoint.drawn_from |= {name for name in self._pass.drawn_from if not name.isdigit()}
 
     def _changed_counters(self, samplers: list[Any]) -> dict[str, int]:
         """Those that a sampler keeps for itself. One with `set_epoch` is the user's to set."""
@@ -87,7 +87,7 @@ class Positions:
     def load(self, options: Options, stored: Mapping[str, Any]) -> None:
         self._checkpoint = _checkpoint.load(options, stored)
         self._resumes, self._restores = True, dict(self._checkpoint.carried)
-        self._log, self._rehearsal, self._unordered = None, None, False
+        self._pass, self._rehearsal, self._unordered = None, None, False
 
 
 def _has_ended(epoch: _checkpoint.EpochPosition, worker: int) -> bool:

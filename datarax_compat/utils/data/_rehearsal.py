@@ -3,16 +3,14 @@
 The trial runs in a fork, so that whatever the sampler changes as it goes is left as it was.
 """
 
-import copy
 import dataclasses
 from typing import Any
 
 from datarax_compat import distributed
 from datarax_compat.utils.data import _sampler_state
 from datarax_compat.utils.data._checkpoint import EpochPosition
-from datarax_compat.utils.data._generators import loader_generators
 from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._order import name_of_sampler, open_sampler
+from datarax_compat.utils.data._order import name_of_sampler, open_sampler, rewind
 from datarax_compat.utils.data._workers.processes import call_in_fork
 from native._pipeline.engine import replay
 
@@ -65,7 +63,6 @@ class Rehearsal:
             if type(value) is not int and name in self.first and _sampler_state.differs(now.get(name), value)
         ]
         _sampler_state.set_attributes(samplers, self.start | {name: self.first[name] for name in changed})
-        for handle, state in zip(loader_generators(options), epoch.start, strict=True):
-            handle.set(state)
-        reached = replay(open_sampler(options, copy.copy(epoch))[2], samples=epoch.position.samples)[0]
+        rewind(options, epoch)
+        reached = replay(open_sampler(options, epoch)[2], samples=epoch.position.samples)[0]
         return (reached.samples, reached.checksum), [name.partition(".")[2] for name in changed]

@@ -32,8 +32,9 @@ def are_built_in(samplers: Iterable[Any]) -> bool:
 
 
 def draws_as_it_goes(samplers: Iterable[Any]) -> bool:
-    """Whether a built-in sampler draws from a shared generator after its first batch."""
-    return any(type(sampler) is RandomSampler and sampler.generator is not None for sampler in samplers)
+    """Whether a built-in sampler's order depends on draws from a shared generator after its first batch."""
+    shuffles = [each for each in samplers if type(each) is RandomSampler and each.generator is not None]
+    return any(each.replacement or each.num_samples > len(each.data_source) for each in shuffles)
 
 
 def attributes(samplers: Iterable[Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from datarax_compat.utils.data._per_sample import InProcessRoute, WorkerRoute
 from datarax_compat.utils.data._to_device import BatchToDevice
 from datarax_compat.utils.data._workers.pool import Pool, Unpicklable
 from datarax_compat.utils.data._workers.processes import start_method_of
-from native._pipeline.engine import hold_workspace
+from native._pipeline.engine import hold_workspace, kernels_ready
 
 
 @dataclasses.dataclass
@@ -117,6 +117,9 @@ class Session:
             return pool
         if not options.num_workers or self.unpicklable:
             return None
+        if self.tally.deferred or self.tally.eager_steps:
+            # Forks inherit the kernels once this process has them, and needn't load them in each epoch.
+            kernels_ready()
         method = "spawn" if self.used_jax else start_method_of(options.multiprocessing_context)
         try:
             return Pool(config, options.num_workers, method)

@@ -145,15 +145,10 @@ def test_what_cannot_resume_exactly_says_so():
         def __iter__(self):
             return self.ticks
 
-    class Unseeded:
-        def __iter__(self):
-            return iter(np.random.default_rng().permutation(1000).tolist())
-
-    for make in (lambda: DataLoader(Live(), 9), lambda: DataLoader(range(1000), 9, sampler=Unseeded())):
-        resumed = make()
-        resumed.load_state_dict(state_after_one_batch(make()))
-        with pytest.raises(RuntimeError, match="Can't resume exactly"):
-            next(iter(resumed))
+    resumed = DataLoader(Live(), 9)
+    resumed.load_state_dict(state_after_one_batch(DataLoader(Live(), 9)))
+    with pytest.raises(RuntimeError, match="Can't resume exactly"):
+        next(iter(resumed))
     resumed = DataLoader(Shuffled(), num_workers=2)
     resumed.load_state_dict(state_after_one_batch(DataLoader(Shuffled())))
     with pytest.raises(ValueError, match="same num_workers"):
@@ -179,8 +174,8 @@ def test_a_stored_version_1_state_resumes_at_known_values():
         [[np.ravel(field).tolist() for field in batch] for batch in epochs(loader, 2, seed=None)],
         stored["batches"],
     )
-    with pytest.raises(ValueError, match="version 2"):
-        loader.load_state_dict({**stored["state"], "version": 2})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        loader.load_state_dict({**stored["state"], "version": 3})
 
 
 JUNK = st.recursive(

@@ -11,7 +11,6 @@ from torchvision.transforms.v2 import functional as v2
 
 from native import functional as F
 from native import host, kernels
-from native.host import _resize
 from tests.images import difference, noise, photo, to_pil
 
 pytestmark = pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
@@ -102,7 +101,7 @@ def test_gamma_and_the_augment_steps_take_traced_arguments():
 @pytest.mark.parametrize("simd", [True, False])
 def test_resizes_take_the_axes_in_each_references_order(interpolation, simd, monkeypatch):
     if not simd:
-        monkeypatch.setattr(_resize, "_resizers", None)
+        monkeypatch.setattr("native.host._compiled.current", lambda: None)
     pixels = noise(40, 36)
     for size in itertools.product((9, 30, 40, 57), (12, 31, 36, 50)):
         pillow = host.to_pixels(v2.resize(to_pil(pixels), size, interpolation))

@@ -6,8 +6,8 @@ from PIL import Image
 
 import native
 from native import host
-from native.host import _decode, _resize
-from tests.images import difference, noise, photo
+from native.host import _decode
+from tests.images import noise, photo
 
 ENCODINGS = {
     "444": {"subsampling": 0},
@@ -52,10 +52,10 @@ def test_damage_below_the_wanted_rows_is_still_an_error(tmp_path, damage):
         host.start_rgb(path, lambda size: 8)()
 
 
-@pytest.fixture(params=["simd", "pillow"])
+@pytest.fixture(params=["kernels", "pillow"])
 def resizer(request, monkeypatch):
     if request.param == "pillow":
-        monkeypatch.setattr(_resize, "_resizers", None)
+        monkeypatch.setattr("native.host._compiled.current", lambda: None)
 
 
 CHAINS = {
@@ -70,12 +70,16 @@ CHAINS = {
     "enlarged": lambda: [native.Resize(130), native.CenterCrop((31, 130))],
     "same size": lambda: [native.Resize(60), native.CenterCrop(16)],
     "oversize crop": lambda: [native.Resize(12), native.CenterCrop(16)],
+    "crop, resize, crop": lambda: [native.RandomCrop(50), native.Resize((33, 21)), native.RandomCrop(16)],
+    "two resizes": lambda: [native.Resize(40), native.RandomResizedCrop(16, interpolation="lanczos")],
+    "no try fits": lambda: [native.RandomResizedCrop(16, scale=(0.9, 1), ratio=(5, 6))],
+    "some too short": lambda: [native.CenterCrop(80), native.Resize(16, "nearest")],
     "bicubic": lambda: [native.Resize(20, "bicubic"), native.CenterCrop(16)],
 }
 
 
 @pytest.mark.parametrize("name", CHAINS)
-def test_the_short_cuts_give_the_pixels_of_the_plain_steps(tmp_path, name, resizer):
+def test_windows_give_the_pixels_of_the_plain_steps(tmp_path, name, resizer):
     paths = [tmp_path / f"{number}.jpg" for number in range(6)]
     for number, path in enumerate(paths):
         path.write_bytes(
@@ -86,18 +90,16 @@ def test_the_short_cuts_give_the_pixels_of_the_plain_steps(tmp_path, name, resiz
     for row, path in enumerate(paths):
         sample, key = {"image": host.read_rgb(path)}, native.Key.of(3).child(0).child(row)
         for place, step in enumerate(steps):
-            with host.simd_resizing():
-                sample = step._run(sample, key.child(place), native._core.modes.ONE)
-        error = difference(batch[row], sample["image"].array)
-        assert error.max() <= (name in ("shrunk", "same size")) and error.mean() < 0.01
+            sample = step._run(sample, key.child(place), native._core.modes.ONE)
+        np.testing.assert_array_equal(batch[row], sample["image"].array)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA"])
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "nearest"])
-def test_a_pil_image_is_resized_by_pillow_unless_simd_is_asked_for(mode, interpolation, resizer):
+def test_a_pil_image_is_resized_by_pillows_arithmetic(mode, interpolation, resizer):
     image = Image.fromarray(photo(90, 130)).convert(mode)
     expected = image.resize((70, 50), host.RESAMPLING[interpolation])
     assert host.resize_image(image, (50, 70), interpolation) == expected
     with host.simd_resizing():
         quick = host.resize_image(image, (50, 70), interpolation)
-    assert quick.mode == mode and difference(quick, expected).max() <= 2
+    assert quick.mode == mode and quick == expected

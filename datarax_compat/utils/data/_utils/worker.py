@@ -6,6 +6,8 @@ from typing import Any
 
 __all__ = ["WorkerInfo", "get_worker_info"]
 
+_TORCHS = "torch.utils.data._utils.worker"
+
 
 @dataclasses.dataclass(frozen=True)
 class WorkerInfo:
@@ -21,13 +23,14 @@ _worker_info: WorkerInfo | None = None
 
 
 def get_worker_info() -> WorkerInfo | None:
-    """This worker's details, or None in the main process."""
-    return _worker_info
+    """This worker's details, or None in the main process. It also answers in a worker of torch's loader."""
+    theirs = sys.modules.get(_TORCHS)
+    return _worker_info or (theirs.get_worker_info() if theirs else None)
 
 
 def set_worker_info(info: WorkerInfo) -> None:
     global _worker_info
     _worker_info = info
-    if (theirs := sys.modules.get("torch.utils.data._utils.worker")) is not None:
+    if (theirs := sys.modules.get(_TORCHS)) is not None:
         # A dataset from another library asks torch which share is its own, and would otherwise take them all.
         theirs._worker_info = info  # type: ignore[attr-defined]

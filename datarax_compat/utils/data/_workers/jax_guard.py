@@ -13,7 +13,7 @@ _held = contextlib.ExitStack()
 
 def has_jax_started() -> bool:
     """Whether a backend exists. JAX has no call for this, but refuses to change the devices once one does."""
-    count = jax.config.jax_num_cpu_devices
+    count = jax.config.values["jax_num_cpu_devices"]
     try:
         jax.config.update("jax_num_cpu_devices", abs(count) + 1)
     except RuntimeError:
@@ -42,7 +42,7 @@ def forbid_jax(on_use: Callable[[], NoReturn]) -> None:
     # With execution forbidden, no function is found in JAX's caches, so every call starts by tracing.
     jax.monitoring.register_scalar_listener(on_event)
     # A forbidden transfer is refused in C++, and making the error is the first Python that runs.
-    jax.errors.JaxRuntimeError.__init__ = lambda *_: on_use()  # type: ignore[method-assign]
+    jax.errors.JaxRuntimeError.__init__ = lambda *_: on_use()
     # The settings are for the user's threads, and the contexts override any that this thread is in.
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_no_execution", True)
