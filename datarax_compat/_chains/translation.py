@@ -1,7 +1,7 @@
 """From transforms to native operators."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import native
 from datarax_compat._chains.kinds import Kind, Untraceable
@@ -21,22 +21,53 @@ def methods_of(cls: type) -> dict[str, Any]:
     }
 
 
+class _ClassFacts(NamedTuple):
+    """What a class overrides, for as long as the dicts of its bases equal `copies`."""
+
+    copies: list[dict[str, Any]]
+    methods: frozenset[str]
+    changed: frozenset[str]
+
+
+_MOST_CLASSES = 512
+_facts: dict[type, _ClassFacts] = {}
+
+
 def own_code(step: Any) -> str | None:
     """Why `step` may do something other than what its built-in class does, or None."""
-    classes = [cls for cls in type(step).__mro__ if "_builtin_methods" in vars(cls)]
-    if not classes:
-        is_theirs = type(step).__module__.partition(".")[0] == "torchvision"
+    cls = type(step)
+    if not hasattr(cls, "_builtin_methods"):
+        is_theirs = cls.__module__.partition(".")[0] == "torchvision"
         return "it is torchvision's class, not this package's" if is_theirs else "it is the user's own code"
+    facts = _facts.get(cls)
+    if facts is None or not _is_current(facts, cls):
+        if len(_facts) >= _MOST_CLASSES:
+            _facts.clear()
+        facts = _facts[cls] = _read_facts(cls)
+    changed = facts.changed | (facts.methods & vars(step).keys())
+    names = sorted(name for name in changed if name == "__call__" or not name.startswith("__"))
+    return f"it overrides {', '.join(names)}" if names else None
+
+
+def _is_current(facts: _ClassFacts, cls: type) -> bool:
+    try:
+        return list(map(vars, cls.__mro__)) == facts.copies
+    except (ValueError, RuntimeError):
+        # An attribute is now another array, which has no single truth value.
+        return False
+
+
+def _read_facts(kind: type) -> _ClassFacts:
+    classes = [cls for cls in kind.__mro__ if "_builtin_methods" in vars(cls)]
     known = {name for cls in classes[0].__mro__ for name in methods_of(cls)}
-    changed = known & vars(step).keys()
-    for cls in type(step).__mro__:
+    changed = set()
+    for cls in kind.__mro__:
         if cls in classes:
             recorded = vars(cls)["_builtin_methods"]
             changed |= {name for name, value in methods_of(cls).items() if recorded.get(name) is not value}
         elif cls not in classes[0].__mro__:
             changed |= known & methods_of(cls).keys()
-    changed = {name for name in changed if name == "__call__" or not name.startswith("__")}
-    return f"it overrides {', '.join(sorted(changed))}" if changed else None
+    return _ClassFacts([dict(vars(cls)) for cls in kind.__mro__], frozenset(known), frozenset(changed))
 
 
 def translate(step: Any, kind: Kind, index: int | None = None) -> tuple[native.Operator, Kind]:

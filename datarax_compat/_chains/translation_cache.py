@@ -6,13 +6,15 @@ import threading
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import native
 from datarax_compat._chains.chain import Chain
 from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
 from datarax_compat._chains.translation import own_code, translate
 from datarax_compat._chains.watch import Watch
+from native._pipeline.engine import is_random
 
 _MOST_CHAINS = 128
-_NEW_CHAIN_COST, _CHURNING = 4, 32
+_NEW_CHAIN_COST, _CHURNING = 4, 24
 """A new chain adds the first to a score, and a known one takes 1 off. Past the second, chains churn."""
 
 
@@ -23,6 +25,8 @@ class Refusal(NamedTuple):
 
 
 _chains: collections.OrderedDict[Hashable, Chain | Refusal] = collections.OrderedDict()
+_operators: dict[Hashable, tuple[native.Operator, Kind]] = {}
+"""For steps with no draws, which chains that differ in another step can share."""
 _lock = threading.Lock()
 
 
@@ -77,7 +81,7 @@ class Steps:
         operators, kinds = [], []
         try:
             for index in range(start, len(self.steps)):
-                operator, kind = translate(self.steps[index], kind, index if self.is_chain else None)
+                operator, kind = self._operator(index, kind)
                 operators.append(operator)
                 kinds.append(kind)
         except Untraceable as error:
@@ -85,6 +89,16 @@ class Steps:
         if kind not in TENSORS:
             return Refusal(f"the chain ends in {kind.value}")
         return Chain(start, operators, kinds or [kind])
+
+    def _operator(self, index: int, kind: Kind) -> tuple[native.Operator, Kind]:
+        step = self.steps[index]
+        key = self.watch.key_of(step), kind
+        found = _operators.get(key) or translate(step, kind, index if self.is_chain else None)
+        if key[0] is not None and not is_random(found[0]) and not self.watch.has_operators:
+            if len(_operators) >= _MOST_CHAINS:
+                _operators.clear()
+            _operators[key] = found
+        return found
 
 
 class TranslationCache:

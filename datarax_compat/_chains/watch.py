@@ -40,7 +40,12 @@ class Watch:
         self._copies: list[Any] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
         self.has_operators = self.in_place = False
+        self._keys: dict[int, Any] = {}
         self.key = self._read(transform)
+
+    def key_of(self, step: Any) -> Any:
+        """The key of one of its built-in steps, or None for any other."""
+        return self._keys.get(id(step))
 
     def holds(self) -> bool:
         """Whether nothing has changed. It takes well under a microsecond, so it can run for each sample."""
@@ -76,6 +81,7 @@ class Watch:
             return _Same(value), *(_Same(item) for attributes in modules for item in attributes.values())
         if hasattr(value, "_builtin_methods") or isinstance(value, ModuleList | Sequential):
             self.in_place = self.in_place or bool(vars(value).get("inplace"))
-            return type(value), own_code(value), self._read(vars(value))
+            key = self._keys[id(value)] = type(value), own_code(value), self._read(vars(value))
+            return key
         # The user's own code is called afresh each time, so only its name matters to a translation.
         return name_of(value) if callable(value) else _Same(value)

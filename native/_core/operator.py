@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -190,6 +190,25 @@ class BuiltIn(Operator):
 
     def apply(self, sample: Any, params: Any) -> Any:
         return expose(self._run(sample, params, ONE))
+
+    # NNX searches each attribute for arrays, several times, which is most of the cost of making an operator.
+    # Data code that builds its transforms in `__getitem__` makes some for each sample.
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            is_new_setting = name not in vars(self) and _is_plain(value)
+            (object.__setattr__ if is_new_setting else Operator.__setattr__)(self, name, value)
+
+    def _check_value(self, key: str, value: Any, new_status: Any) -> None:
+        if not _is_plain(value):
+            super()._check_value(key, value, new_status)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float)
 
 
 def _as_arrays(sample: Any) -> Any:

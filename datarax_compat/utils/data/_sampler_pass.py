@@ -1,8 +1,8 @@
 """Iterating over a sampler so that a resumed run can make it give the same order again.
 
-A sampler can't be saved, so it is replayed from the start of its epoch. If it draws from a shared generator as
-it goes, a validation pass or the training loop may draw in between. So it always finds each generator as it
-left it, and its order depends only on the generators' states at the start.
+A sampler can't be saved, so it is replayed from the start of its epoch. If it draws from a shared generator
+as it goes, a validation pass or the training loop may draw in between. So it always finds each generator as
+it left it, and its order depends only on the generators' states at the start.
 """
 
 import dataclasses
