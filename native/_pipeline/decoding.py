@@ -1,8 +1,7 @@
 """A batch of encoded images, in three passes: read the headers, draw every window, decode and resize."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,16 +25,20 @@ CutOut = Callable[[Sequence[Any], Windows, Any], list[int] | None]
 """Writes each image's window to an output, and returns the rows where it couldn't."""
 
 
-@contextlib.contextmanager
-def with_sample_index(index: Any) -> Iterator[None]:
-    """Names the sample in any error."""
-    try:
-        yield
-    except StopIteration as error:
-        raise RuntimeError(f"The source raised StopIteration for sample {index}.") from error
-    except Exception as error:
-        host.add_context(error, f"while loading sample {index}")
-        raise
+class NamingSample:
+    """A context that names the sample in any error."""
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, StopIteration):
+            raise RuntimeError(f"The source raised StopIteration for sample {self._index}.") from error
+        if isinstance(error, Exception):
+            host.add_context(error, f"while loading sample {self._index}")
 
 
 class ReadSizes:
@@ -99,7 +102,7 @@ class EncodedBatch:
         self._read_sizes.note(buffers)
         drawn = self._draw(self._windows, 0, rows, image_sizes(buffers))
         for at in self._write(rows, buffers, drawn, decode_windows, self._windows, 0):
-            with with_sample_index(self._indices[rows[at]]):
+            with NamingSample(self._indices[rows[at]]):
                 self._put(rows[at], self._source._decode(self._indices[rows[at]]), 0)
         return len(rows)
 
@@ -120,7 +123,7 @@ class EncodedBatch:
             drawn = self._draw(windows, start, rows, np.array([pixels.shape[:2] for pixels in images]))
             left = self._write(rows, images, drawn, resize_windows, windows, start)
         for at in left:
-            with with_sample_index(self._indices[rows[at]]):
+            with NamingSample(self._indices[rows[at]]):
                 self._put(rows[at], Planes.of(images[at], "HWC", flags[at]), start)
         return len(rows)
 
@@ -128,7 +131,7 @@ class EncodedBatch:
         assert self._source.cache is not None
         path, name = self._source._cache_id(index)
         key = name + (self._part.cache_key if stop else "")
-        with with_sample_index(index):
+        with NamingSample(index):
             return self._source.cache.load(path, key, functools.partial(self._fixed_steps, index, stop))
 
     def _fixed_steps(self, index: int, stop: int) -> tuple[np.ndarray, bool]:
@@ -153,7 +156,7 @@ class EncodedBatch:
             if cut_out(images[at : at + 1], drawn.row(at), pixels):
                 left.append(at)
                 continue
-            with with_sample_index(self._indices[rows[at]]):
+            with NamingSample(self._indices[rows[at]]):
                 self._put(rows[at], Planes.of(pixels[0], "HWC", steps.pillow), start + steps.count)
         return sorted(left)
 

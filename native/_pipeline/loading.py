@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from native._core.fields import image_size
-from native._pipeline.decoding import EncodedBatch, ReadSizes, with_sample_index
+from native._pipeline.decoding import EncodedBatch, NamingSample, ReadSizes
 from native._pipeline.graph import Graph
 from native._pipeline.job import Job
 from native._pipeline.plan import Plan, host_steps
@@ -71,7 +71,7 @@ class SampleLoader:
 
         def load(rows: range) -> None:
             for row in rows:
-                with with_sample_index(indices[row]):
+                with NamingSample(indices[row]):
                     sample = plan.host.run(selection.source[indices[row]], keys[row])
                 stacker.put(row, indices[row], sample)
 

@@ -140,6 +140,13 @@ def assert_whole_batches_are_the_samples(dataset):
         assert targets[index] == label
 
 
+def assert_needs_samples(dataset):
+    """The whole-batch route would step aside for it."""
+    dataset.transform = ToTensor()
+    with pytest.raises(NeedsSamples):
+        integer_labels(DatasetView(dataset, TranslationCache()).pick(range(len(dataset)), None).targets)
+
+
 def assert_reads_every_spelling(path, read):
     """`read()` gives one result however an editor saved the text file."""
     text, expected = path.read_text(), read()

@@ -7,6 +7,7 @@ import torchvision.datasets as reference
 
 from datarax_compat import datasets
 from tests.compat.datasets.files import (
+    assert_needs_samples,
     assert_same_dataset,
     assert_whole_batches_are_the_samples,
     publish,
@@ -108,7 +109,7 @@ def test_contents_follows_replaced_attributes(cifar, tmp_path):
 def test_no_contents_when_samples_would_differ(cifar, tmp_path, changes):
     dataset = cifar(tmp_path)
     vars(dataset).update(changes)
-    assert dataset._contents() is None
+    assert_needs_samples(dataset)
 
 
 def test_download_happens_only_while_a_file_is_bad(cifar, server, tmp_path):

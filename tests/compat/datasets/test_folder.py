@@ -11,6 +11,7 @@ from PIL import Image
 from datarax_compat import datasets
 from datarax_compat.datasets import folder
 from tests.compat.datasets.files import (
+    assert_needs_samples,
     assert_same_dataset,
     assert_whole_batches_are_the_samples,
     write,
@@ -141,7 +142,7 @@ def test_a_transform_assigned_later_is_used_and_pickles(root):
     dataset.transform = np.shape
     copy = pickle.loads(pickle.dumps(dataset))
     assert copy[0] == ((11, 12, 3), 0)
-    assert copy._contents().paths == [path for path, _ in dataset.samples]
+    assert copy._contents().pick(np.arange(len(copy)), None).names == [path for path, _ in dataset.samples]
 
 
 def test_repr_indents_a_transform_of_several_lines(root):
@@ -171,7 +172,7 @@ def test_contents_follows_replaced_samples(root):
 def test_no_contents_for_other_samples(root, sample):
     dataset = datasets.ImageFolder(root)
     dataset.samples.append(sample)
-    assert dataset._contents() is None
+    assert_needs_samples(dataset)
 
 
 @pytest.mark.parametrize("name", ["__getitem__", "__len__", "__getitems__"])
