@@ -47,8 +47,8 @@ def _draw(name: str, column: int, image: Any, other: Any) -> Image.Image:
 def picture() -> Image.Image:
     image, other = _photo(skimage.data.astronaut()[:300, 70:370]), _photo(skimage.data.chelsea())
     sheet = Image.new("RGB", (_COLUMNS * _CELL[0], math.ceil(len(SHOWN) / _COLUMNS) * _CELL[1]), "white")
-    for place, name in enumerate(SHOWN):
-        left, top = place % _COLUMNS * _CELL[0] + 12, place // _COLUMNS * _CELL[1] + 22
+    for index, name in enumerate(SHOWN):
+        left, top = index % _COLUMNS * _CELL[0] + 12, index // _COLUMNS * _CELL[1] + 22
         ImageDraw.Draw(sheet).text((left, top - 16), call_of(name), "black", font_size=11)
         torch.manual_seed(0)
         for column in range(2):

@@ -169,8 +169,8 @@ def _falls_short(hue: Array) -> Array:
     """Whether Pillow gives `hue - 1` for a pixel whose hue is exactly `hue` 255ths of a turn."""
     xp = namespace(hue)
     word: Array = np.int32(0)
-    for place, bits in enumerate(_short_hues()):
-        word = xp.where(hue >> 5 == place, np.int32(bits), word)
+    for index, bits in enumerate(_short_hues()):
+        word = xp.where(hue >> 5 == index, np.int32(bits), word)
     return (word >> (hue & 31)) & 1 == 1
 
 
