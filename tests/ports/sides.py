@@ -82,4 +82,7 @@ def assert_close(ours, theirs, level):
         elif mine.ndim < 3 or not level:
             np.testing.assert_allclose(mine, other, rtol=1e-6, atol=1e-5)
         else:
-            assert np.abs(mine - other).mean() < 0.5 * level
+            errors = np.abs(mine - other) / level
+            assert errors.mean() < 0.5
+            # A mean hides a few pixels that are far off, such as a border.
+            assert np.mean(errors > 3) <= 0.001, f"off by up to {errors.max():.0f} levels"

@@ -1,7 +1,10 @@
 """Every transform, in each form of its arguments."""
 
+import functools
 import re
 
+from datarax_compat.transforms import v2
+from datarax_compat.transforms._core.interpolation import interpolation_name
 from tests.compat.transforms.sides import Tolerance
 
 MATRIX = "torch.from_numpy(np.eye(48, dtype='f')[::-1] / 2), torch.arange(48) / 48"
@@ -164,20 +167,47 @@ CASES = [
     if text
 ]
 
-_TOLERANCES = {
-    # These are chains, in which a second step stretches the first one's rounding, so the mean is the measure.
-    "AutoAugment|RandAugment": Tolerance(1, 1e-4, outliers=0.01, mean=0.5),
-    "Rotation|Affine|Perspective|Elastic|Augment|AugMix": Tolerance(1, 1e-4, outliers=1e-3),
-    "Resize.*BICUBIC": Tolerance(1, outliers=5e-4),
-    "Resize.*(NEAREST|nearest)|Size.*nearest|Jitter.*nearest": Tolerance(),
-    "Resize|ShortestSize|ScaleJitter": Tolerance(2),
-    "hue|Compose.*(ColorJitter|Distort)": Tolerance(1, 1e-4),
-    "contrast|saturation|Sharpness|Grayscale|Blur": Tolerance(1),
+ALWAYS_REFUSED = {
+    "FiveCrop(40)",
+    "RandomCrop(50)",
+    f"LinearTransformation({MATRIX})",
+    "CutMix(num_classes=3)",
+    "CutMix()",
 }
+"""The rows that are there for their error. Every other must give a result for some input."""
+
+# The tolerances of docs/differences.md.
+ONE_LEVEL = Tolerance(1)
+HUE = Tolerance(1, 1e-4)
+SMOOTH_WARP = Tolerance(1, 1e-4, mask_outliers=1e-3)
+NEAREST_WARP = Tolerance(1, 1e-4, outliers=1e-3, mask_outliers=1e-3)
+RESIZES = {"bilinear": Tolerance(2), "bicubic": Tolerance(1, outliers=5e-4, mean=0.2)}
+# v2 rounds its blends of tensors otherwise than v1, and a later step such as Solarize can stretch that level
+# to any size. test_policies.py holds each step to its own tolerance.
+V2_POLICY_ON_TENSORS = Tolerance(1, 1e-4, outliers=0.01, mean=0.5)
 
 
-def tolerance_of(text):
-    return next((limit for pattern, limit in _TOLERANCES.items() if re.search(pattern, text)), Tolerance())
+def _of_step(step, form):
+    name = type(step).__name__
+    mode = interpolation_name(getattr(step, "interpolation", "nearest"))
+    if name in ("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter"):
+        return RESIZES.get(mode, Tolerance())
+    if name in ("RandomRotation", "RandomAffine", "RandomPerspective", "ElasticTransform"):
+        return NEAREST_WARP if mode == "nearest" else SMOOTH_WARP
+    if name in ("AutoAugment", "RandAugment") and isinstance(step, v2.Transform) and "pil" not in form:
+        return V2_POLICY_ON_TENSORS
+    if name in ("AutoAugment", "RandAugment", "TrivialAugmentWide", "AugMix"):
+        return NEAREST_WARP
+    if name in ("ColorJitter", "RandomPhotometricDistort"):
+        return HUE if step.hue else ONE_LEVEL if step.contrast or step.saturation else Tolerance()
+    rounded = ("Grayscale", "RandomGrayscale", "GaussianBlur", "RandomAdjustSharpness", "RandomAutocontrast")
+    return ONE_LEVEL if name in rounded else Tolerance()
+
+
+def tolerance_of(transform, form="pil"):
+    """The widest that any step of one of our transforms has."""
+    steps = [tolerance_of(step, form) for step in getattr(transform, "transforms", ())]
+    return functools.reduce(Tolerance.widened_to, steps, _of_step(transform, form))
 
 
 def names_in(texts):

@@ -98,18 +98,29 @@ THEIRS = Side(torch, torchvision.tv_tensors, torchvision.transforms, torchvision
 
 @dataclasses.dataclass(frozen=True)
 class Tolerance:
-    """uint8 values may differ by `levels`, and floats by `floats`, but for a share of `outliers`."""
+    """Integers may differ by `levels`, and floats by `floats`, but for a share of `outliers`.
+
+    `mean` bounds the mean error, in levels of 255 for floats too. Masks are exact but for `mask_outliers`.
+    """
 
     levels: int = 0
     floats: float = 1e-5
     outliers: float = 0.0
-    mean: float = np.inf
+    mask_outliers: float = 0.0
+    mean: float | None = None
+
+    def widened_to(self, other):
+        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
+        return Tolerance(*(max((x for x in pair if x is not None), default=None) for pair in pairs))
 
     def check(self, ours, theirs):
-        errors = difference(ours, theirs)
-        limit = self.floats if np.asarray(ours).dtype.kind == "f" else self.levels
-        assert np.sum(errors > limit) <= self.outliers * errors.size, f"off by up to {errors.max()}"
-        assert errors.sum() <= self.mean * max(errors.size, 1)
+        errors, is_float = difference(ours, theirs), np.asarray(ours).dtype.kind == "f"
+        # A NaN on one side is beyond any limit.
+        both_nan = np.isnan(np.asarray(ours, float)) & np.isnan(np.asarray(theirs, float))
+        beyond = ~(errors <= (self.floats if is_float else self.levels)) & ~both_nan
+        assert beyond.sum() <= self.outliers * errors.size, f"off by up to {errors.max()}"
+        if self.mean is not None and errors.size:
+            assert errors.mean() * (255 if is_float else 1) <= self.mean
 
 
 def assert_same(ours, theirs, tolerance):
@@ -131,7 +142,7 @@ def assert_same(ours, theirs, tolerance):
         # Coordinates are in pixels, so float32 leaves them fewer decimals than it leaves a colour.
         Tolerance(floats=1e-4 * max(theirs.canvas_size)).check(ours, theirs)
     elif type(theirs).__name__ == "Mask":
-        Tolerance(outliers=tolerance.outliers).check(ours, theirs)
+        Tolerance(outliers=tolerance.mask_outliers).check(ours, theirs)
     elif hasattr(theirs, "shape"):
         tolerance.check(ours, theirs)
     else:

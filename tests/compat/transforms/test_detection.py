@@ -22,7 +22,7 @@ def assert_same_through_the_reference_pipeline(ours, theirs, seed):
     their_image, their_targets = THEIRS.make("v2", REFERENCE)(*theirs)
     assert OURS.state() == THEIRS.state()
     assert_same(targets, their_targets, Tolerance(floats=1e-4))
-    Tolerance(floats=1, mean=0.5 / 255).check(image, their_image)
+    Tolerance(floats=1, mean=0.5).check(image, their_image)
     return len(targets["boxes"]) < len(ours[1]["boxes"])
 
 

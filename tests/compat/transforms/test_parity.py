@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from tests.compat.transforms.cases import CASES, tolerance_of
-from tests.compat.transforms.sides import OURS, THEIRS, assert_same
+from tests.compat.transforms.cases import ALWAYS_REFUSED, CASES, tolerance_of
+from tests.compat.transforms.sides import OURS, THEIRS, Tolerance, assert_same
 
 IMAGES = ["pil", "grey pil", "uint8", "float", "grey float", "frames"]
 FORMS = {"v1": IMAGES, "v2": [*IMAGES, "ndarray", "detection", "pil detection", "video", "batch"]}
@@ -20,6 +20,7 @@ def seeds_for(text):
 
 @each_case
 def test_one_seed_gives_torchvisions_result_and_state_or_its_error(version, text):
+    compared = 0
     for form in FORMS[version] + ["ndarray"] * text.startswith("To"):
         for seed in seeds_for(text):
             theirs, their_state = THEIRS.outcome(version, text, form, seed)
@@ -31,10 +32,13 @@ def test_one_seed_gives_torchvisions_result_and_state_or_its_error(version, text
                 if isinstance(ours, Exception):
                     raise ours
                 assert our_state == their_state
-                assert_same(ours, theirs, tolerance_of(text))
+                assert_same(ours, theirs, tolerance_of(OURS.make(version, text), form))
+                # Most of v2's transforms pass a NumPy array through.
+                compared += form != "ndarray"
             except Exception as error:
                 error.add_note(f"on {form}, with seed {seed}")
                 raise
+    assert bool(compared) != (text in ALWAYS_REFUSED)
 
 
 def public_attributes(transform):
@@ -62,6 +66,13 @@ def test_a_pickled_transform_does_the_same(version, text):
     copy = pickle.loads((cloudpickle if "lambda" in text else pickle).dumps(original))
     assert type(copy) is type(original)
     assert public_attributes(copy) == public_attributes(original)
+    for seed, form in enumerate(FORMS[version]):
+        (result, state), (expected, expected_state) = (
+            OURS.run(each, form, seed) for each in (copy, original)
+        )
+        assert type(result) is type(expected) and state == expected_state
+        if state is not None:
+            assert_same(result, expected, Tolerance())
 
 
 @pytest.mark.parametrize(
@@ -83,7 +94,7 @@ def test_jax_arrays_count_as_plain_tensors_and_stay_jax_arrays(version, text, fo
     result = OURS.make(version, text)(*map(jnp.asarray, OURS.given(form)))
     for ours, reference in zip(jax.tree.leaves(result), jax.tree.leaves(expected), strict=True):
         assert isinstance(ours, jax.Array)
-        tolerance_of(text).check(ours, reference)
+        tolerance_of(OURS.make(version, text), form).check(ours, reference)
 
 
 @pytest.mark.parametrize("form", ["float", "detection"])
@@ -91,4 +102,4 @@ def test_torchs_own_tensors_and_tv_tensors_are_taken(form):
     text = "Compose([RandomCrop(30, 3), RandomHorizontalFlip(1)])"
     theirs, _ = THEIRS.outcome("v2", text, form, seed=0)
     OURS.seed(0)
-    assert_same(OURS.make("v2", text)(*THEIRS.given(form)), theirs, tolerance_of(text))
+    assert_same(OURS.make("v2", text)(*THEIRS.given(form)), theirs, Tolerance())

@@ -98,9 +98,10 @@ MAKERS = [own_window, own_call, own_forward, own_v1_operations, own_v2_operation
 @pytest.mark.parametrize("make", MAKERS)
 def test_a_users_override_is_honoured_as_in_torchvision(make):
     form = "pil detection" if make in V2_MAKERS else "pil"
+    tolerance = Tolerance(outliers=1e-3, mask_outliers=1e-3)
     for seed in range(6):
         OURS.seed(seed), THEIRS.seed(seed)
-        assert_same(*(make(side)(*side.given(form)) for side in (OURS, THEIRS)), Tolerance(outliers=1e-3))
+        assert_same(*(make(side)(*side.given(form)) for side in (OURS, THEIRS)), tolerance)
 
 
 @pytest.mark.parametrize("make", MAKERS)

@@ -120,7 +120,7 @@ def test_every_transform_is_traced_here_or_is_a_listed_exception(version):
 def test_the_compiled_operator_gives_forwards_values_and_layout(version, text):
     transform = OURS.make(version, text)
     result = compiled(transform, {"image": PHOTO[None]})["image"]
-    tolerance_of(text).check(result[0], as_array(transform(to_pil(PHOTO))))
+    tolerance_of(transform).check(result[0], as_array(transform(to_pil(PHOTO))))
 
 
 @pytest.mark.parametrize(("version", "text", "written_out"), DRAWN)
@@ -149,7 +149,9 @@ def targets_batch():
 def test_masks_boxes_and_keypoints_move_as_in_forward(text):
     transform, (image, targets, batch) = OURS.make("v2", text), targets_batch()
     result, (_, expected) = compiled(transform, batch), transform(image, targets)
-    tolerance_of(text).check(result["masks"][0], expected["masks"].permute(1, 2, 0))
+    Tolerance(outliers=tolerance_of(transform).mask_outliers).check(
+        result["masks"][0], expected["masks"].permute(1, 2, 0)
+    )
     np.testing.assert_allclose(result["boxes"][0], expected["boxes"], atol=1e-3)
     np.testing.assert_allclose(result["keypoints"][0], expected["points"], atol=1e-3)
 
