@@ -9,8 +9,13 @@ import types
 import zipfile
 
 import numpy as np
+import pytest
 from PIL import Image
 
+from datarax_compat._chains import TranslationCache
+from datarax_compat._contents import NeedsSamples
+from datarax_compat.transforms import ToTensor
+from datarax_compat.utils.data._dataset_view import DatasetView, integer_labels
 from tests.images import noise
 
 
