@@ -6,6 +6,9 @@ from hypothesis import settings
 
 from native import host
 
+# MKL picks its arithmetic by the processor. torch's warps would then round a tie one way or the other.
+os.environ.setdefault("MKL_CBWR", "COMPATIBLE")
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
 settings.load_profile("seeded")
 

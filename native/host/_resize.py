@@ -22,10 +22,6 @@ _LEAST_AREA_OF_ARRAY = 48 * 48
 """Below this many, just calling the kernel does."""
 
 
-_resizers = None
-"""Unused. Tests of other modules still patch it."""
-
-
 def resizer_name() -> str:
     """Whose pixels a resize gives. Pillow's major versions differ in the order of their passes."""
     return f"Pillow {PIL.__version__.split('.')[0]} exactly"
