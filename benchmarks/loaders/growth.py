@@ -14,7 +14,7 @@ from benchmarks.loaders.process import CORES, Side
 def memory_over_epochs(folder: Path) -> str:
     with Side("ours", "photo-train", folder) as side:
         side.ask("build", CORES)
-        peaks = [side.peak_memory() for _ in range(20)]
+        peaks = [side.warm_up()[0] for _ in range(20)]
     return f"peak memory, epochs 16 to 20 over epochs 2 to 6: {max(peaks[15:]) / max(peaks[1:6]):.2f}"
 
 
@@ -53,9 +53,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         small, large, files = (Path(temporary, name) for name in ("small", "large", "files"))
-        for folder, scale in ((small, 0.32), (large, 3.2)):
+        for folder, scale in ((small, 1), (large, 10)):
             folder.mkdir()
-            data.make(folder, options.photos, scale)
+            data.make(folder, ["photo-train", "small-basic"], options.photos, scale)
         print(memory_over_epochs(small), flush=True)
         for name in ("small-basic", "photo-train"):
             print(time_for_a_sample(name, small, large), flush=True)

@@ -1,33 +1,45 @@
 """One side in a process of its own, which runs what the driver asks for and is otherwise idle."""
 
+import concurrent.futures
 import contextlib
+import functools
 import gc
+import itertools
 import json
 import os
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from benchmarks.loaders import sides
+from benchmarks.loaders import data, peers, sides, workloads
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Side:
-    def __init__(self, side: str, name: str, folder: Path, **environment: str) -> None:
+    """A loader in another process.
+
+    Args:
+        checkout: a folder to import this project's packages from.
+        cores: how many cores the process may use.
+    """
+
+    def __init__(
+        self, side: str, name: str, folder: Path, checkout: str = "", cores: int = CORES, **environment: str
+    ) -> None:
         self._label = f"{side} on {name}"
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.loaders.process", side, name, str(folder)],
+            [sys.executable, "-m", "benchmarks.loaders.process", side, name, str(folder), checkout],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             env=os.environ | environment,
             cwd=Path(__file__).parents[2],
+            preexec_fn=functools.partial(_keep_to, cores) if cores < CORES else None,
         )
 
     def ask(self, *request: Any) -> Any:
@@ -49,16 +61,16 @@ class Side:
                 before = now
                 time.sleep(0.06)
 
-    def peak_memory(self) -> float:
-        """The highest PSS of the process tree, in MB, over an epoch that is the warm-up."""
+    def warm_up(self) -> tuple[float, float]:
+        """Run an epoch. Returns the process tree's highest PSS in MB, and the seconds to the first batch."""
         root, peak = psutil.Process(self._process.pid), 0
-        epoch = threading.Thread(target=self.ask, args=("epoch", None))
-        epoch.start()
-        while epoch.is_alive():
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_full_info().pss for each in [root, *root.children(True)]))
-            epoch.join(0.1)
-        return peak / 1e6
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:
+            epoch = thread.submit(self.ask, "epoch", None)
+            while concurrent.futures.wait([epoch], 0.1 if peak else 0.01).not_done:
+                with contextlib.suppress(psutil.Error):
+                    tree = [root, *root.children(True)]
+                    peak = max(peak, sum(each.memory_full_info().pss for each in tree))
+        return peak / 1e6, epoch.result()["first"]
 
     def __enter__(self) -> "Side":
         return self
@@ -67,12 +79,18 @@ class Side:
         self._process.communicate()
 
 
+def _keep_to(cores: int) -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+
+
 def _wait(value: Any) -> None:
     if isinstance(value, list | tuple):
         for item in value:
             _wait(item)
     elif hasattr(value, "block_until_ready"):
         value.block_until_ready()
+    elif getattr(value, "is_cuda", False):
+        sys.modules["torch"].cuda.synchronize()
 
 
 def _epoch(loader: Any, seconds: float | None) -> dict[str, float]:
@@ -87,7 +105,22 @@ def _epoch(loader: Any, seconds: float | None) -> dict[str, float]:
     return {"rate": samples / (time.perf_counter() - start), "first": first or 0.0}
 
 
-def _serve(side: str, name: str, folder: str) -> None:
+def _trial(loader: Any, seconds: float) -> float:
+    """The rate of some batches after the first two, which pay for starting."""
+    batches = iter(loader)
+    _wait(list(itertools.islice(batches, 2)))
+    # Workers deliver in bursts, so a single batch would say little.
+    start, samples = time.perf_counter(), 0
+    for count, batch in enumerate(batches, 1):
+        _wait(batch)
+        samples += len(batch[1])
+        if not count % CORES and time.perf_counter() - start >= seconds:
+            break
+    return samples / (time.perf_counter() - start)
+
+
+def _serve(side: str, name: str, folder: str, checkout: str) -> None:
+    sys.path[:0] = [checkout] if checkout else []
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     loader: Any = None
@@ -97,9 +130,17 @@ def _serve(side: str, name: str, folder: str) -> None:
         if request == "build":
             loader = None
             gc.collect()
-            loader = getattr(sides, side)(name, Path(folder), argument)
+            loader = getattr(peers if side in peers.PEERS else sides, side)(name, Path(folder), argument)
         elif request == "epoch":
+            if name == "photo-train-first-epoch":
+                data.renew(workloads.photos_of(name, Path(folder)))
             answer = _epoch(loader, argument)
+        elif request == "trial":
+            answer = _trial(loader, argument)
+        elif request == "train":
+            from benchmarks.loaders import training
+
+            answer = training.share_spent_waiting(loader, is_jax=side == "ours")
         else:
             from benchmarks.loaders import replay
 

@@ -33,28 +33,36 @@ def check(name: str, folder: Path, loader: Any) -> float:
     datarax_compat.manual_seed(0)
     epoch = native.Key.of(int(datarax_compat.empty((), dtype=datarax_compat.int64).random_())).child(0)
     indices = next(iter(loader.batch_sampler))
-    plain = workloads.dataset(
-        "photo" if name.startswith("photo") else "small", folder, torchvision.datasets, None
-    )
+    source = "photo-train" if name == "photo-tar" else name.replace("own-dataset", "plain")
+    plain = workloads.dataset(source, folder, torchvision.datasets, None)
     theirs, ours = (workloads.chain(name, module).transforms for module in (T, datarax_compat.transforms))
     # A chain runs at once through the user's last step, on draws from the sample's own generators.
-    at_once = 4 if name == "photo-own-transform" else 0
-    operators = {
-        place: step.to_native().operators[0] for place, step in enumerate(ours[:-2]) if place >= at_once
-    }
+    at_once = {"photo-own-crop": 1, "photo-own-transform": 4, "photo-timm": len(ours)}.get(name, 0)
+    operators = {at: step.to_native().operators[0] for at, step in enumerate(ours[:-2]) if at >= at_once}
     errors = []
     for row, index in enumerate(indices):
         key, image = epoch.child(row), plain[index][0]
         random.seed(seed := key.words[0] << 32 | key.words[1])
+        np.random.seed(key.words[0] ^ key.words[1])
         torch.set_rng_state(torch.from_numpy(SampleScope(seed).generator.get_state().numpy()))
-        for place, step in enumerate(theirs):
+        if name == "photo-timm":
+            torch.manual_seed(seed)
+        if name == "photo-timm-ported":
+            image = _by_pillow(loader.dataset.transform, key, image)
+        for at, step in enumerate(() if name == "photo-timm-ported" else theirs):
             image = (
-                _replay(step, operators[place], key.child(0).child(place), image)
-                if place in operators
+                _replay(step, operators[at], key.child(0).child(at), image)
+                if at in operators
                 else step(image)
             )
-        errors.append(np.abs(images[row] - image.numpy()) * np.array(workloads.STD)[:, None, None] * 255)
+        errors.append(np.abs(images[row] - np.asarray(image)) * np.array(workloads.STD)[:, None, None] * 255)
     return float(np.mean(errors))
+
+
+def _by_pillow(chain: Any, key: native.Key, image: Image.Image) -> Any:
+    """timm has no functions that take draws. So this runs our operators on Pillow instead."""
+    split = native.SplitOperator(chain.to_native())
+    return split.finish(split.start({"image": image}, key), key)["image"]
 
 
 def _replay(step: Any, operator: Any, key: native.Key, image: Image.Image) -> Image.Image:

@@ -1,63 +1,76 @@
 """The readings as Markdown tables and as a chart."""
 
+import contextlib
+import importlib.metadata
 import math
+import platform
+import statistics
+from pathlib import Path
 from typing import Any
 
-from benchmarks.loaders.sides import PEERS
-from benchmarks.loaders.workloads import WORKLOADS
+from benchmarks.loaders.peers import PEERS
+from benchmarks.loaders.process import CORES
 
-Results = dict[str, dict[str, Any]]
+Runs = list[dict[str, dict[str, Any]]]
+"""For each run of a workload, each side's readings."""
+Results = dict[str, Runs]
+_MOST_ERROR = 0.05
+"""In levels of 255. A compiled step that computes in floats may round a rare pixel the other way."""
 
 
-def ratio(result: dict[str, Any], side: str) -> float:
-    return result[side]["rate"] / result["torch"]["rate"]
+def machine() -> str:
+    processor = platform.machine()
+    with contextlib.suppress(OSError, IndexError):
+        processor = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].splitlines()[0]
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch", "torchvision", "pillow")
+    )
+    return f"{CORES} cores of {processor}; Python {platform.python_version()}, {versions}"
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def require_parity(errors: dict[str, float]) -> None:
+    if wrong := [name for name, error in errors.items() if not error < _MOST_ERROR]:
+        raise SystemExit(f"The batches of {', '.join(wrong)} differ from torchvision's.")
+
+
+def ratios(runs: Runs, side: str) -> list[float]:
+    return [run[side]["rate"] / run["torch"]["rate"] for run in runs if side in run]
+
+
+def ratio(runs: Runs, side: str) -> float:
+    return statistics.median(ratios(runs, side))
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
+def _median(runs: Runs, side: str, reading: str) -> float:
+    return statistics.median(run[side][reading] for run in runs if reading in run[side])
+
+
 def tables(results: Results) -> str:
-    peers = [peer for peer in PEERS if any(peer in result for result in results.values())]
-    speed, start = [], []
-    for name, result in results.items():
-        ours, torch, goal = result["ours"], result["torch"], WORKLOADS[name].tuned
-        speed.append(
-            [
-                name,
-                f"{torch['rate']:,.0f} ({torch['workers']})",
-                f"{ours['rate']:,.0f}",
-                f"**{ratio(result, 'ours'):.1f}x**",
-                f"{goal:g}x{'' if ratio(result, 'ours') >= goal else ', missed'}",
-                *(f"{ratio(result, peer):.1f}x" if peer in result else "" for peer in peers),
-            ]
-        )
-        warm = f"{ours['warm']:.1f}"
-        times = [f"{ours['first']:.1f}", warm, f"{torch['first']:.1f}"]
-        start.append(
-            [name, *times, f"{ours['memory']:,.0f}", f"{torch['memory']:,.0f}", f"{ours['error']:.2f}"]
-        )
+    others = [side for side in (*PEERS, "other") if any(ratios(runs, side) for runs in results.values())]
+    speed, beside, start = [], [], []
+    for name, runs in results.items():
+        ours = ratios(runs, "ours")
+        rates = [f"{_median(runs, side, 'rate'):,.0f}" for side in ("torch", "ours")]
+        spread = f"{min(ours):.1f} to {max(ours):.1f}"
+        workers = runs[0]["torch"]["workers"]
+        bold = f"**{ratio(runs, 'ours'):.1f}x**"
+        speed.append([name, f"{rates[0]} ({workers})", rates[1], bold, spread, str(len(runs))])
+        if any(cells := [f"{ratio(runs, side):.1f}x" if ratios(runs, side) else "" for side in others]):
+            beside.append([name, bold, *cells])
+        times = [_median(runs, *each) for each in (("ours", "first"), ("ours", "warm"), ("torch", "first"))]
+        memory = [f"{_median(runs, side, 'memory'):,.0f}" for side in ("ours", "torch")]
+        start.append([name, *(f"{time:.1f}" for time in times), *memory, f"{runs[0]['ours']['error']:.3f}"])
+    firsts = ["first batch, s", "with compile cache", "torch's"]
     parts = [
-        _table(["workload", "torch, samples/s (workers)", "ours, samples/s", "ratio", "goal", *peers], speed),
-        _table(
-            [
-                "workload",
-                "first batch, s",
-                "with compile cache",
-                "torch's",
-                "peak MB",
-                "torch's",
-                "mean error, levels",
-            ],
-            start,
-        ),
+        table(["workload", "torch, samples/s (workers)", "ours, samples/s", "ratio", "range", "runs"], speed),
+        table(["workload", "ours", *others], beside) if beside else "",
+        table(["workload", *firsts, "peak MB", "torch's", "mean error, levels"], start),
     ]
-    if train := results.get("photo-train"):
-        share, limit = train["ours"]["rate"] / train["decode_only"]["rate"], train["decode_only"]["rate"]
-        parts.append(
-            f"photo-train runs at {share:.0%} of the rate of decoding alone, which is {limit:,.0f} photos/s."
-        )
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def chart(results: Results) -> str:
@@ -78,7 +91,7 @@ def chart(results: Results) -> str:
         y = row * step
         shapes.append(f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{name}</text>')
         shapes.append(bar(y, 15, ratio(result, "ours"), "#2a6fb0", ""))
-        if peers := {peer: ratio(result, peer) for peer in PEERS if peer in result}:
+        if peers := {peer: ratio(result, peer) for peer in PEERS if ratios(result, peer)}:
             best = max(peers, key=peers.__getitem__)
             shapes.append(bar(y + 17, 10, peers[best], "#aab2bb", best))
     size = f'width="{left + width + 80}" height="{(len(results) + 1) * step + 8}"'

@@ -1,39 +1,41 @@
 """The workloads. The same text builds both sides: only the modules that it is given differ."""
 
+import importlib
 import json
 import random
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from PIL import Image, ImageFilter
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-
-class Goals(NamedTuple):
-    """As ratios to torch."""
-
-    first: float | None
-    tuned: float
-
-
-WORKLOADS = {
-    "small-basic": Goals(10, 30),
-    "small-own-dataset": Goals(3, 5),
-    "small-simclr": Goals(6, 15),
-    "small-randaugment": Goals(None, 10),
-    "photo-train": Goals(2, 3),
-    "photo-eval": Goals(2, 3),
-    "photo-own-dataset": Goals(1.2, 1.7),
-    "photo-trivial": Goals(None, 3),
-    "photo-simclr": Goals(None, 4),
-    "photo-train-cached": Goals(None, 12),
-    "photo-own-transform": Goals(None, 1.2),
+_VARIANTS = {
+    "photo-train-first-epoch": "photo-train",
+    "photo-train-cached": "photo-train",
+    "photo-tar": "photo-train",
+    "photo-timm-ported": "photo-timm",
 }
+"""Workloads that torch does in just the way that it does another."""
+WORKLOADS = (
+    *("photo-train", "photo-train-first-epoch", "photo-train-cached", "photo-tar"),
+    *("photo-eval", "photo-large", "photo-trivial", "photo-simclr"),
+    *("photo-own-dataset", "photo-own-crop", "photo-own-transform", "photo-timm", "photo-timm-ported"),
+    *("small-basic", "small-own-dataset", "small-simclr", "small-randaugment"),
+)
+
+
+def baseline_of(name: str) -> str:
+    return _VARIANTS.get(name, name)
 
 
 def batch_size(name: str) -> int:
     return 256 if name.startswith("small") else 64
+
+
+def photos_of(name: str, folder: Path) -> Path:
+    return folder / {"photo-large": "large", "photo-train-first-epoch": "unseen"}.get(name, "photos")
 
 
 class FromArrays:
@@ -72,6 +74,16 @@ class PillowBlur:
         return image.filter(ImageFilter.GaussianBlur(random.uniform(0.1, 2.0)))
 
 
+def central_square(image: Image.Image, side: int = 256) -> Image.Image:
+    """The crop that diffusion projects write for themselves."""
+    while min(image.size) >= 2 * side:
+        image = image.resize((image.width // 2, image.height // 2), Image.Resampling.BOX)
+    scale = side / min(image.size)
+    image = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
+    top, left = (image.height - side) // 2, (image.width - side) // 2
+    return Image.fromarray(np.array(image)[top : top + side, left : left + side])
+
+
 def steps(name: str, T: Any) -> list[Any]:
     """The chain of one view, before it becomes a tensor."""
     side = 32 if name.startswith("small") else 224
@@ -86,6 +98,7 @@ def steps(name: str, T: Any) -> list[Any]:
         "photo-eval": [T.Resize(256), T.CenterCrop(224)],
         "photo-trivial": [*train, T.TrivialAugmentWide()],
         "photo-simclr": [*train, *colours, T.RandomApply([T.GaussianBlur(23)], 0.5)],
+        "photo-own-crop": [T.Lambda(central_square), flip],
         "photo-own-transform": [
             T.RandomResizedCrop(224, scale=(0.2, 1.0)),
             *colours,
@@ -96,7 +109,11 @@ def steps(name: str, T: Any) -> list[Any]:
 
 
 def chain(name: str, T: Any) -> Any:
-    return T.Compose([*steps(name, T), T.ToTensor(), T.Normalize(MEAN, STD)])
+    if baseline_of(name) != "photo-timm":
+        return T.Compose([*steps(name, T), T.ToTensor(), T.Normalize(MEAN, STD)])
+    timm = importlib.import_module("timm.data" if name == "photo-timm" else "datarax_compat.timm.data")
+    recipe = {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.25, "re_mode": "pixel"}
+    return timm.create_transform(224, is_training=True, interpolation="bicubic", **recipe)
 
 
 def has_two_views(name: str) -> bool:
@@ -106,8 +123,11 @@ def has_two_views(name: str) -> bool:
 def dataset(name: str, folder: Path, datasets: Any, transform: Any, **options: Any) -> Any:
     if has_two_views(name) and transform is not None:
         transform = TwoViews(transform)
+    if name == "photo-tar":
+        shards = str(folder / "tars" / "*.tar")
+        return datasets.Shards(shards, "jpg", "cls", transform, offsets_dir=folder / "offsets")
     if name.startswith("photo"):
-        photos = datasets.ImageFolder(str(folder / "photos"), transform, **options)
+        photos = datasets.ImageFolder(str(photos_of(name, folder)), transform, **options)
         return FromFiles(photos.samples, transform) if name == "photo-own-dataset" else photos
     checksums = json.loads((folder / "cifar-10-batches-py" / "checksums.json").read_text())
     cifar = datasets.CIFAR10
