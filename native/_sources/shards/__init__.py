@@ -1,0 +1,1 @@
+"""Samples read in place from shards: large files that each hold many samples."""

@@ -1,0 +1,49 @@
+"""The pieces of Parquet and Arrow files that were decoded last."""
+
+import collections
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from native._sources.shards.process import PerProcess
+
+_OVERHEAD = 2048
+"""Roughly what the objects around a piece take, which matters for a column of labels."""
+
+
+class _Held:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.pieces: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
+        self.loading: dict[Hashable, threading.Lock] = {}
+        self.size = 0
+
+
+class Decoded:
+    """Keeps up to `limit` bytes in each process, and always the last few pieces, however large they are."""
+
+    _ALWAYS = 8
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._held = PerProcess(_Held)
+
+    def get(self, key: Hashable, load: Callable[[], tuple[Any, int]]) -> Any:
+        """The piece that `load` gives with its size. Of threads that want the same one, only one loads it."""
+        held = self._held()
+        with held.lock:
+            if key in held.pieces:
+                held.pieces.move_to_end(key)
+                return held.pieces[key][0]
+            turn = held.loading.setdefault(key, threading.Lock())
+        with turn:
+            if (found := held.pieces.get(key)) is not None:
+                return found[0]
+            piece, size = load()
+            with held.lock:
+                held.loading.pop(key, None)
+                held.size += size + _OVERHEAD - held.pieces.get(key, (None, 0))[1]
+                held.pieces[key] = piece, size + _OVERHEAD
+                while held.size > self.limit and len(held.pieces) > self._ALWAYS:
+                    held.size -= held.pieces.popitem(last=False)[1][1]
+        return piece

@@ -1,0 +1,68 @@
+"""TFRecord files of `tf.train.Example`s. A record is a length, its checksum, the data and its checksum."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from native._sources.shards.decoded import Decoded
+from native._sources.shards.example import labels_in, read_example
+from native._sources.shards.file import Cursor, ShardFile
+from native._sources.shards.process import require
+from native._sources.shards.shard import Blocks, Offsets, Shard, blocks_of, label_offsets
+
+_HEADER = struct.Struct("<QI")
+_FOOTER_SIZE = 4
+_MOST_LABELS = 1000
+
+
+class TFRecordShard(Shard):
+    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+        super().__init__(file, offsets, fields, decoded)
+        self._edges = offsets["edges"]
+        self.length = len(self._edges) - 1
+
+    @staticmethod
+    def scan(file: ShardFile) -> Offsets:
+        cursor, edges = Cursor.for_walking(file), [0]
+        labels: dict[str, dict[int, int]] = {}
+        while (start := edges[-1]) < file.size:
+            row = len(edges) - 1
+            if start + _HEADER.size > file.size:
+                raise file.damaged(f"it ends inside the header of sample {row}")
+            header = cursor.at(start, _HEADER.size)
+            length, checksum = _HEADER.unpack(header)
+            if checksum != _masked_crc(header[:8]):
+                raise file.damaged(f"the length of sample {row} has a wrong checksum")
+            edges.append(start + _HEADER.size + length + _FOOTER_SIZE)
+            if edges[-1] > file.size:
+                raise file.damaged(f"it ends inside sample {row}, which claims {length} bytes")
+            # A damaged sample fails when it is read, where a loader can skip it.
+            data = _checked(cursor.at(start, edges[-1] - start))
+            for name, label in labels_in(data or b"").items():
+                labels.setdefault(name, {})[row] = label
+            if len(labels) > _MOST_LABELS:
+                raise ValueError(f"The samples of {file.name} have over {_MOST_LABELS} fields, the limit.")
+        return {"edges": np.array(edges, "<i8"), **label_offsets(labels, len(edges) - 1)}
+
+    def read(self, row: int, which: Sequence[int]) -> list[Any]:
+        start, stop = self._edges[row : row + 2].tolist()
+        if (data := _checked(self.file.read(start, stop - start))) is None:
+            raise self.file.damaged(f"sample {row} has a wrong checksum")
+        return read_example(data, self.fields, which, self.describe(row))
+
+    def blocks(self) -> Blocks:
+        return blocks_of(self._edges[:-1], self._edges[1:])
+
+
+def _checked(record: bytes) -> bytes | None:
+    """A record's data, or None if its checksum is wrong."""
+    data = record[_HEADER.size : -_FOOTER_SIZE]
+    return data if _masked_crc(data) == int.from_bytes(record[-_FOOTER_SIZE:], "little") else None
+
+
+def _masked_crc(data: bytes) -> int:
+    """CRC-32C, rotated and offset as the format prescribes."""
+    crc = require("google_crc32c", "Checking a TFRecord file").value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
