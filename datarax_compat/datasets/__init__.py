@@ -1,4 +1,4 @@
-"""torchvision's datasets, read from the same files."""
+"""torchvision's datasets, read from the same files, and `Shards`."""
 
 from datarax_compat.datasets import utils
 from datarax_compat.datasets._wrapper import wrap_dataset_for_transforms_v2
@@ -21,6 +21,7 @@ from datarax_compat.datasets.imagenette import Imagenette
 from datarax_compat.datasets.mnist import KMNIST, MNIST, FashionMNIST
 from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
 from datarax_compat.datasets.places365 import Places365
+from datarax_compat.datasets.shards import Shards
 from datarax_compat.datasets.stanford_cars import StanfordCars
 from datarax_compat.datasets.stl10 import STL10
 from datarax_compat.datasets.sun397 import SUN397
@@ -57,6 +58,7 @@ __all__ = [
     "Imagenette",
     "OxfordIIITPet",
     "Places365",
+    "Shards",
     "StanfordCars",
     "VOCDetection",
     "VOCSegmentation",

@@ -1,6 +1,7 @@
 """`torch.utils.data`: datasets, samplers and the loader."""
 
 from datarax_compat.utils.data import _utils, dataloader, dataset, distributed, sampler  # noqa: F401
+from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
 from datarax_compat.utils.data.dataloader import DataLoader, default_collate, default_convert, get_worker_info
 from datarax_compat.utils.data.dataset import (
     ChainDataset,
@@ -24,6 +25,7 @@ from datarax_compat.utils.data.sampler import (
 
 __all__ = [
     "BatchSampler",
+    "BlockShuffleSampler",
     "ChainDataset",
     "ConcatDataset",
     "DataLoader",

@@ -1,0 +1,213 @@
+"""`Shards` in a loader, beside an `ImageFolder` of the same images."""
+
+import collections
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import datarax_compat as dc
+import native
+from datarax_compat import datasets, transforms
+from datarax_compat.utils.data import BlockShuffleSampler, DataLoader, Subset
+from native._sources.shards import shard
+from native.host._lazy import lazy_images
+from tests.compat.datasets.files import assert_same, write
+from tests.images import photo
+from tests.native.sources.shards.conftest import offsets_dir, server  # noqa: F401
+from tests.native.sources.shards.writers import WRITERS, encoded, rows_of, write_shards
+
+TRAIN = transforms.Compose(
+    [transforms.RandomResizedCrop(8), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+)
+WINDOW = 30_000
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(shard, "BLOCK_BYTES", 8192)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for n in range(11):
+        write(tmp_path / f"folder/{n:02d}/a.jpg", encoded(n))
+    return datasets.ImageFolder(tmp_path / "folder", TRAIN)
+
+
+def epoch(dataset, **options):
+    dc.manual_seed(0)
+    return [[np.asarray(part) for part in batch] for batch in DataLoader(dataset, 4, **options)]
+
+
+def test_samples_are_an_image_folders(tmp_path, folder):
+    paths = write_shards(tmp_path, "tar")
+    shards, folder.transform = datasets.Shards(paths, "jpg", "cls"), None
+    assert_same(list(shards), list(folder))
+    assert (shards.targets, shards.files) == (folder.targets, list(map(str, paths)))
+    assert "Number of datapoints: 11\n    Shards: 2" in repr(shards)
+    assert datasets.Shards(paths, "jpg", ("txt", "cls"), lambda image: image.mode, list)[2] == (
+        "RGB",
+        ["café 2", 2],
+    )
+    assert datasets.Shards(paths, "jpg", transform=lambda image: image.size)[0] == (20, 16)
+    assert datasets.Shards(paths, "jpg", "__folder__").class_to_idx == {"part-0": 0, "part-1": 1}
+    with pytest.raises(ValueError, match="nothing for target_transform"):
+        datasets.Shards(paths, "jpg", target_transform=int)
+
+
+@pytest.mark.parametrize("kind", ["tar", "snappy.parquet", "tfrecord"])
+def test_whole_batches_are_an_image_folders(tmp_path, monkeypatch, folder, kind):
+    shards = datasets.Shards(write_shards(tmp_path, kind), "jpg", "cls", TRAIN)
+    expected = epoch(folder, shuffle=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(shards._source), "_open", lambda *_: pytest.fail("A sample was loaded alone."))
+        assert_same(epoch(shards, shuffle=True), expected)
+        assert_same(epoch(Subset(shards, [9, 2, 10])), epoch(Subset(folder, [9, 2, 10])))
+    captioned = datasets.Shards(shards.files, "jpg", "txt", TRAIN, lambda text: int(text.split()[1]))
+    assert_same(epoch(captioned, shuffle=True), expected)
+    shards.target_transform = folder.target_transform = lambda label: label / 2
+    assert_same(epoch(shards + folder, shuffle=True), epoch(folder + folder, shuffle=True))
+
+
+class Own(datasets.Shards):
+    def __getitem__(self, index):
+        image, label = super().__getitem__(index)
+        return image, label + 100
+
+
+def test_a_subclass_runs_in_workers(server, folder):  # noqa: F811
+    write_shards(server.folder, "tar")
+    folder.target_transform = lambda label: label + 100
+    assert_same(epoch(Own(server.url + "part-{0,1}.tar", "jpg", "cls", TRAIN), num_workers=2), epoch(folder))
+
+
+@pytest.mark.parametrize("cls", [datasets.Shards, Own])
+def test_a_cache_spares_the_second_read(tmp_path, monkeypatch, cls):
+    shards = cls(write_shards(tmp_path, "tar"), "jpg", "cls", TRAIN)
+    expected = epoch(shards)
+    assert_same(epoch(shards, cache=tmp_path / "images"), expected)
+    monkeypatch.delattr(type(shards._source._shards[0].file), "_read")
+    assert_same(epoch(shards, cache=tmp_path / "images"), expected)
+
+
+def test_bad_samples_can_be_skipped(tmp_path):
+    rows = rows_of(range(1, 8))
+    rows[1]["jpg"] = b"no image"
+    del rows[4]["cls"]
+    shards = datasets.Shards(write(tmp_path / "a.tar", WRITERS["tar"](rows)), "jpg", "cls", TRAIN)
+    with pytest.raises(OSError, match=r"sample '0002' of .*a\.tar"):
+        epoch(shards)
+    with pytest.warns(UserWarning, match="Skipped sample"):
+        assert [labels.tolist() for _, labels in epoch(shards, on_error="skip")] == [[1, 3, 4, 6], [7]]
+
+
+@pytest.fixture
+def many(tmp_path):
+    return datasets.Shards(write_shards(tmp_path, "tar", (50, 51)), "jpg", "cls", TRAIN)
+
+
+def blocks_of(dataset, indices):
+    return dataset._source._blocks.of(np.asarray(indices)).tolist()
+
+
+def test_the_sampler_gives_each_sample_once_and_keeps_few_blocks_open(many):
+    dc.manual_seed(0)
+    sampler = BlockShuffleSampler(many, WINDOW)
+    first, second = list(sampler), list(sampler)
+    assert sorted(first) == sorted(second) == list(range(len(sampler))) != first != second
+    blocks = blocks_of(many, first)
+    left, begun, sizes = collections.Counter(blocks), set(), []
+    for block in blocks:
+        begun.add(block)
+        sizes.append(sum(many._source._blocks.sizes[each] for each in begun if left[each]))
+        left[block] -= 1
+    assert WINDOW / 2 < max(sizes) <= WINDOW
+    dc.manual_seed(0)
+    assert list(sampler) == first
+
+
+def test_a_seed_and_an_epoch_fix_the_order(many):
+    sampler = BlockShuffleSampler(many, WINDOW, seed=1)
+    first = list(sampler)
+    assert list(sampler) == first
+    sampler.set_epoch(1)
+    assert list(sampler) != first
+    assert list(BlockShuffleSampler(many, shuffle=False)) == list(range(101))
+
+
+def test_a_subset_is_shuffled_by_its_blocks(many):
+    subset = Subset(Subset(many, range(100, -1, -1)), range(0, 101, 2))
+    order = list(BlockShuffleSampler(subset, window=1))
+    assert sorted(order) == list(range(51))
+    blocks = blocks_of(many, [100 - 2 * index for index in order])
+    assert np.count_nonzero(np.diff(blocks)) == len(set(blocks)) - 1
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_processes_share_a_block_only_where_their_stretches_meet(many, shuffle):
+    def shares(**options):
+        samplers = [
+            BlockShuffleSampler(many, WINDOW, shuffle=shuffle, num_replicas=3, rank=rank, **options)
+            for rank in range(3)
+        ]
+        assert all(len(sampler) == len(list(sampler)) for sampler in samplers)
+        return [list(sampler) for sampler in samplers]
+
+    order = np.array(list(BlockShuffleSampler(many, WINDOW, shuffle=shuffle, num_replicas=3, batch_size=12)))
+    rows = [order[np.arange(101) % 12 // 4 == process].tolist() for process in range(3)]
+    for parts, count, distinct in [(rows, 101, 101), (shares(), 102, 101), (shares(drop_last=True), 99, 99)]:
+        seen = [index for part in parts for index in part]
+        assert (len(seen), len(set(seen))) == (count, distinct)
+        assert sum(len(set(blocks_of(many, part))) for part in parts) <= len(set(blocks_of(many, seen))) + 3
+
+
+@pytest.mark.filterwarnings("error:These shards")
+def test_a_remote_epoch_resumes_exactly(server):  # noqa: F811
+    write_shards(server.folder, "tar", (20, 20))
+
+    def loader(seed):
+        dc.manual_seed(seed)
+        shards = datasets.Shards(server.url + "part-{0..1}.tar", "jpg", "cls", TRAIN)
+        return DataLoader(shards, 4, sampler=BlockShuffleSampler(shards, WINDOW))
+
+    first = loader(0)
+    batches = iter(first)
+    seen = [next(batches) for _ in range(3)]
+    state, rest = first.state_dict(), list(batches)
+    second = loader(1)
+    second.load_state_dict(state)
+    assert_same(list(second), rest)
+    assert sorted(int(label) for _, labels in seen + rest for label in labels) == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 0}, "window must be"),
+        ({"num_replicas": 2}, "either batch_size"),
+        ({"num_replicas": 2, "batch_size": 4, "rank": 0}, "either batch_size"),
+        ({"num_replicas": 2, "batch_size": 5}, "multiple of"),
+        ({"num_replicas": 2, "rank": 2}, "rank must be"),
+        ({"drop_last": True}, "pass it to the loader"),
+    ],
+)
+def test_the_samplers_bad_arguments_are_named(many, options, message):
+    with pytest.raises(ValueError, match=message):
+        BlockShuffleSampler(many, **options)
+
+
+def test_the_sampler_needs_shards(folder):
+    with pytest.raises(TypeError, match="is a ImageFolder"):
+        BlockShuffleSampler(folder)
+
+
+def test_a_photo_that_is_decoded_in_part_has_pillows_pixels():
+    file = io.BytesIO()
+    Image.fromarray(photo(200, 300)).save(file, "JPEG")
+    shards = datasets.Shards([file.getvalue()], transform=lambda image: image.crop((9, 20, 150, 99)))
+    native.host.warm_up()
+    for _ in ("indexed", "from the index"):
+        with lazy_images():
+            assert_same(shards[0], Image.open(file).crop((9, 20, 150, 99)))
