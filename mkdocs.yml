@@ -34,6 +34,7 @@ nav:
       - docs/transforms.md
       - docs/gallery.md
       - docs/datasets.md
+      - docs/your-data.md
       - docs/tensor.md
       - docs/*.md
 
