@@ -97,6 +97,15 @@ def image_size(sample: Any, field: str = "image") -> Size | None:
     return None
 
 
+def with_colours(image: Image.Image) -> Image.Image:
+    """The image in a mode whose bare array shows its colours, which a palette's indices or CMYK don't."""
+    if image.mode == "1":
+        return image.convert("L")
+    if image.mode in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB"):
+        return image.convert("RGBA" if image.mode == "PA" else "RGB")
+    return image
+
+
 def is_numeric(value: Any) -> bool:
     """Whether JAX can hold every leaf of `value`."""
     if type(value) is np.ndarray:

@@ -14,7 +14,16 @@ from PIL import Image
 from native import host
 from native._core import stages
 from native._core.closures import Captured, captured_by
-from native._core.fields import batch_length, expose, finish, image_size, put_back, restore, set_aside
+from native._core.fields import (
+    batch_length,
+    expose,
+    finish,
+    image_size,
+    put_back,
+    restore,
+    set_aside,
+    with_colours,
+)
 from native._core.keys import Key
 from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
@@ -212,6 +221,8 @@ def _is_plain(value: Any) -> bool:
 
 
 def _as_arrays(sample: Any) -> Any:
+    if type(sample) is dict and isinstance(image := sample.get("image"), Image.Image):
+        sample = {**sample, "image": with_colours(image)}
     return jax.tree.map(lambda leaf: host.to_pixels(leaf) if isinstance(leaf, Image.Image) else leaf, sample)
 
 

@@ -4,16 +4,19 @@ import contextlib
 import operator
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from flax import nnx
 from jax.sharding import NamedSharding
+from typing_extensions import Unpack
 
 from native._core import checks
 from native._core.keys import Key
 from native._core.operator import key_from
 from native._pipeline import graph, picture, state
+from native._pipeline.dag import Dag
+from native._pipeline.eager import EagerOnly
 from native._pipeline.engine import Engine
 from native._pipeline.epochs import NO_BATCH, Epochs
 from native._pipeline.explanation import Explanation
@@ -30,6 +33,18 @@ def _key_from(rngs: nnx.Rngs | int) -> Key:
             f"rngs must be an nnx.Rngs, such as nnx.Rngs(0), or an integer seed, but got {rngs!r}."
         )
     return Key.of(key_from(rngs) if isinstance(rngs, nnx.Rngs) else rngs)
+
+
+class _Options(TypedDict, total=False):
+    """The keywords of `Pipeline`."""
+
+    shuffle: bool | None
+    drop_last: bool
+    order: Order | None
+    prefetch: int
+    num_threads: int | None
+    timeout: float | None
+    sharding: NamedSharding | None
 
 
 class Pipeline:
@@ -62,6 +77,14 @@ class Pipeline:
             processes, each loads only its own share of every batch, and all follow the first's `rngs`.
     """
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if any("__call__" in vars(base) for base in cls.__mro__):
+            raise TypeError(
+                f"{cls.__name__} defines __call__, which a pipeline never runs. Put that code in an "
+                "nnx.Module and pass it as a stage, or build the graph with native.dag."
+            )
+
     def __init__(
         self,
         source: Any,
@@ -93,6 +116,7 @@ class Pipeline:
         if spans_processes(sharding):
             check_alike(self._batching.settings())
             self._seeds = of_first_process(np.array(self._seeds, np.uint32)).tolist()
+        self._eager = EagerOnly()
         self._cursor = Cursor()
         self._looping = False
         self._stepper: Iterator[Any] | None = None
@@ -101,19 +125,27 @@ class Pipeline:
     def from_dag(
         cls,
         source: Any,
-        nodes: Mapping[str, Any],
-        edges: Mapping[str, Sequence[str]],
-        sink: str,
+        nodes: Mapping[str, Any] | Dag,
+        edges: Mapping[str, Sequence[str]] | None = None,
+        sink: str | None = None,
         batch_size: int | None = None,
         rngs: nnx.Rngs | int = 0,
-        **options: Any,
+        **options: Unpack[_Options],
     ) -> "Pipeline":
         """A pipeline whose stages form a graph. `options` are the keywords of `Pipeline`.
 
         A node whose `edges` are `[]` takes the source's batch. Any other gets its predecessors' outputs as
         positional arguments, in the order listed. Each node runs once, and the result is `sink`'s output.
+        `nodes` may also be a `native.dag`, which has its own edges and sink.
         """
-        built, names = graph.from_edges(nodes, edges, sink)
+        if isinstance(nodes, Dag) and edges is None and sink is None:
+            built, names = nodes.graph, list(nodes.nodes)
+        elif not isinstance(nodes, Dag) and edges is not None and sink is not None:
+            built, names = graph.from_edges(nodes, edges, sink)
+        else:
+            raise TypeError(
+                "Pass nodes, edges and sink, or else a native.dag alone and batch_size=... by name."
+            )
         pipeline = cls(source, (), batch_size, rngs, **options)
         pipeline._engine.graph = built
         pipeline._names = names
@@ -132,6 +164,14 @@ class Pipeline:
         """The modules in the order that they run: topological, with ties in order of name."""
         return list(self._engine.graph.modules)
 
+    def train(self) -> None:
+        """Put the stages in training mode, as `nnx.Module.train` does. See `train_only`."""
+        self._engine.graph.train()
+
+    def eval(self) -> None:
+        """Put the stages in evaluation mode, from the next batch on."""
+        self._engine.graph.eval()
+
     def __len__(self) -> int:
         """The number of batches in an epoch."""
         return self._batching.count_batches()
@@ -141,16 +181,18 @@ class Pipeline:
 
         A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch.
         """
+        self._eager.check("Iterating")
         left_early = self._looping and self._cursor.position.batches > 0
         self._move_to(Cursor(self._cursor.epoch + 1) if left_early else self._cursor.copy())
         self._looping = True
-        return self._epochs.batches(self._cursor, self._seeds)
+        return self._eager.each(self._epochs.batches(self._cursor, self._seeds))
 
     def _move_to(self, cursor: Cursor) -> None:
         self._cursor, self._looping, self._stepper = cursor, False, None
 
     def step(self) -> Any:
         """The next batch, going on into the next epoch when this one is over."""
+        self._eager.check("step()")
         for _ in range(2):
             if self._stepper is None:
                 self._move_to(self._cursor.copy())
@@ -184,6 +226,7 @@ class Pipeline:
         length: int | None = None,
         modules: Sequence[Any] = (),
         init_carry: Any = None,
+        wrt: nnx.Module | None = None,
     ) -> Any:
         """Run `step_fn` on the next `length` batches, or on the rest of the epoch, in one compiled program.
 
@@ -191,15 +234,20 @@ class Pipeline:
         `step_fn(carry, *modules, batch)` returns `(carry, output)`, and the result is `(carry, outputs)`.
         Updates to the stages and to `modules`, such as a model and its optimizer, show afterwards.
 
+        For gradients that reach the stages, name in `wrt` one of `modules` that is a stage or holds some.
+        `step_fn` then gets a function in place of the batch. Called inside the loss with that module, it
+        runs the stages and gives the batch.
+
         The samples that it covers go to the device together, so they must fit there.
         """
+        self._eager.check("scan()")
         if length is not None:
             checks.count("length", length)
         if not isinstance(modules, Sequence):
             raise TypeError(f"modules must be a list or tuple of modules, but got {type(modules).__name__}.")
         cursor = self._cursor.copy()
         plan, schedule = self._epochs.schedule(cursor, self._seeds, length)
-        result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._engine.sharding)
+        result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._engine.sharding, wrt)
         self._move_to(cursor)
         return result
 

@@ -5,7 +5,7 @@ import itertools
 import operator
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,10 +13,12 @@ import numpy as np
 from flax import nnx
 from jax.sharding import NamedSharding
 
+from native._core.closures import captured_by
 from native._core.fields import batch_length
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
 from native._core.operator import CallCount
+from native._core.tracing import is_traced
 from native._pipeline import interleaving
 from native._pipeline.graph import Graph
 from native._pipeline.job import sample_keys
@@ -116,6 +118,7 @@ class Program:
         definition, counts, state = _split(graph)
         self._holders, self._outline = jax.tree.flatten(state, is_leaf=_is_variable)
         self._parts = definition, jax.tree.structure(counts), jax.tree.structure(state), sharding
+        self._captured = captured_by(graph)
         self._token = object()
         self._variants: dict[Any, _Variant] = {}
         self._reuses = sharding is None and jax.default_backend() == "cpu"
@@ -168,7 +171,7 @@ class Program:
         if variant is None or (kept := variant.kept()) is None:
             make = functools.partial(_compile, *self._parts)
             try:
-                kept = keep_program((self._parts, signature), make)
+                kept = keep_program((self._parts, self._captured, signature), make)
             except TypeError:
                 # A module with an unhashable attribute can't share a program with an equal one.
                 kept = keep_program((self._token, signature), make)
@@ -194,11 +197,14 @@ class Program:
 
 
 class Snapshot:
-    """Tells whether any attribute of any module in a graph has been assigned since."""
+    """Tells whether a graph has changed since: an attribute of a module, or what a function captures."""
 
     def __init__(self, root: nnx.Module) -> None:
         modules = [node for _, node in nnx.iter_graph(root) if isinstance(node, nnx.Pytree)]
-        self._views = [vars(module).values() for module in modules]
+        self._views: list[Iterable[Any]] = [vars(module).values() for module in modules]
+        # Arrays in a plain dict or list can be replaced with no assignment to an attribute.
+        self._views += [view for value in self._read() for view in _views_of_arrays(value)]
+        self._captured = captured_by(root)
         self._values = self._read()
 
     def _read(self) -> list[Any]:
@@ -206,4 +212,15 @@ class Snapshot:
 
     def is_current(self) -> bool:
         values = self._read()
-        return len(values) == len(self._values) and all(map(operator.is_, values, self._values))
+        same = len(values) == len(self._values) and all(map(operator.is_, values, self._values))
+        return same and self._captured.is_current()
+
+
+def _views_of_arrays(value: Any) -> list[Iterable[Any]]:
+    """A live view of each dict, list and tuple in `value` that leads to an array."""
+    if not isinstance(value, dict | list | tuple):
+        return []
+    items = value.values() if isinstance(value, dict) else value
+    inner = [view for item in items for view in _views_of_arrays(item)]
+    has_array = any(isinstance(item, np.ndarray | jax.Array) and not is_traced(item) for item in items)
+    return [items, *inner] if inner or has_array else []

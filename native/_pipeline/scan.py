@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
+from flax import errors, nnx
 
+from native._core.closures import Captured, captured_by
 from native._core.fields import set_aside
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.narrowing import narrow_batch
+from native._core.stages import changed_paths, only_paths
 from native._pipeline.graph import Graph
 from native._pipeline.program import run_graph
 
@@ -24,6 +26,18 @@ class Schedule(NamedTuple):
     words: Sequence[np.ndarray]
 
 
+class _Fixed(NamedTuple):
+    """All that a scan's program is compiled for, beside the shapes of its arguments."""
+
+    definition: Any
+    step_fn: Callable[..., Any]
+    captured: Captured
+    sizes: tuple[int, ...]
+    sharding: Any
+    wrt: int | None
+    """The place among the modules of the one that `step_fn` differentiates the batch with respect to."""
+
+
 def run_scan(
     graph: Graph,
     schedule: Schedule,
@@ -31,7 +45,9 @@ def run_scan(
     modules: Sequence[Any],
     carry: Any,
     sharding: Any,
+    wrt: nnx.Module | None = None,
 ) -> Any:
+    place = None if wrt is None else _place_of(wrt, modules, graph)
     table, aside = set_aside(schedule.table)
     if aside:
         raise TypeError(
@@ -46,39 +62,81 @@ def run_scan(
     everything = graph, tuple(modules)
     definition, state = nnx.split(everything)
     steps = padded, np.stack(schedule.words), kinds
-    (state, final), outputs = _scan(
-        definition, step_fn, sizes, sharding, state, carry, narrow_batch(table), steps
-    )
+    fixed = _Fixed(definition, step_fn, captured_by(graph, step_fn), sizes, sharding, place)
+    (state, final), outputs = _scan(fixed, state, carry, narrow_batch(table), steps)
     nnx.update(everything, state)
     return outputs if carry is None else (final, outputs)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _scan(
-    definition: Any,
-    step_fn: Callable[..., Any],
-    sizes: tuple[int, ...],
-    sharding: Any,
-    state: Any,
-    carry: Any,
-    table: Any,
-    steps: Any,
-) -> Any:
+def _variables(module: nnx.Module) -> dict[Any, nnx.Variable]:
+    return dict(nnx.to_flat_state(nnx.state(module, nnx.Variable)))
+
+
+def _place_of(wrt: nnx.Module, modules: Sequence[Any], graph: Graph) -> int:
+    place = next((place for place, module in enumerate(modules) if module is wrt), None)
+    if place is None:
+        raise ValueError(
+            f"wrt must be one of modules, but it is another {type(wrt).__name__}. Add it to them."
+        )
+    if set(map(id, _variables(wrt).values())).isdisjoint(map(id, _variables(graph).values())):
+        raise ValueError(
+            f"wrt, a {type(wrt).__name__}, shares no variable with the compiled stages, so no gradient could "
+            "reach it. Pass a stage, or a module that holds one, and put it after the steps that run on the "
+            "host."
+        )
+    return place
+
+
+def _with_variables_of(graph: Graph, original: nnx.Module, copy: nnx.Module) -> Graph:
+    """The graph, with `copy`'s variable in place of each that it shares with `original`."""
+    old = _variables(original)
+    if type(copy) is not type(original) or (new := _variables(copy)).keys() != old.keys():
+        raise TypeError(
+            "The function that makes the batch takes the module that wrt names, a "
+            f"{type(original).__name__}, but got a {type(copy).__name__} with other variables."
+        )
+    moved = {id(variable): new[path] for path, variable in old.items()}
+    definition, state = nnx.split(graph)
+    return nnx.merge(definition, nnx.map_state(lambda _, leaf: moved.get(id(leaf), leaf), state))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scan(fixed: _Fixed, state: Any, carry: Any, table: Any, steps: Any) -> Any:
+    definition, step_fn, _, sizes, sharding, wrt = fixed
     shapes: list[Any] = []
 
-    def prepare(sharding: Any, state: Any, table: Any, rows: jax.Array, words: jax.Array) -> tuple[Any, Any]:
-        everything = nnx.merge(definition, state, copy=True)
-        batch = jax.tree.map(lambda column: jnp.take(column, rows, axis=0, mode="clip"), table)
-        batch = run_graph(everything[0], batch, words, sharding)
-        return nnx.state(everything), batch
+    def prepare(graph: Graph, rows: jax.Array, words: jax.Array) -> Any:
+        def run(sharding: Any, graph: Graph, table: Any, rows: jax.Array, words: jax.Array) -> Any:
+            batch = jax.tree.map(lambda column: jnp.take(column, rows, axis=0, mode="clip"), table)
+            return run_graph(graph, batch, words, sharding)
+
+        if sharding is None or not in_explicit_mesh():
+            return run(sharding and with_auto_axes(sharding), graph, table, rows, words)
+        outline, before = nnx.split(graph)
+
+        def run_copy(sharding: Any, state: Any, *arguments: Any) -> tuple[Any, Any]:
+            copy = nnx.merge(outline, state, copy=True)
+            batch = run(sharding, copy, *arguments)
+            after = nnx.state(copy)
+            written.extend(changed_paths(state, after))
+            return after, batch
+
+        written: list[Any] = []
+        after, batch = on_auto_axes(run_copy, sharding, len(rows), before, table, rows, words)
+        nnx.update(graph, only_paths(after, written))
+        return batch
 
     def step(size: int, carried: tuple[Any, Any], rows: jax.Array, words: jax.Array) -> Any:
-        arguments = carried[0], table, rows[:size], words
-        if sharding is not None and in_explicit_mesh():
-            current, batch = on_auto_axes(prepare, sharding, size, *arguments)
-        else:
-            current, batch = prepare(sharding and with_auto_axes(sharding), *arguments)
-        graph, modules = nnx.merge(definition, current, copy=True)
+        graph, modules = nnx.merge(definition, carried[0], copy=True)
+
+        def make_batch(module: nnx.Module) -> Any:
+            try:
+                return prepare(_with_variables_of(graph, modules[wrt], module), rows[:size], words)
+            except errors.TraceContextError as error:
+                error.add_note("Under a gradient, wrt must hold every stage that changes its own state.")
+                raise
+
+        batch = prepare(graph, rows[:size], words) if wrt is None else make_batch
         if carry is None:
             new_carry, output = None, step_fn(*modules, batch)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from native import host
+from native._core.fields import with_colours
 from native._pipeline.interleaving import is_interleaved
 from native.functional import Planes
 
@@ -43,6 +44,8 @@ class Stacker:
 
     def put(self, row: int, index: int, sample: Any) -> None:
         """Copy `sample`, which is the source's `index`, into `row`."""
+        if type(sample) is dict and isinstance(image := sample.get("image"), Image.Image):
+            sample = {**sample, "image": with_colours(image)}
         sample = jax.tree.map(stackable, sample, is_leaf=_is_leaf)
         leaves, structure = jax.tree.flatten(sample)
         with self._lock:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from flax import nnx
 
 from native._core.fields import batch_length, image_size
+from native._sources.columns import OnDisk, columns_of, is_list
 from native._sources.protocol import ArraySource, Rows, take_rows
 from native.functional import Size
 from native.host import BufferPool
@@ -25,7 +25,8 @@ class MemorySourceConfig:
 class MemorySource(ArraySource):
     """Samples held in arrays that share a leading axis. NumPy arrays are not copied.
 
-    If they are all JAX arrays on one device, a pipeline gathers each batch there, inside its program.
+    Arrays on disk, such as h5py's, are read a batch at a time. If they are all JAX arrays on one device, a
+    pipeline gathers each batch there, inside its program.
 
     >>> source = MemorySource({"image": np.zeros((10, 8, 8, 3), np.uint8), "label": np.arange(10)})
     >>> len(source), int(source[3]["label"])
@@ -44,16 +45,16 @@ class MemorySource(ArraySource):
             )
         self.config = config or MemorySourceConfig()
         self.rngs = rngs
-        if isinstance(data, list) and data and isinstance(data[0], Mapping):
-            data = jax.tree.map(lambda *values: list(values), *data, is_leaf=_is_list)
-        self.data = jax.tree.map_with_path(_array, data, is_leaf=_is_list)
+        self.data = columns_of(data)
         self._length = batch_length(self.data)
         self._columns, self._structure = jax.tree.flatten(self.data)
-        given = jax.tree.leaves(data, is_leaf=_is_list)
-        on_device = all(isinstance(leaf, jax.Array) and len(leaf.devices()) == 1 for leaf in given)
+        given = jax.tree.leaves(data, is_leaf=is_list)
+        on_device = len(given) == len(self._columns) and all(
+            isinstance(leaf, jax.Array) and len(leaf.devices()) == 1 for leaf in given
+        )
         self._table = data if on_device else None
-        self._on_disk = any(isinstance(leaf, np.memmap) for leaf in given)
-        self._sample_bytes = sum(leaf[:1].nbytes for leaf in self._columns)
+        self._on_disk = any(isinstance(leaf, np.memmap | OnDisk) for leaf in (*given, *self._columns))
+        self._sample_bytes = sum(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize for leaf in self._columns)
 
     def __len__(self) -> int:
         return self._length
@@ -72,26 +73,16 @@ class MemorySource(ArraySource):
         return None if self._table is None else Rows(self._table, indices.astype(np.int32), {})
 
     def _all_rows(self, sharded: bool) -> Any:
+        if any(type(column) is OnDisk for column in self._columns):
+            return self[np.arange(len(self))]
         return self.data if self._table is None or sharded else self._table
 
     def _gather(self, indices: np.ndarray, pool: BufferPool) -> Any:
-        return jax.tree.unflatten(
-            self._structure, [take_rows(array, indices, pool) for array in self._columns]
-        )
+        rows = [
+            column[indices] if type(column) is OnDisk else take_rows(column, indices, pool)
+            for column in self._columns
+        ]
+        return jax.tree.unflatten(self._structure, rows)
 
     def _shuffling(self) -> tuple[bool, nnx.Rngs | None]:
         return self.config.shuffle, self.rngs
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list)
-
-
-def _array(path: Any, value: Any) -> np.ndarray:
-    try:
-        return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(
-            f"data{jax.tree_util.keystr(path)} holds items of different shapes. Pad them to one shape, or "
-            "use a list of samples as the pipeline's source, with a stage that resizes."
-        ) from error
