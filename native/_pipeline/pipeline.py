@@ -22,6 +22,7 @@ from native._pipeline.epochs import NO_BATCH, Epochs
 from native._pipeline.explanation import Explanation
 from native._pipeline.order import Batching, Order
 from native._pipeline.processes import check_alike, of_first_process, spans_processes
+from native._pipeline.sample_fn import SampleFnLoader
 from native._pipeline.scan import run_scan
 from native._pipeline.state import Cursor
 from native._sources.protocol import Source
@@ -45,6 +46,7 @@ class _Options(TypedDict, total=False):
     num_threads: int | None
     timeout: float | None
     sharding: NamedSharding | None
+    sample_fn: Callable[[Any, Any], Any] | None
 
 
 class Pipeline:
@@ -75,6 +77,8 @@ class Pipeline:
         timeout: the seconds to wait for the threads before a batch is a `TimeoutError`.
         sharding: a `NamedSharding` that splits the batch axis. It must divide every batch. If it spans
             processes, each loads only its own share of every batch, and all follow the first's `rngs`.
+        sample_fn: `(sample, key) -> sample`, which runs untraced on the host before the stages, to decode
+            or pad. The key is a JAX key. It runs on one thread, unless `num_threads` says otherwise.
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -99,6 +103,7 @@ class Pipeline:
         num_threads: int | None = None,
         timeout: float | None = None,
         sharding: NamedSharding | None = None,
+        sample_fn: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         shuffles, own = source._shuffling() if isinstance(source, Source) else (False, None)
         self._batching = Batching(source, batch_size, shuffle, drop_last, order, sharding, shuffles)
@@ -108,7 +113,12 @@ class Pipeline:
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be above 0, or None, but got {timeout!r}.")
         one_size = self._batching.batch_size not in (1, None)
-        self._engine = Engine(graph.linear(stages), source, sharding, num_threads, one_size)
+        if sample_fn is not None and not self._batching.indexed:
+            raise ValueError("sample_fn needs a source of samples, but this one yields whole batches.")
+        threads = 1 if sample_fn is not None and num_threads is None else num_threads
+        self._engine = Engine(graph.linear(stages), source, sharding, threads, one_size)
+        if sample_fn is not None:
+            self._engine.loader = SampleFnLoader(source, sample_fn)
         self._epochs = Epochs(self._engine, self._batching, prefetch, timeout)
         self._names = [f"stage {index}" for index in range(len(stages))]
         key = _key_from(rngs)
