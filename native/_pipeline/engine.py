@@ -17,7 +17,7 @@ from native._core import checks
 from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, linear
-from native._pipeline.job import Job, number_jobs, padded
+from native._pipeline.job import Job, number_jobs, padded, with_mask
 from native._pipeline.loading import Selection, Work, loader_for
 from native._pipeline.plan import Plan
 from native._pipeline.prefetch import Executor, Prefetcher, start_threads, stop_threads
@@ -59,6 +59,7 @@ __all__ = [
     "spans_processes",
     "stored_count",
     "take_rows",
+    "with_mask",
     "workspace",
 ]
 

@@ -11,8 +11,9 @@ import numpy as np
 from native._core.fields import batch_length, set_aside
 from native._core.keys import Key
 from native._pipeline.engine import Engine, Result
-from native._pipeline.job import Job
+from native._pipeline.job import Job, with_mask
 from native._pipeline.order import Batching
+from native._pipeline.placement import put_on_devices
 from native._pipeline.plan import Plan
 from native._pipeline.processes import spans_processes
 from native._pipeline.scan import Schedule
@@ -65,6 +66,9 @@ class Epochs:
         )
         with contextlib.closing(results):
             for job, batch, _ in results:
+                if self._batching.pad_last:
+                    rows = np.arange(len(job.indices)) if job.rows is None else job.rows
+                    batch = with_mask(batch, put_on_devices(rows < job.size, self._engine.sharding))
                 cursor.position.advance(job)
                 yield batch
                 del batch
@@ -100,14 +104,15 @@ class Epochs:
             else:
                 cursor.next_epoch()
         words = [job.words for job in jobs]
+        real = np.array([job.size for job in jobs], np.int32) if self._batching.pad_last else None
         if in_place:
             rows = [job.indices % len(source) for job in jobs]
             # Padding to whole batches keeps the table's shape the same, so that calls share a program.
             needed = np.resize(np.concatenate(rows), len(rows) * max(map(len, rows)))
             if len(needed) >= len(source):
-                return plan, Schedule(source._all_rows(sharding is not None), rows, words)
+                return plan, Schedule(source._all_rows(sharding is not None), rows, words, real)
             table, ends = source[needed], np.cumsum([len(part) for part in rows])
         else:
             table = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
             ends = np.cumsum([batch_length(batch) for batch in batches])
-        return plan, Schedule(table, np.split(np.arange(ends[-1]), ends[:-1]), words)
+        return plan, Schedule(table, np.split(np.arange(ends[-1]), ends[:-1]), words, real)

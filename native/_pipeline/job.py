@@ -1,7 +1,7 @@
 """The unit of work, which is one batch of an epoch, and the one definition of a sample's key."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -61,6 +61,15 @@ def keys_at(keys: Key, rows: Any) -> Key:
     return Key(keys.words[0][rows], keys.words[1][rows])
 
 
+def with_mask(batch: Any, mask: Any) -> Any:
+    """The batch with one more item: the last of a list, or a dict's "valid"."""
+    if not isinstance(batch, Mapping):
+        return [*batch, mask] if isinstance(batch, list | tuple) else [batch, mask]
+    if "valid" in batch:
+        raise ValueError("pad_last=True adds the field 'valid', which the samples have. Rename theirs.")
+    return {**batch, "valid": mask}
+
+
 def number_jobs(
     batches: Iterable[Any], key: Key, sharding: NamedSharding | None, start: int = 0, pad_to: int = 0
 ) -> Iterator[Job]:
@@ -72,6 +81,8 @@ def number_jobs(
         start += size
 
 
-def padded(items: Sequence[T], size: int) -> list[T]:
+def padded(items: Sequence[T] | np.ndarray, size: int) -> Any:
     """`items`, repeated from the first on until there are `size`."""
+    if isinstance(items, np.ndarray):
+        return items[np.arange(size) % len(items)]
     return list(itertools.islice(itertools.cycle(items), size))

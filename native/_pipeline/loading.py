@@ -5,8 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from native._core.fields import image_size
+from native._core.keys import Key
+from native._operators.color import RGB, Grayscale
 from native._pipeline.decoding import EncodedBatch, NamingSample, ReadSizes
 from native._pipeline.graph import Graph
 from native._pipeline.job import Job
@@ -54,15 +57,34 @@ class SampleLoader:
 
     def cut(self, graph: Graph) -> int:
         """How many of the graph's first steps run on the host."""
-        cut, _ = host_steps(graph, None)
+        cut = max(host_steps(graph, None)[0], self._mode_steps(graph))
         # Users' operators are slow on the host, so they go there only where the sizes are known to vary.
         ours = all(graph.modules[index]._is_built_in() for index in range(cut))
         return cut if ours or self._sizes_vary() else 0
 
+    def _mode_steps(self, graph: Graph) -> int:
+        """How many steps it takes to give images of any mode the same channels, which stacking needs."""
+        steps = list(graph.modules)[: graph.leading_chain()]
+        count = next((at + 1 for at, step in enumerate(steps) if isinstance(step, RGB | Grayscale)), 0)
+        sample = self._probe(0) if count and len(self._source) else None
+        return (
+            count
+            if isinstance(sample, Mapping) and isinstance(sample.get(steps[count - 1].field), Image.Image)
+            else 0
+        )
+
+    def _probe(self, index: int) -> Any:
+        """A sample, for a look at its form."""
+        with NamingSample(index):
+            return self._sample(self._source, index, Key.of(index))
+
+    def _sample(self, source: Any, index: int, key: Key) -> Any:
+        return source[index]
+
     def _sizes_vary(self) -> bool:
         """Whether a few samples, spread over the source, differ in size."""
         length = len(self._source)
-        return len({image_size(self._source[index]) for index in range(0, length, max(length // 16, 1))}) > 1
+        return len({image_size(self._probe(index)) for index in range(0, length, max(length // 16, 1))}) > 1
 
     def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
         """`parts` is how many tasks the batch should be split into, at the least."""
@@ -72,7 +94,7 @@ class SampleLoader:
         def load(rows: range) -> None:
             for row in rows:
                 with NamingSample(indices[row]):
-                    sample = plan.host.run(selection.source[indices[row]], keys[row])
+                    sample = plan.host.run(self._sample(selection.source, indices[row], keys[row]), keys[row])
                 stacker.put(row, indices[row], sample)
 
         return Work(self._tasks(load, len(indices), parts), stacker.batch)
@@ -127,6 +149,9 @@ class EncodedLoader(SampleLoader):
     def __init__(self, source: EncodedSource) -> None:
         super().__init__(source)
         self._read_sizes = ReadSizes()
+
+    def _mode_steps(self, graph: Graph) -> int:
+        return 0
 
     def _sizes_vary(self) -> bool:
         return True

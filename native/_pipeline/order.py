@@ -34,6 +34,7 @@ class Batching:
         order: Order | None,
         sharding: NamedSharding | None,
         shuffle_by_default: bool,
+        pad_last: bool = False,
     ) -> None:
         self._source = source
         self.batch_size = None if batch_size is None else checks.count("batch_size", batch_size)
@@ -52,6 +53,8 @@ class Batching:
             )
         if batch_size is None and (shuffle or drop_last):
             raise ValueError("shuffle and drop_last need a batch_size.")
+        if pad_last and (batch_size is None or drop_last):
+            raise ValueError("pad_last needs a batch_size, and can't go with drop_last.")
         if indexed != (batch_size is not None or order is not None):
             raise ValueError(
                 "A source of samples needs a batch_size."
@@ -65,9 +68,10 @@ class Batching:
             )
         self.shuffle = bool(shuffle_by_default if shuffle is None else shuffle)
         self.drop_last = bool(drop_last)
+        self.pad_last = bool(pad_last)
         if self.batch_size:
             self.check_divides(self.batch_size)
-            self.check_divides(0 if drop_last else len(source) % self.batch_size)
+            self.check_divides(0 if drop_last or pad_last else len(source) % self.batch_size)
 
     def check_divides(self, length: int) -> None:
         local_rows(self._sharding, length)
@@ -125,7 +129,7 @@ class Batching:
             assert self.batch_size
             shuffle = Key(*seeds[2:]).child(cursor.epoch) if self.shuffle else None
             batches = _epoch_batches(len(self._source), self.batch_size, self.drop_last, shuffle)
-            jobs = number_jobs(batches, key, self._sharding)
+            jobs = number_jobs(batches, key, self._sharding, pad_to=self.batch_size * self.pad_last)
         reached, stored = replay(jobs, batches=cursor.position.batches)[0], cursor.position
         if (reached.batches, reached.checksum) != (stored.batches, stored.checksum):
             raise ValueError(

@@ -41,6 +41,7 @@ class _Options(TypedDict, total=False):
 
     shuffle: bool | None
     drop_last: bool
+    pad_last: bool
     order: Order | None
     prefetch: int
     num_threads: int | None
@@ -69,6 +70,8 @@ class Pipeline:
         rngs: an `nnx.Rngs` or an integer, from which one seed is taken.
         shuffle: give each epoch an order of its own. The default is the source's setting, or else False.
         drop_last: leave out the short last batch.
+        pad_last: fill it by repeating its samples. After the stages, every batch gains `"valid"`, a bool for
+            each sample.
         order: in place of `batch_size`, `shuffle` and `drop_last`, a function from an epoch's number to the
             indices of each of its batches.
         prefetch: how many batches the host prepares ahead. 0 starts no thread.
@@ -98,6 +101,7 @@ class Pipeline:
         *,
         shuffle: bool | None = None,
         drop_last: bool = False,
+        pad_last: bool = False,
         order: Order | None = None,
         prefetch: int = 2,
         num_threads: int | None = None,
@@ -106,7 +110,7 @@ class Pipeline:
         sample_fn: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         shuffles, own = source._shuffling() if isinstance(source, Source) else (False, None)
-        self._batching = Batching(source, batch_size, shuffle, drop_last, order, sharding, shuffles)
+        self._batching = Batching(source, batch_size, shuffle, drop_last, order, sharding, shuffles, pad_last)
         prefetch = checks.count("prefetch", prefetch, 0)
         if (num_threads is not None or timeout is not None) and not (prefetch and self._batching.indexed):
             raise ValueError("num_threads and timeout need a source of samples and a prefetch above 0.")

@@ -15,6 +15,7 @@ from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.narrowing import narrow_batch
 from native._core.stages import changed_paths, only_paths
 from native._pipeline.graph import Graph
+from native._pipeline.job import with_mask
 from native._pipeline.program import run_graph
 
 
@@ -24,6 +25,8 @@ class Schedule(NamedTuple):
     table: Any
     rows: Sequence[np.ndarray]
     words: Sequence[np.ndarray]
+    real: np.ndarray | None
+    """How many rows of each step aren't padding, where batches carry a mask."""
 
 
 class _Fixed(NamedTuple):
@@ -61,7 +64,7 @@ def run_scan(
     # One split of both keeps a module that is a stage and an argument a single module.
     everything = graph, tuple(modules)
     definition, state = nnx.split(everything)
-    steps = padded, np.stack(schedule.words), kinds
+    steps = padded, np.stack(schedule.words), schedule.real, kinds
     fixed = _Fixed(definition, step_fn, captured_by(graph, step_fn), sizes, sharding, place)
     (state, final), outputs = _scan(fixed, state, carry, narrow_batch(table), steps)
     nnx.update(everything, state)
@@ -126,17 +129,21 @@ def _scan(fixed: _Fixed, state: Any, carry: Any, table: Any, steps: Any) -> Any:
         nnx.update(graph, only_paths(after, written))
         return batch
 
-    def step(size: int, carried: tuple[Any, Any], rows: jax.Array, words: jax.Array) -> Any:
+    def step(size: int, carried: tuple[Any, Any], rows: jax.Array, words: jax.Array, real: Any) -> Any:
         graph, modules = nnx.merge(definition, carried[0], copy=True)
+
+        def batch_from(graph: Graph) -> Any:
+            batch = prepare(graph, rows[:size], words)
+            return batch if real is None else with_mask(batch, jnp.arange(size) < real)
 
         def make_batch(module: nnx.Module) -> Any:
             try:
-                return prepare(_with_variables_of(graph, modules[wrt], module), rows[:size], words)
+                return batch_from(_with_variables_of(graph, modules[wrt], module))
             except errors.TraceContextError as error:
                 error.add_note("Under a gradient, wrt must hold every stage that changes its own state.")
                 raise
 
-        batch = prepare(graph, rows[:size], words) if wrt is None else make_batch
+        batch = batch_from(graph) if wrt is None else make_batch
         if carry is None:
             new_carry, output = None, step_fn(*modules, batch)
         else:
@@ -146,13 +153,13 @@ def _scan(fixed: _Fixed, state: Any, carry: Any, table: Any, steps: Any) -> Any:
             raise ValueError(
                 f"scan stacks step_fn's outputs, but they have the shapes {shapes[0]} and {shapes[-1]} for "
                 f"batches of {list(sizes)} samples. Reduce over the batch, or make the pipeline with "
-                "drop_last=True."
+                "drop_last=True or pad_last=True."
             )
         return (nnx.state((graph, modules)), new_carry), output
 
     def body(carried: Any, one: Any) -> Any:
-        rows, words, kind = one
-        return jax.lax.switch(kind, [functools.partial(step, size) for size in sizes], carried, rows, words)
+        *arguments, kind = one
+        return jax.lax.switch(kind, [functools.partial(step, size) for size in sizes], carried, *arguments)
 
     return jax.lax.scan(body, (state, carry), steps)
 

@@ -16,7 +16,8 @@ from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._order import Order
 from datarax_compat.utils.data._session import Session
 from datarax_compat.utils.data._skipping import Refiller, Skipped
-from datarax_compat.utils.data._to_device import check_options_apply, with_mask
+from datarax_compat.utils.data._to_device import check_options_apply
+from native._pipeline.engine import with_mask
 
 
 class EpochIterator:

@@ -3,7 +3,7 @@
 import copy
 import enum
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -17,7 +17,6 @@ from datarax_compat.utils.data._nested import items_of, leaves, with_items
 from datarax_compat.utils.data.dataset import Dataset
 from native._pipeline.engine import Split, spans_processes, workspace
 
-_MASK_FIELD = "valid"
 _MOST_SPLITS = 8
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.ndarray})
 _OPAQUE = (
@@ -152,14 +151,3 @@ def check_options_apply(batch: Any, output: Output) -> None:
             f"dtype={output.dtype} changes float tensors of shape (N, C, H, W), but the batch has none. "
             "End the transform with ToTensor(), or leave the option out."
         )
-
-
-def with_mask(batch: Any, mask: jax.Array) -> Any:
-    """The batch with one more item: the last of a list, or a dict's "valid"."""
-    if not isinstance(batch, Mapping):
-        return [*batch, mask] if isinstance(batch, list | tuple) else [batch, mask]
-    if _MASK_FIELD in batch:
-        raise ValueError(
-            f"pad_last=True adds the field {_MASK_FIELD!r}, which the samples have. Rename theirs."
-        )
-    return {**batch, _MASK_FIELD: mask}

@@ -59,3 +59,10 @@ def test_an_image_keeps_its_colours_and_a_mask_its_indices(mode):
 
 def test_bytes_keep_their_trailing_zeros():
     assert MemorySource({"raw": [b"a\0\0", b"bc"]})[0] == {"raw": b"a\0\0"}
+
+
+def test_rgb_lets_images_of_every_mode_share_a_batch():
+    colour = Image.new("RGB", (4, 4), (200, 30, 90))
+    images = [colour, colour.convert("L"), colour.convert("RGBA"), colour.quantize(4)]
+    batch = Pipeline([{"image": image} for image in images], [native.RGB()], 4).step()
+    assert_same(batch["image"], np.stack([image.convert("RGB") for image in images]))
