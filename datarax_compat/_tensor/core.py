@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -67,11 +68,34 @@ else:
             raise missing(type(self).__name__, name)
 
 
-class Tensor(_Base):
+class _TensorClass(abc.ABCMeta):
+    """Counts torch's tensors as `Tensor`s. It derives from ABCMeta so that a subclass can also be an ABC."""
+
+    def __new__(mcls, name: str, bases: tuple[type, ...], *args: Any, **kwargs: Any) -> Any:
+        is_subclass = mcls is _TensorClass and bases != (_Base,)
+        return super().__new__(_TensorSubclass if is_subclass else mcls, name, bases, *args, **kwargs)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return type.__instancecheck__(cls, value) or (cls is Tensor and is_torch_tensor(value))
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        if type.__subclasscheck__(cls, other):
+            return True
+        return cls is Tensor and issubclass(other, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+class _TensorSubclass(_TensorClass):
+    """The plain checks, which take no Python call. Transforms make them on every value of a sample."""
+
+    __instancecheck__: Any = type.__instancecheck__
+    __subclasscheck__: Any = type.__subclasscheck__
+
+
+class Tensor(_Base, metaclass=_TensorClass):
     """A mutable array in host memory, with torch's methods and torch's meanings for them.
 
     It goes straight into `jax.jit`, `jax.numpy`, NumPy and torch's functions. Subclasses are registered with
-    JAX as they are defined.
+    JAX as they are defined. `isinstance(x, Tensor)` also holds for a real torch tensor.
     """
 
     __slots__ = ("__weakref__", "_array")

@@ -18,7 +18,7 @@ from datarax_compat._chains import (
     TranslationCache,
 )
 from datarax_compat._random import scope
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils.data._nested import map_items
 from datarax_compat.utils.data._seeding import libraries_kept, seed_libraries
 from native import host
@@ -72,6 +72,6 @@ class Caller:
 
 def to_numpy(value: Any) -> Any:
     """With arrays for tensors and PIL images, through dicts, lists and tuples."""
-    if isinstance(value, Tensor) or is_torch_tensor(value):
+    if isinstance(value, Tensor):
         return as_numpy(value)
     return np.asarray(value) if isinstance(value, Image.Image) else map_items(to_numpy, value)

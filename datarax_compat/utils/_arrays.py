@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor import Tensor, as_numpy
 
 
 def is_tensor(value: object) -> bool:
-    return isinstance(value, Tensor | jax.Array) or is_torch_tensor(value)
+    return isinstance(value, Tensor | jax.Array)
 
 
 def unwrap(value: Any, name: str) -> Any:

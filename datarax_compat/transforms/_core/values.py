@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import PIL.Image
 
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor import OwnTensor, Tensor, as_numpy, is_torch_tensor
 from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
 from datarax_compat.tv_tensors._coordinates import box_format
 from datarax_compat.tv_tensors._foreign import is_foreign
@@ -23,7 +23,7 @@ Fill: TypeAlias = float | list[float] | tuple[float, ...] | None
 
 def is_tensor(value: object) -> bool:
     """Whether a transform treats `value` as torchvision treats a tensor. A NumPy array is not one."""
-    return isinstance(value, (Tensor, jax.Array)) or is_torch_tensor(value)
+    return isinstance(value, (OwnTensor, jax.Array)) or is_torch_tensor(value)
 
 
 def array_of(value: Any, name: str = "The input") -> Array:
@@ -76,7 +76,7 @@ def tensor_like(data: Array, original: Value, share: bool = False) -> Value:
     if isinstance(original, jax.Array):
         return data
     source, data = as_numpy(original), np.asarray(data)
-    if share and data is source and isinstance(original, Tensor):
+    if share and data is source and isinstance(original, OwnTensor):
         return original
     viewed = np.may_share_memory(data, source)
     if not (viewed and share) and (viewed or not (data.flags.c_contiguous and data.flags.writeable)):

@@ -1,5 +1,7 @@
 """This package's values in torch's functions, its loader, and libraries that are written on it."""
 
+import abc
+
 import numpy as np
 import pytest
 import torch
@@ -49,6 +51,17 @@ def test_a_short_tensor_is_one_index_of_a_torch_tensor(code):
         return eval(last, names)
 
     torch.testing.assert_close(run(datarax_compat, tv_tensors), run(torch, torchvision.tv_tensors))
+
+
+def test_a_torch_tensor_is_a_tensor_but_of_no_subclass():
+    class Abstract(datarax_compat.Tensor, abc.ABC):
+        pass
+
+    for real in (torch.ones(1), torch.nn.Parameter(torch.ones(1))):
+        assert isinstance(real, datarax_compat.Tensor) and issubclass(type(real), datarax_compat.Tensor)
+        assert not isinstance(real, tv_tensors.Image | Abstract)
+    assert isinstance(Abstract([1]), datarax_compat.Tensor)
+    assert not isinstance(np.ones(1), datarax_compat.Tensor)
 
 
 def test_memory_that_torch_cannot_share_is_copied():
