@@ -12,6 +12,7 @@ from datarax_compat._random.weighted import choose
 from datarax_compat._tensor.arguments import array_of, floats_of, integers, new_dtype, operand, writable
 from datarax_compat._tensor.core import Tensor, wrap
 from datarax_compat._tensor.creation import empty, empty_like
+from datarax_compat._tensor.dtypes import finfo, is_float, widened
 from datarax_compat._tensor.forms import function, method
 
 __all__ = [
@@ -37,9 +38,9 @@ def _fill(tensor: Tensor, draw: Callable[[int], np.ndarray]) -> Tensor:
 
 def _working_dtype(tensor: Tensor) -> np.dtype:
     dtype = tensor._array.dtype
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise NotImplementedError(f"This distribution needs a floating-point tensor, but got {dtype}.")
-    return np.promote_types(dtype, np.float32)
+    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
 
 
 @method
@@ -101,14 +102,14 @@ def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Any = N
         low, to = None, low
     low = _from_keyword(low, named)
     dtype, source = self._array.dtype, stream(generator)
-    if dtype.kind == "f":
-        lowest, highest = -(2**63), 2 ** (np.finfo(dtype).nmant + 1)
+    if is_float(dtype):
+        lowest, highest = -(2**63), int(2 / finfo(dtype).eps)
     else:
         lowest, highest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if low is None and to is None:
         return _fill(self, lambda count: source.below(highest + 1, count, wide=dtype.itemsize == 8))
     low, to = integers((low or 0, highest + 1 if to is None else to))
-    if dtype.kind != "f" and (low < lowest or to - 1 > highest):
+    if not is_float(dtype) and (low < lowest or to - 1 > highest):
         raise RuntimeError(f"Integers from {low} to {to - 1} do not fit in {dtype}. Use a wider dtype.")
     return _fill(self, lambda count: source.integers(low, to, count))
 
@@ -120,6 +121,7 @@ def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
     chance = floats_of(chance) if isinstance(chance, np.ndarray) else np.asarray(chance, np.float64)
     if not ((chance >= 0) & (chance <= 1)).all():
         raise RuntimeError(f"Probabilities must be from 0 to 1, but got {chance.min()} to {chance.max()}.")
+    chance = widened(chance)
     chances = _in_memory_order(np.broadcast_to(chance, self.shape), self._array).ravel()
     return _fill(self, lambda count: stream(generator).uniforms(count, chance.dtype) < chances)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from datarax_compat._random.streams import Stream
+from datarax_compat._tensor.dtypes import is_float
 
 # Past this, float32 no longer holds every integer, and torch refuses.
 _MOST_CATEGORIES = 2**24
@@ -28,7 +29,7 @@ def choose(source: Stream, weights: np.ndarray, count: int, replacement: bool) -
 def _check(weights: np.ndarray, count: int, replacement: bool) -> None:
     if weights.ndim not in (1, 2):
         raise RuntimeError(f"Weights must have 1 or 2 dimensions, but got the shape {weights.shape}.")
-    if weights.dtype.kind != "f":
+    if not is_float(weights.dtype):
         raise RuntimeError(f"Weights must be floating point, but got {weights.dtype}. Call .float() on them.")
     categories = weights.shape[-1]
     if count <= 0:

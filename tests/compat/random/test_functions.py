@@ -5,6 +5,7 @@ from tests.compat.tensor.against_torch import assert_refused_alike, assert_same,
     torch.randn(1), torch.randn(2, 3), torch.randn(()), torch.randn(16), torch.randn(5, 7), torch.randn(0)
     torch.randn(3, dtype=torch.double), torch.randn(40, dtype=torch.double), torch.randn(3, 32, 32)
     torch.randn(3, dtype=torch.half), torch.randn(32, dtype=torch.half)
+    torch.randn(3, dtype=torch.bfloat16), torch.randn(32, dtype=torch.bfloat16), v.bfloat16().exponential_()
     torch.randn_like(x), torch.randn_like(x.permute(2, 0, 1)), torch.randn_like(u, dtype=torch.float)
     v.normal_(1, 0.5), x.normal_(std=0.1), torch.zeros(8, 8)[:, ::2].normal_()
     torch.normal(1, 0.5, (20,)), torch.normal(mean=0.0, std=1.0, size=(2,)), torch.normal(x, 0.1)
@@ -47,6 +48,10 @@ def test_bad_input_raises_what_torch_raises(code):
 @cases("""
     torch.rand(1), torch.rand(()), torch.rand(2, 3), torch.rand([700]), torch.rand(size=(2,)), torch.rand(0)
     torch.rand(5, dtype=torch.double), torch.rand(5000, dtype=torch.half), torch.rand(n)
+    torch.rand(5000, dtype=torch.bfloat16), x.bfloat16().uniform_(0.1, 0.7), x.bfloat16().random_()
+    torch.randint(9, (4,), dtype=torch.bfloat16), x.bfloat16().bernoulli_(0.3)
+    x.sigmoid().bfloat16().bernoulli(), d.bfloat16().multinomial(3)
+    torch.randperm(9, dtype=torch.bfloat16), torch.multinomial(d.bfloat16(), 9, True)
     torch.rand_like(x), torch.rand_like(x.permute(2, 0, 1)), torch.rand_like(v.expand(2, 4))
     x.uniform_(-0.3, 1.7), m[:, ::2].uniform_(to=5), v.uniform_(**{"from": 0.5}), v.uniform_(2, 2)
     torch.empty(500).uniform_(1e6, 1e6 + 0.25), torch.empty(1).uniform_(v[1], v[0])

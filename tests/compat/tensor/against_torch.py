@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import datarax_compat
+from datarax_compat._tensor import as_numpy
 
 _rng = np.random.default_rng(0)
 ARRAYS = {
@@ -66,7 +67,7 @@ def assert_refused_alike(code):
 def _compare(actual, expected, our_inputs, their_inputs, exact):
     if isinstance(expected, torch.Tensor):
         assert type(actual) is datarax_compat.Tensor
-        ours, theirs = actual.numpy(), expected.numpy()
+        ours, theirs = actual.numpy(), as_numpy(expected)
         _compare_arrays(ours, theirs, exact)
         assert _sharing(ours, our_inputs) == _sharing(theirs, their_inputs)
         # Otherwise a later .view() would work in torch and fail here.
