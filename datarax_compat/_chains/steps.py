@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from datarax_compat._chains.translation import name_of
+from datarax_compat._tensor import with_torch_inputs
 from native.host import add_context
 
 
@@ -17,7 +18,8 @@ def run_steps(steps: Iterable[Callable[..., Any]], *inputs: Any) -> Any:
     value = inputs if several else inputs[0]
     for index, step in enumerate(steps):
         try:
-            value = step(*value) if several else step(value)
+            call = with_torch_inputs(step)
+            value = call(*value) if several else call(value)
         except Exception as error:
             blame(error, index, step)
             raise

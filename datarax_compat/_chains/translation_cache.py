@@ -11,6 +11,7 @@ from datarax_compat._chains.chain import Chain
 from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
 from datarax_compat._chains.translation import own_code, translate
 from datarax_compat._chains.watch import Watch
+from datarax_compat._tensor import with_torch_inputs
 from native._pipeline.engine import is_random
 
 _MOST_CHAINS = 128
@@ -56,7 +57,8 @@ class Steps:
         """What runs a step at once. A value that the next step needs gains nothing from being deferred."""
         if index not in self._calls:
             step = self.steps[index]
-            self._calls[index] = step if index == len(self.steps) - 1 or own_code(step) else step.forward
+            is_called = index == len(self.steps) - 1 or own_code(step)
+            self._calls[index] = with_torch_inputs(step) if is_called else step.forward
         return self._calls[index]
 
     def in_place(self, index: int) -> bool:

@@ -11,6 +11,7 @@ from datarax_compat._random.generator import (
     scope,
     seed,
     set_rng_state,
+    shared_with_torch,
     stream,
 )
 from datarax_compat._random.streams import Stream
@@ -27,5 +28,6 @@ __all__ = [
     "scope",
     "seed",
     "set_rng_state",
+    "shared_with_torch",
     "stream",
 ]

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from datarax_compat._random import following
-from datarax_compat._random.borrowed import BorrowedStream
+from datarax_compat._random import torch_interop
 from datarax_compat._random.state import State
 from datarax_compat._random.streams import Stream
+from datarax_compat._random.torch_stream import TorchStream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat._tensor.devices import CPU, check_device
 
@@ -27,33 +29,32 @@ class Generator:
     42
     """
 
-    __slots__ = ("_follower", "_stream")
+    __slots__ = ("_stream", "_watcher")
     device = CPU
 
     def __init__(self, device: Any = "cpu") -> None:
         check_device(device)
         self._stream = Stream(_UNSEEDED)
-        self._follower: following.Follower | None = None
+        self._watcher: torch_interop.TorchSeedWatcher | None = None
 
     @staticmethod
-    def _default(source: Stream, follower: following.Follower) -> Generator:
+    def _default(source: Stream, watcher: torch_interop.TorchSeedWatcher) -> Generator:
         generator = object.__new__(Generator)
-        generator._stream, generator._follower = source, follower
+        generator._stream, generator._watcher = source, watcher
         return generator
 
     def _current(self) -> Stream:
-        follower = self._follower
-        if follower is None:
+        watcher = self._watcher
+        if watcher is None:
             return self._stream
-        if following.torch_seed() != follower.known:
-            follower.look(self._stream.initial_seed)
-        return follower.borrowed or self._stream
+        if torch_interop.torch_seed() != watcher.last_seed:
+            watcher.poll(self._stream.initial_seed)
+        return watcher.torch_stream or self._stream
 
-    def _own(self) -> Stream:
-        """The stream to set, which is from then on the one to draw from."""
-        if self._follower is not None:
-            self._follower.stop()
-        return self._stream
+    def _use_own_stream(self) -> Generator:
+        if self._watcher is not None:
+            self._watcher.switch_to(self._stream)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (), self.get_state()
@@ -66,8 +67,8 @@ class Generator:
             raise RuntimeError(f"A seed must be an int, but got {type(seed).__name__}. Pass int(seed).")
         if not -(2**63) <= int(seed) < 2**64:
             raise ValueError(f"A seed must fit in 64 bits, but got {seed}. Pass seed % 2**64.")
-        self._own().reseed(int(seed) % 2**64)
-        return self
+        self._stream.reseed(int(seed) % 2**64)
+        return self._use_own_stream()
 
     def seed(self) -> int:
         """Reseed from the operating system, and return the new seed."""
@@ -84,8 +85,8 @@ class Generator:
         data = as_numpy(new_state)
         if data.dtype != np.uint8:
             raise TypeError(f"A generator's state is a uint8 tensor from get_state(), but got {data.dtype}.")
-        self._own().set_state(State.from_bytes(data))
-        return self
+        self._stream.set_state(State.from_bytes(data))
+        return self._use_own_stream()
 
     def clone_state(self) -> Generator:
         return Generator().set_state(self.get_state())
@@ -94,27 +95,25 @@ class Generator:
 class SampleScope:
     """The randomness of one sample in a loader, which stands in for the process-wide generator."""
 
-    __slots__ = ("_follower", "_generator", "_handled", "seed")
+    __slots__ = ("_generator", "_user_seeded", "_watcher", "seed")
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self._handled = False
+        self._user_seeded = False
         self._generator: Generator | None = None
-        self._follower = following.SampleFollower()
+        self._watcher = torch_interop.SampleSeedWatcher()
 
     @property
     def pinned(self) -> bool:
         """Whether the user's code has seeded a generator or handled its state, and so relies on its draws."""
-        if following.torch_seed() != self._follower.known:
+        if torch_interop.torch_seed() != self._watcher.last_seed:
             self.generator._current()
-        return self._handled or self._follower.noticed
+        return self._user_seeded or self._watcher.saw_seed
 
     @property
     def generator(self) -> Generator:
         if self._generator is None:
-            self._generator = Generator._default(
-                Stream(int(self.seed) % 2**64, all_bits=True), self._follower
-            )
+            self._generator = Generator._default(Stream(int(self.seed) % 2**64, all_bits=True), self._watcher)
         return self._generator
 
 
@@ -127,7 +126,7 @@ def _fresh_seed() -> int:
 
 
 scope = _Scope()
-default_generator = Generator._default(Stream(_fresh_seed()), following.of_process)
+default_generator = Generator._default(Stream(_fresh_seed()), torch_interop.process_watcher)
 _like_torch = False
 
 
@@ -141,7 +140,7 @@ def stream(generator: Any = None) -> Stream:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(generator, torch.Generator):
         check_device(generator.device)
-        return BorrowedStream(generator)
+        return TorchStream(generator)
     raise TypeError(
         f"generator must be a Generator or None, but got {type(generator).__name__}. "
         "Make one with datarax_compat.Generator().manual_seed(seed)."
@@ -152,7 +151,7 @@ def _pin_default() -> Generator:
     sample = scope.sample
     if sample is None:
         return default_generator
-    sample._handled = True
+    sample._user_seeded = True
     return sample.generator
 
 
@@ -168,6 +167,22 @@ def manual_seed(seed: int, like_torch: bool = False) -> Generator:
     if scope.sample is None:
         _like_torch = bool(like_torch)
     return generator
+
+
+@contextlib.contextmanager
+def shared_with_torch() -> Iterator[None]:
+    """A block in which real torch and the default generator draw from one stream, as they would unported.
+
+    A `manual_seed` inside it seeds that stream, and doesn't change `like_torch` for what comes after.
+    """
+    global _like_torch
+    like_torch, own = _like_torch, default_generator._stream
+    are_apart = torch_interop.torch_seed() is not None and default_generator._current() is own
+    try:
+        with torch_interop.process_watcher.sharing(own) if are_apart else contextlib.nullcontext():
+            yield
+    finally:
+        _like_torch = like_torch
 
 
 def like_torch_enabled() -> bool:

@@ -14,5 +14,15 @@ from datarax_compat._tensor import (  # noqa: F401
 )
 from datarax_compat._tensor.core import OwnTensor, Size, Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.dtypes import dtype_of, numpy_dtype
+from datarax_compat._tensor.torch_callables import with_torch_inputs
 
-__all__ = ["OwnTensor", "Size", "Tensor", "as_numpy", "dtype_of", "is_torch_tensor", "numpy_dtype"]
+__all__ = [
+    "OwnTensor",
+    "Size",
+    "Tensor",
+    "as_numpy",
+    "dtype_of",
+    "is_torch_tensor",
+    "numpy_dtype",
+    "with_torch_inputs",
+]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 import sys
 import threading
 import weakref
@@ -17,6 +19,10 @@ class TorchArgument:
     def _as_torch(self, torch: Any) -> Any:
         """torch's value for this one."""
         raise NotImplementedError
+
+    def _with_torchvisions_role(self, converted: Any) -> Any:
+        """The result of `_as_torch` as torchvision's kind of tv_tensor, if this is a tv_tensor."""
+        return converted
 
     @classmethod
     def __torch_function__(
@@ -52,17 +58,24 @@ def _calling_instruction() -> tuple[Any, int]:
     return frame.f_code, frame.f_lasti
 
 
-def to_torch(value: Any) -> Any:
-    """`value` with torch's counterpart for each of our values in its lists, tuples, dicts and slices."""
+def to_torch(value: Any, keep_roles: bool = False) -> Any:
+    """`value` with torch's counterpart for each of our values in its lists, tuples, dicts and slices.
+
+    With `keep_roles`, a tv_tensor becomes torchvision's tv_tensor of that name, and not a plain tensor.
+    """
     if isinstance(value, TorchArgument):
-        return value._as_torch(sys.modules["torch"])
-    if isinstance(value, list | tuple):
-        items = list(map(to_torch, value))
-        if all(new is old for new, old in zip(items, value, strict=True)):
+        converted = value._as_torch(sys.modules["torch"])
+        return value._with_torchvisions_role(converted) if keep_roles else converted
+    if isinstance(value, list | tuple | dict):
+        old = list(value.values() if isinstance(value, dict) else value)
+        new = [to_torch(item, keep_roles) for item in old]
+        if all(map(operator.is_, new, old)):
             return value
-        return items if isinstance(value, list) else tuple(items)
-    if type(value) is dict:
-        return {key: to_torch(item) for key, item in value.items()}
+        if isinstance(value, dict):
+            result = copy.copy(value)
+            result.update(zip(value, new, strict=True))
+            return result
+        return new if isinstance(value, list) else getattr(value, "_make", tuple)(new)
     if type(value) is slice:
         return slice(*to_torch((value.start, value.stop, value.step)))
     return value

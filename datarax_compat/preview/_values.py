@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from datarax_compat._tensor import Tensor, as_numpy
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 
 _MARKED = ("BoundingBoxes", "KeyPoints", "Mask")
 _DEEPEST = 12
@@ -35,7 +35,7 @@ def _walk(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], 
         plain = value.mode in ("1", "L", "P", "I", "I;16", "F", "RGB")
         palette = value.getpalette() if value.mode == "P" else None
         yield path, Leaf(np.array(value if plain else value.convert("RGB")), "PIL", palette or value.mode)
-    elif isinstance(value, Tensor | np.ndarray | np.generic | jax.Array):
+    elif isinstance(value, Tensor | np.ndarray | np.generic | jax.Array) or is_torch_tensor(value):
         role = next((cls.__name__ for cls in type(value).__mro__ if cls.__name__ in _MARKED), "")
         box_format = value.format.name.lower() if role == "BoundingBoxes" else None
         array = np.array(as_numpy(value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any, Self, TypeVar
@@ -39,6 +40,17 @@ class TVTensor(Tensor):
     def _like(self, array: np.ndarray) -> Self:
         result = self._wrap(array)
         vars(result).update(vars(self))
+        return result
+
+    def _with_torchvisions_role(self, converted: Any) -> Any:
+        theirs = sys.modules.get("torchvision.tv_tensors")
+        if theirs is None:
+            return converted
+        cls = next(each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}."))
+        result = converted.as_subclass(getattr(theirs, cls.__name__))
+        vars(result).update(vars(self))
+        if cls.__name__ == "BoundingBoxes":
+            result.format = theirs.BoundingBoxFormat[result.format.name]
         return result
 
     def pin_memory(self) -> Self:

@@ -10,7 +10,7 @@ import torchvision
 
 import datarax_compat as ours
 from datarax_compat import transforms as T
-from datarax_compat._random import SampleScope, following
+from datarax_compat._random import SampleScope, torch_interop
 from tests.compat.data.loaders import Calling, assert_same, epochs, joined
 from tests.images import noise, to_pil
 
@@ -33,7 +33,7 @@ def seeded_alike():
 @pytest.fixture
 def torch_is_new(monkeypatch):
     """As when torch is imported after this package has last looked for it."""
-    monkeypatch.setattr(following.of_process, "known", None)
+    monkeypatch.setattr(torch_interop.process_watcher, "last_seed", None)
 
 
 def test_a_seed_gives_torchs_draws_with_torchs_own_between_them():

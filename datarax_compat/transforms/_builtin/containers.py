@@ -9,6 +9,7 @@ import numpy as np
 import native
 from datarax_compat._chains import Kind, Untraceable, run_steps, translate_each, translate_sequence
 from datarax_compat._random import stream
+from datarax_compat._tensor import with_torch_inputs
 from datarax_compat.nn import ModuleList
 from datarax_compat.transforms._core.base import TransformBase, identity_operator
 from datarax_compat.transforms._core.samples import check_type, sample_of
@@ -178,7 +179,7 @@ class RandomChoiceV1(_RandomChoice, RandomTransforms):
 
     def forward(self, *args: Any) -> Any:
         (step,) = random.choices(self.transforms, self.p)
-        return step(*args)
+        return with_torch_inputs(step)(*args)
 
     def __repr__(self) -> str:
         return f"{_v1_repr(self)}(p={self.p})"
@@ -196,7 +197,7 @@ class RandomChoiceV2(_RandomChoice, Transform):
             raise RuntimeError(f"The weights in p can't be negative, but are {p!r}.")
 
     def forward(self, *inputs: Any) -> Any:
-        return self.transforms[stream().multinomial(np.float32(self.p))](*inputs)
+        return with_torch_inputs(self.transforms[stream().multinomial(np.float32(self.p))])(*inputs)
 
 
 class _RandomOrder(TransformBase):
@@ -213,7 +214,7 @@ class RandomOrderV1(_RandomOrder, RandomTransforms):
         steps = list(self.transforms)
         random.shuffle(steps)
         for step in steps:
-            img = step(img)
+            img = with_torch_inputs(step)(img)
         return img
 
 
@@ -223,7 +224,7 @@ class RandomOrderV2(_RandomOrder, Transform):
 
     def forward(self, *inputs: Any) -> Any:
         for index in stream().randperm(len(self.transforms)):
-            result = self.transforms[index](*inputs)
+            result = with_torch_inputs(self.transforms[index])(*inputs)
             inputs = result if len(inputs) > 1 else (result,)
         return result
 
@@ -245,7 +246,7 @@ class _Lambda(TransformBase):
 
 class LambdaV1(_Lambda):
     def forward(self, img: Any) -> Any:
-        return self.lambd(img)
+        return with_torch_inputs(self.lambd)(img)
 
 
 class LambdaV2(_Lambda, Transform):
@@ -256,7 +257,7 @@ class LambdaV2(_Lambda, Transform):
         self.types = types or (object,)
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
-        return self.lambd(inpt) if check_type(inpt, self.types) else inpt
+        return with_torch_inputs(self.lambd)(inpt) if check_type(inpt, self.types) else inpt
 
     def extra_repr(self) -> str:
         types = f"types={[cls.__name__ for cls in self.types]}"

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from datarax_compat._chains import FallbackLog, LoaderScope, TranslationCache
-from datarax_compat._random import scope
+from datarax_compat._random import scope, shared_with_torch
+from datarax_compat._tensor import with_torch_inputs
 from datarax_compat.utils.data._loaded import Cost, Loaded, Progress
 from datarax_compat.utils.data._seeding import libraries_kept, owns_libraries, seed_libraries
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
@@ -92,6 +93,8 @@ class Fetcher:
             with contextlib.ExitStack() as stack:
                 if self._seeds_libraries:
                     stack.enter_context(libraries_kept())
+                elif self._epoch.like_torch and owns_libraries():
+                    stack.enter_context(shared_with_torch())
                 if self._config.cache is not None:
                     stack.enter_context(self._config.cache.serving())
                 yield
@@ -149,7 +152,7 @@ class Fetcher:
         if isinstance(scope.sample, LoaderScope):
             scope.sample.collating = True
         try:
-            return self._config.collate_fn(samples if self._config.batched else samples[0])
+            return with_torch_inputs(self._config.collate_fn)(samples if self._config.batched else samples[0])
         except UnequalSamples as error:
             which = (
                 f"samples {indices[0]} and {indices[error.row]}" if error.row < len(indices) else "samples"

@@ -51,3 +51,24 @@ def test_the_users_own_draws_are_torchs(options, order):
         return lib.data.DataLoader(dataset, **given[order], **options)
 
     compare(build)
+
+
+@pytest.mark.parametrize("options", WORKERS[:2], ids=str)
+def test_a_librarys_draws_from_real_torch_take_their_turn_in_the_stream(options):
+    def build(lib):
+        def sample(index):
+            if index == 3:
+                lib.torch.manual_seed(11)
+            return torch.rand(2), lib.torch.rand(2), torch.randint(99, (1,))
+
+        return lib.data.DataLoader(Calling(6, sample), 2, shuffle=True, **options)
+
+    compare(build)
+
+
+def test_torchs_generator_is_left_alone_for_a_loader_of_torchs_beside_ours():
+    torch.manual_seed(5)
+    OURS.torch.manual_seed(5, like_torch=True)
+    dataset = Calling(6, lambda index: (index, torch.rand(2)))
+    pairs = list(zip(*(lib.data.DataLoader(dataset, 2, shuffle=True) for lib in (OURS, THEIRS)), strict=True))
+    assert_same(*zip(*pairs, strict=True))

@@ -1,14 +1,18 @@
 """This package's values in torch's functions, its loader, and libraries that are written on it."""
 
 import abc
+import functools
 
 import numpy as np
 import pytest
 import torch
+import torchvision.transforms.v2
 import torchvision.tv_tensors
+from timm.data.loader import fast_collate
 from timm.data.random_erasing import RandomErasing
 
 import datarax_compat
+import datarax_compat.transforms.v2
 from datarax_compat import datasets, transforms, tv_tensors
 from datarax_compat.utils.data import DataLoader
 from tests.compat.tensor.against_torch import ARRAYS, cases
@@ -97,3 +101,39 @@ def test_a_librarys_torch_code_runs_in_a_chain_and_a_collate_fn(collate_fn):
     chain = transforms.Compose([transforms.ToTensor(), RandomErasing(1.0, mode="pixel", device="cpu")])
     ((images, _),) = DataLoader(datasets.FakeData(2, (3, 16, 16), transform=chain), 2, collate_fn=collate_fn)
     assert images.shape == (2, 3, 16, 16) and (images < 0).any(axis=(1, 2, 3)).all()
+
+
+@pytest.mark.parametrize("holder", ["Compose", "RandomApply", "RandomChoice", "RandomOrder", "Lambda"])
+@pytest.mark.parametrize("module", [transforms, transforms.v2], ids=["v1", "v2"])
+def test_torch_code_that_tests_for_torchs_class_gets_torchs_tensors(module, holder):
+    normalize = functools.partial(torchvision.transforms.functional.normalize, mean=[0.5], std=[0.25])
+    for step in (torchvision.transforms.Normalize([0.5], [0.25]), normalize):
+        arguments = {"RandomApply": ([step], 1.0), "Lambda": (step,)}.get(holder, ([step],))
+        chain = transforms.Compose([transforms.ToTensor(), getattr(module, holder)(*arguments), step])
+        dataset, plain = (
+            datasets.FakeData(1, (3, 4, 4), transform=each) for each in (chain, chain.transforms[0])
+        )
+        expected = plain[0][0] * 16 - 10
+        np.testing.assert_allclose(dataset[0][0], expected, atol=1e-5)
+        np.testing.assert_allclose(next(iter(DataLoader(dataset)))[0][0], expected, atol=1e-5)
+
+
+def test_torchvisions_own_step_moves_our_boxes_and_masks():
+    sample = {
+        "image": tv_tensors.Image(datarax_compat.arange(8).view(1, 2, 4)),
+        "boxes": tv_tensors.BoundingBoxes([[0, 0, 1, 2]], format="XYWH", canvas_size=(2, 4)),
+        "mask": tv_tensors.Mask([[1, 0, 0, 0]] * 2),
+    }
+    steps = [torchvision.transforms.v2.RandomHorizontalFlip(1), transforms.v2.Pad([1, 0, 0, 0])]
+    result = transforms.v2.Compose(steps)(sample)
+    assert result["boxes"].tolist() == [[4, 0, 1, 2]] and result["mask"][0].tolist() == [0, 0, 0, 0, 1]
+
+
+def test_a_librarys_collate_fn_that_tests_for_torchs_class_gets_torchs_tensors():
+    samples = [(datarax_compat.full((3, 2, 2), index, dtype=datarax_compat.uint8), index) for index in (1, 2)]
+    ((images, labels),) = DataLoader(samples, 2, collate_fn=fast_collate)
+    assert images[:, 0, 0, 0].tolist() == labels.tolist() == [1, 2]
+
+
+def test_the_users_own_step_gets_our_tensors_though_torch_is_imported():
+    assert transforms.Compose([lambda x: type(x)])(datarax_compat.ones(1)) is datarax_compat.Tensor

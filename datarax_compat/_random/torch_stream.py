@@ -1,4 +1,4 @@
-"""Drawing from a real `torch.Generator`."""
+"""A random stream that draws from a real `torch.Generator`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from datarax_compat._random.state import State
 from datarax_compat._random.streams import Stream
 
 
-class BorrowedStream(Stream):
+class TorchStream(Stream):
     """The stream of a `torch.Generator`, which each draw advances as torch's own would."""
 
     __slots__ = ("_generator", "_seen")
@@ -22,11 +22,11 @@ class BorrowedStream(Stream):
         return self._generator.initial_seed()
 
     def get_state(self) -> State:
-        self._catch_up()
+        self._sync()
         return super().get_state()
 
-    def _catch_up(self) -> Any:
-        """Take on torch's state if anything else has changed it, and return it."""
+    def _sync(self) -> Any:
+        """Copy torch's state if anything else has changed it, and return it."""
         state = self._generator.get_state()
         if (data := state.numpy().tobytes()) != self._seen:
             self.set_state(State.from_bytes(state.numpy()))
@@ -35,12 +35,12 @@ class BorrowedStream(Stream):
 
     def _take(self, bits: int) -> int:
         # Writing a state back costs ten times as much as having torch spend the same words, one on each byte.
-        self._catch_up().new_empty(bits // 32).random_(generator=self._generator)
+        self._sync().new_empty(bits // 32).random_(generator=self._generator)
         self._seen = self._generator.get_state().numpy().tobytes()
         return self._twister.getrandbits(bits)
 
     def _swap_spare_normal(self, value: float | None) -> float | None:
-        state = self._catch_up()
+        state = self._sync()
         spare = super()._swap_spare_normal(value)
         if spare != value:
             state.numpy()[:] = super().get_state().to_bytes()

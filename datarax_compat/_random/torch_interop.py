@@ -1,0 +1,111 @@
+"""Keeps a default generator in step with real torch's, in a program that uses both libraries.
+
+torch tells nobody that it was seeded, but its generator's seed is cheap to read before a draw. Once that has
+changed, a default generator of ours draws from torch's own, and so keeps up with all that is done to it next.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from datarax_compat._random.streams import Stream
+from datarax_compat._random.torch_stream import TorchStream
+
+# torch starts from 64 random bits, which are all but never this small.
+_CHOSEN_SEEDS = 1 << 40
+
+
+def _find_torch() -> int | None:
+    global torch_seed
+    generator = getattr(sys.modules["torch"], "default_generator", None) if "torch" in sys.modules else None
+    if generator is None:
+        return None
+    torch_seed = generator.initial_seed
+    return torch_seed()
+
+
+torch_seed: Callable[[], int | None] = _find_torch
+"""The seed of torch's default generator, or None while nothing has imported torch."""
+
+
+def _was_chosen(seed: int) -> bool:
+    """Whether torch has been seeded, judging by the first seed that we see it have."""
+    data = sys.modules.get("torch.utils.data")
+    return seed < _CHOSEN_SEEDS or seed == getattr(data and data.get_worker_info(), "seed", None)
+
+
+class TorchSeedWatcher:
+    """Chooses between a default generator's own stream and torch's, by which was seeded last.
+
+    Attributes:
+        last_seed: torch's seed at the last poll.
+        torch_stream: torch's stream, while that is the one to draw from.
+        is_shared: whether this is inside `sharing`.
+    """
+
+    __slots__ = ("is_shared", "last_seed", "torch_stream")
+
+    def __init__(self, last_seed: int | None = None) -> None:
+        self.last_seed = last_seed
+        self.torch_stream: Stream | None = None
+        self.is_shared = False
+
+    def poll(self, own_seed: int) -> bool:
+        """Whether torch was seeded since the last poll. If both got the same seed, keep our own stream."""
+        before, self.last_seed = self.last_seed, torch_seed()
+        if self.last_seed in (None, before) or (before is None and not _was_chosen(self.last_seed or 0)):
+            return False
+        if self.last_seed != own_seed and self.torch_stream is None:
+            self.torch_stream = TorchStream(sys.modules["torch"].default_generator)
+        return True
+
+    def switch_to(self, own: Stream) -> None:
+        """Draw from `own` from now on, as it has just been seeded or given a state."""
+        if self.is_shared:
+            torch = sys.modules["torch"]
+            torch.set_rng_state(torch.from_numpy(own.get_state().to_bytes()))
+        else:
+            self.torch_stream = None
+        self.last_seed = torch_seed()
+
+    @contextlib.contextmanager
+    def sharing(self, own: Stream) -> Iterator[None]:
+        """Have both libraries draw what `own` would. Afterwards, torch's generator is as it was."""
+        torch = sys.modules["torch"]
+        before = torch.get_rng_state()
+        self.torch_stream = shared = TorchStream(torch.default_generator)
+        self.is_shared = True
+        try:
+            self.switch_to(own)
+            yield
+        finally:
+            own.set_state(shared.get_state())
+            torch.set_rng_state(before)
+            self.is_shared = False
+            self.switch_to(own)
+
+
+process_watcher = TorchSeedWatcher()
+
+
+class SampleSeedWatcher(TorchSeedWatcher):
+    """The watcher of one sample. A loader seeds torch before each, so any seed that the sample gives shows.
+
+    Attributes:
+        saw_seed: whether the sample has seeded torch.
+    """
+
+    __slots__ = ("saw_seed",)
+
+    def __init__(self) -> None:
+        super().__init__(torch_seed())
+        self.saw_seed = False
+
+    def poll(self, own_seed: int) -> bool:
+        seeded = super().poll(own_seed)
+        self.saw_seed = self.saw_seed or seeded
+        return seeded
+
+    def switch_to(self, own: Stream) -> None:
+        self.poll(-1)
+        self.torch_stream = None
