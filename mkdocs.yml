@@ -16,6 +16,7 @@ nav:
       - migration_guides/detection.md
       - migration_guides/custom-transforms.md
       - migration_guides/distributed.md
+      - migration_guides/libraries.md
       - migration_guides/dropping-down.md
       - migration_guides/*.md
   - Native:
