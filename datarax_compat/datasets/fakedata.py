@@ -12,7 +12,6 @@ from datarax_compat._contents import ArrayContents, Contents
 from datarax_compat._random import Stream
 from datarax_compat._tensor import Tensor
 from datarax_compat.datasets._builtin import builtin, is_builtin
-from datarax_compat.datasets._noise import noise_bytes
 from datarax_compat.datasets.vision import VisionDataset
 
 __all__ = ["FakeData"]
@@ -74,7 +73,8 @@ class FakeData(VisionDataset):
         if len(shape) != 3 or not 1 <= shape[0] <= 4:
             raise ValueError(f"image_size must be (C, H, W) with 1 to 4 channels, but is {self.image_size}.")
         stream = Stream(int(index + self.random_offset) % 2**64)
-        pixels = noise_bytes(stream, math.prod(shape)).reshape(shape)
+        # The values wrap around. By way of int32, they do so on every processor.
+        pixels = (stream.normal(shape) * 255).astype(np.int32).astype(np.uint8)
         return pixels.transpose(1, 2, 0), stream.randint(0, self.num_classes)
 
     def _contents(self) -> Contents | None:

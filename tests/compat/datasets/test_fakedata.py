@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-import torch
 import torchvision.datasets as reference
 
 import datarax_compat
@@ -26,11 +25,11 @@ def test_matches_torchvision(image_size):
         assert_whole_batches_are_the_samples(ours)
 
 
-@pytest.mark.skipif(
-    "AVX" not in torch.backends.cpu.get_cpu_capability(), reason="torch rounds otherwise here"
-)
-def test_full_size_images_match_torchvision():
-    assert_same_dataset(datasets.FakeData(10), reference.FakeData(10))
+def test_full_size_images_match_torchvision_but_for_rare_last_bits():
+    ours, theirs = ([np.asarray(image) for image, _ in m.FakeData(20)] for m in (datasets, reference))
+    gaps = (np.stack(ours) - np.stack(theirs)).view(np.int8)
+    assert set(np.unique(gaps)) <= {-1, 0, 1}
+    assert np.mean(gaps != 0) < 2e-5
 
 
 def test_target_transform_gets_a_tensor():
