@@ -8,7 +8,6 @@ from datarax_compat.datasets.cifar import CIFAR10, CIFAR100
 from datarax_compat.datasets.cityscapes import Cityscapes
 from datarax_compat.datasets.coco import CocoCaptions, CocoDetection
 from datarax_compat.datasets.dtd import DTD
-from datarax_compat.datasets.emnist import EMNIST
 from datarax_compat.datasets.eurosat import EuroSAT
 from datarax_compat.datasets.fakedata import FakeData
 from datarax_compat.datasets.fgvc_aircraft import FGVCAircraft
@@ -18,7 +17,7 @@ from datarax_compat.datasets.food101 import Food101
 from datarax_compat.datasets.gtsrb import GTSRB
 from datarax_compat.datasets.imagenet import ImageNet
 from datarax_compat.datasets.imagenette import Imagenette
-from datarax_compat.datasets.mnist import KMNIST, MNIST, FashionMNIST
+from datarax_compat.datasets.mnist import EMNIST, KMNIST, MNIST, FashionMNIST
 from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
 from datarax_compat.datasets.places365 import Places365
 from datarax_compat.datasets.shards import Shards

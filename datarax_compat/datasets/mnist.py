@@ -2,6 +2,8 @@
 
 import math
 import os
+import shutil
+import string
 import struct
 import warnings
 from collections.abc import Callable
@@ -15,12 +17,14 @@ from datarax_compat._contents import Contents, array_contents
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._files import DOWNLOAD, first_fault, not_found
-from datarax_compat.datasets.utils import download_and_extract_archive
+from datarax_compat.datasets.utils import download_and_extract_archive, extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import VisionDataset
 
-__all__ = ["KMNIST", "MNIST", "FashionMNIST", "read_image_file", "read_label_file"]
+__all__ = ["EMNIST", "KMNIST", "MNIST", "FashionMNIST", "read_image_file", "read_label_file"]
 
 _IDX_TYPES = {8: "uint8", 9: "int8", 11: "int16", 12: "int32", 13: "float32", 14: "float64"}
+# EMNIST's other lower-case letters look like their capitals, and are merged with those.
+_MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
 
 
 def read_image_file(path: str) -> Tensor:
@@ -31,6 +35,16 @@ def read_image_file(path: str) -> Tensor:
 def read_label_file(path: str) -> Tensor:
     """An IDX file of labels, as `(N,)` int64."""
     return Tensor._wrap(_read_idx(path, rank=1).astype(np.int64))
+
+
+def _read_split(images_path: str, labels_path: str) -> tuple[Tensor, Tensor]:
+    images, labels = read_image_file(images_path), read_label_file(labels_path)
+    if len(images) != len(labels):
+        raise not_found(
+            f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels",
+            "Delete both, and pass download=True.",
+        )
+    return images, labels
 
 
 def _read_idx(path: str, rank: int) -> np.ndarray:
@@ -174,14 +188,7 @@ class MNIST(VisionDataset):
 
     def _load_data(self) -> tuple[Any, Any]:
         stem = os.path.join(self.raw_folder, "train" if self.train else "t10k")
-        images_path, labels_path = f"{stem}-images-idx3-ubyte", f"{stem}-labels-idx1-ubyte"
-        images, labels = read_image_file(images_path), read_label_file(labels_path)
-        if len(images) != len(labels):
-            raise not_found(
-                f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels",
-                "Delete both, and pass download=True.",
-            )
-        return images, labels
+        return _read_split(f"{stem}-images-idx3-ubyte", f"{stem}-labels-idx1-ubyte")
 
     def _contents(self) -> Contents | None:
         if not is_builtin(self):
@@ -227,3 +234,59 @@ class KMNIST(MNIST):
         ("t10k-labels-idx1-ubyte.gz", "7320c461ea6c1c855c0b718fb2a4b134"),
     ]
     classes: ClassVar[list[str]] = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]
+
+
+class EMNIST(MNIST):
+    """Handwritten digits and letters, in `root/EMNIST/raw/`. The images are transposed, as in the files.
+
+    Args:
+        root: the folder that holds `EMNIST/raw/`.
+        split: "byclass", "bymerge", "balanced", "letters", "digits" or "mnist".
+        kwargs: `MNIST`'s other arguments.
+    """
+
+    url = "https://biometrics.nist.gov/cs_links/EMNIST/gzip.zip"
+    md5 = "58c8d27c78d21e728a6bc7b3cc06412e"
+    classes_split_dict: ClassVar[dict[str, list[str]]] = {
+        "byclass": list(string.digits + string.ascii_uppercase + string.ascii_lowercase),
+        "bymerge": list(_MERGED),
+        "balanced": list(_MERGED),
+        "letters": ["N/A", *string.ascii_lowercase],
+        "digits": list(string.digits),
+        "mnist": list(string.digits),
+    }
+    splits = tuple(classes_split_dict)
+
+    def __init__(self, root: str | Path, split: str, **kwargs: Any) -> None:
+        self.split = verify_str_arg(split, "split", self.splits)
+        self.training_file, self.test_file = f"training_{split}.pt", f"test_{split}.pt"
+        super().__init__(root, **kwargs)
+        self.classes = self.classes_split_dict[split]  # type: ignore[misc]
+
+    @property
+    def images_file(self) -> str:
+        return self._file("images-idx3")
+
+    @property
+    def labels_file(self) -> str:
+        return self._file("labels-idx1")
+
+    def download(self) -> None:
+        """Downloads and unpacks the files of every split, unless this one's are there."""
+        if self._check_exists():
+            return
+        download_and_extract_archive(self.url, self.raw_folder, md5=self.md5)
+        inner = Path(self.raw_folder, "gzip")
+        for archive in inner.glob("*.gz"):
+            extract_archive(archive, self.raw_folder)
+        shutil.rmtree(inner)
+
+    def _file(self, kind: str) -> str:
+        name = f"emnist-{self.split}-{'train' if self.train else 'test'}-{kind}-ubyte"
+        return os.path.join(self.raw_folder, name)
+
+    def _fault(self) -> str | None:
+        return first_fault("", [(self.images_file, None), (self.labels_file, None)])
+
+    def _load_data(self) -> tuple[Any, Any]:
+        return _read_split(self.images_file, self.labels_file)

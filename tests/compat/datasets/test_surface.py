@@ -25,7 +25,7 @@ def arguments(function):
 def test_a_class_has_torchvisions_arguments_and_facts(name):
     ours, theirs = getattr(datasets, name), getattr(reference, name)
     assert arguments(ours.__init__) == arguments(theirs.__init__)
-    assert name == "EMNIST" or ours.__module__.rsplit(".")[-1] == theirs.__module__.rsplit(".")[-1]
+    assert ours.__module__.rsplit(".")[-1] == theirs.__module__.rsplit(".")[-1]
     unused = {"training_file", "test_file"}
     private = {
         "_URL",
