@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from datarax_compat.datasets._files import missing_folder, names_in, not_found, one_or_tuple, read_mat
 from datarax_compat.datasets._junk import reporting_junk
+from datarax_compat.datasets.folder import IMG_EXTENSIONS
 from datarax_compat.datasets.utils import download_and_extract_archive, extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import VisionDataset
 from native.host import open_image
@@ -24,8 +26,23 @@ _ANNOTATION_FOLDERS = {
 _NUMBERED = re.compile(r"(?:image|\d{3})_(\d{4})\.jpg")
 
 
+def _image_numbers(folder: str) -> list[int]:
+    """The sorted numbers of a category's images. The official folders hold a few other files too."""
+    numbers = []
+    for name in names_in(folder):
+        if match := _NUMBERED.fullmatch(name):
+            numbers.append(int(match[1]))
+        elif name.lower().endswith(IMG_EXTENSIONS):
+            warnings.warn(
+                f"{os.path.join(folder, name)} is left out, since its name has no image number. "
+                "Rename it, or move it away.",
+                stacklevel=4,
+            )
+    return sorted(numbers)
+
+
 class _Caltech(VisionDataset):
-    """A folder for each category, whose images are numbered from 1."""
+    """The base of both datasets, which have a folder for each category, with images numbered from 1."""
 
     _IMAGES: str
 
@@ -39,8 +56,7 @@ class _Caltech(VisionDataset):
         with reporting_junk():
             self.categories = sorted(set(names_in(folder)) - {"BACKGROUND_Google"})
             for label, category in enumerate(self.categories):
-                matches = map(_NUMBERED.fullmatch, names_in(os.path.join(folder, category)))
-                numbers = sorted(int(match[1]) for match in matches if match)
+                numbers = _image_numbers(os.path.join(folder, category))
                 self.index += numbers
                 self.y += [label] * len(numbers)
 
