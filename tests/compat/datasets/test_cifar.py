@@ -6,6 +6,8 @@ import pytest
 import torchvision.datasets as reference
 
 from datarax_compat import datasets
+from datarax_compat.transforms import ToTensor
+from datarax_compat.utils.data import DataLoader
 from tests.compat.datasets.files import (
     assert_needs_samples,
     assert_same_dataset,
@@ -103,13 +105,19 @@ def test_contents_follows_replaced_attributes(cifar, tmp_path):
         {"targets": [0] * 14},
         {"targets": np.zeros((15, 10), np.int64)},
         {"targets": np.zeros(15, np.uint8)},
-        {"targets": np.zeros(15, np.int64), "target_transform": type},
     ],
 )
 def test_no_contents_when_samples_would_differ(cifar, tmp_path, changes):
     dataset = cifar(tmp_path)
     vars(dataset).update(changes)
     assert_needs_samples(dataset)
+
+
+def test_a_target_transform_gets_the_target_as_it_is_stored(cifar, tmp_path):
+    dataset = cifar(tmp_path, transform=ToTensor(), target_transform=lambda target: type(target).__name__)
+    dataset.targets = np.zeros(15, np.int64)
+    ((_, names),) = DataLoader(dataset, 15)
+    assert list(names) == ["int64"] * 15
 
 
 def test_download_happens_only_while_a_file_is_bad(cifar, server, tmp_path):
