@@ -4,7 +4,6 @@ import abc
 import contextlib
 import json
 import os
-import sys
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -63,10 +62,15 @@ class Members:
             if len(twice := np.flatnonzero(np.bincount(table["row"]) > 1)):
                 name = f"{self.keys[twice[0]]}.{field}"
                 raise ValueError(f"{self._file.name} holds {name} twice. Give each sample its own name.")
+        folders: dict[str, int] = {}
+        names = (key.rpartition("/")[0].rpartition("/")[2] for key in self.keys)
+        numbers = np.fromiter((folders.setdefault(name, len(folders)) for name in names), "<u4")
         return {
             "length": len(self.keys),
             "endings": list(self._tables),
-            "keys": np.frombuffer(zlib.compress(json.dumps(self.keys).encode()), np.uint8),
+            "folder_names": _packed(list(folders)),
+            "folders": numbers,
+            "keys": _packed(self.keys),
             **{f"members:{field}": table for field, table in zip(self._tables, tables, strict=True)},
             **label_offsets(self._labels, len(self.keys)),
         }
@@ -81,10 +85,11 @@ class ArchiveShard(Shard):
     def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
         super().__init__(file, offsets, fields, decoded)
         self.length, self._endings = offsets["length"], offsets["endings"]
-        self._packed_keys = offsets["keys"].tobytes()
+        self._packed_keys = offsets["keys"]
         self._keys: list[str] | None = None
         self._rows: np.ndarray | None = None
         """Which of the archive's samples these are, if they are not all of them in order."""
+        self._folders = (offsets["folder_names"], offsets["folders"]) if FOLDER in fields else None
         self._members = {
             position: self._members_of(field, offsets)
             for position, field in enumerate(fields)
@@ -117,15 +122,20 @@ class ArchiveShard(Shard):
     def keys(self) -> list[str]:
         # Not a cached_property, whose lock in Python 3.11 may be held by another thread at a fork.
         if self._keys is None:
-            keys = json.loads(zlib.decompress(self._packed_keys))
+            keys = _unpacked(self._packed_keys)
             self._keys = keys if self._rows is None else [keys[row] for row in self._rows]
         return self._keys
 
-    def folders(self) -> list[str]:
-        """The name of the folder that each sample lies in. The archive's own stands for its top."""
+    def folders(self) -> tuple[list[str], np.ndarray]:
+        """The names of the folders that hold samples, and each sample's folder as a position among them.
+
+        The archive's own name stands for its top level.
+        """
+        assert self._folders is not None
+        names, numbers = _unpacked(self._folders[0]), self._folders[1]
+        used, numbers = np.unique(numbers if self._rows is None else numbers[self._rows], return_inverse=True)
         top = os.path.basename(self.file.name).rpartition(".")[0]
-        names = (key.rpartition("/")[0].rpartition("/")[2] for key in self.keys)
-        return [top if name in ("", ".") else sys.intern(name) for name in names]
+        return [top if names[number] in ("", ".") else names[number] for number in used], numbers
 
     def identify(self, row: int) -> int:
         return row if self._rows is None else int(self._rows[row])
@@ -170,6 +180,14 @@ class ArchiveShard(Shard):
 
 def endings_of(field: str) -> list[str]:
     return [ending.strip().lstrip(".") for ending in field.lower().split(";")]
+
+
+def _packed(names: list[str]) -> np.ndarray:
+    return np.frombuffer(zlib.compress(json.dumps(names).encode()), np.uint8)
+
+
+def _unpacked(packed: np.ndarray) -> list[str]:
+    return json.loads(zlib.decompress(packed.data))
 
 
 def _decode(data: bytes, field: str) -> Any:

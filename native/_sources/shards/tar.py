@@ -13,6 +13,8 @@ from native._sources.shards.shard import Offsets
 _BLOCK = 512
 _END = bytes(_BLOCK)
 _LONGEST_EXTENSION = 1 << 20
+_LONGEST_PADDING = 1 << 20
+"""`tar` pads an archive with up to 10 KiB of zeros, unless it is asked for larger records."""
 _FILES, _HARD_LINK, _SYMBOLIC_LINK, _SPARSE = b"0\x007", ord("1"), ord("2"), ord("S")
 _PAX, _LONG_NAME, _LONG_LINK = ord("x"), ord("L"), ord("K")
 _WITHOUT_CONTENT = b"123456"
@@ -44,12 +46,15 @@ def _files_in(file: ShardFile, cursor: Cursor) -> Iterator[tuple[str, int, int]]
     """The name, offset and size of each file, in the ustar, pax and GNU forms."""
     places: dict[bytes, tuple[int, int]] = {}
     extended: dict[bytes, bytes] = {}
-    position, ended, last = 0, False, "its start"
+    position, zeros, last = 0, 0, "its start"
     while position + _BLOCK <= file.size:
         header = cursor.at(position, _BLOCK)
         position += _BLOCK
         # Reading goes on after the end mark, since archives may have been joined with `cat`.
-        if ended := header == _END:
+        zeros = zeros + _BLOCK if header == _END else 0
+        if zeros > _LONGEST_PADDING + 2 * _BLOCK:
+            raise file.damaged(f"over 1 MiB of zeros follow {last}, as an unfinished download leaves")
+        if zeros:
             continue
         try:
             kind, name, size = _parse(header, extended)
@@ -79,7 +84,7 @@ def _files_in(file: ShardFile, cursor: Cursor) -> Iterator[tuple[str, int, int]]
                 yield text, position, size
             extended, last = {}, repr(text)
         position += size + -size % _BLOCK
-    if not ended:
+    if not zeros:
         raise file.damaged(f"it stops after {last}, without the mark that ends a tar file")
 
 

@@ -110,6 +110,7 @@ TAR = WRITERS["tar"](ROWS)
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b'{"splits": []}', "is not a tar, Parquet"),
         (huge_header(), f"ends inside '0.jpg', which claims {2**60} bytes"),
+        (TAR[:1024] + bytes(2**21), "zeros follow '0000.cls', as an unfinished download"),
         (TAR[:1024] + b"x" + TAR[1025:], "header after '0000.cls' is bad, as its checksum"),
         (tar_of([("0.jpg", link(tarfile.SYMTYPE))]), "'0.jpg'.*--dereference"),
         (tar_of([("0.jpg", b""), ("0.JPG", b"")]), "holds 0.jpg twice"),
