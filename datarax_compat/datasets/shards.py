@@ -1,10 +1,11 @@
 """A dataset over shards: large files that each hold many samples."""
 
-import copy
+import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ import native
 from datarax_compat._contents import Contents, Picked
 from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets.vision import VisionDataset
+from native._pipeline.engine import EncodedSource
 
 __all__ = ["Shards"]
 
@@ -76,6 +78,8 @@ class Shards(VisionDataset):
     @functools.cached_property
     def targets(self) -> list[Any]:
         """Each sample's target. Integer labels are stored with the offsets, and any other is read."""
+        if self._source._labels is not None:
+            return self._source._labels.tolist()
         return [self._source._target(index) for index in range(len(self._source))]
 
     def __getitem__(self, index: int) -> Any:
@@ -91,21 +95,66 @@ class Shards(VisionDataset):
         return f"Shards: {len(self._source.files)}\nImage: {self._image!r}\nTarget: {self._target!r}"
 
     def _contents(self) -> Contents | None:
-        return _ShardContents(self._source) if is_builtin(self) and self._source._has_labels else None
+        return _ShardContents(self._source) if is_builtin(self) and self._source._labels is not None else None
 
 
 class _ShardContents(Contents):
+    """The contents of shards whose targets are stored integers."""
+
     form = "shards"
 
     def __init__(self, source: native.ShardSource) -> None:
         self._source = source
 
     def pick(self, indices: np.ndarray, cache: native.ImageCache | None) -> Picked:
-        if indices.max() >= len(self._source):
-            raise IndexError(f"There is no sample {indices.max()} in shards that hold {len(self._source)}.")
-        source = copy.copy(self._source)
-        source.cache = cache
-        return Picked(source, indices, None, (self._source, indices.tolist()))
+        assert self._source._labels is not None
+        labels = self._source._labels[indices]
+        return _Selected([self._source] * len(indices), indices.tolist(), labels, cache).picked()
 
     def snapshot(self) -> Contents:
         return self
+
+    def join(self, picks: list[Picked], order: np.ndarray, cache: native.ImageCache | None) -> Picked:
+        parts = [cast(_Selected, pick.source) for pick in picks]
+        sources = [source for part in parts for source in part.sources]
+        indices = np.concatenate([part.indices for part in parts])[order].tolist()
+        labels = np.concatenate([part.labels for part in parts])[order]
+        return _Selected([sources[row] for row in order], indices, labels, cache).picked()
+
+
+@dataclasses.dataclass(eq=False)
+class _Selected(EncodedSource):
+    """A source whose sample i is sample `indices[i]` of `sources[i]`, and has the label `labels[i]`."""
+
+    sources: list[native.ShardSource]
+    indices: list[int]
+    labels: np.ndarray
+    cache: native.ImageCache | None = None
+
+    def picked(self) -> Picked:
+        return Picked(self, np.arange(len(self)), None, (self.sources, self.indices))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self._sample(index)
+
+    def _read(self, indices: Sequence[int]) -> list[Any]:
+        runs = itertools.groupby(indices, self.sources.__getitem__)
+        return [data for source, run in runs for data in source._read([self.indices[row] for row in run])]
+
+    def _read_one(self, index: int) -> bytes:
+        return self.sources[index]._read_one(self.indices[index])
+
+    def _field_names(self) -> Sequence[str]:
+        return ("label",)
+
+    def _fields(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+        return {"label": self.labels[indices]}
+
+    def _describe(self, index: int) -> str:
+        return self.sources[index]._describe(self.indices[index])
+
+    def _cache_id(self, index: int) -> tuple[str, str]:
+        return self.sources[index]._cache_id(self.indices[index])

@@ -11,6 +11,7 @@ import pickle
 import random
 import socket
 import sys
+import tarfile
 from pathlib import Path
 from unittest import mock
 
@@ -21,9 +22,17 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 import datarax_compat
 import native
-from datarax_compat import DataLoader, cat, stack
-from datarax_compat.utils.data import DistributedSampler, IterableDataset, SubsetRandomSampler
-from tests.distributed.samples import BATCH, COUNT, make_dataset, make_loader
+from datarax_compat import DataLoader, cat, datasets, stack
+from datarax_compat.utils.data import (
+    BlockShuffleSampler,
+    DistributedSampler,
+    IterableDataset,
+    SubsetRandomSampler,
+)
+from native._sources.shards import shard
+from native._sources.shards.file import LocalFile
+from native._sources.shards.remote import RemoteFile
+from tests.distributed.samples import BATCH, COUNT, chain, make_dataset, make_loader
 
 SAVED_AFTER = 4
 """Steps, which is one into the second epoch."""
@@ -85,6 +94,23 @@ def train(root, sharding=None, seed=0, saved=None):
 def own_dataset(way, root, sharding=None, seed=0):
     loader = make_loader(make_dataset(way, root), seed, sharding=sharding)
     return {"batches": [held(batch) for batch in loader], "decoded": loader.dataset.loaded}
+
+
+def from_shards(root, folder, sharding=None, seed=0, remote=False):
+    """The batches' rows, and the share of the photos' bytes that was read for them."""
+    paths = sorted(root.glob("*/*.png"))
+    with tarfile.open(archive := folder / f"{seed}.tar", "w") as tar:
+        for path in paths:
+            tar.add(path, path.relative_to(root))
+    kind, method = (RemoteFile, "_download") if remote else (LocalFile, "_read")
+    with mock.patch.object(shard, "BLOCK_BYTES", 40_000):
+        files = f"local://{archive}" if remote else archive
+        dataset = datasets.Shards(files, "png", "__folder__", chain(), offsets_dir=folder)
+    order = {"shuffle": None, "sampler": BlockShuffleSampler(dataset, 80_000)} if remote else {}
+    with mock.patch.object(kind, method, autospec=True, side_effect=getattr(kind, method)) as read:
+        batches = list(map(held, make_loader(dataset, seed, sharding=sharding, **order)))
+    size = sum(call.args[2] for call in read.call_args_list)
+    return {"batches": batches, "share": size / sum(path.stat().st_size for path in paths)}
 
 
 def make_pipeline(root, sharding=None, seed=0):
@@ -176,6 +202,10 @@ def begin(root, rank, folder):
         "replicated": own_dataset("eager", root, NamedSharding(grid, PartitionSpec("model")), rank),
         "views": own_dataset("views", root, plain, rank),
         "pipeline": watched(pipeline),
+        "shards": from_shards(root, folder, plain, rank),
+        "remote": from_shards(
+            root, folder, NamedSharding(Mesh(explicit.mesh.devices, "data"), plain.spec), rank, True
+        ),
         "scan": scanned(plain, rank),
         "to_native": converted(root, plain, rank),
         "sampled": converted(root, plain, rank, shuffle=None, sampler=SubsetRandomSampler(range(16))),

@@ -115,6 +115,19 @@ def test_a_pipeline_is_shared_and_resumes_on_more_processes(two, four, root):
     assert_decodes_only_its_rows(two + four, "pipeline")
 
 
+def test_shards_give_a_folders_batches_and_each_process_reads_its_share(two, alone):
+    assert_shares(two, "shards", alone["batches"][:3])
+    # With the 4 samples that pad the last batch, each has 12 of 20.
+    assert all(0.55 < report["shards"]["share"] < 0.65 for report in two)
+
+
+def test_each_process_downloads_only_its_own_blocks(two):
+    batches = [batch for report in two for batch in report["remote"]["batches"]]
+    seen = [labels[at] for _, (_, labels), (_, valid) in batches for at in labels if valid[at]]
+    assert sorted(seen) == list(range(COUNT))
+    assert all(report["remote"]["share"] < 0.6 for report in two)
+
+
 def test_a_scan_sees_the_global_batches(two):
     assert [report["scan"].tolist() for report in two] == [machines.scanned().tolist()] * 2
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
 from datarax_compat.utils.data.distributed import DistributedSampler
 from datarax_compat.utils.data.sampler import (
     BatchSampler,
@@ -17,7 +18,7 @@ from datarax_compat.utils.data.sampler import (
 )
 
 _BUILT_IN = (
-    *(BatchSampler, DistributedSampler, RandomSampler, SequentialSampler),
+    *(BatchSampler, BlockShuffleSampler, DistributedSampler, RandomSampler, SequentialSampler),
     *(SubsetRandomSampler, WeightedRandomSampler, list, tuple, range, np.ndarray, Tensor),
 )
 _CONTAINERS = (list, dict, set, collections.deque, collections.defaultdict, collections.OrderedDict)

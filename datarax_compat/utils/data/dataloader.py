@@ -11,6 +11,7 @@ import native
 from datarax_compat._chains import Output
 from datarax_compat._random import like_torch_enabled
 from datarax_compat.utils.data import _arguments
+from datarax_compat.utils.data._block_sampler import prepare_for_shards
 from datarax_compat.utils.data._explain import Report, explain
 from datarax_compat.utils.data._iterator import EpochIterator
 from datarax_compat.utils.data._native import to_pipeline
@@ -129,6 +130,7 @@ class DataLoader(Generic[_T_co]):
         self.cache_limit = cache_limit
         self.skipped: list[Skipped] = []
         _arguments.check_extras(self._options(), on_error, cache, cache_limit)
+        prepare_for_shards(self._options())
         self._reset_runtime_state()
         self._session.open_cache()
         self.__initialized = True

@@ -47,7 +47,7 @@ class BlockCache:
     @property
     def _folder(self) -> str:
         parent = self._location.path if isinstance(self._location, Scratch) else self._location
-        return os.path.join(parent, f"blocks-v{VERSION}")
+        return f"{parent}/blocks-v{VERSION}"
 
     @property
     def nbytes(self) -> int:
@@ -59,9 +59,12 @@ class BlockCache:
     def read(self, key: str, offset: int, length: int) -> bytes | None:
         """A part of a block, or None if the block is not here."""
         try:
-            with open(self._path(key), "rb") as file:
-                file.seek(offset)
-                data = file.read(length)
+            # Each system call hands the GIL to another thread, and `open` makes several more.
+            descriptor = os.open(self._path(key), os.O_RDONLY)
+            try:
+                data = os.pread(descriptor, length, offset)
+            finally:
+                os.close(descriptor)
         except OSError:
             return None
         return data if len(data) == length else None
@@ -83,7 +86,7 @@ class BlockCache:
                     self._put(path, data)
 
     def _path(self, key: str) -> str:
-        return os.path.join(self._folder, hashlib.blake2b(key.encode(), digest_size=16).hexdigest() + _ENDING)
+        return f"{self._folder}/{hashlib.blake2b(key.encode(), digest_size=16).hexdigest()}{_ENDING}"
 
     def _put(self, path: str, data: bytes) -> None:
         with _locked(os.path.join(self._folder, "total")) as ledger:

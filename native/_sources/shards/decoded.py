@@ -16,13 +16,11 @@ class _Held:
         self.lock = threading.Lock()
         self.pieces: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
         self.loading: dict[Hashable, threading.Lock] = {}
-        self.size = 0
+        self.size = self.largest = 0
 
 
 class Decoded:
-    """Keeps up to `limit` bytes in each process, and always the last few pieces, however large they are."""
-
-    _ALWAYS = 8
+    """A cache of decoded pieces in each process: `limit` bytes, or three of the largest if that is more."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -44,6 +42,7 @@ class Decoded:
                 held.loading.pop(key, None)
                 held.size += size + _OVERHEAD - held.pieces.get(key, (None, 0))[1]
                 held.pieces[key] = piece, size + _OVERHEAD
-                while held.size > self.limit and len(held.pieces) > self._ALWAYS:
+                held.largest = max(held.largest, size + _OVERHEAD)
+                while held.size > max(self.limit, 3 * held.largest):
                     held.size -= held.pieces.popitem(last=False)[1][1]
         return piece

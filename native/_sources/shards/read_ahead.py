@@ -11,7 +11,7 @@ import os
 import threading
 import uuid
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,14 +45,35 @@ class BlockTable(NamedTuple):
         return self.starts.searchsorted(indices, "right") - 1
 
 
+class _Plan(NamedTuple):
+    """The window in which a sampler will read each block during one epoch."""
+
+    version: Any = None
+    windows: np.ndarray | None = None
+
+    def window_of(self, block: int) -> int:
+        return UNPLANNED if self.windows is None else int(self.windows[block])
+
+    def blocks_from(self, window: int) -> Iterator[int]:
+        """The blocks of a window, and then those of the next."""
+        for number in (window, window + 1):
+            yield from np.flatnonzero(self.windows == number).tolist()
+
+
 class _Trail(threading.local):
     """One thread's last read, and how many before it were in rising order or kept to the plan."""
 
     index = window = -2
     rising = planned = 0
 
+    def fits(self, window: int) -> bool:
+        """Whether a read in this window keeps to the plan."""
+        return window != UNPLANNED and 0 <= window - self.window <= 1
+
 
 class _State:
+    """What one process knows of its reads, and of the threads that fetch for it."""
+
     def __init__(self) -> None:
         self.trail = _Trail()
         self.lock = threading.Lock()
@@ -61,13 +82,17 @@ class _State:
         self.fetched: set[int] = set()
         """Since the last cue, which spares each read a look at the cache."""
         self.threads = 0
-        self.plan: tuple[Any, np.ndarray | None] = None, None
+        self.plan = _Plan()
+        self.trusted: Any = None
+        """The version of the last plan that was followed."""
         self.scatter = 0.0
-        self.warned = False
 
 
 class ReadAhead:
-    """Is told of each read. `grows` says whether the cache's limit may rise to hold a plan's windows."""
+    """Watches a source's reads, and fetches the blocks that will come next.
+
+    `grows` says whether the cache's limit may rise to hold a plan's windows.
+    """
 
     def __init__(
         self,
@@ -91,6 +116,7 @@ class ReadAhead:
             np.array([shard.whole_blocks for shard in shards])[blocks.shards]
         ].sum()
         self._state = PerProcess(_State)
+        self._warned = False
 
     def check_window(self, window: int) -> None:
         needed = min(WINDOWS_KEPT * max(window, self._blocks.sizes.max()), self._remote_bytes)
@@ -110,47 +136,50 @@ class ReadAhead:
     def note(self, index: int) -> None:
         """Is called before a sample is read, and waits for its block, unless the reads are scattered."""
         state, block = self._state(), int(self._blocks.of(index))
-        trail, (version, plan) = state.trail, self._plan(state)
-        window = UNPLANNED if plan is None else int(plan[block])
+        trail, plan = state.trail, state.plan
+        if not trail.fits(window := plan.window_of(block)):
+            # A sampler may have begun another epoch.
+            plan = self._latest_plan(state)
+            window = plan.window_of(block)
         if index != trail.index:
             trail.rising = trail.rising + 1 if 0 < index - trail.index <= self._step else 0
             if window != UNPLANNED:
-                trail.planned = trail.planned + 1 if 0 <= window - trail.window <= 1 else 0
+                trail.planned = trail.planned + 1 if trail.fits(window) else 0
                 trail.window = window
             trail.index = index
             state.scatter += (float(not (trail.rising or trail.planned)) - state.scatter) / 12
-        if plan is not None and window != UNPLANNED and trail.planned >= _STREAK:
-            self._follow(
-                state, (version, window), (b for w in (0, 1) for b in np.flatnonzero(plan == window + w))
-            )
+        # A new plan is trusted at once, so that an epoch's first blocks don't come one after another.
+        if window != UNPLANNED and (trail.planned >= _STREAK or state.trusted != plan.version):
+            state.trusted = plan.version
+            self._follow(state, (plan.version, window), plan.blocks_from(window))
         elif trail.rising >= _STREAK:
             stop = max(self._ends.searchsorted(self._ends[block] + _BYTES_AHEAD), block + 2)
             self._follow(state, block, range(block + 1, min(stop, len(self._ends))))
         elif state.scatter > 0.75:
-            self._warn(state)
+            self.warn_of_scatter()
             if self._remote_bytes > self._cache.limit:
                 return
         if block not in state.fetched:
             self._fetch(state, block)
 
-    def _plan(self, state: _State) -> tuple[Any, np.ndarray | None]:
+    def _latest_plan(self, state: _State) -> _Plan:
         path = os.path.join(self._scratch.path, "plan.npy")
         try:
             status = os.stat(path)
-            if (version := (status.st_ino, status.st_mtime_ns)) == state.plan[0]:
+            if (version := (status.st_ino, status.st_mtime_ns)) == state.plan.version:
                 return state.plan
             plan = np.load(path)
         except FileNotFoundError:
             with state.lock:
                 self._scratch.renew()
-            return None, None
+            return _Plan()
         used = plan != UNPLANNED
         largest = int(np.bincount(plan[used], self._blocks.sizes[used], 1).max())
         self._decoded.limit = max(self._decoded.limit, 2 * largest)
         if self._grows:
             self._cache.limit = max(self._cache.limit, WINDOWS_KEPT * largest)
-        state.plan = version, plan
-        return version, plan
+        state.plan = _Plan(version, plan)
+        return state.plan
 
     def _follow(self, state: _State, cue: Any, blocks: Iterable[Any]) -> None:
         """Has threads fetch `blocks` in place of what still waits, unless this cue was followed lately."""
@@ -184,7 +213,7 @@ class ReadAhead:
             file.fetch(block - self._firsts[shard])
             state.fetched.add(block)
 
-    def _warn(self, state: _State) -> None:
+    def warn_of_scatter(self, stacklevel: int = 2) -> None:
         is_kept = not self._grows and self._remote_bytes <= self._cache.limit
         if self._remote_bytes and not is_kept:
             cost = "they are remote, and each read waits for the network"
@@ -192,10 +221,10 @@ class ReadAhead:
             cost = "their images are compressed in groups, and each read decodes a whole group"
         else:
             return
-        if not state.warned:
-            state.warned = True
+        if not self._warned:
+            self._warned = True
             warnings.warn(
                 f"These shards are read in a scattered order, as shuffle=True gives. That is slow, since "
                 f"{cost}. Give the loader sampler=datarax_compat.utils.data.BlockShuffleSampler(dataset).",
-                stacklevel=2,
+                stacklevel=stacklevel,
             )

@@ -75,18 +75,19 @@ class RemoteFile(ShardFile):
     def fetch(self, block: int) -> None:
         """Puts a block in the cache, unless it is there."""
         start, stop = self.blocks[block].tolist()
-        self._cache.fill(self._key(block), stop - start, lambda: self._download(start, stop - start))
+        self._cache.fill(self._key(start, stop), stop - start, lambda: self._download(start, stop - start))
 
     def _read(self, offset: int, length: int) -> bytes:
         block = int(self.blocks[:, 0].searchsorted(offset, "right")) - 1
-        if block >= 0 and offset + length <= self.blocks[block, 1]:
-            data = self._cache.read(self._key(block), offset - int(self.blocks[block, 0]), length)
+        start, stop = self.blocks[block].tolist() if block >= 0 else (0, 0)
+        if offset + length <= stop:
+            data = self._cache.read(self._key(start, stop), offset - start, length)
             if data is not None:
                 return data
         return self._download(offset, length)
 
-    def _key(self, block: int) -> str:
-        return "\n".join(map(str, (self.name, self.stamp, *self.blocks[block].tolist())))
+    def _key(self, start: int, stop: int) -> str:
+        return f"{self.name}\n{self.stamp}\n{start}\n{stop}"
 
     def _download(self, offset: int, length: int) -> bytes:
         system, path = self._connection()

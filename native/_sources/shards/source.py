@@ -101,6 +101,7 @@ class ShardSource(EncodedSource):
                 f"There are no samples in {self.files[0]}, or in any other shard that was named."
             )
         self.classes = self._label_by_folder() if FOLDER in self._targets else None
+        self._labels = self._stored_labels()
         self._ahead = None
         if is_remote or any(shard.whole_blocks for shard in self._shards):
             grows = cache_dir is None and cache_limit is None
@@ -118,9 +119,12 @@ class ShardSource(EncodedSource):
                 f"Only the samples of tar and zip files have a {FOLDER!r}. Name a field instead."
             )
         folders = [shard.folders() for shard in self._shards]
-        numbers = {name: number for number, name in enumerate(sorted(set().union(*folders)))}
-        for shard, names in zip(self._shards, folders, strict=True):
-            labels = np.array([numbers[name] for name in names], np.int64)
+        numbers = {
+            name: number
+            for number, name in enumerate(sorted({name for names, _ in folders for name in names}))
+        }
+        for shard, (names, rows) in zip(self._shards, folders, strict=True):
+            labels = np.array([numbers[name] for name in names], np.int64)[rows]
             shard.labels |= {at + 1: labels for at, field in enumerate(self._targets) if field == FOLDER}
         return list(numbers)
 
@@ -153,11 +157,12 @@ class ShardSource(EncodedSource):
         values = self._target_values(index)
         return tuple(values) if self._is_tuple else next(iter(values), None)
 
-    @functools.cached_property
-    def _has_labels(self) -> bool:
-        """Whether every sample's target is one stored integer, so that `_fields` neither reads nor fails."""
+    def _stored_labels(self) -> np.ndarray | None:
+        """Every sample's target, if each is one integer that was stored with the offsets."""
         stored = [shard.labels.get(1) for shard in self._shards if shard.length]
-        return not self._is_tuple and all(labels is not None and NO_LABEL not in labels for labels in stored)
+        if self._is_tuple or any(labels is None or NO_LABEL in labels for labels in stored):
+            return None
+        return np.concatenate(stored)
 
     def _open(self, index: int) -> Image.Image:
         """The image as `host.open_rgb` gives a file's, and with the cache that it would use."""
@@ -188,12 +193,10 @@ class ShardSource(EncodedSource):
 
     def _read(self, indices: Sequence[int]) -> list[Any]:
         buffers: list[Any] = []
-        for index in indices:
-            try:
+        # A failure leaves the rest too: they may each take as long to fail, and the first error is enough.
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            for index in indices:
                 buffers.append(self._read_one(index))
-            except (OSError, ValueError, TypeError):
-                # The rest are left too: they may each take as long to fail, and the first error is enough.
-                break
         return buffers + [None] * (len(indices) - len(buffers))
 
     def _read_one(self, index: int) -> bytes:
@@ -212,6 +215,8 @@ class ShardSource(EncodedSource):
         names = self._field_names()
         if "image" in names:
             raise ValueError('The field "image" is taken by the decoded image. Leave it out of target.')
+        if self._labels is not None:
+            return {"label": self._labels[indices]}
         rows = [self._target_values(index) for index in indices.tolist()]
         return {name: _column([row[at] for row in rows]) for at, name in enumerate(names)}
 
@@ -239,6 +244,11 @@ class ShardSource(EncodedSource):
     def _check_window(self, window: int) -> None:
         if self._ahead is not None:
             self._ahead.check_window(window)
+
+    def _warn_of_scatter(self, stacklevel: int) -> None:
+        """Warns, once, if reading in a scattered order would be slow."""
+        if self._ahead is not None:
+            self._ahead.warn_of_scatter(stacklevel + 2)
 
     def _block_order(
         self, indices: np.ndarray, readers: np.ndarray, places: slice, window: int, seed: int | None

@@ -3,8 +3,10 @@
 import collections
 import io
 
+import jax
 import numpy as np
 import pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from PIL import Image
 
 import datarax_compat as dc
@@ -12,11 +14,12 @@ import native
 from datarax_compat import datasets, transforms
 from datarax_compat.utils.data import BlockShuffleSampler, DataLoader, Subset
 from native._sources.shards import shard
+from native.host._jpeg_index import default_index
 from native.host._lazy import lazy_images
 from tests.compat.datasets.files import assert_same, write
 from tests.images import photo
 from tests.native.sources.shards.conftest import offsets_dir, server  # noqa: F401
-from tests.native.sources.shards.writers import WRITERS, encoded, rows_of, write_shards
+from tests.native.sources.shards.writers import WRITERS, encoded, example_of, rows_of, write_shards
 
 TRAIN = transforms.Compose(
     [transforms.RandomResizedCrop(8), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
@@ -65,6 +68,8 @@ def test_whole_batches_are_an_image_folders(tmp_path, monkeypatch, folder, kind)
         patch.setattr(type(shards._source), "_open", lambda *_: pytest.fail("A sample was loaded alone."))
         assert_same(epoch(shards, shuffle=True), expected)
         assert_same(epoch(Subset(shards, [9, 2, 10])), epoch(Subset(folder, [9, 2, 10])))
+        first, second = (datasets.Shards(path, "jpg", "cls", TRAIN) for path in shards.files)
+        assert_same(epoch(first + second, shuffle=True), expected)
     captioned = datasets.Shards(shards.files, "jpg", "txt", TRAIN, lambda text: int(text.split()[1]))
     assert_same(epoch(captioned, shuffle=True), expected)
     shards.target_transform = folder.target_transform = lambda label: label / 2
@@ -77,10 +82,56 @@ class Own(datasets.Shards):
         return image, label + 100
 
 
-def test_a_subclass_runs_in_workers(server, folder):  # noqa: F811
-    write_shards(server.folder, "tar")
-    folder.target_transform = lambda label: label + 100
-    assert_same(epoch(Own(server.url + "part-{0,1}.tar", "jpg", "cls", TRAIN), num_workers=2), epoch(folder))
+@pytest.mark.parametrize(("context", "workers"), [("fork", 2), ("spawn", 1)])
+def test_workers_download_each_block_once(server, tmp_path, context, workers):  # noqa: F811
+    class Shifted(datasets.Shards):
+        def __getitem__(self, index):
+            image, label = super().__getitem__(index)
+            return np.array(image)[:8, :8], label + 100
+
+    paths = write_shards(server.folder, "tar", (20, 20))
+    local, remote = (Shifted(files, "jpg", "cls") for files in (paths, server.url + "part-{0,1}.tar"))
+    server.sent.clear()
+    options = {"num_workers": workers, "multiprocessing_context": context}
+    assert_same(
+        epoch(remote, sampler=BlockShuffleSampler(remote, WINDOW), **options),
+        epoch(local, sampler=BlockShuffleSampler(local, WINDOW)),
+    )
+    assert len(server.sent) == len(remote._source._blocks.sizes)
+
+
+def test_forked_workers_read_array_records(tmp_path, folder):
+    from array_record.python.array_record_data_source import ArrayRecordDataSource
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    writer = ArrayRecordWriter(path := str(tmp_path / "a.array_record"), "group_size:1")
+    for row in rows_of(range(11)):
+        writer.write(example_of(row))
+    writer.close()
+    records = datasets.Shards(ArrayRecordDataSource([path]), "jpg", "cls", TRAIN)
+    assert_same(epoch(records, num_workers=2, timeout=30), epoch(folder))
+
+
+def test_a_loader_becomes_a_native_pipeline(tmp_path, folder):
+    shards = datasets.Shards(write_shards(tmp_path, "tar"), "jpg", "cls", TRAIN)
+    batches = []
+    for dataset in (shards, folder):
+        dc.manual_seed(0)
+        (batch,) = DataLoader(Subset(dataset, [9, 2, 10, 4]), 4).to_native()
+        batches.append([np.asarray(batch[name]) for name in ("image", "label")])
+    assert_same(*batches)
+
+
+def test_a_photo_in_a_shard_is_indexed(tmp_path):
+    file = io.BytesIO()
+    Image.fromarray(photo(203, 307)).save(file, "JPEG", comment=str(tmp_path))
+    content = WRITERS["tar"]([{"jpg": file.getvalue(), "cls": 0}])
+    shards, before = (
+        datasets.Shards(write(tmp_path / "a.tar", content), "jpg", "cls", TRAIN),
+        len(default_index()),
+    )
+    assert_same(epoch(shards), epoch(shards))
+    assert len(default_index()) == before + 1
 
 
 @pytest.mark.parametrize("cls", [datasets.Shards, Own])
@@ -106,6 +157,10 @@ def test_bad_samples_can_be_skipped(tmp_path):
 @pytest.fixture
 def many(tmp_path):
     return datasets.Shards(write_shards(tmp_path, "tar", (50, 51)), "jpg", "cls", TRAIN)
+
+
+def one_device():
+    return NamedSharding(Mesh(jax.devices()[:1], "data"), PartitionSpec("data"))
 
 
 def blocks_of(dataset, indices):
@@ -155,7 +210,8 @@ def test_processes_share_a_block_only_where_their_stretches_meet(many, shuffle):
         assert all(len(sampler) == len(list(sampler)) for sampler in samplers)
         return [list(sampler) for sampler in samplers]
 
-    order = np.array(list(BlockShuffleSampler(many, WINDOW, shuffle=shuffle, num_replicas=3, batch_size=12)))
+    sampler = BlockShuffleSampler(many, WINDOW, shuffle=shuffle, num_replicas=3)
+    order = np.concatenate(list(DataLoader(many, 12, sampler=sampler, sharding=one_device()).batch_sampler))
     rows = [order[np.arange(101) % 12 // 4 == process].tolist() for process in range(3)]
     for parts, count, distinct in [(rows, 101, 101), (shares(), 102, 101), (shares(drop_last=True), 99, 99)]:
         seen = [index for part in parts for index in part]
@@ -186,16 +242,32 @@ def test_a_remote_epoch_resumes_exactly(server):  # noqa: F811
     ("options", "message"),
     [
         ({"window": 0}, "window must be"),
-        ({"num_replicas": 2}, "either batch_size"),
-        ({"num_replicas": 2, "batch_size": 4, "rank": 0}, "either batch_size"),
-        ({"num_replicas": 2, "batch_size": 5}, "multiple of"),
+        ({"num_replicas": 2}, "needs rank too"),
+        ({"rank": 0}, "below num_replicas=None"),
         ({"num_replicas": 2, "rank": 2}, "rank must be"),
         ({"drop_last": True}, "pass it to the loader"),
     ],
 )
 def test_the_samplers_bad_arguments_are_named(many, options, message):
     with pytest.raises(ValueError, match=message):
-        BlockShuffleSampler(many, **options)
+        list(BlockShuffleSampler(many, **options))
+
+
+def test_a_rank_and_a_sharding_would_split_the_data_twice(many):
+    sampler = BlockShuffleSampler(many, num_replicas=2, rank=0)
+    with pytest.raises(ValueError, match="would split the data again"):
+        DataLoader(many, 4, sampler=sampler, sharding=one_device())
+
+
+def test_shuffle_warns_where_it_is_slow_and_is_still_torchs(server, folder, recwarn):  # noqa: F811
+    DataLoader(datasets.Shards(write_shards(server.folder, "tar"), "jpg", "cls"), shuffle=True)
+    remote = datasets.Shards(server.url + "part-{0,1}.tar", "jpg", "cls", TRAIN)
+    DataLoader(remote)
+    assert not [each for each in recwarn if "BlockShuffleSampler" in str(each.message)]
+    with pytest.warns(UserWarning, match="remote.*BlockShuffleSampler") as caught:
+        DataLoader(Subset(remote, [1, 2]), shuffle=True)
+    assert caught[0].filename == __file__
+    assert_same(epoch(remote, shuffle=True), epoch(folder, shuffle=True))
 
 
 def test_the_sampler_needs_shards(folder):

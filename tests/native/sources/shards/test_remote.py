@@ -93,7 +93,7 @@ def test_forked_workers_share_their_downloads_and_a_later_plan(server):
         if not (child := os.fork()):
             try:
                 read(shards, order[worker::2])
-                os._exit(shards._ahead._state().plan[1] is None)
+                os._exit(shards._ahead._state().plan.windows is None)
             finally:
                 os._exit(2)
         children.append(child)
