@@ -180,7 +180,7 @@ class ThreadExecutor:
         return 0 if self._plan.host.has_variables else self._prefetch
 
     def submit(self, job: Job, selection: Selection | None = None) -> Ticket:
-        ticket = Ticket(job, selection or Selection(self._engine.source, job.local_indices))
+        ticket = Ticket(job, selection or Selection(job.samples or self._engine.source, job.local_indices))
         self._start(ticket)
         return ticket
 

@@ -16,6 +16,7 @@ from native._pipeline.order import Batching
 from native._pipeline.placement import put_on_devices
 from native._pipeline.plan import Plan
 from native._pipeline.processes import spans_processes
+from native._pipeline.sample_stream import SampleStream, for_checksum
 from native._pipeline.scan import Schedule
 from native._pipeline.state import Cursor
 from native._pipeline.stream import Stream
@@ -35,12 +36,29 @@ class Epochs:
 
     def run(self, jobs: Iterable[Job], *, tail: bool = True) -> Generator[Result, None, None]:
         if not self._batching.indexed:
-            raise TypeError("This pipeline's source is a stream of batches, which has no indices.")
+            raise TypeError("This pipeline's source is a stream, which has no indices.")
         return self._engine.run(jobs, self._prefetch, self._timeout, tail=tail)
 
-    def _streamed(
+    def _results(
         self, cursor: Cursor, seeds: list[int], *, tail: bool = True
     ) -> Generator[Result, None, None]:
+        if self._batching.indexed:
+            return self.run(self._batching.remaining_jobs(cursor, seeds), tail=tail)
+        return (self._of_samples if self._batching.streams_samples else self._of_batches)(cursor, seeds, tail)
+
+    def _of_samples(self, cursor: Cursor, seeds: list[int], tail: bool) -> Generator[Result, None, None]:
+        stream: SampleStream = self._engine.source
+        with (
+            contextlib.closing(stream.jobs(cursor.copy(), seeds)) as jobs,
+            contextlib.closing(self._engine.run(jobs, self._prefetch, None, tail=tail)) as results,
+        ):
+            for job, batch, _ in results:
+                yield Result(for_checksum(job), batch)
+                # A scan has yet to run on its batches, and may fail.
+                if tail:
+                    stream.deliver(cursor)
+
+    def _of_batches(self, cursor: Cursor, seeds: list[int], tail: bool) -> Generator[Result, None, None]:
         engine = self._engine
         has_work = bool(engine.graph.nodes or engine.sharding)
 
@@ -58,13 +76,7 @@ class Epochs:
 
     def batches(self, cursor: Cursor, seeds: list[int]) -> Iterator[Any]:
         """The rest of the epoch. At its end the cursor moves on to the next."""
-        indexed = self._batching.indexed
-        results = (
-            self.run(self._batching.remaining_jobs(cursor, seeds))
-            if indexed
-            else self._streamed(cursor, seeds)
-        )
-        with contextlib.closing(results):
+        with contextlib.closing(self._results(cursor, seeds)) as results:
             for job, batch, _ in results:
                 if self._batching.pad_last:
                     rows = np.arange(len(job.indices)) if job.rows is None else job.rows
@@ -92,7 +104,7 @@ class Epochs:
                 some = itertools.islice(self._batching.remaining_jobs(cursor, seeds), wanted)
                 loaded = map(Result, some) if in_place else self.run(some, tail=False)
             else:
-                loaded = itertools.islice(self._streamed(cursor, seeds, tail=False), wanted)
+                loaded = itertools.islice(self._results(cursor, seeds, tail=False), wanted)
             for job, batch, _ in loaded:
                 jobs.append(job)
                 batches.append(batch)

@@ -27,6 +27,8 @@ class Job(NamedTuple):
     """How many of `indices` aren't padding."""
     rows: np.ndarray | None = None
     """The rows of the batch that this process loads, where it shares the batch with others."""
+    samples: Any = None
+    """What `indices` index in place of the source, where that is a stream of samples."""
 
     @property
     def local_indices(self) -> Any:

@@ -16,13 +16,16 @@ from native._pipeline.state import Cursor
 from native._sources.protocol import is_indexed
 
 Order: TypeAlias = Callable[[int], Iterable[Sequence[int]]]
+_SHUFFLE_BUFFER = 1000
 
 
 class Batching:
     """A pipeline's options for its order, checked.
 
     Attributes:
-        indexed: False for a stream of whole batches.
+        indexed: False for a stream.
+        streams_samples: whether it is a stream of samples, and not one of whole batches.
+        shuffle_buffer: how many samples such a stream is shuffled among, or None.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class Batching:
         sharding: NamedSharding | None,
         shuffle_by_default: bool,
         pad_last: bool = False,
+        shuffle_buffer: int | None = None,
     ) -> None:
         self._source = source
         self.batch_size = None if batch_size is None else checks.count("batch_size", batch_size)
@@ -44,7 +48,7 @@ class Batching:
         self.indexed = indexed = is_indexed(source)
         if isinstance(source, dict) or not (indexed or isinstance(source, Iterable)):
             raise TypeError(
-                "source must have __len__ and __getitem__, or yield batches, but got "
+                "source must have __len__ and __getitem__, or be iterable, but got "
                 f"{type(source).__name__}. Wrap a dict of arrays in MemorySource."
             )
         if order is not None and (batch_size is not None or not callable(order)):
@@ -55,23 +59,34 @@ class Batching:
             raise ValueError("shuffle and drop_last need a batch_size.")
         if pad_last and (batch_size is None or drop_last):
             raise ValueError("pad_last needs a batch_size, and can't go with drop_last.")
-        if indexed != (batch_size is not None or order is not None):
+        if indexed and batch_size is None and order is None:
+            raise ValueError("A source of samples needs a batch_size.")
+        if not indexed and order is not None:
             raise ValueError(
-                "A source of samples needs a batch_size."
-                if indexed
-                else f"A {type(source).__name__} has no __len__ and __getitem__, so it must yield whole "
-                "batches, with no batch_size."
+                f"order needs __len__ and __getitem__, but a {type(source).__name__} is a stream."
             )
+        self.streams_samples = not indexed and batch_size is not None
+        if shuffle_buffer is not None and (shuffle is False or not self.streams_samples):
+            raise ValueError(
+                "shuffle_buffer is for a stream of samples with a batch_size, and can't go with shuffle=False. "
+                "shuffle=True shuffles all of a source that has __len__ and __getitem__."
+            )
+        if shuffle_buffer is None and shuffle and self.streams_samples:
+            shuffle_buffer = _SHUFFLE_BUFFER
+        self.shuffle_buffer = (
+            None if shuffle_buffer is None else checks.count("shuffle_buffer", shuffle_buffer)
+        )
         if not indexed and spans_processes(sharding):
             raise ValueError(
-                "A sharding that spans processes needs a source of samples, so that each reads its share."
+                "A sharding that spans processes needs a source of samples with __len__ and __getitem__, so "
+                "that each reads its share."
             )
-        self.shuffle = bool(shuffle_by_default if shuffle is None else shuffle)
+        self.shuffle = bool(shuffle_by_default or self.shuffle_buffer if shuffle is None else shuffle)
         self.drop_last = bool(drop_last)
         self.pad_last = bool(pad_last)
         if self.batch_size:
             self.check_divides(self.batch_size)
-            self.check_divides(0 if drop_last or pad_last else len(source) % self.batch_size)
+            self.check_divides(0 if drop_last or pad_last or not indexed else len(source) % self.batch_size)
 
     def check_divides(self, length: int) -> None:
         local_rows(self._sharding, length)
@@ -84,6 +99,7 @@ class Batching:
             "batch_size": self.batch_size,
             "shuffle": self.shuffle,
             "drop_last": self.drop_last,
+            **({"shuffle_buffer": self.shuffle_buffer} if self.streams_samples else {}),
         }
 
     def count_batches(self) -> int:
@@ -94,8 +110,11 @@ class Batching:
 
     def turn_if_over(self, cursor: Cursor) -> bool:
         """Move a cursor that is known to be at the end of its epoch to the start of the next."""
+        if self._order or self.streams_samples:
+            # A stream's length may be an estimate.
+            return False
         try:
-            over = cursor.position.batches >= self.count_batches() if not self._order else False
+            over = cursor.position.batches >= self.count_batches()
         except TypeError:
             over = False
         if over:
@@ -117,7 +136,7 @@ class Batching:
 
     def check_cursor(self, cursor: Cursor, seeds: list[int]) -> None:
         """Refuse a position that this order never reaches. The user's own order is checked on first use."""
-        if self.batch_size:
+        if self.batch_size and self.indexed:
             self.remaining_jobs(cursor, seeds)
 
     def remaining_jobs(self, cursor: Cursor, seeds: list[int]) -> Iterator[Job]:

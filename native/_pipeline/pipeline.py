@@ -23,6 +23,7 @@ from native._pipeline.explanation import Explanation
 from native._pipeline.order import Batching, Order
 from native._pipeline.processes import check_alike, of_first_process, spans_processes
 from native._pipeline.sample_fn import SampleFnLoader
+from native._pipeline.sample_stream import SampleStream
 from native._pipeline.scan import run_scan
 from native._pipeline.state import Cursor
 from native._sources.protocol import Source
@@ -40,6 +41,7 @@ class _Options(TypedDict, total=False):
     """The keywords of `Pipeline`."""
 
     shuffle: bool | None
+    shuffle_buffer: int | None
     drop_last: bool
     pad_last: bool
     order: Order | None
@@ -64,11 +66,13 @@ class Pipeline:
     size, the first operators run on the host's threads, up to the one that gives them all one size.
 
     Args:
-        source: anything with `__len__` and `__getitem__`. With no `batch_size` or `order`, an iterable of
-            whole batches instead.
+        source: anything with `__len__` and `__getitem__`. Any other iterable is a stream: of samples with
+            a `batch_size`, and of whole batches without.
         stages: modules that take and return a batch, and may hold state or parameters.
         rngs: an `nnx.Rngs` or an integer, from which one seed is taken.
         shuffle: give each epoch an order of its own. The default is the source's setting, or else False.
+        shuffle_buffer: shuffle a stream of samples, by drawing each from among the next so many. With
+            `shuffle=True` the default is 1,000.
         drop_last: leave out the short last batch.
         pad_last: fill it by repeating its samples. After the stages, every batch gains `"valid"`, a bool for
             each sample.
@@ -100,6 +104,7 @@ class Pipeline:
         rngs: nnx.Rngs | int = 0,
         *,
         shuffle: bool | None = None,
+        shuffle_buffer: int | None = None,
         drop_last: bool = False,
         pad_last: bool = False,
         order: Order | None = None,
@@ -110,15 +115,23 @@ class Pipeline:
         sample_fn: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         shuffles, own = source._shuffling() if isinstance(source, Source) else (False, None)
-        self._batching = Batching(source, batch_size, shuffle, drop_last, order, sharding, shuffles, pad_last)
+        self._source = source
+        self._batching = batching = Batching(
+            source, batch_size, shuffle, drop_last, order, sharding, shuffles, pad_last, shuffle_buffer
+        )
+        has_samples = batching.indexed or batching.streams_samples
         prefetch = checks.count("prefetch", prefetch, 0)
-        if (num_threads is not None or timeout is not None) and not (prefetch and self._batching.indexed):
+        if (num_threads is not None or timeout is not None) and not (prefetch and has_samples):
             raise ValueError("num_threads and timeout need a source of samples and a prefetch above 0.")
+        if timeout is not None and not batching.indexed:
+            raise ValueError("timeout can't interrupt a stream. Set one on whatever the stream reads from.")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be above 0, or None, but got {timeout!r}.")
         one_size = self._batching.batch_size not in (1, None)
-        if sample_fn is not None and not self._batching.indexed:
-            raise ValueError("sample_fn needs a source of samples, but this one yields whole batches.")
+        if sample_fn is not None and not has_samples:
+            raise ValueError("sample_fn needs a batch_size: without one, a stream yields whole batches.")
+        if batching.streams_samples:
+            source = SampleStream(source, batching, prefetch)
         threads = 1 if sample_fn is not None and num_threads is None else num_threads
         self._engine = Engine(graph.linear(stages), source, sharding, threads, one_size)
         if sample_fn is not None:
@@ -167,7 +180,7 @@ class Pipeline:
 
     @property
     def source(self) -> Any:
-        return self._engine.source
+        return self._source
 
     @property
     def batch_size(self) -> int | None:
@@ -193,10 +206,12 @@ class Pipeline:
     def __iter__(self) -> Iterator[Any]:
         """One epoch. After `step`, `scan` or `load_state_dict`, the rest of the epoch that they stopped in.
 
-        A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch.
+        A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch. Only
+        an iterator of samples, which can't start again, goes on where it stopped.
         """
         self._eager.check("Iterating")
-        left_early = self._looping and self._cursor.position.batches > 0
+        goes_on = self._batching.streams_samples and isinstance(self._source, Iterator)
+        left_early = self._looping and self._cursor.position.batches > 0 and not goes_on
         self._move_to(Cursor(self._cursor.epoch + 1) if left_early else self._cursor.copy())
         self._looping = True
         return self._eager.each(self._epochs.batches(self._cursor, self._seeds))
@@ -265,9 +280,13 @@ class Pipeline:
         self._move_to(cursor)
         return result
 
-    def state_dict(self) -> dict[str, Any]:
-        """The seed, the position after the last batch, and the stages' variables, as plain JSON values."""
-        return state.dump(self._cursor, list(self._seeds), self._batching.settings(), self._engine.graph)
+    def state_dict(self, *, arrays: bool = False) -> dict[str, Any]:
+        """The seed, the position after the last batch, and the stages' variables, as plain JSON values.
+
+        With `arrays`, the variables stay arrays, and the whole is a pytree for Orbax's `StandardSave`.
+        """
+        settings = self._batching.settings()
+        return state.dump(self._cursor, list(self._seeds), settings, self._engine.graph, arrays)
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         """Go on from the batch after the one at which `stored` was taken."""

@@ -20,7 +20,9 @@ class SampleFnLoader(SampleLoader):
         self._fn = fn
 
     def _sample(self, source: Any, index: int, key: Key) -> Any:
-        sample = self._fn(source[index], key.child(_KEY).to_jax())
+        sample = source[index]
+        # The function may assign into the dict, which the source can give again.
+        sample = self._fn(dict(sample) if type(sample) is dict else sample, key.child(_KEY).to_jax())
         if sample is None:
             raise TypeError("sample_fn returned None. It must return the sample.")
         return sample

@@ -1,6 +1,7 @@
 """A pipeline's position in its data, and the stored form of that."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Number
 from typing import Any
@@ -14,7 +15,10 @@ from native._core.operator import CallCount
 from native._pipeline.checkpoint import Envelope, Position, stored_count
 from native._pipeline.graph import Graph
 
-_ENVELOPE = Envelope("pipeline", 1)
+_AS_JSON = Envelope("pipeline", 1)
+_ENVELOPE = Envelope("pipeline", 2)
+"""Version 2 holds the stages' variables as arrays, where version 1 has flat lists."""
+_MOST_JSON_VALUES = 100_000
 
 
 @dataclasses.dataclass
@@ -45,15 +49,31 @@ def _is_key(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _plain(leaf: Any) -> np.ndarray:
-    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+def _array(leaf: Any) -> np.ndarray | jax.Array:
+    """A JAX array stays on its devices, which this process may not all reach."""
+    if isinstance(leaf, jax.Array):
+        return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+    return np.array(leaf)
 
 
-def dump(cursor: Cursor, seeds: list[int], settings: dict[str, Any], graph: Graph) -> dict[str, Any]:
+def dump(
+    cursor: Cursor, seeds: list[int], settings: dict[str, Any], graph: Graph, arrays: bool
+) -> dict[str, Any]:
     names, leaves, _ = _stored(graph)
-    stages = {name: _plain(leaf).ravel().tolist() for name, leaf in zip(names, leaves, strict=True)}
+    values = list(map(_array, leaves))
+    if not arrays and (count := sum(value.size for value in values)) > _MOST_JSON_VALUES:
+        warnings.warn(
+            f"The stages hold {count:,} values, which are slow and large as JSON. Save "
+            "state_dict(arrays=True) with Orbax's StandardSave.",
+            stacklevel=3,
+        )
+    stages = {
+        # Orbax refuses an array with no elements.
+        name: value if arrays and value.size else np.asarray(value).ravel().tolist()
+        for name, value in zip(names, values, strict=True)
+    }
     batch, checksum = cursor.position.batches, cursor.position.checksum
-    return _ENVELOPE.seal(
+    return (_ENVELOPE if arrays else _AS_JSON).seal(
         settings, seeds=seeds, epoch=cursor.epoch, batch=batch, checksum=checksum, stages=stages
     )
 
@@ -85,12 +105,22 @@ def load(
 
 
 def _restored(name: str, values: Any, leaf: Any) -> Any:
-    like = _plain(leaf)
+    like = _array(leaf)
     whole = like.dtype.kind in "biu"
     try:
-        if not all(isinstance(value, Integral if whole else Number) for value in values):
-            raise TypeError(f"it must be a flat list of {'integers' if whole else 'numbers'}")
-        array = jnp.asarray(np.asarray(values, like.dtype).reshape(like.shape))
+        if isinstance(values, np.ndarray | np.generic | jax.Array):
+            dtypes = {jax.dtypes.canonicalize_dtype(each.dtype) for each in (values, like)}
+            if values.shape != like.shape or len(dtypes) > 1:
+                raise ValueError(f"it is {values.dtype} {values.shape}")
+        elif all(isinstance(value, Integral if whole else Number) for value in values):
+            values = np.asarray(values, like.dtype).reshape(like.shape)
+        else:
+            raise TypeError(f"it must be an array, or a flat list of {'integers' if whole else 'numbers'}")
+        if isinstance(like, jax.Array) and like.committed:
+            array = jax.device_put(values, like.sharding)
+        else:
+            # Orbax commits what it restores to its devices, and a sharded batch then couldn't meet it.
+            array = jnp.asarray(np.array(values))
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
             f"The state's {name!r} doesn't fit the stage's {like.dtype} {like.shape}: {error}"

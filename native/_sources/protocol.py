@@ -128,8 +128,14 @@ class EncodedSource(Source):
 
 
 def is_indexed(source: Any) -> bool:
-    """Whether it gives samples by index, and is not a stream of batches."""
-    return hasattr(source, "__len__") and hasattr(source, "__getitem__")
+    """Whether it gives samples by index, and is not a stream."""
+    if not hasattr(source, "__len__") or not hasattr(source, "__getitem__"):
+        return False
+    # torch's IterableDataset, and those like it, inherit a `__getitem__` that only raises.
+    owner = next((cls for cls in type(source).__mro__ if "__getitem__" in vars(cls)), object)
+    return not any(
+        cls.__name__ == "IterableDataset" and issubclass(cls, owner) for cls in type(source).__mro__
+    )
 
 
 def take_rows(array: np.ndarray, indices: np.ndarray, pool: host.BufferPool) -> np.ndarray:

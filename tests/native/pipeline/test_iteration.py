@@ -224,7 +224,7 @@ class Forgetful(nnx.Module):
     [
         (lambda: Pipeline(DATA, batch_size=2), TypeError, "MemorySource"),
         (lambda: Pipeline(Rows()), ValueError, "needs a batch_size"),
-        (lambda: Pipeline(Stream(), batch_size=2), ValueError, "whole batches"),
+        (lambda: Pipeline(Stream(), order=list), ValueError, "is a stream"),
         (lambda: Pipeline(Stream(), shuffle=True), ValueError, "need a batch_size"),
         (lambda: Pipeline(Rows(), (), 2, "seed"), TypeError, "rngs"),
         (lambda: make_pipeline(batch_size=0), ValueError, "batch_size must be at least 1"),

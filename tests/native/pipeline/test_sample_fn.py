@@ -42,7 +42,7 @@ def test_its_key_follows_the_position_and_leaves_the_stages_draws_alone():
 def test_a_bad_function_is_named_with_its_sample():
     with pytest.raises(TypeError, match="sample_fn must be a function"):
         Pipeline([1], [], 1, sample_fn=3)
-    with pytest.raises(ValueError, match="sample_fn needs a source of samples"):
+    with pytest.raises(ValueError, match="sample_fn needs a batch_size"):
         Pipeline(iter([]), sample_fn=decode)
     with pytest.raises(TypeError, match=r"(?s)sample_fn returned None.*sample 1"):
         Pipeline([1, None], [], 2, sample_fn=lambda sample, key: sample).step()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from flax import nnx
 from hypothesis import given, settings
@@ -13,6 +14,9 @@ from native import BrightnessOperator, MemorySource, Pipeline, weighted_parallel
 from tests.native.core.toys import Count, Rows, assert_same, make_batch, make_pipeline, record_draw
 
 VERSION_1 = json.loads((Path(__file__).parent / "state_version_1.json").read_text())
+VERSION_2 = json.loads((Path(__file__).parent / "state_version_2.json").read_text())
+# JSON has no arrays, so the fixture spells each out as its values and its dtype.
+VERSION_2["stages"] = {name: np.array(*array) for name, array in VERSION_2["stages"].items()}
 
 
 class Jitter(nnx.Module):
@@ -90,9 +94,40 @@ def test_an_iterator_cannot_be_wound_back():
         pipeline.step()
 
 
-def test_state_of_version_1_always_resumes_at_these_values():
+class Bank(nnx.Module):
+    def __init__(self):
+        self.rows, self.none = nnx.Variable(jnp.zeros((1001, 100))), nnx.Variable(jnp.zeros(0))
+
+    def __call__(self, batch):
+        self.rows[...] += batch["label"].sum()
+        return {**batch, "bank": self.rows[-1, -1]}
+
+
+@pytest.mark.parametrize("with_target", [True, False])
+def test_large_state_goes_through_orbax_as_arrays(tmp_path, with_target):
+    first, second = (make_pipeline([Bank(), Jitter()], seed=seed, shuffle=True) for seed in (0, 1))
+    first.step()
+    state = first.state_dict(arrays=True)
+    assert (state["version"], state["stages"]["modules/0/rows"].shape) == (2, (1001, 100))
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(tmp_path / "data", state)
+        checkpointer.wait_until_finished()
+        target = second.state_dict(arrays=True) if with_target else None
+        second.load_state_dict(checkpointer.restore(tmp_path / "data", target))
+    assert_same(second.step(), first.step())
+    with pytest.warns(UserWarning, match=r"100,1\d\d values.*arrays=True"):
+        assert json.dumps(first.state_dict())
+
+
+@pytest.mark.parametrize("array", [np.ones(2, np.float32), np.ones(1, np.int32)])
+def test_an_array_of_another_shape_or_dtype_is_refused(array):
+    assert_refused_untouched(VERSION_2 | {"stages": VERSION_2["stages"] | {"modules/0/weights": array}})
+
+
+@pytest.mark.parametrize("stored", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_state_of_each_version_always_resumes_at_these_values(stored):
     pipeline = as_stored()
-    pipeline.load_state_dict(VERSION_1)
+    pipeline.load_state_dict(stored)
     batch = pipeline.step()
     assert batch["label"].tolist() == [9, 2, 4, 7]
     np.testing.assert_allclose(batch["image"], [15.371471, 14.121815, 15.350089, 14.996345], rtol=1e-6)
@@ -114,8 +149,8 @@ def test_state_from_another_pipeline_is_refused(other, message):
 
 
 def test_a_newer_version_asks_for_an_upgrade():
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        as_stored().load_state_dict(VERSION_1 | {"version": 2})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        as_stored().load_state_dict(VERSION_1 | {"version": 3})
 
 
 def test_an_order_that_changed_is_noticed():
