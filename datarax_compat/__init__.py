@@ -81,7 +81,7 @@ from native.host import warm_up
 
 _libraries.install()
 
-__version__ = "0.1.0"
+__version__ = native.__version__
 
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64

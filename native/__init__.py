@@ -112,6 +112,8 @@ from native._sources.memory import MemorySource, MemorySourceConfig
 from native._sources.shards.source import ShardSource
 from native.host import ImageCache
 
+__version__ = "0.1.0"
+
 __all__ = [
     "RGB",
     "AugMix",

@@ -1,6 +1,6 @@
 """The base of the facade's transforms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from flax import nnx
@@ -51,12 +51,30 @@ class BuiltinTransform(Module):
         """Its steps, if all that it does to one image is to call them in turn."""
         return None
 
-    def to_native(self, *, rngs: nnx.Rngs | None = None) -> native.Operator:
+    def _users_operators(self) -> list[native.Operator]:
+        """The operators that the user put among its steps, which a translation holds as they are."""
+        steps = [step for step in getattr(self, "transforms", ()) if isinstance(step, BuiltinTransform)]
+        return [operator for step in steps for operator in step._users_operators()]
+
+    def to_native(
+        self,
+        *,
+        channels_last: bool = False,
+        field: str = "image",
+        roles: Mapping[str, Any] | None = None,
+        rngs: nnx.Rngs | None = None,
+    ) -> native.Operator:
         """The native operator, which takes `{"image": (N, H, W, C)}` and runs under `jit`.
 
         It gives the values and the layout that a loader would: `(N, C, H, W)` once the chain has made a
         tensor. A uint8 batch stands for PIL images. Called without a key, it draws from `rngs`, which by
         default are seeded from the generator that `manual_seed` sets.
+
+        Args:
+            channels_last: keep the result `(N, H, W, C)`, as Flax takes it.
+            field: the image's field.
+            roles: what other fields hold: "image", "mask", "boxes", "keypoints" or "other". Those named
+                "mask", "masks", "boxes" and "keypoints" have their roles by default.
 
         Raises:
             TypeError: names a step that can't be traced.
@@ -75,13 +93,32 @@ class BuiltinTransform(Module):
             )
             if start is Kind.TENSOR:
                 steps = [native.sequential([native.PILToTensor(), steps[0]]), *steps[1:]]
-            if kind in TENSORS:
+            if kind in TENSORS and not channels_last:
                 steps.append(native.ChannelsFirst())
-            return native.sequential(
-                steps, rngs=nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs
-            )
+            rngs = nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs
+            chain = native.sequential(steps, rngs=rngs)
+            if field != "image" or roles:
+                _assign_fields(
+                    chain, native.Identity(field=field, roles=roles or {}), self._users_operators()
+                )
+            return chain
         problem = next((error for error in problems if not isinstance(error, WrongKind)), problems[0])
         raise TypeError(
             f"Can't trace {problem}. Leave that step out, or write it with JAX as a native.ElementOperator "
             "and put transforms.from_native(operator) in its place."
         )
+
+
+def _assign_fields(chain: native.Operator, model: native.Identity, users: list[native.Operator]) -> None:
+    """Give the chain's own operators the field and the roles of `model`. The user's must have them already."""
+    theirs = {id(node) for operator in users for _, node in nnx.iter_graph(operator)}
+    for _, node in nnx.iter_graph(chain):
+        if not isinstance(node, native.Operator) or not hasattr(node, "roles"):
+            continue
+        if id(node) not in theirs:
+            vars(node).update(field=model.field, roles=model.roles)
+        elif not set(model.roles) <= set(node.roles):
+            raise ValueError(
+                f"to_native doesn't change the {type(node).__name__} that from_native holds, which would then "
+                "treat the fields in another way. Make it with the same field=... and roles=..."
+            )

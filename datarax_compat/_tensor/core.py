@@ -98,8 +98,10 @@ class Tensor(_Base, metaclass=_TensorClass):
     JAX as they are defined. `isinstance(x, Tensor)` also holds for a real torch tensor.
     """
 
-    __slots__ = ("__weakref__", "_array")
+    __slots__ = ("__weakref__", "_array", "_stack_of")
     _array: np.ndarray
+    _stack_of: type
+    """Set on a stack of a subclass's tensors, whose class tells a loader a batch of masks from images."""
 
     # Makes `ndarray * tensor` a Tensor.
     __array_priority__ = 1000
@@ -256,7 +258,10 @@ class Tensor(_Base, metaclass=_TensorClass):
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = self._like(self._array)
-        return _rebuild, (type(kept), self._array), getattr(kept, "__dict__", None)
+        state = getattr(kept, "__dict__", None)
+        if stack_of := getattr(self, "_stack_of", None):
+            state = state, {"_stack_of": stack_of}
+        return _rebuild, (type(kept), self._array), state
 
     def __len__(self) -> int:
         if not self._array.ndim:

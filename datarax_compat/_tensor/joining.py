@@ -50,7 +50,17 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             )
     along = axis(dim, len(shape) + 1)
     stacked = np.empty((*shape[:along], len(arrays), *shape[along:]), _common_dtype(arrays))
-    return wrap(np.stack(arrays, along, out=stacked))
+    result = wrap(np.stack(arrays, along, out=stacked))
+    return result if along else as_stack_of(tensors[0], result)
+
+
+def as_stack_of(first: Any, stacked: Tensor) -> Tensor:
+    """`stacked`, which stays a plain tensor as in torch, with a note of the `tv_tensors` class of its rows."""
+    for cls in getattr(first, "_stack_of", type(first)).__mro__:
+        if cls.__module__.startswith(("datarax_compat.tv_tensors.", "torchvision.tv_tensors.")):
+            stacked._stack_of = cls
+            break
+    return stacked
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Any = None) -> Tensor:

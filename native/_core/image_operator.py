@@ -41,6 +41,20 @@ class Role(enum.StrEnum):
 USUAL_ROLES = {"mask": Role.MASK, "masks": Role.MASK, "boxes": Role.BOXES, "keypoints": Role.KEYPOINTS}
 
 
+def checked_roles(field: str, given: Mapping[str, Any]) -> tuple[tuple[str, Role], ...]:
+    """An operator's `roles`: each field's name and role, the image's own among them."""
+    if not isinstance(given, Mapping):
+        raise TypeError(
+            f'roles must be a dict from fields to roles, such as {{"depth": "mask"}}, but got {given!r}.'
+        )
+    roles = dict(USUAL_ROLES) if field == "image" else {}
+    for name, role in given.items():
+        if role not in list(Role):
+            raise ValueError(f"roles[{name!r}] must be one of {[str(r) for r in Role]}, but got {role!r}.")
+        roles[name] = Role(role)
+    return tuple({**roles, field: Role.IMAGE}.items())
+
+
 class Options(TypedDict, total=False):
     """The keywords that every image operator takes.
 
@@ -70,14 +84,7 @@ class ImageOperator(BuiltIn):
             raise TypeError(f"{type(self).__name__} has no argument {sorted(unknown)[0]!r}.")
         super().__init__(rngs=options.get("rngs"))
         self.field = options.get("field", "image")
-        roles = dict(USUAL_ROLES) if self.field == "image" else {}
-        for name, role in options.get("roles", {}).items():
-            if role not in list(Role):
-                raise ValueError(
-                    f"roles[{name!r}] must be one of {[str(r) for r in Role]}, but got {role!r}."
-                )
-            roles[name] = Role(role)
-        self.roles = tuple({**roles, self.field: Role.IMAGE}.items())
+        self.roles = checked_roles(self.field, options.get("roles", {}))
 
     def _draw(self, draws: Draws, size: Size) -> Params:
         del draws, size

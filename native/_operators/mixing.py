@@ -10,7 +10,7 @@ from native import kernels
 from native._core import checks, layouts
 from native._core.batch_operator import BatchOperator
 from native._core.fields import expose
-from native._core.image_operator import USUAL_ROLES
+from native._core.image_operator import USUAL_ROLES, Role, checked_roles
 from native._core.keys import Key
 from native._core.modes import Batched, Mode
 from native._operators import arguments
@@ -27,6 +27,7 @@ class _Mixing(BatchOperator):
         num_classes: int | None = None,
         field: str = "image",
         label_field: str = "label",
+        roles: Mapping[str, Any] | None = None,
         rngs: nnx.Rngs | None = None,
     ) -> None:
         super().__init__(rngs=rngs)
@@ -34,8 +35,9 @@ class _Mixing(BatchOperator):
         self.num_classes = None if num_classes is None else checks.count("num_classes", num_classes)
         self.field = field
         self.label_field = label_field
+        self.roles = checked_roles(field, roles or {})
 
-    def _mix(self, images: Any, params: Any) -> tuple[Any, Scalar]:
+    def _mix(self, name: str, images: Any, params: Any) -> tuple[Any, Scalar]:
         """The mixed images, and the share of each that is its own. `params` may be a key to draw from."""
         raise NotImplementedError
 
@@ -45,13 +47,19 @@ class _Mixing(BatchOperator):
         self._check_fields(value)
         if isinstance(params, Key):
             params = Key(*(word[0] for word in params.words))
-        mixed, share = self._mix(value[self.field], params)
+        mixed = {}
+        for name in self._images():
+            if name in value:
+                mixed[name], share = self._mix(name, value[name], params)
         labels = _blend(self._soft_labels(value[self.label_field]), share)
-        return {**value, self.field: mixed, self.label_field: labels}
+        return {**value, **mixed, self.label_field: labels}
 
     def apply(self, sample: Any, params: Any) -> Any:
         batch = self._run(sample, params, Batched())
-        return {**batch, self.field: expose(batch[self.field])}
+        return {**batch, **{name: expose(batch[name]) for name in self._images() if name in batch}}
+
+    def _images(self) -> list[str]:
+        return [name for name, role in self.roles if role is Role.IMAGE]
 
     def _check_fields(self, batch: Any) -> None:
         if not isinstance(batch, Mapping) or not {self.field, self.label_field} <= batch.keys():
@@ -60,9 +68,14 @@ class _Mixing(BatchOperator):
                 f"{self._label()} needs a dict with the fields {self.field!r} and {self.label_field!r}, "
                 f"but got {found}. Name them with field=... and label_field=..."
             )
-        unmixable = [name for name in USUAL_ROLES if name in batch and name != self.field]
-        if unmixable := unmixable + [inner for _, inner in layouts.nested_fields(batch, USUAL_ROLES)]:
-            raise TypeError(f"{self._label()} can't mix {unmixable}. Leave them out of the batch.")
+        roles = USUAL_ROLES | dict(self.roles)
+        targets = [name for name, role in roles.items() if role not in (Role.IMAGE, Role.OTHER)]
+        nested = [inner for outer, inner in layouts.nested_fields(batch, targets) if outer not in roles]
+        if unmixable := [name for name in targets if name in batch] + nested:
+            raise TypeError(
+                f"{self._label()} can't mix {unmixable}. Leave them out of the batch, or leave them as they "
+                "are with the role 'other'."
+            )
 
     def _soft_labels(self, labels: Array) -> Array:
         if labels.ndim == 1 and self.num_classes is None and is_float(labels.dtype):
@@ -82,7 +95,7 @@ class _Mixing(BatchOperator):
         return xp.where(known[:, None], hot, np.float32(np.nan))
 
     def _writes(self) -> frozenset[Any]:
-        return frozenset([self.field, self.label_field])
+        return frozenset([*self._images(), self.label_field])
 
 
 def _before(values: Array) -> Array:
@@ -106,16 +119,18 @@ class MixUp(_Mixing):
     Args:
         alpha: `lam` follows Beta(alpha, alpha), and there is one for the batch.
         num_classes: needed where the labels are integers `(N,)`.
+        roles: as for image operators. Every image is mixed under the one draw. Masks, boxes and keypoints are
+            refused.
     """
 
     def draw(self, key: Any, size: Size | None) -> dict[str, Any]:
         return {"lam": Key.of(key).dirichlet(self.alpha, 2)[0]}
 
-    def _mix(self, images: Any, params: Any) -> tuple[Any, Scalar]:
+    def _mix(self, name: str, images: Any, params: Any) -> tuple[Any, Scalar]:
         if not is_float(images.dtype):
             is_image = len(images.shape) > 2
             raise RuntimeError(
-                f"MixUp blends floats, but {self.field!r} is {images.dtype}. Convert it first, with "
+                f"MixUp blends floats, but {name!r} is {images.dtype}. Convert it first, with "
                 f"{arguments.way_to_floats(images.dtype) if is_image else 'Normalize'}."
             )
         share = (self.draw(params, None) if isinstance(params, Key) else params)["lam"]
@@ -139,19 +154,27 @@ class CutMix(_Mixing):
         centre = xp.asarray([draws.integer(side) for side in size[::-1]], np.int32)
         return {"box": xp.concatenate([xp.maximum(centre - reach, 0), xp.minimum(centre + reach, sides)])}
 
-    def _planes(self, images: Any) -> Planes:
+    def _planes(self, name: str, images: Any) -> Planes:
         if isinstance(images, Planes):
             return images
         if len(images.shape) < 3:
             raise ValueError(
-                f"CutMix needs images of shape (N, H, W, C), but {self.field!r} is {images.shape}. MixUp "
+                f"CutMix needs images of shape (N, H, W, C), but {name!r} is {images.shape}. MixUp "
                 "takes a table."
             )
-        layouts.check_image(self._label(), self.field, images, batched=True)
+        layouts.check_image(self._label(), name, images, batched=True)
         return Planes.of(expose(images), "HW" if len(images.shape) == 3 else "HWC")
 
-    def _mix(self, images: Any, params: Any) -> tuple[Any, Scalar]:
-        planes = self._planes(images)
+    def _check_fields(self, batch: Any) -> None:
+        super()._check_fields(batch)
+        sizes = {name: size_of(self._planes(name, batch[name])) for name in self._images() if name in batch}
+        if len(set(sizes.values())) > 1:
+            raise ValueError(
+                f"CutMix pastes one window in all images, but their sizes are {sizes}. Resize them first."
+            )
+
+    def _mix(self, name: str, images: Any, params: Any) -> tuple[Any, Scalar]:
+        planes = self._planes(name, images)
         rows, columns = size = size_of(planes)
         left, top, right, bottom = (self.draw(params, size) if isinstance(params, Key) else params)["box"]
         pasted = _before(planes.data)

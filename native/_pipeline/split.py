@@ -15,6 +15,7 @@ from native._operators.windows import only_moves_pixels
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import linear
 from native._pipeline.plan import Plan, host_steps
+from native._pipeline.program import Snapshot
 from native._pipeline.workspace import hold_workspace
 from native.functional import Size
 
@@ -39,8 +40,27 @@ class Split:
         then: Sequence[Operator] = (),
         sharding: NamedSharding | None = None,
     ) -> None:
-        graph = linear([operator, *then]).flattened()
+        self._graph, self._size = linear([operator, *then]), size
+        graph = self._graph.flattened()
         self._plan = Plan(graph, host_steps(graph, size)[0], sharding)
+        self._snapshot: Snapshot | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_snapshot": None}
+
+    def follow_edits(self, *, started: bool) -> None:
+        """Plan again if the operators, or what they capture, have changed.
+
+        With `started`, samples have been through the host part, so an edit to that waits for the next start.
+        """
+        if self._snapshot is not None and self._snapshot.is_current():
+            return
+        old, graph = self._plan, self._graph.flattened()
+        plan = Plan(graph, host_steps(graph, self._size)[0], old.sharding)
+        if started and list(map(id, plan.host.steps)) != list(map(id, old.host.steps)):
+            self._plan = Plan(old.graph, old.cut, old.sharding)
+        else:
+            self._plan, self._snapshot = plan, Snapshot(self._graph)
 
     @property
     def has_host_part(self) -> bool:
@@ -62,6 +82,7 @@ class Split:
         return probe(list(self._plan.tail.modules), sample)
 
     def finish_batch(self, batch: Any, keys: Key) -> Any:
+        self.follow_edits(started=True)
         return self._plan.run_tail(batch, np.stack(keys.words, 1))
 
     def explain(self) -> Explanation:
@@ -97,9 +118,11 @@ class SplitOperator:
         return self._split.has_host_part
 
     def start(self, sample: Any, key: Key) -> Any:
+        self._split.follow_edits(started=False)
         return self._split.start(sample, key)
 
     def finish(self, sample: Any, key: Key) -> Any:
+        self._split.follow_edits(started=True)
         return self._split.finish(sample, key)
 
     def finish_batch(self, batch: Any, keys: Key) -> Any:

@@ -67,6 +67,9 @@ class _FromNative(TransformBase):
     def _operator(self, kind: Kind) -> native.Operator:
         return self.op
 
+    def _users_operators(self) -> list[native.Operator]:
+        return [self.op]
+
     def __repr__(self) -> str:
         return f"from_native({type(self.op).__name__})"
 

@@ -1,8 +1,7 @@
 """The abstract base of every built-in transform, and that of v1's transforms that act by chance."""
 
 import contextvars
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import PIL.Image
@@ -106,15 +105,21 @@ class TransformBase(BuiltinTransform):
             # Native operators are stricter than torchvision. `forward` runs or refuses what they don't take.
             raise Untraceable(str(error).rstrip(".")) from error
         if self._needs_uint8 and kind is not Kind.PIL:
-            guard = native.ElementOperator(functools.partial(_require_uint8, type(self).__name__))
-            operator = native.sequential([guard, operator])
+            operator = native.sequential([_RequireUint8(type(self).__name__), operator])
         return operator, gives
 
-    def to_native(self, *, rngs: nnx.Rngs | None = None) -> native.Operator:
+    def to_native(
+        self,
+        *,
+        channels_last: bool = False,
+        field: str = "image",
+        roles: Mapping[str, Any] | None = None,
+        rngs: nnx.Rngs | None = None,
+    ) -> native.Operator:
         _check_box_format(self)
         token = _allow_batch_ops.set(True)
         try:
-            return super().to_native(rngs=rngs)
+            return super().to_native(channels_last=channels_last, field=field, roles=roles, rngs=rngs)
         finally:
             _allow_batch_ops.reset(token)
 
@@ -139,10 +144,19 @@ def float_fill(fill: Any) -> Any:
     return [float(value) for value in fill] if isinstance(fill, tuple | list) else fill
 
 
-def _require_uint8(name: str, sample: Any, key: Any) -> Any:
-    if (dtype := sample["image"].dtype) != "uint8":
-        raise TypeError(f"{name} takes uint8 images, but got {dtype}. Put it before ToTensor, or use v2's.")
-    return sample
+class _RequireUint8(native.Operator):
+    """Refuses other images on behalf of the transform `name`. `to_native` may set its `field` and `roles`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name, self.field, self.roles = name, "image", ()
+
+    def apply(self, sample: Any, params: Any) -> Any:
+        if (dtype := sample[self.field].dtype) != "uint8":
+            raise TypeError(
+                f"{self.name} takes uint8 images, but got {dtype}. Put it before ToTensor, or use v2's."
+            )
+        return sample
 
 
 def _walk(step: Any) -> Iterator[TransformBase]:

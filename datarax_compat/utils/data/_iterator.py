@@ -16,7 +16,6 @@ from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._order import Order
 from datarax_compat.utils.data._session import Session
 from datarax_compat.utils.data._skipping import Refiller, Skipped
-from datarax_compat.utils.data._to_device import check_options_apply
 from native._pipeline.engine import with_mask
 
 
@@ -177,7 +176,7 @@ class EpochIterator:
         options, session = self._options, self._session
         name = type(options.dataset).__name__
         if not self._yielded:
-            check_options_apply(loaded.batch, options.output)
+            session.to_device.check_options_apply(loaded.batch)
             if (cache := session.open_cache()) is not None and not len(cache):
                 session.warn_once(
                     "cache",

@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import native
+from datarax_compat import tv_tensors
 from datarax_compat._chains import Output, Pending, pending_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.tv_tensors._foreign import is_foreign, own_class
 from datarax_compat.utils.data._nested import items_of, leaves, with_items
 from datarax_compat.utils.data.dataset import Dataset
 from native._pipeline.engine import Split, spans_processes, workspace
@@ -37,10 +39,19 @@ def _is_tensor(value: object) -> bool:
     return isinstance(value, Tensor) or is_torch_tensor(value)
 
 
+def _holds_images(tensor: Any) -> bool:
+    """Whether it is a video, or has 4 axes and isn't known to be masks, boxes or keypoints."""
+    cls = getattr(tensor, "_stack_of", type(tensor))
+    cls = own_class(cls) if is_foreign(cls) else cls
+    if issubclass(cls, tv_tensors.Mask | tv_tensors.BoundingBoxes | tv_tensors.KeyPoints):
+        return False
+    return tensor.ndim == 4 or (tensor.ndim > 4 and issubclass(cls, tv_tensors.Video))
+
+
 class BatchToDevice:
     """Converts a collated batch's tensors to `jax.Array`s, wherever they lie in it.
 
-    A tensor of 4 axes counts as a batch of images, which are what `channels_last` and `dtype` change.
+    `channels_last` and `dtype` change only the tensors that hold images.
 
     Attributes:
         splits: the chains that have finished the latest batches.
@@ -49,18 +60,39 @@ class BatchToDevice:
     def __init__(self, output: Output) -> None:
         self._output = output
         self.splits: dict[Split, None] = {}
+        self._image_dtypes: set[np.dtype] | None = None
+        """Those of the images that it has converted, or None before its first batch."""
 
     def __call__(self, batch: Any, private: bool) -> Any:
         """`private` says that no code of the user's holds the batch's memory, so that JAX may alias it."""
         if spans_processes(self._output.sharding):
             _check_stacked(batch)
+        self._image_dtypes = self._image_dtypes or set()
         return self._convert(batch, "batch", private, {})
+
+    def check_options_apply(self, batch: Any) -> None:
+        """Refuse an option that has changed nothing in the loader's first batch."""
+        dtypes, output = self._image_dtypes, self._output
+        if dtypes is None:
+            dtypes = {leaf.dtype for leaf in leaves(batch) if isinstance(leaf, jax.Array) and leaf.ndim == 4}
+        fix = "End the transform with ToTensor(), wrap a clip in tv_tensors.Video, or leave the option out."
+        if output.channels_last and not dtypes:
+            raise ValueError(
+                f"channels_last=True changes images of shape (N, C, H, W), but the batch has none. {fix}"
+            )
+        if output.dtype is not None and not any(jnp.issubdtype(dtype, jnp.floating) for dtype in dtypes):
+            raise ValueError(
+                f"dtype={output.dtype} changes float images of shape (N, C, H, W), but the batch has none. {fix}"
+            )
+
+    def _note_images(self, images: Any) -> None:
+        self._image_dtypes = {images.dtype, *(self._image_dtypes or ())}
 
     def _convert(self, value: Any, name: str, private: bool, clones: dict[int, Any]) -> Any:
         if (pending := pending_of(value)) is not None and pending.lead:
             return self._finish(pending)
         if _is_tensor(value):
-            return self._array(as_numpy(value), name, private)
+            return self._array(as_numpy(value), name, private, _holds_images(value))
         if id(value) in clones:
             return clones[id(value)]
         if (items := items_of(value)) is not None:
@@ -86,13 +118,15 @@ class BatchToDevice:
             del self.splits[next(iter(self.splits))]
         images = pending.on_device(output)
         if len(pending.lead) == 1:
+            self._note_images(images)
             return images
         return jax.device_put(images.reshape(-1, *pending.lead[1:], *images.shape[1:]), sharding)
 
-    def _array(self, array: np.ndarray, name: str, private: bool) -> jax.Array:
+    def _array(self, array: np.ndarray, name: str, private: bool, holds_images: bool) -> jax.Array:
         dtype = array.dtype
-        if array.ndim == 4:
-            array = array.transpose(0, 2, 3, 1) if self._output.channels_last else array
+        if holds_images:
+            self._note_images(array)
+            array = np.moveaxis(array, -3, -1) if self._output.channels_last else array
             is_float = jnp.issubdtype(dtype, jnp.floating)
             dtype = self._output.dtype if self._output.dtype is not None and is_float else dtype
         if not (private and array.flags.c_contiguous and dtype == array.dtype):
@@ -136,18 +170,4 @@ def _check_stacked(batch: Any) -> None:
         raise ValueError(
             "Across processes, every tensor of a batch must have the samples along its first axis, but their "
             f"lengths are {lengths}. Pad the samples to a fixed shape, and stack them."
-        )
-
-
-def check_options_apply(batch: Any, output: Output) -> None:
-    images = [leaf for leaf in leaves(batch) if isinstance(leaf, jax.Array) and leaf.ndim == 4]
-    if output.channels_last and not images:
-        raise ValueError(
-            "channels_last=True changes tensors of shape (N, C, H, W), but the batch has none. "
-            "End the transform with ToTensor(), or leave the option out."
-        )
-    if output.dtype is not None and not any(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in images):
-        raise ValueError(
-            f"dtype={output.dtype} changes float tensors of shape (N, C, H, W), but the batch has none. "
-            "End the transform with ToTensor(), or leave the option out."
         )

@@ -2,9 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from torchvision import tv_tensors as theirs
 
 import datarax_compat
-from datarax_compat import datasets
+from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader, IterableDataset
 from tests.compat.data.loaders import (
@@ -94,3 +95,36 @@ def test_the_mask_joins_any_kind_of_batch():
 def test_an_option_that_cannot_apply_is_an_error(options, words):
     with pytest.raises(ValueError, match=words):
         list(DataLoader(range(4), **options))
+
+
+def annotated(tv):
+    pixels = np.arange(2 * 3 * 4 * 5, dtype=np.float32).reshape(2, 3, 4, 5)
+    points = tv.KeyPoints(np.full((5, 17, 2), 333.3, np.float32), canvas_size=(640, 640))
+    return {"video": tv.Video(pixels), "mask": tv.Mask(pixels[0]), "points": points}
+
+
+def stack_each(samples):
+    return {name: datarax_compat.stack([sample[name] for sample in samples]) for name in samples[0]}
+
+
+@pytest.mark.parametrize(
+    ("tv", "options"),
+    [
+        (tv_tensors, {}),
+        (tv_tensors, {"num_workers": 1}),
+        (tv_tensors, {"collate_fn": stack_each}),
+        (theirs, {}),
+    ],
+    ids=["default", "worker", "stack", "torchvision"],
+)
+def test_the_options_change_a_video_and_leave_annotations_alone(tv, options):
+    samples = [annotated(tv)] * 2
+    (plain,) = DataLoader(samples, 2)
+    (batch,) = DataLoader(samples, 2, channels_last=True, dtype=jnp.bfloat16, **options)
+    assert (batch["video"].dtype, batch["points"].dtype) == (jnp.bfloat16, jnp.float32)
+    assert_same(batch, plain | {"video": plain["video"].transpose(0, 1, 3, 4, 2).astype(jnp.bfloat16)})
+
+
+def test_annotations_alone_give_the_options_nothing_to_change():
+    with pytest.raises(ValueError, match="has none"):
+        list(DataLoader([annotated(tv_tensors)["mask"]], channels_last=True))

@@ -127,3 +127,15 @@ def test_a_wrt_that_no_gradient_could_reach_is_refused():
         make_pipeline([graph]).scan(step, modules=[other], wrt=other)
     with pytest.raises(Exception, match="wrt must hold every stage that changes"):
         make_pipeline([Count(), graph]).scan(step, modules=[graph], wrt=graph)
+
+
+def test_a_split_operator_sees_captured_weights_and_edits():
+    fn, change = holders()["module"]
+    chain = native.dynamic_sequential([native.ElementOperator(lambda sample, key: fn(sample))])
+    split, keys = native.SplitOperator(chain), native.Key.of(0).child(np.arange(12))
+    for gain in (1.0, 2.0):
+        change(gain)
+        assert_close(split.finish_batch({"image": IMAGE}, keys)["image"], IMAGE * gain)
+    chain.add_operator(native.CenterCrop(2), 0)
+    started = split.start({"image": IMAGE[0]}, native.Key.of(0))
+    assert_close(split.finish(started, native.Key.of(0))["image"], IMAGE[0, 1:3, 1:3] * 2)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from datarax_compat._chains import pending_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
-from datarax_compat._tensor.joining import stack
+from datarax_compat._tensor.joining import as_stack_of, stack
 from datarax_compat.utils.data._nested import is_sequence, map_items, with_items
 from native._pipeline.engine import workspace
 
@@ -55,13 +55,13 @@ def _stack(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Ten
                 "that pads.",
             )
     if any(array.dtype != first.dtype for array in arrays):
-        return stack([Tensor._wrap(array) for array in arrays])
+        return as_stack_of(batch[0], stack([Tensor._wrap(array) for array in arrays]))
     stacked = workspace().buffers.take((len(arrays), *first.shape), first.dtype)
     if first.ndim:
         np.concatenate(arrays, out=stacked.reshape(len(arrays) * len(first), *first.shape[1:]))
     else:
         stacked[:] = arrays
-    return Tensor._wrap(stacked)
+    return as_stack_of(batch[0], Tensor._wrap(stacked))
 
 
 def _numbers(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Tensor:
