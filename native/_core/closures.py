@@ -4,14 +4,16 @@ JAX compiles such values in as constants, and its caches can't see them change. 
 `Captured` is compiled again when they do.
 """
 
+import dis
 import enum
 import functools
+import itertools
 import sys
 import types
 import warnings
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,27 +24,33 @@ _LIBRARIES |= sys.stdlib_module_names
 _MOST_ITEMS = 1000
 """A longer list or dict is a dataset, not a model's weights."""
 _MOST_BYTES = 1 << 16
-"""Up to this size, a NumPy array is compared by its values, so that a change in place shows."""
+"""Up to this size, all of a NumPy array's values are compared, so that a change in place shows."""
+_SPOT_CHECKS = 256
+"""How many values of a larger one are."""
 _BOOKKEEPING = ("_pytree__", "_calls")
 """Flax's attributes, and an operator's count of its calls."""
 _INERT = (int, float, str, types.NoneType, enum.Enum, np.ndarray, nnx.Variable, nnx.Rngs)
+_ITEMS = "[]"
+"""Stands among names for the items of a list or dict, as in `counts[key] += 1` and `calls.append(x)`."""
+_GROWING = {"append", "extend"}
 _WARN_AT = 3
 _histories: weakref.WeakKeyDictionary[nnx.Module, tuple[dict[str, Any], int]] = weakref.WeakKeyDictionary()
 
 
 class Captured:
-    """The arrays, floats, bools and modules that `roots` reach, as they are now.
+    """The arrays, numbers, strings and modules that `roots` reach, as they are now.
 
-    Integers are left out, since code counts its calls with them. Of a plain object, only the attributes that
-    the code names are followed.
+    An integer or string that the code itself writes is left out, since code counts its calls that way. Of a
+    plain object, only the attributes that the code names are followed.
     """
 
     def __init__(self, roots: list[Any], names: frozenset[str] = frozenset()) -> None:
         self._roots = roots
         self._names = {"__call__", "draw", "apply", *names}
+        self._written: set[str] = set()
         known = 0
-        while known < len(self._names):
-            known = len(self._names)
+        while known < len(self._names) + len(self._written):
+            known = len(self._names) + len(self._written)
             self.marks: dict[str, Any] = {}
             self._kept: dict[int, Any] = {}
             """All that was seen, kept alive so that no other object takes its id."""
@@ -58,20 +66,23 @@ class Captured:
     def __hash__(self) -> int:
         return hash(tuple(self.marks.values()))
 
-    def _visit(self, path: str, value: Any) -> None:
+    def _visit(self, path: str, value: Any, is_written: bool = False) -> None:
         if isinstance(value, float | bool | np.generic):
             self.marks[path] = repr(value)
+        elif isinstance(value, int | str | None):
+            if not is_written:
+                self.marks[path] = value
         elif isinstance(value, np.ndarray | jax.Array):
             if isinstance(value, np.ndarray) and value.nbytes <= _MOST_BYTES:
                 self.marks[path] = value.shape, value.dtype, value.tobytes()
             elif not isinstance(value, jax.core.Tracer):
-                self.marks[path], self._kept[id(value)] = id(value), value
-        elif not isinstance(value, int | str | bytes | type | None) and id(value) not in self._kept:
+                self.marks[path], self._kept[id(value)] = (id(value), _spot_check(value)), value
+        elif not isinstance(value, bytes | type) and id(value) not in self._kept:
             self._kept[id(value)] = value
+            is_written |= isinstance(value, dict | list) and _ITEMS in self._written
             for step, part in self._parts(value):
-                if isinstance(value, nnx.Module) and isinstance(part, int | str):
-                    self.marks[path + step] = part
-                self._visit(path + step, part)
+                name = step.rpartition(" ")[2].lstrip(".")
+                self._visit(path + step, part, is_written or name in self._written)
 
     def _parts(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, types.FunctionType):
@@ -107,22 +118,54 @@ class Captured:
         return [(f".{name}", attributes[name]) for name in sorted(self._names.intersection(attributes))]
 
     def _read_by(self, fn: types.FunctionType) -> Iterator[tuple[str, Any]]:
+        uses = _uses_of(fn.__code__)
+        is_users = _is_users(fn.__globals__.get("__name__", ""))
+        self._written.update(uses.written if is_users else uses.written & set(fn.__code__.co_freevars))
         for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
             try:
                 yield f" -> {name}", cell.cell_contents
             except ValueError:
                 continue  # The variable has no value yet.
-        if _is_users(fn.__globals__.get("__name__", "")):
-            names = _names_in(fn.__code__)
-            self._names.update(names)
-            yield from ((f" -> {name}", fn.__globals__[name]) for name in names if name in fn.__globals__)
-            yield from ((".__defaults__", fn.__defaults__), (".__kwdefaults__", fn.__kwdefaults__))
+        if is_users:
+            self._names.update(uses.names)
+            yield from (
+                (f" -> {name}", fn.__globals__[name]) for name in uses.globals if name in fn.__globals__
+            )
+            defaults = (".__defaults__", fn.__defaults__), (".__kwdefaults__", fn.__kwdefaults__)
+            yield from (pair for pair in defaults if pair[1])
+
+
+def _spot_check(array: Any) -> bytes | None:
+    is_mutable = type(array) is np.ndarray
+    return array.flat[:: array.size // _SPOT_CHECKS + 1].tobytes() if is_mutable else None
+
+
+class _Uses(NamedTuple):
+    """The names in some code, the functions within it included."""
+
+    names: frozenset[str]
+    globals: tuple[str, ...]
+    written: frozenset[str]
+    """The globals, nonlocals and attributes that it assigns to, and `_ITEMS` if it counts in a container."""
 
 
 @functools.lru_cache(maxsize=1024)
-def _names_in(code: types.CodeType) -> tuple[str, ...]:
-    inner = (name for part in code.co_consts if isinstance(part, types.CodeType) for name in _names_in(part))
-    return tuple(dict.fromkeys((*code.co_names, *inner)))
+def _uses_of(code: types.CodeType) -> _Uses:
+    names, read, written = set(code.co_names), set(), set()
+    if names & _GROWING:
+        written.add(_ITEMS)
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        if step.opname == "LOAD_GLOBAL":
+            read.add(step.argval)
+        elif step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
+            written.add(step.argval)
+        elif (before.opname, step.opname) == ("SWAP", "STORE_SUBSCR"):
+            written.add(_ITEMS)
+    for inner in (_uses_of(part) for part in code.co_consts if isinstance(part, types.CodeType)):
+        names |= inner.names
+        read.update(inner.globals)
+        written |= inner.written
+    return _Uses(frozenset(names), tuple(sorted(read)), frozenset(written))
 
 
 def _is_users(module: str) -> bool:

@@ -1,4 +1,7 @@
-"""The two views of a sample: the inner one that operators pass along, and the plain arrays that users see."""
+"""A sample's fields, in two forms: users see plain arrays, and operators pass along the inner form.
+
+In the inner form an array may be wrapped as `Planes` or `Views`, which say what its axes are.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -97,8 +100,17 @@ def image_size(sample: Any, field: str = "image") -> Size | None:
     return None
 
 
-def with_colours(image: Image.Image) -> Image.Image:
-    """The image in a mode whose bare array shows its colours, which a palette's indices or CMYK don't."""
+def has_palette(value: Any) -> bool:
+    return isinstance(value, Image.Image) and value.mode in ("P", "PA")
+
+
+def with_colours(image: Any, is_image: bool = True) -> Any:
+    """A PIL image in a mode whose bare array shows its colours, which a palette's indices or CMYK don't.
+
+    Without `is_image` it may be a mask, so a palette's indices and single bits stay. Other values stay too.
+    """
+    if not isinstance(image, Image.Image) or (not is_image and image.mode in ("1", "P", "PA")):
+        return image
     if image.mode == "1":
         return image.convert("L")
     if image.mode in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB"):

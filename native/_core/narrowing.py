@@ -24,6 +24,11 @@ def _is_wide(leaf: Any) -> bool:
 
 
 def narrow_batch(batch: Any) -> Any:
+    """The batch with each NumPy array `narrowed`, or the same object if none has 64 bits."""
+    if type(batch) is dict and all(type(leaf) is np.ndarray for leaf in batch.values()):
+        wide = {name: narrowed(leaf, f"batch[{name!r}]") for name, leaf in batch.items() if _is_wide(leaf)}
+        return batch | wide if wide else batch
+
     def narrow(path: Any, leaf: Any) -> Any:
         return narrowed(leaf, f"batch{jax.tree_util.keystr(path)}") if _is_wide(leaf) else leaf
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from native._core.fields import batch_length, set_aside
 from native._core.keys import Key
+from native._pipeline import small_batches
 from native._pipeline.engine import Engine, Result
 from native._pipeline.job import Job, with_mask
 from native._pipeline.order import Batching
@@ -43,7 +44,10 @@ class Epochs:
         self, cursor: Cursor, seeds: list[int], *, tail: bool = True
     ) -> Generator[Result, None, None]:
         if self._batching.indexed:
-            return self.run(self._batching.remaining_jobs(cursor, seeds), tail=tail)
+            jobs = self._batching.remaining_jobs(cursor, seeds)
+            if tail and small_batches.applies(self._engine, self._batching.batch_size):
+                return small_batches.run(self._engine, jobs, self.run)
+            return self.run(jobs, tail=tail)
         return (self._of_samples if self._batching.streams_samples else self._of_batches)(cursor, seeds, tail)
 
     def _of_samples(self, cursor: Cursor, seeds: list[int], tail: bool) -> Generator[Result, None, None]:

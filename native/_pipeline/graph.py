@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from flax import nnx
 
 from native._core.fields import expose, finish, restore
+from native._core.image_operator import ImageOperator, Role
 from native._core.keys import Key
 from native._core.modes import Mode
 from native._core.operator import Operator
@@ -102,6 +103,11 @@ class Graph(nnx.Module):
                     inputs = (len(nodes) - 1,)
             moved[place] = inputs[0]
         return moved[self.sink]
+
+    def image_fields(self) -> set[Any]:
+        """The fields that its operators take for images."""
+        operators = [node for _, node in nnx.iter_graph(self) if isinstance(node, ImageOperator)]
+        return {"image"} | {name for each in operators for name, role in each.roles if role is Role.IMAGE}
 
     def leading_chain(self) -> int:
         """How many of the first nodes are operators of one sample that all of the batch flows through."""

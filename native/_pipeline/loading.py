@@ -94,7 +94,8 @@ class SampleLoader:
         def load(rows: range) -> None:
             for row in rows:
                 with NamingSample(indices[row]):
-                    sample = plan.host.run(self._sample(selection.source, indices[row], keys[row]), keys[row])
+                    sample = self._sample(selection.source, indices[row], keys[row])
+                    sample = plan.host.run(plan.with_colours(sample), keys[row])
                 stacker.put(row, indices[row], sample)
 
         return Work(self._tasks(load, len(indices), parts), stacker.batch)

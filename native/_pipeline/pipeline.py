@@ -26,6 +26,7 @@ from native._pipeline.sample_fn import SampleFnLoader
 from native._pipeline.sample_stream import SampleStream
 from native._pipeline.scan import run_scan
 from native._pipeline.state import Cursor
+from native._sources.memory import MemorySource
 from native._sources.protocol import Source
 
 
@@ -114,6 +115,9 @@ class Pipeline:
         sharding: NamedSharding | None = None,
         sample_fn: Callable[[Any, Any], Any] | None = None,
     ) -> None:
+        if hasattr(source, "iloc"):
+            # pandas would look each index up among its labels.
+            source = MemorySource(source) if hasattr(source, "columns") else list(source)
         shuffles, own = source._shuffling() if isinstance(source, Source) else (False, None)
         self._source = source
         self._batching = batching = Batching(
@@ -143,6 +147,7 @@ class Pipeline:
         if spans_processes(sharding):
             check_alike(self._batching.settings())
             self._seeds = of_first_process(np.array(self._seeds, np.uint32)).tolist()
+        self._check_palettes()
         self._eager = EagerOnly()
         self._cursor = Cursor()
         self._looping = False
@@ -176,7 +181,18 @@ class Pipeline:
         pipeline = cls(source, (), batch_size, rngs, **options)
         pipeline._engine.graph = built
         pipeline._names = names
+        pipeline._check_palettes()
         return pipeline
+
+    def _check_palettes(self) -> None:
+        palettes = (
+            getattr(self._source, "_palettes", None) if isinstance(self._source, MemorySource) else None
+        )
+        if palettes and (fields := palettes & self._engine.graph.image_fields()):
+            raise ValueError(
+                f"The stages take {sorted(fields)} for images, but MemorySource holds their palettes' indices, "
+                'as it would a mask\'s. Convert each with image.convert("RGB"), or name the field "image".'
+            )
 
     @property
     def source(self) -> Any:

@@ -1,5 +1,6 @@
 """The split of a graph into a host part and a jitted tail."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,15 +8,16 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from native import host
-from native._core.fields import batch_length, finish, put_back, set_aside
+from native._core.fields import batch_length, finish, put_back, set_aside, with_colours
 from native._core.modes import ONE
 from native._core.narrowing import narrow_batch
+from native._operators.color import RGB, Grayscale
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, name_of
 from native._pipeline.host_part import HostPart
 from native._pipeline.job import sample_keys
 from native._pipeline.placement import put_on_devices
-from native._pipeline.program import Program
+from native._pipeline.program import Program, Relaunch
 from native._pipeline.stacking import Stacker
 from native._sources.protocol import Rows
 from native.functional import Size
@@ -72,6 +74,19 @@ class Plan:
         # Threads may lose each other's counts, which leaves the mean as good as it was.
         self._host_cost = self._host_cost[0] + seconds, self._host_cost[1] + samples
 
+    @functools.cached_property
+    def _unconverted_images(self) -> set[Any]:
+        converted = {step.field for step in self.host.steps if isinstance(step, RGB | Grayscale)}
+        return self.graph.image_fields() - converted
+
+    def with_colours(self, sample: Any) -> Any:
+        """The sample with its palette and CMYK images as RGB, unless a step on the host converts them."""
+        if type(sample) is not dict:
+            return sample
+        return sample | {
+            name: with_colours(sample[name]) for name in self._unconverted_images & sample.keys()
+        }
+
     def run_tail(self, batch: Any, words: np.ndarray) -> Any:
         """`words` are those that `sample_keys` takes."""
         if type(batch) is Rows:
@@ -85,6 +100,12 @@ class Plan:
         else:
             result = self._run_program(batch, words)
         return put_back(result, aside)
+
+    def relaunch(self, batch: Any, words: np.ndarray) -> Relaunch | None:
+        """A quicker way to run the tail on batches like this one, which it has just run on, if there is one."""
+        if self._program is None or self.sharding is not None or set_aside(batch)[1]:
+            return None
+        return self._program.relaunch(batch, words)
 
     def _run_program(self, batch: Any, words: np.ndarray) -> Any:
         self._program = self._program or Program(self.tail, self.sharding)

@@ -17,6 +17,7 @@ from native._core.closures import captured_by
 from native._core.fields import batch_length
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
+from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
 from native._core.tracing import is_traced
 from native._pipeline import interleaving
@@ -37,6 +38,11 @@ def run_graph(graph: Graph, batch: Any, words: Any, sharding: NamedSharding | No
 
 
 _shape_and_dtype = operator.attrgetter("shape", "dtype")
+
+
+def _signature(batch: Any) -> tuple[Any, ...]:
+    leaves, structure = jax.tree.flatten(batch)
+    return structure, *map(_shape_and_dtype, leaves)
 
 
 def _is_variable(value: Any) -> bool:
@@ -103,6 +109,19 @@ class _Variant:
     def __init__(self, kept: Kept, large: dict[int, jax.ShapeDtypeStruct]) -> None:
         self.kept = weakref.ref(kept)
         self.large = large
+        self.has_effects: bool | None = None
+
+
+class Relaunch(NamedTuple):
+    """A program's call in two halves, for more batches of a form that it has run on.
+
+    `start` changes nothing, so the caller can check that the stages are still the same while the program runs.
+    """
+
+    start: Callable[[Any, np.ndarray], Any]
+    """(batch, words) -> what `finish` takes, or None if the batch must go the usual way."""
+    finish: Callable[[Any], Any]
+    """Writes the stages' state, and gives the result."""
 
 
 class Program:
@@ -139,6 +158,36 @@ class Program:
             self._write(changed)
         return result if self._sharding is None else self._placed(result, batch_length(batch))
 
+    def relaunch(self, batch: Any, words: np.ndarray) -> Relaunch | None:
+        """None for a program with large outputs, or with effects such as printing."""
+        narrow = batch if type(batch) is Rows else narrow_batch(batch)
+        is_wide, variant = narrow is not batch, self._variants.get(_signature(narrow))
+        if variant is None or variant.large or (kept := variant.kept()) is None:
+            return None
+        if variant.has_effects is None:
+            traced = kept.use().plain.trace(list(map(_raw, self._holders)), narrow, words)
+            variant.has_effects = bool(traced.jaxpr.effects)
+        alive, memory = variant.kept, workspace()
+
+        def start(batch: Any, words: np.ndarray) -> Any:
+            if (kept := alive()) is None:
+                return None
+            batch = narrow_batch(batch) if is_wide else batch
+            try:
+                return batch, words, kept.use().plain(list(map(_raw, self._holders)), batch, words)
+            except Exception:
+                # The usual call gets past a transfer guard, and raises any other error again.
+                return None
+
+        def finish(started: Any) -> Any:
+            batch, words, (result, changed) = started
+            memory.remember(self._token, (batch, words))
+            if changed:
+                self._write(changed)
+            return result
+
+        return None if variant.has_effects else Relaunch(start, finish)
+
     def time_again(self) -> float:
         """The seconds for each sample of the latest batch, by running it again and dropping its updates."""
         if (latest := workspace().latest(self._token)) is None:
@@ -165,8 +214,7 @@ class Program:
         return jax.tree.unflatten(structure, leaves), changed
 
     def _compiled_for(self, values: list[Any], batch: Any, words: Any) -> tuple[_Compiled, dict[int, Any]]:
-        leaves, structure = jax.tree.flatten(batch)
-        signature = structure, *map(_shape_and_dtype, leaves)
+        signature = _signature(batch)
         variant = self._variants.get(signature)
         if variant is None or (kept := variant.kept()) is None:
             make = functools.partial(_compile, *self._parts)
@@ -205,14 +253,15 @@ class Snapshot:
         # Arrays in a plain dict or list can be replaced with no assignment to an attribute.
         self._views += [view for value in self._read() for view in _views_of_arrays(value)]
         self._captured = captured_by(root)
+        # The last value is out of place if any view has grown or shrunk.
+        self._views.append([object()])
         self._values = self._read()
 
     def _read(self) -> list[Any]:
         return list(itertools.chain.from_iterable(self._views))
 
     def is_current(self) -> bool:
-        values = self._read()
-        same = len(values) == len(self._values) and all(map(operator.is_, values, self._values))
+        same = all(map(operator.is_, itertools.chain.from_iterable(self._views), self._values))
         return same and self._captured.is_current()
 
 

@@ -20,7 +20,7 @@ class UnequalSamples(RuntimeError):
 def stackable(value: Any) -> Any:
     """A sample's leaf as an array, or as `Planes` where a bare array wouldn't say what it is."""
     if isinstance(value, Image.Image):
-        return host.to_pixels(value)
+        return host.to_pixels(with_colours(value, is_image=False))
     if isinstance(value, Planes):
         usual = value.layout == "HWC" or (value.layout == "HW" and value.data.ndim == 3)
         return value.array if usual and value.pillow == (value.dtype == np.uint8) else value

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from native._core.fields import with_colours
+from native._core.fields import has_palette, with_colours
 from native.host import add_context
 
 
@@ -41,11 +41,24 @@ def columns_of(data: Any) -> Any:
     """`data`, with a NumPy array or an `OnDisk` for each leaf. Rows pair up by position, never by label."""
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         data = {name: data[name] for name in data.columns}
+    elif hasattr(data, "column_names"):
+        data = {name: data[name] for name in data.column_names}
+    elif isinstance(data, Mapping) and jax.tree_util.all_leaves([data]):
+        # Such as an HDF5 or .npz file, which JAX wouldn't look into.
+        data = dict(data)
     elif isinstance(data, list) and data and isinstance(data[0], Mapping):
         data = jax.tree.map(lambda *values: list(values), *data, is_leaf=is_list)
     elif type(data) is dict:
         data = {name: list(value) if _holds_rows(name, data) else value for name, value in data.items()}
     return jax.tree.map_with_path(_column, data, is_leaf=is_list)
+
+
+def palette_fields(data: Any) -> set[Any]:
+    """The fields whose PIL images `columns_of` keeps as a palette's indices."""
+    lists = {name: value for name, value in data.items() if is_list(value)} if type(data) is dict else {}
+    if is_list(data) and data and isinstance(data[0], Mapping):
+        lists = {name: [value] for name, value in data[0].items()}
+    return {name for name, items in lists.items() if items and has_palette(items[0])} - {"image"}
 
 
 def is_list(value: Any) -> bool:
@@ -90,11 +103,13 @@ def _column(path: Any, value: Any) -> np.ndarray | OnDisk:
         return OnDisk(value, name)
     if hasattr(value, "iloc") and value.ndim == 1 and value.dtype == object:
         value = value.tolist()
+    if hasattr(value, "to_pylist") and np.asarray(value[:1]).dtype == object:
+        value = value.to_pylist()
     if isinstance(value, list) and value and isinstance(value[0], bytes):
         # An array of bytes would drop each item's trailing zeros.
         return np.array(value, object)
-    if name == "data['image']" and isinstance(value, list):
-        value = [with_colours(item) if isinstance(item, Image.Image) else item for item in value]
+    if isinstance(value, list) and value and isinstance(value[0], Image.Image):
+        value = [with_colours(item, is_image=name == "data['image']") for item in value]
     try:
         return np.asarray(value)
     except ValueError as error:

@@ -34,7 +34,8 @@ class ImageFileSource(EncodedSource):
                 f'cache must be an ImageCache, such as native.ImageCache("memory"), but got {cache!r}.'
             )
         self.cache = cache
-        self.paths = paths
+        # A pandas Series would be indexed by its labels, and so part from `labels`.
+        self.paths = list(paths) if hasattr(paths, "iloc") else paths
         self.labels = None if labels is None else np.asarray(labels)
         if self.labels is not None and len(self.labels) != len(paths):
             raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 
 from native._core.fields import batch_length, image_size
-from native._sources.columns import OnDisk, columns_of, is_list
+from native._sources.columns import OnDisk, columns_of, is_list, palette_fields
 from native._sources.protocol import ArraySource, Rows, take_rows
 from native.functional import Size
 from native.host import BufferPool
@@ -46,6 +46,7 @@ class MemorySource(ArraySource):
         self.config = config or MemorySourceConfig()
         self.rngs = rngs
         self.data = columns_of(data)
+        self._palettes = palette_fields(data)
         self._length = batch_length(self.data)
         self._columns, self._structure = jax.tree.flatten(self.data)
         given = jax.tree.leaves(data, is_leaf=is_list)

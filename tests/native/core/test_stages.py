@@ -150,3 +150,24 @@ def test_only_what_the_function_reads_costs_a_compile_and_many_changes_warn():
     settings.gain = 4.0
     with pytest.warns(UserWarning, match=r"settings\.gain keeps changing.*nnx\.Module"):
         assert_same(operator(BATCH)["image"], BATCH["image"] * 4)
+
+
+def test_an_integer_and_a_write_into_a_large_array_show_but_a_count_of_calls_costs_no_compile():
+    gain, options, table, calls, counts = 1, {"gain": 1}, np.ones(1 << 15, np.float32), 0, {"calls": 0}
+
+    def counting(sample, key):
+        nonlocal calls
+        calls += 1
+        counts["calls"] += 1
+        return scaled(sample, gain * table[0])
+
+    first = ElementOperator(counting)
+    second = ElementOperator(lambda sample, key: scaled(sample, options["gain"]))
+    second(first(BATCH))
+    traces = calls
+    first(BATCH)
+    assert calls == traces
+    gain, options["gain"] = 2, 3
+    assert_close(second(first(BATCH))["image"], BATCH["image"] * 6)
+    table *= 2
+    assert_close(first(BATCH)["image"], BATCH["image"] * 4)

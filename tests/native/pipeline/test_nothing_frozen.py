@@ -139,3 +139,18 @@ def test_a_split_operator_sees_captured_weights_and_edits():
     chain.add_operator(native.CenterCrop(2), 0)
     started = split.start({"image": IMAGE[0]}, native.Key.of(0))
     assert_close(split.finish(started, native.Key.of(0))["image"], IMAGE[0, 1:3, 1:3] * 2)
+
+
+def test_a_stage_with_an_effect_runs_once_for_each_batch_across_an_edit():
+    seen, shift = [], BrightnessOperator(1)
+
+    def log(batch):
+        jax.debug.callback(lambda labels: seen.append(int(labels[0])), batch["label"])
+        return batch
+
+    pipeline = make_pipeline([shift, log], length=12)
+    pipeline.step()
+    shift.amount = (2.0, 2.0)
+    assert_close(pipeline.step()["image"], IMAGE[4:8] + 2)
+    jax.effects_barrier()
+    assert seen == [0, 4]

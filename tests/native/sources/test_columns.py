@@ -66,3 +66,37 @@ def test_rgb_lets_images_of_every_mode_share_a_batch():
     images = [colour, colour.convert("L"), colour.convert("RGBA"), colour.quantize(4)]
     batch = Pipeline([{"image": image} for image in images], [native.RGB()], 4).step()
     assert_same(batch["image"], np.stack([image.convert("RGB") for image in images]))
+
+
+def test_pandas_rows_go_by_position_wherever_they_are_given(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    paths = [tmp_path / f"{level}.png" for level in range(2)]
+    for level, path in enumerate(paths):
+        Image.new("L", (2, 2), level).save(path)
+    frame = pandas.DataFrame({"n": [0, 1], "path": paths}, index=[1, 0])
+    files = Pipeline(native.ImageFileSource(frame["path"], frame["n"]), batch_size=2).step()
+    assert files["image"][:, 0, 0, 0].tolist() == files["label"].tolist() == [0, 1]
+    assert Pipeline(frame["n"], batch_size=2).step().tolist() == [0, 1]
+    assert Pipeline(frame[["n"]], batch_size=2).step()["n"].tolist() == [0, 1]
+
+
+def test_an_npz_file_and_an_arrow_table_are_their_columns(tmp_path):
+    columns = {"n": [0, 1], "row": [[1, 2], [3, 4]]}
+    np.savez(tmp_path / "data.npz", **columns)
+    with np.load(tmp_path / "data.npz") as file:
+        for data in (file, pytest.importorskip("pyarrow").table(columns)):
+            batch = Pipeline(MemorySource(data), batch_size=2).step()
+            assert {name: rows.tolist() for name, rows in batch.items()} == columns
+
+
+@pytest.mark.parametrize("mode", ["P", "PA", "CMYK"])
+def test_an_image_has_its_colours_under_any_name_and_a_mask_its_indices(mode):
+    mask = Image.new("RGB", (8, 8), (255, 0, 255)).quantize(2)
+    sample = {"photo": mask.convert(mode), "mask": mask}
+    stages = [native.ToTensor(field="photo"), native.Resize((4, 4), field="photo")]
+    batch = Pipeline([sample], stages, 1).step()
+    np.testing.assert_allclose(batch["photo"][0, 0, 0, :3], [1, 0, 1], atol=1e-6)
+    assert batch["mask"].max() == 0
+    if mode != "CMYK":
+        with pytest.raises(ValueError, match=r"\['photo'\] for images.*indices"):
+            Pipeline(MemorySource([sample]), stages, 1)
