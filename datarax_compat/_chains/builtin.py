@@ -110,7 +110,7 @@ class BuiltinTransform(Module):
 
 
 def _assign_fields(chain: native.Operator, model: native.Identity, users: list[native.Operator]) -> None:
-    """Give the chain's own operators the field and the roles of `model`. The user's must have them already."""
+    """Give the chain's own operators the field and the roles of `model`. The user's must have them."""
     theirs = {id(node) for operator in users for _, node in nnx.iter_graph(operator)}
     for _, node in nnx.iter_graph(chain):
         if not isinstance(node, native.Operator) or not hasattr(node, "roles"):
@@ -119,6 +119,6 @@ def _assign_fields(chain: native.Operator, model: native.Identity, users: list[n
             vars(node).update(field=model.field, roles=model.roles)
         elif not set(model.roles) <= set(node.roles):
             raise ValueError(
-                f"to_native doesn't change the {type(node).__name__} that from_native holds, which would then "
-                "treat the fields in another way. Make it with the same field=... and roles=..."
+                f"to_native doesn't change the {type(node).__name__} that from_native holds, which would "
+                "then treat the fields in another way. Make it with the same field=... and roles=..."
             )

@@ -55,7 +55,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 def as_stack_of(first: Any, stacked: Tensor) -> Tensor:
-    """`stacked`, which stays a plain tensor as in torch, with a note of the `tv_tensors` class of its rows."""
+    """`stacked`, which stays a plain tensor as in torch, with a note of its rows' `tv_tensors` class."""
     for cls in getattr(first, "_stack_of", type(first)).__mro__:
         if cls.__module__.startswith(("datarax_compat.tv_tensors.", "torchvision.tv_tensors.")):
             stacked._stack_of = cls

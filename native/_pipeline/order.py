@@ -68,8 +68,8 @@ class Batching:
         self.streams_samples = not indexed and batch_size is not None
         if shuffle_buffer is not None and (shuffle is False or not self.streams_samples):
             raise ValueError(
-                "shuffle_buffer is for a stream of samples with a batch_size, and can't go with shuffle=False. "
-                "shuffle=True shuffles all of a source that has __len__ and __getitem__."
+                "shuffle_buffer is for a stream of samples with a batch_size, and can't go with "
+                "shuffle=False. shuffle=True shuffles all of a source that has __len__ and __getitem__."
             )
         if shuffle_buffer is None and shuffle and self.streams_samples:
             shuffle_buffer = _SHUFFLE_BUFFER

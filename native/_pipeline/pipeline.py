@@ -190,8 +190,8 @@ class Pipeline:
         )
         if palettes and (fields := palettes & self._engine.graph.image_fields()):
             raise ValueError(
-                f"The stages take {sorted(fields)} for images, but MemorySource holds their palettes' indices, "
-                'as it would a mask\'s. Convert each with image.convert("RGB"), or name the field "image".'
+                f"The stages take {sorted(fields)} for images, but MemorySource holds their palettes' "
+                "indices, as for a mask. Convert each with image.convert('RGB'), or name the field 'image'."
             )
 
     @property
@@ -222,8 +222,8 @@ class Pipeline:
     def __iter__(self) -> Iterator[Any]:
         """One epoch. After `step`, `scan` or `load_state_dict`, the rest of the epoch that they stopped in.
 
-        A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch. Only
-        an iterator of samples, which can't start again, goes on where it stopped.
+        A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch.
+        Only an iterator of samples, which can't start again, goes on where it stopped.
         """
         self._eager.check("Iterating")
         goes_on = self._batching.streams_samples and isinstance(self._source, Iterator)

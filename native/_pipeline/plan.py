@@ -102,7 +102,7 @@ class Plan:
         return put_back(result, aside)
 
     def relaunch(self, batch: Any, words: np.ndarray) -> Relaunch | None:
-        """A quicker way to run the tail on batches like this one, which it has just run on, if there is one."""
+        """A quicker way, if there is one, to run the tail on batches like the one that it has just run on."""
         if self._program is None or self.sharding is not None or set_aside(batch)[1]:
             return None
         return self._program.relaunch(batch, words)

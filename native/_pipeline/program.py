@@ -115,7 +115,7 @@ class _Variant:
 class Relaunch(NamedTuple):
     """A program's call in two halves, for more batches of a form that it has run on.
 
-    `start` changes nothing, so the caller can check that the stages are still the same while the program runs.
+    `start` changes nothing, so the caller can look for edits to the stages while the program runs.
     """
 
     start: Callable[[Any, np.ndarray], Any]

@@ -157,8 +157,8 @@ class SampleStream:
             reached = reading.delivered
             if (reached.batches, reached.checksum) != (wanted.batches, wanted.checksum):
                 raise ValueError(
-                    f"Can't go on from batch {wanted.batches} of epoch {cursor.epoch}: the stream didn't give "
-                    "the same samples up to there. It must repeat itself exactly, so leave shuffling to "
+                    f"Can't go on from batch {wanted.batches} of epoch {cursor.epoch}: the stream didn't "
+                    "give the same samples up to there. It must repeat itself exactly, so leave shuffling to "
                     "shuffle_buffer, and random changes to sample_fn or the stages."
                 )
             yield from jobs
@@ -178,9 +178,9 @@ class SampleStream:
                 return last
             if once and not (last.ended and cursor.epoch > last.epoch):
                 raise ValueError(
-                    f"Can't go on from batch {cursor.position.batches} of epoch {cursor.epoch}: the source is "
-                    "an iterator that has already been read. Make a new pipeline, or use an iterable that can "
-                    "start again."
+                    f"Can't go on from batch {cursor.position.batches} of epoch {cursor.epoch}: the source "
+                    "is an iterator that has already been read. Make a new pipeline, or use an iterable that "
+                    "can start again."
                 )
         items, self._begun = self._begun, None
         samples = _numbered(self._source if items is None else items, self._first)

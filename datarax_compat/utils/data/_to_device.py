@@ -82,7 +82,7 @@ class BatchToDevice:
             )
         if output.dtype is not None and not any(jnp.issubdtype(dtype, jnp.floating) for dtype in dtypes):
             raise ValueError(
-                f"dtype={output.dtype} changes float images of shape (N, C, H, W), but the batch has none. {fix}"
+                f"dtype={output.dtype} changes float images (N, C, H, W), but the batch has none. {fix}"
             )
 
     def _note_images(self, images: Any) -> None:
