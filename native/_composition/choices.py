@@ -24,7 +24,7 @@ _NEEDS_A_VALUE = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Chance:
+class RandomCondition:
     """A condition that holds with probability `p`."""
 
     p: float
@@ -34,7 +34,7 @@ class Chance:
 
 
 @dataclasses.dataclass(frozen=True)
-class Lottery:
+class RandomRouter:
     """A router that picks each index in proportion to its weight."""
 
     weights: tuple[float, ...]
@@ -47,10 +47,10 @@ class Lottery:
         return (draws.uniform() * bounds[-1] >= bounds[:-1]).sum()
 
 
-class LiveChooser(nnx.Module):
-    """A `Chance` or a `Lottery` whose numbers are in a variable."""
+class VariableChooser(nnx.Module):
+    """A `RandomCondition` or a `RandomRouter` whose numbers are in a variable."""
 
-    def __init__(self, kind: type[Chance] | type[Lottery], numbers: Live) -> None:
+    def __init__(self, kind: type[RandomCondition] | type[RandomRouter], numbers: Live) -> None:
         self.kind = kind
         self.numbers = numbers
 
@@ -59,11 +59,11 @@ class LiveChooser(nnx.Module):
 
 
 def is_fixed(chooser: Any) -> bool:
-    return isinstance(chooser, Chance | Lottery)
+    return isinstance(chooser, RandomCondition | RandomRouter)
 
 
 def is_built_in(chooser: Any) -> bool:
-    return isinstance(chooser, Chance | Lottery | LiveChooser)
+    return isinstance(chooser, RandomCondition | RandomRouter | VariableChooser)
 
 
 def _takes_key(chooser: Callable[..., Any]) -> bool:
@@ -78,8 +78,8 @@ def _takes_key(chooser: Callable[..., Any]) -> bool:
     )
 
 
-def for_operators(params: Any, chooser: Any, operators: Iterable[Operator], mode: Mode) -> Any:
-    """A random choice of an operator that mixes samples is made once for the batch, by its first key."""
+def key_for_choice(params: Any, chooser: Any, operators: Iterable[Operator], mode: Mode) -> Any:
+    """The keys that `chooser` draws from: the first sample's for all, if an operator mixes samples."""
     if (
         mode.batched
         and isinstance(params, Key)
@@ -117,5 +117,5 @@ def choose(name: str, chooser: Callable[..., Any], dtype: type, value: Any, para
     return mode.each(ask, value, params)
 
 
-def within(index: Scalar, count: int, default: int) -> Scalar:
+def index_or_default(index: Scalar, count: int, default: int) -> Scalar:
     return namespace(index).where((index >= 0) & (index < count), index, np.int32(default))

@@ -70,18 +70,20 @@ class CompositeOperatorModule(Container):
         check_operator("operator", operator)
         if any(node is self for _, node in nnx.iter_graph(operator)):
             raise ValueError("A chain can't hold itself, but the operator to add is or contains this chain.")
-        operators.insert(len(operators) if index is None else self._place(index, len(operators)), operator)
+        operators.insert(
+            len(operators) if index is None else self._checked_index(index, len(operators)), operator
+        )
         self.operators = nnx.List(operators)
 
     def remove_operator(self, index: int) -> Operator:
         """Take out the operator at `index`, and return it."""
         operators = self._editable("remove_operator")
-        removed = operators.pop(self._place(index, len(operators) - 1))
+        removed = operators.pop(self._checked_index(index, len(operators) - 1))
         self.operators = nnx.List(operators)
         return removed
 
     def reorder_operators(self, order: Sequence[int]) -> None:
-        """Put the operator that is now at `order[i]` in place `i`."""
+        """Put the operator that is now at `order[i]` at index `i`."""
         operators = self._editable("reorder_operators")
         if sorted(order) != list(range(len(operators))):
             raise ValueError(
@@ -101,7 +103,7 @@ class CompositeOperatorModule(Container):
             )
         return list(self.operators)
 
-    def _place(self, index: int, last: int) -> int:
+    def _checked_index(self, index: int, last: int) -> int:
         if not -len(self.operators) <= index <= last:
             raise IndexError(f"index {index} is out of range for a chain of {len(self.operators)} operators.")
         return index
@@ -113,9 +115,9 @@ class CompositeOperatorModule(Container):
         params = self.draw(params, None) if isinstance(params, Key) else params
         branches = self._branches()
         if self.router is not None:
-            key = choices.for_operators(params["choices"][0], self.router, self.operators, mode)
+            key = choices.key_for_choice(params["choices"][0], self.router, self.operators, mode)
             index = choices.choose("router", self.router, np.int32, value, key, mode)
-            index = choices.within(index, len(branches), self.default_branch)
+            index = choices.index_or_default(index, len(branches), self.default_branch)
             return mode.switch(
                 index, branches, value, params["operators"], loop=self._worth_looping(*self.operators)
             )
@@ -143,7 +145,7 @@ class CompositeOperatorModule(Container):
         if not self.conditions:
             return branch.run(value, params["operators"], mode), None
         name, key = f"conditions[{position}]", params["choices"][position]
-        key = choices.for_operators(key, self.conditions[position], [self.operators[position]], mode)
+        key = choices.key_for_choice(key, self.conditions[position], [self.operators[position]], mode)
         holds = choices.choose(name, self.conditions[position], np.bool_, value, key, mode)
         loop = self._worth_looping(self.operators[position])
         return mode.switch(holds * 1, [UNCHANGED, branch], value, params["operators"], loop=loop), holds

@@ -1,4 +1,4 @@
-"""What a composite is made from, checked at construction."""
+"""A composite's strategy and arguments, checked at construction."""
 
 import dataclasses
 import enum

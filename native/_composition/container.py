@@ -1,4 +1,4 @@
-"""What the operators that hold other operators share."""
+"""The base class of composite operators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ UNCHANGED = Branch("the unchanged sample", lambda value, params, mode: value)
 
 
 class Container(BuiltIn):
-    """Its parameters are `{"operators": [...], "choices": [...]}`.
+    """An operator that holds others. Its parameters are `{"operators": [...], "choices": [...]}`.
 
     `draw` fills both lists with keys, because a child can draw only once it sees the size of its input, and a
     condition only once it sees the sample. Put a child's parameters, or a choice's answer, in place of a key

@@ -14,6 +14,8 @@ from native.kernels import Array, namespace
 
 
 class Merge(NamedTuple):
+    """The settings of a merge."""
+
     how: str
     """One of the config's merges, "weighted", "max" or "min"."""
     axis: int | None = None

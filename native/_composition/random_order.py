@@ -37,7 +37,7 @@ class RandomOrder(Container):
             return value
         if isinstance(order, Key):
             order = mode.each(lambda key: key.draws().permutation(len(branches)), order)
-        places = order.T if mode.batched else order
+        indices = order.T if mode.batched else order
 
         def step(current: Any, index: Any) -> Any:
             loop = self._worth_looping(*self.operators)
@@ -45,7 +45,7 @@ class RandomOrder(Container):
 
         if isinstance(order, jax.core.Tracer):
             # The first step settles the inner form of each field, and a loop compiles the others once.
-            return scan_keeping_unwritten(step, step(value, places[0]), places[1:])
-        for index in places:
+            return scan_keeping_unwritten(step, step(value, indices[0]), indices[1:])
+        for index in indices:
             value = step(value, index)
         return value

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from flax import nnx
 
-from native._composition.choices import Chance, LiveChooser, Lottery
+from native._composition.choices import RandomCondition, RandomRouter, VariableChooser
 from native._composition.composite import CompositeOperatorModule
 from native._composition.config import (
     CompositeOperatorConfig,
@@ -119,7 +119,9 @@ def random_apply(
 ) -> CompositeOperatorModule:
     """Each sample goes through all of the operators with probability `p`, and otherwise through none."""
     chance = checks.probability("p", p)
-    condition: Chooser = LiveChooser(Chance, chance) if isinstance(chance, Live) else Chance(chance)
+    condition: Chooser = (
+        VariableChooser(RandomCondition, chance) if isinstance(chance, Live) else RandomCondition(chance)
+    )
     return conditional_sequential([sequential(operators)], [condition], rngs=rngs)
 
 
@@ -129,10 +131,12 @@ def random_choice(
     """Each sample goes through one operator, picked in proportion to the weights `p`, or evenly."""
     count = len(check_operators(operators))
     if isinstance(p, nnx.Variable):
-        return branching(operators, LiveChooser(Lottery, Live("p", p, 0, shapes=[(count,)])), rngs=rngs)
+        return branching(
+            operators, VariableChooser(RandomRouter, Live("p", p, 0, shapes=[(count,)])), rngs=rngs
+        )
     weights = (1.0,) * count if p is None else checks.numbers("p", p)
     if p is not None and (len(weights) != count or min(weights) < 0 or not 0 < sum(weights) < float("inf")):
         raise ValueError(
             f"p must be {count} weights, one for each operator, of 0 or more and not all 0, but got {p!r}."
         )
-    return branching(operators, Lottery(weights), rngs=rngs)
+    return branching(operators, RandomRouter(weights), rngs=rngs)

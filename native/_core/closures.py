@@ -54,8 +54,8 @@ class Captured:
             self.marks: dict[str, Any] = {}
             self._kept: dict[int, Any] = {}
             """All that was seen, kept alive so that no other object takes its id."""
-            for place, root in enumerate(roots):
-                self._visit(f"{place}:{getattr(root, '__name__', type(root).__name__)}", root)
+            for index, root in enumerate(roots):
+                self._visit(f"{index}:{getattr(root, '__name__', type(root).__name__)}", root)
 
     def is_current(self) -> bool:
         return not self.marks or Captured(self._roots, frozenset(self._names)) == self

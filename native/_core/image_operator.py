@@ -70,7 +70,7 @@ class Options(TypedDict, total=False):
 
 
 class ImageOperator(BuiltIn):
-    """Changes every field whose role is image, all under one draw."""
+    """An operator that changes every field whose role is image, all under one draw."""
 
     _loops_from: float = math.inf
     """The number of values in an image from which a CPU is better off with a loop over samples than `vmap`.
@@ -99,12 +99,12 @@ class ImageOperator(BuiltIn):
         return sample[name]
 
     def draw(self, key: Any, size: Any) -> Params:
-        operator = live.as_it_is_now(self) if live.has_live(self) else self
+        operator = live.with_current_values(self) if live.has_live(self) else self
         return operator._draw(Key.of(key).draws(), size)
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         if self._random and live.has_live(self):
-            return live.as_it_is_now(self)._run(value, params, mode)
+            return live.with_current_values(self)._run(value, params, mode)
         if not isinstance(value, Mapping) or self.field not in value:
             found, fix = "a bare array", f"Pass {{{self.field!r}: array}}."
             if isinstance(value, Mapping):
@@ -205,7 +205,7 @@ def check_not_nested(operator: ImageOperator, sample: Mapping[str, Any]) -> None
 
 
 class GeometricOperator(ImageOperator):
-    """Moves masks, boxes and keypoints with the image."""
+    """An image operator that moves masks, boxes and keypoints with the image."""
 
     def _mask(self, mask: Picture, params: Params) -> Picture:
         """As `_image`, with no blending of values and with the masks' own fill."""

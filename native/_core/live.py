@@ -86,7 +86,7 @@ def read(argument: Any) -> Any:
     return argument.read() if type(argument) is Live else argument
 
 
-def as_it_is_now(operator: T) -> T:
+def with_current_values(operator: T) -> T:
     """A shallow copy of the operator, with the present value of each live argument in its place."""
     fixed = object.__new__(type(operator))
     vars(fixed).update({name: read(value) for name, value in vars(operator).items()})

@@ -19,13 +19,15 @@ _LOOP_COST = 24
 
 
 class Branch(NamedTuple):
+    """One of the functions that a choice picks from, with its name for errors."""
+
     label: str
     run: Callable[[Any, Any, "Mode"], Any]
     """(value, params, mode) -> value."""
 
 
 class Mode:
-    """Over one sample. A choice that is known runs its own branch alone; a traced one is a `lax.switch`."""
+    """The mode that runs operators on one sample. A known choice runs one branch; a traced one switches."""
 
     batched = False
 
@@ -62,7 +64,7 @@ class Mode:
 
 
 class Batched(Mode):
-    """Over a batch, whose leading axis may be split across devices by `sharding`."""
+    """The mode that runs operators on a batch, whose leading axis `sharding` may split across devices."""
 
     batched = True
 

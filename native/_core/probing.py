@@ -16,7 +16,7 @@ _MOST_OPTIONS = 25
 """A draw among at most this many integers may pick an operation, as AutoAugment's among its policies does."""
 
 
-class _Round:
+class _Trial:
     """One run of a step. In the first no chance comes up, and in each later one the next option does."""
 
     def __init__(self, number: int) -> None:
@@ -29,11 +29,13 @@ class _Round:
 
 
 class _ProbeKey(Key):
-    __slots__ = ("round",)
+    """A key whose draws a `_Trial` decides."""
 
-    def __init__(self, round: _Round) -> None:
+    __slots__ = ("trial",)
+
+    def __init__(self, trial: _Trial) -> None:
         super().__init__(0, 0)
-        self.round = round
+        self.trial = trial
 
     def child(self, index: Any) -> Key:
         return self
@@ -43,22 +45,24 @@ class _ProbeKey(Key):
 
 
 class _ProbeDraws(Draws):
-    __slots__ = ("_round",)
+    """The draws of a `_ProbeKey`."""
+
+    __slots__ = ("_trial",)
 
     def __init__(self, key: _ProbeKey) -> None:
         super().__init__(key)
-        self._round = key.round
+        self._trial = key.trial
 
     def chance(self, p: float) -> Scalar:
-        self._round.option(1)
-        return p >= 1 or (p > 0 and self._round.number > 0)
+        self._trial.option(1)
+        return p >= 1 or (p > 0 and self._trial.number > 0)
 
     def integer(self, stop: Scalar) -> Scalar:
-        return self._round.option(int(stop))
+        return self._trial.option(int(stop))
 
     def choice(self, weights: Sequence[float]) -> Scalar:
         possible = np.flatnonzero(weights)
-        return possible[self._round.option(len(possible))]
+        return possible[self._trial.option(len(possible))]
 
 
 def probe(steps: Sequence[Operator], sample: Any) -> Any:
@@ -72,9 +76,9 @@ def probe(steps: Sequence[Operator], sample: Any) -> Any:
             return None
         number, needed, forms = 0, 1, set()
         while number < needed:
-            result = step._run(sample, _ProbeKey(round := _Round(number)), ONE)
+            result = step._run(sample, _ProbeKey(trial := _Trial(number)), ONE)
             forms.add(tuple((np.shape(leaf), leaf.dtype) for leaf in jax.tree.leaves(expose(result))))
-            number, needed = number + 1, max(needed, round.needed)
+            number, needed = number + 1, max(needed, trial.needed)
         if len(forms) > 1:
             raise ValueError(f"{step._label()} gives images whose shape or dtype depends on its draws")
         sample = result

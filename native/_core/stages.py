@@ -22,8 +22,8 @@ _MARK = re.compile(r"keyless_call_\d+")
 _marks = itertools.count()
 
 
-class Stage:
-    """The keys of one call of a stage."""
+class StageCall:
+    """One call of a stage, which hands out keys to the operators that the stage calls."""
 
     def __init__(self, keys: Key, mode: Mode) -> None:
         self.mode = mode
@@ -43,7 +43,7 @@ class Stage:
             return self._keys.child(next(self._calls))
 
 
-running: contextvars.ContextVar[Stage | None] = contextvars.ContextVar("stage", default=None)
+running: contextvars.ContextVar[StageCall | None] = contextvars.ContextVar("stage", default=None)
 
 
 def call_stage(module: Any, inputs: Sequence[Any], keys: Key, mode: Mode) -> Any:
@@ -58,8 +58,8 @@ def call_stage(module: Any, inputs: Sequence[Any], keys: Key, mode: Mode) -> Any
     return result
 
 
-def _call(module: Any, inputs: Sequence[Any], keys: Key, mode: Mode) -> tuple[Any, Stage]:
-    stage = Stage(keys, mode)
+def _call(module: Any, inputs: Sequence[Any], keys: Key, mode: Mode) -> tuple[Any, StageCall]:
+    stage = StageCall(keys, mode)
     token = running.set(stage)
     try:
         # Exposing copies the dicts, so a stage may assign into its batch.

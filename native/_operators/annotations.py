@@ -17,7 +17,7 @@ _FORMATS = ("xyxy", "xywh", "cxcywh", "xywhr", "cxcywhr", "xyxyxyxy")
 
 
 class _OnCoordinates(ImageOperator):
-    """Changes the fields of one role. The image gives the canvas."""
+    """The base of the operators that change the fields of one role. The image gives the canvas."""
 
     _random = False
     _cheap = True

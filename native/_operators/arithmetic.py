@@ -20,6 +20,8 @@ Clip = bool | Sequence[float]
 
 
 class _Arithmetic(BuiltIn):
+    """The base of the operators that change one field by a fixed or drawn amount."""
+
     def __init__(self, amount: Any, field: str, clip: Clip, rngs: nnx.Rngs | None) -> None:
         super().__init__(rngs=rngs)
         self.amount = amount

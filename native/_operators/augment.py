@@ -45,7 +45,7 @@ def _steps(draws: Draws, operations: Sequence[Scalar], bins: Sequence[Scalar]) -
 
 
 class _Chain(GeometricOperator):
-    """One row of steps. Masks, boxes and keypoints follow its warps."""
+    """The base of the operators that draw one row of steps. Masks, boxes and keypoints follow its warps."""
 
     _loops_from = 0
 
@@ -90,7 +90,7 @@ class AutoAugment(_Chain):
         names, pairs = self._space.operations, F.AUGMENT_POLICIES[self.policy]
         table = [[(names.index(name), round(p * 10), at or 0) for name, p, at in pair] for pair in pairs]
         pair = draws.xp.asarray(table, np.int32)[draws.integer(len(pairs))]
-        operations = [draws.xp.where(draws.integer(10) < tenths, place, SKIP) for place, tenths, _ in pair]
+        operations = [draws.xp.where(draws.integer(10) < tenths, index, SKIP) for index, tenths, _ in pair]
         return _steps(draws, operations, pair[:, 2])
 
 
@@ -224,8 +224,8 @@ class AugMix(ImageOperator):
         total = weights[0] * data
         if xp is not np:
             return jax.lax.scan(add, total, rows)[0].astype(data.dtype)
-        for place in range(len(weights) - 1):
-            total, _ = add(total, {name: values[place] for name, values in rows.items()})
+        for index in range(len(weights) - 1):
+            total, _ = add(total, {name: values[index] for name, values in rows.items()})
         return total.astype(data.dtype)
 
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:

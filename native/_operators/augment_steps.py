@@ -63,8 +63,8 @@ class Space:
         # All the warps share one branch, since each would be compiled anew.
         colours = [name for name in self.operations if name not in (*WARPS, "Identity") and not warps_only]
         branches: list[Any] = [lambda planes, row: planes, warp, *map(recolouring, colours)]
-        places = dict.fromkeys(WARPS, 1) | {name: 2 + at for at, name in enumerate(colours)}
-        branch_of = jnp.asarray([places.get(name, 0) for name, _ in self._rows(size)], np.int32)
+        indices = dict.fromkeys(WARPS, 1) | {name: 2 + at for at, name in enumerate(colours)}
+        branch_of = jnp.asarray([indices.get(name, 0) for name, _ in self._rows(size)], np.int32)
 
         def step(planes: Planes, row: Array) -> tuple[Planes, None]:
             return jax.lax.switch(branch_of[row], branches, planes, row), None

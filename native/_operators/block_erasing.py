@@ -66,17 +66,17 @@ class BlockErasing(ImageOperator):
             height, width = window_sides(tried, size, scale, self.ratio)
             return (height < rows) & (width < columns), (height, width)
 
-        def block(place: int) -> Params:
+        def block(index: int) -> Params:
             height, width = draws.first(attempt, 10, (0, 0))
             return {
                 "top": draws.integer(rows - height + 1),
                 "left": draws.integer(columns - width + 1),
-                "height": height * (place < count),
+                "height": height * (index < count),
                 "width": width,
                 "noise": draws.key(),
             }
 
-        return {"blocks": [block(place) for place in range(most)]}
+        return {"blocks": [block(index) for index in range(most)]}
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         images = value.get(self.field) if type(value) is dict and self._writes() == {self.field} else None

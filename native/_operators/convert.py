@@ -21,6 +21,8 @@ from native.kernels._checks import is_float
 
 
 class _Conversion(ImageOperator):
+    """The base of the cheap operators that draw nothing."""
+
     _random = False
     _cheap = True
 

@@ -185,6 +185,8 @@ class RandomCrop(GeometricOperator, ReadsWindow):
 
 
 class _RandomFlip(GeometricOperator):
+    """The base of the two flips."""
+
     _cheap = True
 
     def __init__(self, p: float | nnx.Variable = 0.5, **options: Unpack[Options]) -> None:

@@ -20,6 +20,8 @@ from native.kernels._checks import is_float
 
 
 class _Mixing(BatchOperator):
+    """The base of `MixUp` and `CutMix`, which checks the fields and mixes the labels."""
+
     def __init__(
         self,
         *,

@@ -31,8 +31,8 @@ class PolicyAugment(ImageOperator):
     """Run `count` random sub-policies, each a row of `PolicyStep`s, on uint8 images, with Pillow's pixels.
 
     timm's RandAugment has one step in each sub-policy, and its AutoAugment has a `count` of 1. It draws three
-    rows: `steps`, as places among all the policy's steps or -1 for none; their `arguments`; and their
-    `interpolations`, as places in `interpolation`.
+    rows: `steps`, as indices among all the policy's steps or -1 for none; their `arguments`; and their
+    `interpolations`, as indices in `interpolation`.
 
     >>> policy = [[PolicyStep("Rotate", magnitude=9)], [PolicyStep("Invert")]]
     >>> PolicyAugment(policy, count=2)({"image": np.zeros((2, 8, 8, 3), np.uint8)}, key=0)["image"].shape
@@ -82,22 +82,22 @@ class PolicyAugment(ImageOperator):
     def _draw(self, draws: Draws, size: Size) -> Params:
         xp, lengths = draws.xp, np.array([len(row) for row in self.policy])
         within = np.arange(lengths.max())
-        places = np.where(within < lengths[:, None], (lengths.cumsum() - lengths)[:, None] + within, _SKIP)
-        places = xp.asarray(places, np.int32)[self._draw_sub_policies(draws)].ravel()
-        chance, radius, angle, coin, pick = draws.key().uniform((5, len(places)))
+        indices = np.where(within < lengths[:, None], (lengths.cumsum() - lengths)[:, None] + within, _SKIP)
+        indices = xp.asarray(indices, np.int32)[self._draw_sub_policies(draws)].ravel()
+        chance, radius, angle, coin, pick = draws.key().uniform((5, len(indices)))
         settings = [(step.p, step.magnitude, step.magnitude_std, step.magnitude_max) for step in self._all]
-        p, mean, std, most = xp.asarray(settings, float)[places].T
+        p, mean, std, most = xp.asarray(settings, float)[indices].T
         normal, even = xp.sqrt(-2 * xp.log(radius)) * xp.cos(2 * math.pi * angle), xp.isinf(std)
         magnitudes = xp.clip(xp.where(even, mean * radius, mean + xp.where(even, 0, std) * normal), 0, most)
         if xp is np:
-            drawn = zip(places, magnitudes.tolist(), coin.tolist(), strict=True)
-            arguments = np.array([self._all[place].argument(*rest) for place, *rest in drawn])
+            drawn = zip(indices, magnitudes.tolist(), coin.tolist(), strict=True)
+            arguments = np.array([self._all[index].argument(*rest) for index, *rest in drawn])
         else:
             arguments = along(
-                jnp.asarray([step._ramp for step in self._all], float)[places].T, magnitudes, coin
+                jnp.asarray([step._ramp for step in self._all], float)[indices].T, magnitudes, coin
             )
         return {
-            "steps": xp.where(chance < p, places, _SKIP),
+            "steps": xp.where(chance < p, indices, _SKIP),
             "arguments": arguments,
             "interpolations": (pick * len(self.interpolation)).astype(np.int32),
         }
@@ -121,27 +121,27 @@ class PolicyAugment(ImageOperator):
         rows = [params[name] for name in ("steps", "arguments", "interpolations")]
         if namespace(*jax.tree.leaves(rows)) is not np:
             return self._run_traced(before_branches(image), *map(jnp.asarray, rows))
-        for place, argument, pick in zip(*rows, strict=True):
-            if place != _SKIP:
-                image = self._all[place].apply(image, float(argument), self.interpolation[pick], self.fill)
+        for index, argument, pick in zip(*rows, strict=True):
+            if index != _SKIP:
+                image = self._all[index].apply(image, float(argument), self.interpolation[pick], self.fill)
         return image
 
-    def _run_traced(self, planes: Planes, places: Array, arguments: Array, picks: Array) -> Planes:
+    def _run_traced(self, planes: Planes, indices: Array, arguments: Array, picks: Array) -> Planes:
         # Steps that differ only in their numbers share a branch, since each branch is compiled anew.
         branches: dict[Any, Callable[..., Picture]] = {None: lambda planes, *_: planes}
         table = np.zeros((len(self._all) + 1, len(self.interpolation)), np.int32)
-        for place, step in enumerate(self._all):
+        for index, step in enumerate(self._all):
             for pick, interpolation in enumerate(self.interpolation):
                 name, branch = self._branch(step, interpolation)
                 branches.setdefault(name, branch)
-                table[place, pick] = list(branches).index(name)
+                table[index, pick] = list(branches).index(name)
         factors = jnp.asarray([step._line_factors(F.size_of(planes)) for step in self._all], np.float32)
 
         def run(planes: Planes, row: tuple[Array, Array, Array]) -> tuple[Planes, None]:
             return jax.lax.switch(row[0], list(branches.values()), planes, *row[1:]), None
 
         # A skipped step reads the table's last row, whose branch does nothing.
-        rows = jnp.asarray(table)[places, picks], arguments.astype(np.float32), factors[places]
+        rows = jnp.asarray(table)[indices, picks], arguments.astype(np.float32), factors[indices]
         return jax.lax.scan(run, planes, rows)[0]
 
     def _branch(self, step: PolicyStep, interpolation: str) -> tuple[Any, Callable[..., Picture]]:

@@ -28,6 +28,8 @@ def window_sides(
 
 
 class _Resampling(GeometricOperator, ReadsWindow):
+    """The base of the operators that resize an image, or a window of it."""
+
     def __init__(self, interpolation: str, antialias: bool, eight_bit: bool, options: Options) -> None:
         super().__init__(**options)
         self.interpolation = checks.one_of("interpolation", interpolation, INTERPOLATIONS)

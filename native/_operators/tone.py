@@ -11,7 +11,9 @@ from native._operators import arguments
 from native.functional import Picture, Size
 
 
-class _Sometimes(ImageOperator):
+class _WithProbability(ImageOperator):
+    """The base of the operators that make one fixed change with probability `p`."""
+
     def __init__(self, p: float | nnx.Variable = 0.5, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.p = checks.probability("p", p)
@@ -26,7 +28,7 @@ class _Sometimes(ImageOperator):
         return (F.where if self._cheap else when)(params["apply"], self._change, image)
 
 
-class RandomGrayscale(_Sometimes):
+class RandomGrayscale(_WithProbability):
     """Turn grey, keeping the number of channels."""
 
     _cheap = True
@@ -38,7 +40,7 @@ class RandomGrayscale(_Sometimes):
         return F.to_grayscale(image, F.channels_of(image))
 
 
-class RandomInvert(_Sometimes):
+class RandomInvert(_WithProbability):
     """Take the negative."""
 
     _cheap = True
@@ -47,7 +49,7 @@ class RandomInvert(_Sometimes):
         return F.invert(image)
 
 
-class RandomPosterize(_Sometimes):
+class RandomPosterize(_WithProbability):
     """Keep the highest `bits` bits of each level, from 0 to 8."""
 
     _cheap = True
@@ -60,7 +62,7 @@ class RandomPosterize(_Sometimes):
         return F.posterize(image, self.bits)
 
 
-class RandomSolarize(_Sometimes):
+class RandomSolarize(_WithProbability):
     """Invert the levels at or above `threshold`, which is on the image's scale."""
 
     _cheap = True
@@ -75,7 +77,7 @@ class RandomSolarize(_Sometimes):
         return F.solarize(image, self.threshold)
 
 
-class RandomAdjustSharpness(_Sometimes):
+class RandomAdjustSharpness(_WithProbability):
     """Blur with a factor below 1, or sharpen with one above."""
 
     _loops_from = 0
@@ -93,7 +95,7 @@ class RandomAdjustSharpness(_Sometimes):
         return F.adjust_sharpness(image, self.sharpness_factor)
 
 
-class RandomAutocontrast(_Sometimes):
+class RandomAutocontrast(_WithProbability):
     """Stretch each channel to span black to white."""
 
     _cheap = True
@@ -102,7 +104,7 @@ class RandomAutocontrast(_Sometimes):
         return F.autocontrast(image)
 
 
-class RandomEqualize(_Sometimes):
+class RandomEqualize(_WithProbability):
     """Flatten the histogram of each channel."""
 
     _loops_from = 0

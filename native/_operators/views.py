@@ -16,6 +16,8 @@ from native.kernels import Array, namespace
 
 
 class _Crops(GeometricOperator):
+    """The base of `FiveCrop` and `TenCrop`."""
+
     _random = False
     _cheap = True
 

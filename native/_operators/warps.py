@@ -49,6 +49,8 @@ def _x_and_y(name: str, value: Any, least: float = -np.inf) -> tuple[float, floa
 
 
 class _Warp(GeometricOperator):
+    """The base of the operators that warp, and fill what comes in from outside the image."""
+
     def __init__(self, interpolation: str, fill: Any, mask_fill: float, options: Options) -> None:
         super().__init__(**options)
         self.interpolation = arguments.warp_interpolation(interpolation)

@@ -49,9 +49,9 @@ class Dag(BuiltIn):
     def _sizes(self, size: Size | None) -> dict[int, Size | None]:
         """The image's size after each node. One that is no operator is taken to keep its first input's."""
         sizes = {SOURCE: size}
-        for place, (module, node) in enumerate(zip(self.graph.modules, self.graph.nodes, strict=True)):
+        for index, (module, node) in enumerate(zip(self.graph.modules, self.graph.nodes, strict=True)):
             given = sizes[node.inputs[0]]
-            sizes[place] = module.output_size(given) if is_operator(module) else given
+            sizes[index] = module.output_size(given) if is_operator(module) else given
         return sizes
 
     def output_size(self, size: Size | None) -> Size | None:
@@ -74,10 +74,10 @@ class Dag(BuiltIn):
     def _writes(self) -> frozenset[Any]:
         """Those of the operators that lead straight to the sink. Any other node may drop a field."""
         written: frozenset[Any] = frozenset()
-        place = self.graph.sink
-        while place != SOURCE and is_operator(self.graph.modules[place]):
-            written |= self.graph.modules[place]._writes()
-            place = self.graph.nodes[place].inputs[0]
+        index = self.graph.sink
+        while index != SOURCE and is_operator(self.graph.modules[index]):
+            written |= self.graph.modules[index]._writes()
+            index = self.graph.nodes[index].inputs[0]
         return written
 
     def _label(self) -> str:

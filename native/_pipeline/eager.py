@@ -12,7 +12,7 @@ with jax.core.eval_context():
 
 
 class EagerOnly:
-    """Made along with a pipeline. One that is made under `jit` starts anew in each call, so may run there."""
+    """A pipeline's guard against `jit`. One made under `jit` starts anew in each call, so may run there."""
 
     def __init__(self) -> None:
         trace = core.get_opaque_trace_state()

@@ -18,9 +18,9 @@ from native._pipeline.placement import put_on_devices
 from native._pipeline.plan import Plan
 from native._pipeline.processes import spans_processes
 from native._pipeline.sample_stream import SampleStream, for_checksum
-from native._pipeline.scan import Schedule
+from native._pipeline.scan import ScanInputs
 from native._pipeline.state import Cursor
-from native._pipeline.stream import Stream
+from native._pipeline.stream import BatchStream
 
 NO_BATCH = "The pipeline has no batch: its source is empty, or shorter than one batch with drop_last=True."
 
@@ -33,7 +33,7 @@ class Epochs:
         self._batching = batching
         self._prefetch = prefetch
         self._timeout = timeout
-        self._stream = Stream(engine.source, prefetch)
+        self._stream = BatchStream(engine.source, prefetch)
 
     def run(self, jobs: Iterable[Job], *, tail: bool = True) -> Generator[Result, None, None]:
         if not self._batching.indexed:
@@ -90,7 +90,7 @@ class Epochs:
                 del batch
         cursor.next_epoch()
 
-    def schedule(self, cursor: Cursor, seeds: list[int], length: int | None) -> tuple[Plan, Schedule]:
+    def scan_inputs(self, cursor: Cursor, seeds: list[int], length: int | None) -> tuple[Plan, ScanInputs]:
         """Gather `length` batches, or the rest of an epoch, for a scan. It moves the cursor past them."""
         plan, source, sharding = self._engine.plan(), self._engine.source, self._engine.sharding
         in_place = self._engine.loader.gathers and not plan.cut
@@ -126,9 +126,9 @@ class Epochs:
             # Padding to whole batches keeps the table's shape the same, so that calls share a program.
             needed = np.resize(np.concatenate(rows), len(rows) * max(map(len, rows)))
             if len(needed) >= len(source):
-                return plan, Schedule(source._all_rows(sharding is not None), rows, words, real)
+                return plan, ScanInputs(source._all_rows(sharding is not None), rows, words, real)
             table, ends = source[needed], np.cumsum([len(part) for part in rows])
         else:
             table = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
             ends = np.cumsum([batch_length(batch) for batch in batches])
-        return plan, Schedule(table, np.split(np.arange(ends[-1]), ends[:-1]), words, real)
+        return plan, ScanInputs(table, np.split(np.arange(ends[-1]), ends[:-1]), words, real)

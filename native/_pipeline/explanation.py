@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Explanation(NamedTuple):
-    """The times are for one sample, and are 0 until a batch has run."""
+    """The steps on the host and in the program, and their times for one sample: 0 until a batch has run."""
 
     host: tuple[str, ...]
     """The steps that run on one sample at a time."""

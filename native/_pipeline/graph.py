@@ -19,9 +19,11 @@ SOURCE = -1
 
 
 class Node(NamedTuple):
+    """A module's inputs and key within a graph."""
+
     label: str
     inputs: tuple[int, ...]
-    """The places of the nodes that feed this one, or `SOURCE`."""
+    """The indices of the nodes that feed this one, or `SOURCE`."""
     path: tuple[int, ...]
     """From a sample's key to this node's."""
 
@@ -45,7 +47,7 @@ def follow(key: Key, path: tuple[int, ...]) -> Key:
 
 
 class Graph(nnx.Module):
-    """Modules in the order that they run. `sink` is the place of the one whose output is the result."""
+    """Modules in the order that they run. `sink` is the index of the one whose output is the result."""
 
     def __init__(self, modules: Sequence[Any], nodes: Sequence[Node], sink: int) -> None:
         self.modules = nnx.List(modules)
@@ -59,14 +61,14 @@ class Graph(nnx.Module):
     def run(self, batch: Any, keys: Key, mode: Mode) -> Any:
         """The sink's output, in the inner form that operators pass along."""
         outputs = {SOURCE: batch}
-        for place in range(len(self.nodes)):
-            outputs[place] = self.run_node(
-                place, [outputs[at] for at in self.nodes[place].inputs], keys, mode
+        for index in range(len(self.nodes)):
+            outputs[index] = self.run_node(
+                index, [outputs[at] for at in self.nodes[index].inputs], keys, mode
             )
         return outputs[self.sink]
 
-    def run_node(self, place: int, inputs: list[Any], keys: Key, mode: Mode) -> Any:
-        module, node = self.modules[place], self.nodes[place]
+    def run_node(self, index: int, inputs: list[Any], keys: Key, mode: Mode) -> Any:
+        module, node = self.modules[index], self.nodes[index]
         try:
             if is_operator(module):
                 return module._run(inputs[0], follow(keys, node.path), mode)
@@ -87,9 +89,9 @@ class Graph(nnx.Module):
         return Graph(modules, nodes, sink)
 
     def _open_into(self, modules: list[Any], nodes: list[Node], outer: Node) -> int:
-        """Append this graph's steps, which take the place of `outer`. Gives the new place of the sink."""
+        """Append this graph's steps, which take the place of `outer`. Gives the new index of the sink."""
         moved = {SOURCE: outer.inputs[0]}
-        for place, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
+        for index, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
             inputs = tuple(moved[at] for at in node.inputs)
             for step, path in module._steps() if is_operator(module) else [(module, ())]:
                 within = f"step {'.'.join(map(str, path))} ({name_of(step)}) of " if path else ""
@@ -101,7 +103,7 @@ class Graph(nnx.Module):
                     modules.append(step)
                     nodes.append(opened)
                     inputs = (len(nodes) - 1,)
-            moved[place] = inputs[0]
+            moved[index] = inputs[0]
         return moved[self.sink]
 
     def image_fields(self) -> set[Any]:
@@ -111,11 +113,11 @@ class Graph(nnx.Module):
 
     def leading_chain(self) -> int:
         """How many of the first nodes are operators of one sample that all of the batch flows through."""
-        for place, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
-            later = [at for other in self.nodes[place + 1 :] for at in other.inputs]
-            alone = node.inputs == (place - 1,) and min([self.sink, *later]) >= place
+        for index, (module, node) in enumerate(zip(self.modules, self.nodes, strict=True)):
+            later = [at for other in self.nodes[index + 1 :] for at in other.inputs]
+            alone = node.inputs == (index - 1,) and min([self.sink, *later]) >= index
             if not (alone and is_operator(module)) or module._sees_batch():
-                return place
+                return index
         return len(self.nodes)
 
     def after(self, cut: int) -> "Graph":
@@ -132,11 +134,11 @@ def _check_stage(label: str, module: Any) -> None:
 def linear(stages: Sequence[Any]) -> Graph:
     if not isinstance(stages, Sequence):
         raise TypeError(f"stages must be a list of modules, but got {type(stages).__name__}.")
-    for place, stage in enumerate(stages):
-        _check_stage(f"stages[{place}]", stage)
+    for index, stage in enumerate(stages):
+        _check_stage(f"stages[{index}]", stage)
     nodes = [
-        Node(f"stage {place} ({name_of(stage)})", (place - 1,), (place,))
-        for place, stage in enumerate(stages)
+        Node(f"stage {index} ({name_of(stage)})", (index - 1,), (index,))
+        for index, stage in enumerate(stages)
     ]
     return Graph(stages, nodes, len(stages) - 1)
 
@@ -168,16 +170,16 @@ def from_edges(
                 f"{list(edges[name])}. Put a module that merges them before it."
             )
     order = _topological(edges)
-    place = {name: index for index, name in enumerate(order)}
+    index_of = {name: index for index, name in enumerate(order)}
     described = [
         Node(
             f"node {name!r} ({name_of(nodes[name])})",
-            tuple(place[at] for at in edges[name]) or (SOURCE,),
+            tuple(index_of[at] for at in edges[name]) or (SOURCE,),
             (index,),
         )
         for index, name in enumerate(order)
     ]
-    return Graph([nodes[name] for name in order], described, place[sink]), order
+    return Graph([nodes[name] for name in order], described, index_of[sink]), order
 
 
 def _topological(edges: Mapping[str, Sequence[str]]) -> list[str]:

@@ -16,6 +16,8 @@ from native.functional import Planes
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class _Interleaved:
+    """`Planes` as channels-last pixels, on their way into a program."""
+
     pixels: Any
     pillow: bool = dataclasses.field(metadata={"static": True})
     layout: Any = dataclasses.field(metadata={"static": True})

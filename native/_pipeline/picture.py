@@ -9,10 +9,12 @@ from native._pipeline.graph import SOURCE, Graph, name_of
 
 
 class Box(NamedTuple):
+    """A node as a picture shows it."""
+
     name: str
     kind: str
     inputs: tuple[int, ...]
-    """Places in the list of boxes, whose first is the source."""
+    """Indices in the list of boxes, whose first is the source."""
     is_sink: bool
 
 
@@ -24,8 +26,8 @@ def _kind(module: object) -> str:
 def boxes(graph: Graph, names: Sequence[str], source: object) -> list[Box]:
     stages = zip(names, graph.modules, graph.nodes, strict=True)
     return [Box("source", type(source).__name__, (), graph.sink == SOURCE)] + [
-        Box(str(name), _kind(module), tuple(at + 1 for at in node.inputs), place == graph.sink)
-        for place, (name, module, node) in enumerate(stages)
+        Box(str(name), _kind(module), tuple(at + 1 for at in node.inputs), index == graph.sink)
+        for index, (name, module, node) in enumerate(stages)
     ]
 
 
@@ -44,10 +46,10 @@ def _mermaid_text(text: str) -> str:
 
 def to_mermaid(drawn: Sequence[Box]) -> str:
     lines = ["flowchart TD"]
-    for place, box in enumerate(drawn):
+    for index, box in enumerate(drawn):
         text = f'"{_mermaid_text(box.name)}<br/>{_mermaid_text(box.kind)}"'
-        lines.append(f"    n{place}[[{text}]]" if box.is_sink else f"    n{place}[{text}]")
-    lines += [f"    n{at} --> n{place}" for place, box in enumerate(drawn) for at in box.inputs]
+        lines.append(f"    n{index}[[{text}]]" if box.is_sink else f"    n{index}[{text}]")
+    lines += [f"    n{at} --> n{index}" for index, box in enumerate(drawn) for at in box.inputs]
     return "\n".join(lines)
 
 
@@ -72,18 +74,18 @@ def to_svg(drawn: Sequence[Box]) -> str:
     page = max(map(depths.count, depths)) * (width + _GAP) + 2 * _GAP
     corners = [
         (
-            page / 2 + (depths[:place].count(depth) - depths.count(depth) / 2) * (width + _GAP) + _GAP / 2,
+            page / 2 + (depths[:index].count(depth) - depths.count(depth) / 2) * (width + _GAP) + _GAP / 2,
             depth * (_HEIGHT + _GAP) + 4,
         )
-        for place, depth in enumerate(depths)
+        for index, depth in enumerate(depths)
     ]
     parts = []
-    for place, box in enumerate(drawn):
-        x, y = corners[place][0] + width / 2, corners[place][1]
+    for index, box in enumerate(drawn):
+        x, y = corners[index][0] + width / 2, corners[index][1]
         for at in box.inputs:
             from_x, from_y = corners[at][0] + width / 2, corners[at][1] + _HEIGHT
             # An edge that skips a row bows out, so as not to hide behind the boxes on it.
-            bow = 0.8 * width if depths[place] - depths[at] > 1 else 0
+            bow = 0.8 * width if depths[index] - depths[at] > 1 else 0
             curve = f"M{from_x} {from_y} C{from_x + bow} {from_y + 18} {x + bow} {y - 22} {x} {y - 6}"
             parts.append(
                 f'<path d="{curve}" fill="none" stroke="#667"/><path d="M{x} {y} l-4 -7 h8 z" fill="#667"/>'

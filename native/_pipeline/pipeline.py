@@ -291,8 +291,8 @@ class Pipeline:
         if not isinstance(modules, Sequence):
             raise TypeError(f"modules must be a list or tuple of modules, but got {type(modules).__name__}.")
         cursor = self._cursor.copy()
-        plan, schedule = self._epochs.schedule(cursor, self._seeds, length)
-        result = run_scan(plan.tail, schedule, step_fn, modules, init_carry, self._engine.sharding, wrt)
+        plan, inputs = self._epochs.scan_inputs(cursor, self._seeds, length)
+        result = run_scan(plan.tail, inputs, step_fn, modules, init_carry, self._engine.sharding, wrt)
         self._move_to(cursor)
         return result
 

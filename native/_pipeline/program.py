@@ -60,6 +60,8 @@ def _split(graph: Graph) -> Any:
 
 
 class _Compiled(NamedTuple):
+    """A graph's two jitted functions."""
+
     plain: Any
     """(state, batch, words) -> (batch, the state that changed)."""
     into: Callable[..., Any]

@@ -19,8 +19,8 @@ from native._pipeline.job import with_mask
 from native._pipeline.program import run_graph
 
 
-class Schedule(NamedTuple):
-    """Which rows of `table` each step takes."""
+class ScanInputs(NamedTuple):
+    """A scan's samples, and the rows of them and the keys that each step takes."""
 
     table: Any
     rows: Sequence[np.ndarray]
@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
     """How many rows of each step aren't padding, where batches carry a mask."""
 
 
-class _Fixed(NamedTuple):
+class _StaticArguments(NamedTuple):
     """All that a scan's program is compiled for, beside the shapes of its arguments."""
 
     definition: Any
@@ -38,35 +38,35 @@ class _Fixed(NamedTuple):
     sizes: tuple[int, ...]
     sharding: Any
     wrt: int | None
-    """The place among the modules of the one that `step_fn` differentiates the batch with respect to."""
+    """The index among the modules of the one that `step_fn` differentiates the batch with respect to."""
 
 
 def run_scan(
     graph: Graph,
-    schedule: Schedule,
+    inputs: ScanInputs,
     step_fn: Callable[..., Any],
     modules: Sequence[Any],
     carry: Any,
     sharding: Any,
     wrt: nnx.Module | None = None,
 ) -> Any:
-    place = None if wrt is None else _place_of(wrt, modules, graph)
-    table, aside = set_aside(schedule.table)
+    index = None if wrt is None else _index_of(wrt, modules, graph)
+    table, aside = set_aside(inputs.table)
     if aside:
         raise TypeError(
             f"scan can't pass the fields {list(aside)}, which aren't numeric. Leave them out of the source."
         )
-    sizes = tuple(sorted({len(rows) for rows in schedule.rows}))
-    padded = np.zeros((len(schedule.rows), sizes[-1]), np.int32)
-    for row, indices in zip(padded, schedule.rows, strict=True):
+    sizes = tuple(sorted({len(rows) for rows in inputs.rows}))
+    padded = np.zeros((len(inputs.rows), sizes[-1]), np.int32)
+    for row, indices in zip(padded, inputs.rows, strict=True):
         row[: len(indices)] = indices
-    kinds = np.searchsorted(sizes, [len(rows) for rows in schedule.rows]).astype(np.int32)
+    kinds = np.searchsorted(sizes, [len(rows) for rows in inputs.rows]).astype(np.int32)
     # One split of both keeps a module that is a stage and an argument a single module.
     everything = graph, tuple(modules)
     definition, state = nnx.split(everything)
-    steps = padded, np.stack(schedule.words), schedule.real, kinds
-    fixed = _Fixed(definition, step_fn, captured_by(graph, step_fn), sizes, sharding, place)
-    (state, final), outputs = _scan(fixed, state, carry, narrow_batch(table), steps)
+    steps = padded, np.stack(inputs.words), inputs.real, kinds
+    static = _StaticArguments(definition, step_fn, captured_by(graph, step_fn), sizes, sharding, index)
+    (state, final), outputs = _scan(static, state, carry, narrow_batch(table), steps)
     nnx.update(everything, state)
     return outputs if carry is None else (final, outputs)
 
@@ -75,9 +75,9 @@ def _variables(module: nnx.Module) -> dict[Any, nnx.Variable]:
     return dict(nnx.to_flat_state(nnx.state(module, nnx.Variable)))
 
 
-def _place_of(wrt: nnx.Module, modules: Sequence[Any], graph: Graph) -> int:
-    place = next((place for place, module in enumerate(modules) if module is wrt), None)
-    if place is None:
+def _index_of(wrt: nnx.Module, modules: Sequence[Any], graph: Graph) -> int:
+    index = next((index for index, module in enumerate(modules) if module is wrt), None)
+    if index is None:
         raise ValueError(
             f"wrt must be one of modules, but it is another {type(wrt).__name__}. Add it to them."
         )
@@ -87,7 +87,7 @@ def _place_of(wrt: nnx.Module, modules: Sequence[Any], graph: Graph) -> int:
             "reach it. Pass a stage, or a module that holds one, and put it after the steps that run on the "
             "host."
         )
-    return place
+    return index
 
 
 def _with_variables_of(graph: Graph, original: nnx.Module, copy: nnx.Module) -> Graph:
@@ -104,8 +104,8 @@ def _with_variables_of(graph: Graph, original: nnx.Module, copy: nnx.Module) -> 
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _scan(fixed: _Fixed, state: Any, carry: Any, table: Any, steps: Any) -> Any:
-    definition, step_fn, _, sizes, sharding, wrt = fixed
+def _scan(static: _StaticArguments, state: Any, carry: Any, table: Any, steps: Any) -> Any:
+    definition, step_fn, _, sizes, sharding, wrt = static
     shapes: list[Any] = []
 
     def prepare(graph: Graph, rows: jax.Array, words: jax.Array) -> Any:

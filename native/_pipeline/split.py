@@ -30,7 +30,7 @@ def is_random(operator: Operator) -> bool:
 
 
 class Split:
-    """`SplitOperator`'s work. It holds no buffers, so the facade can keep one for each chain."""
+    """A `SplitOperator` that holds no buffers, so that the facade can keep one for each chain."""
 
     def __init__(
         self,

@@ -57,9 +57,9 @@ class Stacker:
             raise UnequalSamples(
                 f"Can't put samples {first} and {index} in one batch: they are {expected} and {structure}."
             )
-        for place, (column, leaf) in enumerate(zip(columns, leaves, strict=True)):
+        for position, (column, leaf) in enumerate(zip(columns, leaves, strict=True)):
             if (leaf.shape, leaf.dtype) != (column.shape[1:], column.dtype):
-                path = jax.tree.leaves_with_path(sample)[place][0]
+                path = jax.tree.leaves_with_path(sample)[position][0]
                 raise UnequalSamples(
                     f"Can't put samples {first} and {index} in one batch: "
                     f"sample{jax.tree_util.keystr(path[:1])} is {column.dtype} {column.shape[1:]} in one and "

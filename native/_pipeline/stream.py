@@ -45,8 +45,8 @@ class _ReadExecutor:
             stop_threads(self._thread)
 
 
-class Stream:
-    """Reads `prefetch` batches ahead on a thread.
+class BatchStream:
+    """A stream of whole batches, read `prefetch` ahead on a thread.
 
     An iterator can't start again, so its position and the batches read ahead are kept for the next pass.
     """

@@ -26,8 +26,8 @@ class OnDisk:
             return self._read(index)
         rows = np.flatnonzero(index) if np.asarray(index).dtype == bool else np.asarray(index)
         # h5py takes only rows that ascend, each of them once.
-        rows, places = np.unique(np.where(rows < 0, rows + len(self), rows), return_inverse=True)
-        return self._read(rows)[places]
+        rows, indices = np.unique(np.where(rows < 0, rows + len(self), rows), return_inverse=True)
+        return self._read(rows)[indices]
 
     def _read(self, index: Any) -> np.ndarray:
         try:
