@@ -9,7 +9,7 @@ import pytest
 import torchvision.transforms.v2
 from PIL import Image
 
-from docs._site import compatibility, gallery
+from docs._site import classes, compatibility, gallery
 from tests.images import difference
 
 ROOT = Path(__file__).parents[2]
@@ -64,13 +64,18 @@ def test_the_compatibility_table_is_current():
     assert read(ROOT / "docs" / "compatibility.md") == compatibility.page(), STALE
 
 
+def test_the_table_of_operators_is_current():
+    page = read(ROOT / "docs" / "operators.md")
+    assert page == classes.with_operators(page), STALE
+
+
 def test_the_compatibility_table_has_each_of_torchvisions_transforms():
     rows = re.findall(
         r"^\| `(\w+)` \| (yes|-) \| (yes|-) \|", read(ROOT / "docs/compatibility.md"), re.MULTILINE
     )
     for column, module in enumerate([torchvision.transforms, torchvision.transforms.v2], 1):
-        classes = {name for name, value in vars(module).items() if isinstance(value, type)}
-        expected = classes - {"AutoAugmentPolicy", "InterpolationMode", "Transform"}
+        names = {name for name, value in vars(module).items() if isinstance(value, type)}
+        expected = names - {"AutoAugmentPolicy", "InterpolationMode", "Transform"}
         assert {row[0] for row in rows if row[column] == "yes"} == expected
 
 
