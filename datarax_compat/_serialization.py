@@ -22,7 +22,7 @@ from datarax_compat._tensor import Size, Tensor, dtype_of, numpy_dtype
 from datarax_compat._tensor.conversion import DTYPE_OF_TYPE_NAME
 from datarax_compat._tensor.core import wrap
 from datarax_compat._tensor.devices import check_device
-from datarax_compat.datasets._pickles import _Array, _checked_length, _PlainUnpickler
+from datarax_compat.datasets._pickles import _Array, _checked_length, _RestrictedUnpickler
 
 _ZIP_START = b"PK\x03\x04"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
@@ -117,7 +117,7 @@ _STAND_INS: dict[str, Any] = {
 }
 
 
-class _Unpickler(_PlainUnpickler):
+class _Unpickler(_RestrictedUnpickler):
     """Reads the next pickle in a file. `allocate(key, dtype, count)` gives a storage's elements."""
 
     def __init__(

@@ -16,7 +16,14 @@ from typing import Any
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz", ".tbz2")
 _ZIP_ENDINGS = (".zip", ".zip.bz2", ".zip.xz")
 _STREAMS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+_CORRUPTION_ERRORS = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    zlib.error,
+    EOFError,
+)
 
 
 def unpack(archive: Path, folder: Path) -> Path:
@@ -40,7 +47,7 @@ def unpack(archive: Path, folder: Path) -> Path:
                     open(Path(staging, archive.stem), "wb") as file,
                 ):
                     shutil.copyfileobj(source, file)
-        except _DAMAGE as error:
+        except _CORRUPTION_ERRORS as error:
             raise type(error)(
                 f"Cannot extract {archive}: {error}. Delete it, and download it again."
             ) from error
@@ -56,12 +63,14 @@ def _untar(archive: Path, staging: str) -> None:
         for member in members:
             _check_name(archive, member.name)
             if member.isdev() or ((member.issym() or member.islnk()) and not filters):
-                raise _refusal(archive, member.name, "is not a plain file or folder")
+                raise _unsafe_member_error(archive, member.name, "is not a plain file or folder")
             if filters:
                 try:
                     tarfile.data_filter(member, staging)
                 except tarfile.FilterError as error:
-                    raise _refusal(archive, member.name, "leads outside the destination") from error
+                    raise _unsafe_member_error(
+                        archive, member.name, "leads outside the destination"
+                    ) from error
             yield member
 
     with tarfile.open(archive) as tar:
@@ -80,12 +89,13 @@ def _check_name(archive: Path, name: str) -> None:
     # A Windows path splits at both kinds of slash, so this covers every system.
     path = PureWindowsPath(name)
     if path.anchor or ".." in path.parts:
-        raise _refusal(archive, name, "leads outside the destination")
+        raise _unsafe_member_error(archive, name, "leads outside the destination")
 
 
-def _refusal(archive: Path, name: str, fault: str) -> RuntimeError:
+def _unsafe_member_error(archive: Path, name: str, problem: str) -> RuntimeError:
     return RuntimeError(
-        f"Refused to extract {archive}: its member {name!r} {fault}. Get the archive from a source you trust."
+        f"Refused to extract {archive}: its member {name!r} {problem}. "
+        "Get the archive from a source you trust."
     )
 
 

@@ -7,7 +7,7 @@ import urllib.error
 import urllib.request
 from typing import IO, Any
 
-_SILENCE_LIMIT_S = 60
+_TIMEOUT_S = 60
 _CHUNK_BYTES = 1 << 18
 
 
@@ -15,7 +15,7 @@ def fetch(url: str, file: IO[bytes], name: str, max_redirect_hops: int) -> None:
     """Copies the response's body, with progress on stderr. A body that ends early raises `URLError`."""
     with _open(url, max_redirect_hops) as response:
         length = response.headers.get("Content-Length", "")
-        progress = _Progress(name, int(length) if length.isdecimal() else None)
+        progress = _ProgressBar(name, int(length) if length.isdecimal() else None)
         try:
             while chunk := _read(response, url, progress.done):
                 file.write(chunk)
@@ -23,7 +23,7 @@ def fetch(url: str, file: IO[bytes], name: str, max_redirect_hops: int) -> None:
         finally:
             progress.finish()
     if progress.total is not None and progress.done < progress.total:
-        raise _broke_off(url, f"{progress.done} of {progress.total}")
+        raise _interrupted_error(url, f"{progress.done} of {progress.total}")
 
 
 def _open(url: str, max_redirect_hops: int) -> Any:
@@ -32,7 +32,7 @@ def _open(url: str, max_redirect_hops: int) -> Any:
     for _ in range(max(max_redirect_hops, 1)):
         request = urllib.request.Request(address, headers={"User-Agent": "datarax-compat"})
         try:
-            response = urllib.request.urlopen(request, timeout=_SILENCE_LIMIT_S)
+            response = urllib.request.urlopen(request, timeout=_TIMEOUT_S)
         except urllib.error.HTTPError as error:
             error.close()
             if str(error.msg).startswith(urllib.request.HTTPRedirectHandler.inf_msg):
@@ -56,14 +56,16 @@ def _read(response: IO[bytes], url: str, done: int) -> bytes:
     try:
         return response.read(_CHUNK_BYTES)
     except (OSError, http.client.HTTPException) as error:
-        raise _broke_off(url, str(done)) from error
+        raise _interrupted_error(url, str(done)) from error
 
 
-def _broke_off(url: str, count: str) -> urllib.error.URLError:
+def _interrupted_error(url: str, count: str) -> urllib.error.URLError:
     return urllib.error.URLError(f"the download of {url} broke off after {count} bytes. Try again.")
 
 
-class _Progress:
+class _ProgressBar:
+    """A download's progress, as one line on stderr."""
+
     def __init__(self, name: str, total: int | None) -> None:
         self.name, self.total, self.done = name, total, 0
         self._show()

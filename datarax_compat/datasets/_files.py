@@ -15,7 +15,7 @@ _JUNK_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def first_fault(folder: str | Path, files: Iterable[Sequence[str | None]]) -> str | None:
+def first_bad_file(folder: str | Path, files: Iterable[Sequence[str | None]]) -> str | None:
     """What is wrong with the first bad file among `(name, MD5 or None)` pairs, if any is bad."""
     for name, md5 in files:
         path = os.path.join(folder, str(name))
@@ -30,7 +30,7 @@ def missing_folder(*folders: str | Path) -> str | None:
     return next((f"{folder} is missing" for folder in folders if not os.path.isdir(folder)), None)
 
 
-def names_in(folder: str | Path) -> list[str]:
+def list_folder(folder: str | Path) -> list[str]:
     """`os.listdir`, in its order, less what other programs left there."""
     names = []
     with reporting_junk() as skipped:
@@ -47,9 +47,9 @@ def one_or_tuple(parts: Sequence[Any]) -> Any:
     return parts[0] if len(parts) == 1 else tuple(parts) or None
 
 
-def not_found(fault: str | None, fix: str = DOWNLOAD) -> RuntimeError:
+def not_found_error(problem: str | None, fix: str = DOWNLOAD) -> RuntimeError:
     # Scripts and search engines match on the first words, which are the ones torchvision's users know.
-    return RuntimeError(f"Dataset not found or corrupted: {fault}. {fix}")
+    return RuntimeError(f"Dataset not found or corrupted: {problem}. {fix}")
 
 
 def read_text(path: str | Path) -> str:
@@ -71,14 +71,14 @@ def read_lines(path: str | Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line]
 
 
-def bad_line(path: str | Path, number: int, line: str, expected: str) -> ValueError:
+def line_error(path: str | Path, number: int, line: str, expected: str) -> ValueError:
     shown = line if len(line) <= 80 else line[:77] + "..."
     return ValueError(
         f"{path}, line {number}: expected {expected}, but found {shown!r}. Correct or remove it."
     )
 
 
-def natural(field: str) -> int:
+def parse_unsigned(field: str) -> int:
     """The number that `field` spells in digits, or -1 if it is anything else or too long for an int64."""
     return int(field) if field.isdecimal() and len(field) < 19 else -1
 

@@ -62,11 +62,11 @@ def reporting_junk() -> Iterator[list[str]]:
             f"Skipped what other programs left in the dataset: {', '.join(sorted(paths)[:3])}{more}. "
             "torchvision counts these as images or classes, so its indices and labels may differ. "
             "Delete them to silence this warning.",
-            stacklevel=_callers_level(),
+            stacklevel=_user_stacklevel(),
         )
 
 
-def _callers_level() -> int:
+def _user_stacklevel() -> int:
     """The `stacklevel` of the nearest frame outside this package, however deep the subclass."""
     frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("datarax_compat.", "contextlib")):

@@ -1,4 +1,4 @@
-"""The body of datasets that list their image files and labels."""
+"""The base class of datasets that list their image files and labels."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +12,8 @@ from datarax_compat.datasets.vision import VisionDataset
 
 @builtin
 class LabelledFiles(VisionDataset):
+    """A dataset whose subclass fills a list of image files, and a list of their labels."""
+
     # torchvision's private names: it has no public ones, so users' code reads and replaces these.
     _image_files: list[Path]
     _labels: list[int]

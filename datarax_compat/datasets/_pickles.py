@@ -9,12 +9,12 @@ from typing import IO, Any
 import numpy as np
 
 
-def load_plain(file: IO[bytes], path: str | Path) -> Any:
+def safe_unpickle(file: IO[bytes], path: str | Path) -> Any:
     """Unpickles from `file`. `path` is for the error, a `pickle.UnpicklingError`."""
     try:
         start, data = file.tell(), file.read()
         file.seek(start + _checked_length(data))
-        return _PlainUnpickler(io.BytesIO(data), encoding="latin1").load()
+        return _RestrictedUnpickler(io.BytesIO(data), encoding="latin1").load()
     except Exception as error:
         # Damaged opcodes can raise nearly anything.
         raise pickle.UnpicklingError(
@@ -32,7 +32,7 @@ def _checked_length(data: bytes) -> int:
 
 
 class _Dtype:
-    """Takes only the byte order from a pickled state, whose flags NumPy would believe."""
+    """A stand-in for a pickled dtype. It takes only the byte order, as NumPy would believe any flags."""
 
     def __init__(self, code: str, *_flags: bool) -> None:
         self.dtype = np.dtype(code)
@@ -47,6 +47,8 @@ class _Dtype:
 
 
 class _Array(np.ndarray):
+    """An array that unpickles with a `_Dtype` in place of its dtype."""
+
     def __setstate__(self, state: Any) -> None:
         version, shape, dtype, fortran, raw = state
         super().__setstate__((version, shape, dtype.dtype, fortran, raw))
@@ -65,7 +67,7 @@ def _scalar(dtype: _Dtype, raw: bytes | str) -> Any:
 
 
 # No class is among them, because a pickle can set the attributes of what it names.
-_STAND_INS = {
+_ALLOWED_GLOBALS = {
     ("_codecs", "encode"): str.encode,
     ("numpy", "dtype"): lambda *args: _Dtype(*args),
     ("numpy", "ndarray"): None,
@@ -75,9 +77,11 @@ _STAND_INS = {
 }
 
 
-class _PlainUnpickler(pickle.Unpickler):
+class _RestrictedUnpickler(pickle.Unpickler):
+    """An unpickler that resolves only the names in `_ALLOWED_GLOBALS`."""
+
     def find_class(self, module: str, name: str) -> Any:
         key = (module.replace("numpy._core.", "numpy.core."), name)
-        if key not in _STAND_INS:
+        if key not in _ALLOWED_GLOBALS:
             raise pickle.UnpicklingError(f"it calls {module}.{name}, and a data file may not run code")
-        return _STAND_INS[key]
+        return _ALLOWED_GLOBALS[key]

@@ -1,4 +1,4 @@
-"""The body of datasets that keep their images in one `(N, 3, H, W)` array."""
+"""The base class of datasets that keep their images in one `(N, 3, H, W)` array."""
 
 from typing import Any
 
@@ -12,7 +12,10 @@ from datarax_compat.datasets.vision import VisionDataset
 
 @builtin
 class PlanarArrays(VisionDataset):
-    """A subclass makes `data` a view of interleaved pixels, so that neither Pillow nor a loader copies it."""
+    """A dataset of the images in `data`, which is `(N, 3, H, W)`, and their `labels`.
+
+    A subclass makes `data` a view of interleaved pixels, so that neither Pillow nor a loader copies it.
+    """
 
     data: Any
     labels: Any

@@ -13,7 +13,7 @@ from datarax_compat.datasets.caltech import Caltech101, Caltech256
 from datarax_compat.datasets.celeba import CelebA
 from datarax_compat.datasets.cifar import CIFAR10
 from datarax_compat.datasets.cityscapes import Cityscapes
-from datarax_compat.datasets.coco import CocoCaptions, CocoDetection, _source
+from datarax_compat.datasets.coco import CocoCaptions, CocoDetection, _annotation_name
 from datarax_compat.datasets.folder import DatasetFolder
 from datarax_compat.datasets.mnist import MNIST
 from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
@@ -28,7 +28,7 @@ _VOC_CLASSES = (
     "tvmonitor",
 )  # fmt: skip
 _VOC_LABELS = {name: label for label, name in enumerate(_VOC_CLASSES)}
-_FURTHEST_VERTEX = 100
+_MAX_VERTEX_DISTANCE = 100
 """In lengths of the image's longer side."""
 _COCO_FIELDS = ("segmentation", "area", "iscrowd", "bbox", "category_id")
 
@@ -55,27 +55,29 @@ def wrap_dataset_for_transforms_v2(dataset: Any, target_keys: Collection[str] | 
     ):
         raise ValueError(f"target_keys must be None, 'all' or a list of names, but got {target_keys!r}.")
     name = type(dataset).__name__
-    recipe = next((_RECIPES[cls] for cls in type(dataset).__mro__ if cls in _RECIPES), None)
-    if recipe is None:
+    spec = next((_SPECS[cls] for cls in type(dataset).__mro__ if cls in _SPECS), None)
+    if spec is None:
         raise TypeError(
             f"There is no wrapper for {name}. Return tv_tensors from its __getitem__ instead. The datasets "
-            f"that have one derive from {', '.join(cls.__name__ for cls in _RECIPES)}, in datarax_compat."
+            f"that have one derive from {', '.join(cls.__name__ for cls in _SPECS)}, in datarax_compat."
         )
-    if refused := [kind for kind in recipe.refused_types if kind in dataset.target_type]:
+    if refused := [kind for kind in spec.refused_types if kind in dataset.target_type]:
         raise RuntimeError(
             f"The v2 transforms can't move {name}'s {refused[0]!r}. Take it out of target_type."
         )
-    allowed = recipe.default_keys + recipe.other_keys
+    allowed = spec.default_keys + spec.other_keys
     if target_keys is not None and not allowed:
         raise ValueError(f"target_keys is for CocoDetection and VOCDetection. Leave it out for {name}.")
-    keys = recipe.default_keys if target_keys is None else allowed if target_keys == "all" else target_keys
+    keys = spec.default_keys if target_keys is None else allowed if target_keys == "all" else target_keys
     if unknown := set(keys) - set(allowed):
         raise ValueError(f"{name} has no target keys {sorted(unknown)}. Give a list among {allowed}.")
     wrapped = type(f"Wrapped{name}", (_Wrapped, type(dataset)), {})
-    return wrapped(dataset, recipe.convert, tuple(keys))
+    return wrapped(dataset, spec.convert, tuple(keys))
 
 
 class _Wrapped:
+    """A mixin that converts a dataset's targets, and then applies the dataset's transforms."""
+
     def __init__(self, dataset: Any, convert: Callable[..., Any] | None, keys: tuple[str, ...]) -> None:
         self._dataset, self._convert, self._keys = dataset, convert, keys
         self.transforms = dataset.transforms
@@ -95,7 +97,7 @@ class _Wrapped:
 
     def _origin(self, index: int) -> str:
         if isinstance(self, CocoDetection):
-            return f"the annotations of image {self.ids[index]} in {_source(self)}"
+            return f"the annotations of image {self.ids[index]} in {_annotation_name(self)}"
         return self.annotations[index] if isinstance(self, VOCDetection) else f"the target of sample {index}"
 
     def __len__(self) -> int:
@@ -140,7 +142,7 @@ def _rasterize(segmentation: Any, size: tuple[int, ...]) -> np.ndarray:
 
     # pycocotools allocates by the length of each edge and by the stated size, and crashes when it can't.
     if isinstance(segmentation, list):
-        reach = _FURTHEST_VERTEX * max(size)
+        reach = _MAX_VERTEX_DISTANCE * max(size)
         if not all(np.all(np.abs(np.asarray(polygon, float)) <= reach) for polygon in segmentation):
             raise ValueError(f"A polygon has a vertex far outside its {size} image. Correct or remove it.")
         return mask.decode(mask.merge(mask.frPyObjects(segmentation, *size)))
@@ -206,20 +208,22 @@ def _by_kind(kinds: list[str], target: Any, converters: dict[str, Callable[[Any]
     return one_or_tuple([converters[kind](part) if kind in converters else part for kind, part in parts])
 
 
-class _Recipe(NamedTuple):
+class _WrapperSpec(NamedTuple):
+    """How one kind of dataset is wrapped: its converter, its `target_keys`, and the targets it refuses."""
+
     convert: Callable[..., Any] | None = None
     default_keys: tuple[str, ...] = ()
     other_keys: tuple[str, ...] = ()
     refused_types: tuple[str, ...] = ()
 
 
-_RECIPES: dict[type, _Recipe] = {
-    CocoDetection: _Recipe(_coco_target, ("image_id", "boxes", "labels"), ("masks", *_COCO_FIELDS)),
-    VOCDetection: _Recipe(_voc_target, ("boxes", "labels"), ("annotation",)),
-    VOCSegmentation: _Recipe(_mask_target),
-    OxfordIIITPet: _Recipe(_pet_target),
-    Cityscapes: _Recipe(_cityscapes_target, refused_types=("polygon", "color")),
-    CelebA: _Recipe(_celeba_target, refused_types=("attr", "landmarks")),
-    Caltech101: _Recipe(refused_types=("annotation",)),
-    **dict.fromkeys((Caltech256, CocoCaptions, DatasetFolder, MNIST, CIFAR10), _Recipe()),
+_SPECS: dict[type, _WrapperSpec] = {
+    CocoDetection: _WrapperSpec(_coco_target, ("image_id", "boxes", "labels"), ("masks", *_COCO_FIELDS)),
+    VOCDetection: _WrapperSpec(_voc_target, ("boxes", "labels"), ("annotation",)),
+    VOCSegmentation: _WrapperSpec(_mask_target),
+    OxfordIIITPet: _WrapperSpec(_pet_target),
+    Cityscapes: _WrapperSpec(_cityscapes_target, refused_types=("polygon", "color")),
+    CelebA: _WrapperSpec(_celeba_target, refused_types=("attr", "landmarks")),
+    Caltech101: _WrapperSpec(refused_types=("annotation",)),
+    **dict.fromkeys((Caltech256, CocoCaptions, DatasetFolder, MNIST, CIFAR10), _WrapperSpec()),
 }

@@ -8,7 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, names_in, not_found, one_or_tuple, read_mat
+from datarax_compat.datasets._files import (
+    list_folder,
+    missing_folder,
+    not_found_error,
+    one_or_tuple,
+    read_mat,
+)
 from datarax_compat.datasets._junk import reporting_junk
 from datarax_compat.datasets.folder import IMG_EXTENSIONS
 from datarax_compat.datasets.utils import download_and_extract_archive, extract_archive, verify_str_arg
@@ -29,7 +35,7 @@ _NUMBERED = re.compile(r"(?:image|\d{3})_(\d{4})\.jpg")
 def _image_numbers(folder: str) -> list[int]:
     """The sorted numbers of a category's images. The official folders hold a few other files too."""
     numbers = []
-    for name in names_in(folder):
+    for name in list_folder(folder):
         if match := _NUMBERED.fullmatch(name):
             numbers.append(int(match[1]))
         elif name.lower().endswith(IMG_EXTENSIONS):
@@ -49,12 +55,12 @@ class _Caltech(VisionDataset):
     def _list(self, download: bool) -> None:
         if download:
             self.download()
-        if fault := missing_folder(folder := os.path.join(self.root, self._IMAGES)):
-            raise not_found(fault)
+        if problem := missing_folder(folder := os.path.join(self.root, self._IMAGES)):
+            raise not_found_error(problem)
         self.index: list[int] = []
         self.y: list[int] = []
         with reporting_junk():
-            self.categories = sorted(set(names_in(folder)) - {"BACKGROUND_Google"})
+            self.categories = sorted(set(list_folder(folder)) - {"BACKGROUND_Google"})
             for label, category in enumerate(self.categories):
                 numbers = _image_numbers(os.path.join(folder, category))
                 self.index += numbers

@@ -9,7 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from datarax_compat._tensor import Tensor
-from datarax_compat.datasets._files import first_fault, missing_folder, not_found, one_or_tuple, read_text
+from datarax_compat.datasets._files import (
+    first_bad_file,
+    missing_folder,
+    not_found_error,
+    one_or_tuple,
+    read_text,
+)
 from datarax_compat.datasets.utils import download_file_from_google_drive, extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import VisionDataset
 from native.host import open_image
@@ -75,7 +81,7 @@ class CelebA(VisionDataset):
         if download:
             self.download()
         if not self._check_integrity():
-            raise not_found(self._fault())
+            raise not_found_error(self._file_problem())
 
         folder = Path(self.root, self.base_folder)
         _, names, parts = _read_table(folder / "list_eval_partition.txt", headed=False)
@@ -85,7 +91,7 @@ class CelebA(VisionDataset):
         def rows_of(name: str, headed: bool = True) -> tuple[list[str], np.ndarray]:
             heading, images, values = _read_table(folder / name, headed)
             if images != names:
-                raise not_found(f"{folder / name} lists other images than list_eval_partition.txt")
+                raise not_found_error(f"{folder / name} lists other images than list_eval_partition.txt")
             return heading, values[chosen]
 
         self.attr_names, signs = rows_of("list_attr_celeba.txt")
@@ -120,14 +126,14 @@ class CelebA(VisionDataset):
                 if is_archive:
                     extract_archive(folder / name)
 
-    def _fault(self) -> str | None:
+    def _file_problem(self) -> str | None:
         folder = Path(self.root, self.base_folder)
         tables = [(name, md5) for _, md5, name in self.file_list if not name.endswith((".zip", ".7z"))]
-        return missing_folder(folder / _IMAGES) or first_fault(folder, tables)
+        return missing_folder(folder / _IMAGES) or first_bad_file(folder, tables)
 
     # The official download often fails, so users override this, by torchvision's name, to take other copies.
     def _check_integrity(self) -> bool:
-        return self._fault() is None
+        return self._file_problem() is None
 
 
 def _read_table(path: Path, headed: bool) -> tuple[list[str], list[str], np.ndarray]:
@@ -140,4 +146,6 @@ def _read_table(path: Path, headed: bool) -> tuple[list[str], list[str], np.ndar
         names, numbers = zip(*rows, strict=True)
         return heading, list(names), np.loadtxt(numbers, np.int64, comments=None, ndmin=2)
     except ValueError as error:
-        raise not_found(f"each row of {path} must be an image's name and then integers ({error})") from error
+        raise not_found_error(
+            f"each row of {path} must be an image's name and then integers ({error})"
+        ) from error

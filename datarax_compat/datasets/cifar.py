@@ -11,8 +11,8 @@ from PIL import Image
 
 from datarax_compat._contents import Contents, array_contents
 from datarax_compat.datasets._builtin import builtin, is_builtin
-from datarax_compat.datasets._files import first_fault, not_found
-from datarax_compat.datasets._pickles import load_plain
+from datarax_compat.datasets._files import first_bad_file, not_found_error
+from datarax_compat.datasets._pickles import safe_unpickle
 from datarax_compat.datasets.utils import download_and_extract_archive
 from datarax_compat.datasets.vision import VisionDataset
 
@@ -70,7 +70,7 @@ class CIFAR10(VisionDataset):
         if download:
             self.download()
         if not self._check_integrity():
-            raise not_found(self._batch_fault())
+            raise not_found_error(self._batch_problem())
         files = self.train_list if train else self.test_list
         batches = [_read_batch(os.path.join(self.root, self.base_folder, name)) for name, _ in files]
         self.targets: Any = [label for _, labels in batches for label in labels]
@@ -90,27 +90,27 @@ class CIFAR10(VisionDataset):
 
     def download(self) -> None:
         """Downloads and unpacks the archive, unless every file is there and whole."""
-        if not self._check_integrity() or self._meta_fault():
+        if not self._check_integrity() or self._meta_problem():
             download_and_extract_archive(self.url, self.root, filename=self.filename, md5=self.tgz_md5)
 
     # Subclasses written for torchvision override the next two methods by these names.
     def _check_integrity(self) -> bool:
-        return self._batch_fault() is None
+        return self._batch_problem() is None
 
     def _load_meta(self) -> None:
-        if fault := self._meta_fault():
-            raise not_found(fault)
+        if problem := self._meta_problem():
+            raise not_found_error(problem)
         path = os.path.join(self.root, self.base_folder, self.meta["filename"])
         self.classes = _listed(
             _entry(_unpickle(path), path, self.meta["key"]), str | bytes, path, "class names"
         )
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
 
-    def _batch_fault(self) -> str | None:
-        return first_fault(os.path.join(self.root, self.base_folder), [*self.train_list, *self.test_list])
+    def _batch_problem(self) -> str | None:
+        return first_bad_file(os.path.join(self.root, self.base_folder), [*self.train_list, *self.test_list])
 
-    def _meta_fault(self) -> str | None:
-        return first_fault(
+    def _meta_problem(self) -> str | None:
+        return first_bad_file(
             os.path.join(self.root, self.base_folder), [(self.meta["filename"], self.meta["md5"])]
         )
 
@@ -136,7 +136,7 @@ class CIFAR100(CIFAR10):
 
 def _unpickle(path: str) -> Any:
     with open(path, "rb") as file:
-        return load_plain(file, path)
+        return safe_unpickle(file, path)
 
 
 def _entry(content: Any, path: str, *keys: str) -> Any:

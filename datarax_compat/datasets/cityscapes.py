@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from datarax_compat.datasets._files import (
-    first_fault,
+    first_bad_file,
+    list_folder,
     missing_folder,
-    names_in,
-    not_found,
+    not_found_error,
     one_or_tuple,
     read_json,
 )
@@ -129,8 +129,8 @@ class Cityscapes(VisionDataset):
         self.images: list[str] = []
         self.targets: list[list[str]] = []
         with reporting_junk():
-            for city in names_in(self.images_dir):
-                for name in names_in(os.path.join(self.images_dir, city)):
+            for city in list_folder(self.images_dir):
+                for name in list_folder(os.path.join(self.images_dir, city)):
                     stem = os.path.join(self.targets_dir, city, name.partition("_leftImg8bit")[0])
                     self.images.append(os.path.join(self.images_dir, city, name))
                     self.targets.append([f"{stem}_{self.mode}_{_ENDINGS[kind]}" for kind in self.target_type])
@@ -154,7 +154,9 @@ class Cityscapes(VisionDataset):
         return f"Split: {self.split}\nMode: {self.mode}\nType: {self.target_type}"
 
     def _unpack(self, folder: str, archive: str) -> None:
-        if missing_folder(folder) and not first_fault(self.root, [(archive, None)]):
+        if missing_folder(folder) and not first_bad_file(self.root, [(archive, None)]):
             extract_archive(Path(self.root, archive))
-        if fault := missing_folder(folder):
-            raise not_found(fault, f"Download {archive} from cityscapes-dataset.com into {self.root}.")
+        if problem := missing_folder(folder):
+            raise not_found_error(
+                problem, f"Download {archive} from cityscapes-dataset.com into {self.root}."
+            )

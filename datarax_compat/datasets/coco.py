@@ -16,7 +16,7 @@ __all__ = ["CocoCaptions", "CocoDetection"]
 
 
 class CocoDetection(VisionDataset):
-    """A sample is `(RGB PIL image, list of its annotation dicts)`. It needs pycocotools.
+    """COCO's objects. A sample is `(RGB PIL image, list of its annotation dicts)`. It needs pycocotools.
 
     Args:
         root: the folder of images.
@@ -64,7 +64,7 @@ class CocoDetection(VisionDataset):
         name = self.coco.imgs[id].get("file_name")
         if not isinstance(name, str):
             raise KeyError(
-                f"Image {id} in {_source(self)} lacks a 'file_name', which COCO's format requires."
+                f"Image {id} in {_annotation_name(self)} lacks a 'file_name', which COCO's format requires."
             )
         return open_rgb(os.path.join(self.root, name))
 
@@ -74,19 +74,19 @@ class CocoDetection(VisionDataset):
 
 
 class CocoCaptions(CocoDetection):
-    """A sample is `(RGB PIL image, list of its captions)`. It is otherwise as `CocoDetection`."""
+    """COCO's captions. A sample is `(RGB PIL image, list of str)`. It is otherwise as `CocoDetection`."""
 
     def _load_target(self, id: int) -> list[str]:
         annotations = super()._load_target(id)
         if not all("caption" in annotation for annotation in annotations):
             raise KeyError(
-                f"An annotation of image {id} in {_source(self)} has no 'caption'. Pass a captions file as "
-                "annFile."
+                f"An annotation of image {id} in {_annotation_name(self)} has no 'caption'. "
+                "Pass a captions file as annFile."
             )
         return [annotation["caption"] for annotation in annotations]
 
 
-def _source(dataset: Any) -> Any:
+def _annotation_name(dataset: Any) -> Any:
     # A subclass may build its own index, and never call __init__.
     return getattr(dataset, "_annotation_file", "the annotations")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import bad_line, missing_folder, not_found, read_lines
+from datarax_compat.datasets._files import line_error, missing_folder, not_found_error, read_lines
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
@@ -51,14 +51,14 @@ class DTD(LabelledFiles):
         self._meta_folder, self._images_folder = self._data_folder / "labels", self._data_folder / "images"
         if download and missing_folder(self._data_folder):
             download_and_extract_archive(self._URL, self._base_folder, md5=self._MD5)
-        if fault := missing_folder(self._data_folder):
-            raise not_found(fault)
+        if problem := missing_folder(self._data_folder):
+            raise not_found_error(problem)
 
         listing = self._meta_folder / f"{split}{partition}.txt"
         self._image_files = []
         for number, line in read_lines(listing):
             if len(line.split("/")) != 2:
-                raise bad_line(listing, number, line, "a class and a file, as in 'banded/banded_0002.jpg'")
+                raise line_error(listing, number, line, "a class and a file, as in 'banded/banded_0002.jpg'")
             self._image_files.append(self._images_folder / line)
         names = [path.parent.name for path in self._image_files]
         self.classes = sorted(set(names))

@@ -17,7 +17,7 @@ from datarax_compat.datasets.vision import VisionDataset
 __all__ = ["FakeData"]
 
 # Scripts fake all of ImageNet with this class, so only a small one is drawn ahead and kept.
-_KEPT_BYTES = 1 << 25
+_CACHED_BYTES = 1 << 25
 
 
 @builtin
@@ -37,7 +37,7 @@ class FakeData(VisionDataset):
     (6, 8)
     """
 
-    _kept: tuple[object, Contents] | None = None
+    _cached: tuple[object, Contents] | None = None
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class FakeData(VisionDataset):
         return self.size
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kept"}
+        return {name: value for name, value in vars(self).items() if name != "_cached"}
 
     def _draw_sample(self, index: int) -> tuple[np.ndarray, int]:
         shape = (1, *self.image_size) if len(self.image_size) == 2 else tuple(self.image_size)
@@ -81,10 +81,10 @@ class FakeData(VisionDataset):
         shape = tuple(self.image_size)
         if not is_builtin(self) or self.target_transform is not None or shape[:-2] not in ((), (1,), (3,)):
             return None
-        if not 0 < self.size * math.prod(shape) <= _KEPT_BYTES:
+        if not 0 < self.size * math.prod(shape) <= _CACHED_BYTES:
             return None
         settings = (self.size, shape, self.num_classes, self.random_offset)
-        if self._kept is None or self._kept[0] != settings:
+        if self._cached is None or self._cached[0] != settings:
             images, labels = zip(*map(self._draw_sample, range(self.size)), strict=True)
-            self._kept = settings, ArrayContents(np.ascontiguousarray(np.stack(images)), labels)
-        return self._kept[1]
+            self._cached = settings, ArrayContents(np.ascontiguousarray(np.stack(images)), labels)
+        return self._cached[1]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import bad_line, missing_folder, not_found, read_lines
+from datarax_compat.datasets._files import line_error, missing_folder, not_found_error, read_lines
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
@@ -50,8 +50,8 @@ class FGVCAircraft(LabelledFiles):
         self._data_path = os.path.join(self.root, "fgvc-aircraft-2013b")
         if download and missing_folder(self._data_path):
             download_and_extract_archive(self._URL, self.root)
-        if fault := missing_folder(self._data_path):
-            raise not_found(fault)
+        if problem := missing_folder(self._data_path):
+            raise not_found_error(problem)
 
         data, names = os.path.join(self._data_path, "data"), _CLASS_LISTS[annotation_level]
         self.classes = [name for _, name in read_lines(os.path.join(data, names))]
@@ -62,7 +62,7 @@ class FGVCAircraft(LabelledFiles):
         for number, line in read_lines(listing):
             stem, _, name = line.partition(" ")
             if name not in self.class_to_idx:
-                raise bad_line(listing, number, line, f"an image's number, a space and a class of {names}")
+                raise line_error(listing, number, line, f"an image's number, a space and a class of {names}")
             self._image_files.append(os.path.join(data, "images", f"{stem}.jpg"))
             self._labels.append(self.class_to_idx[name])
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from datarax_compat.datasets._files import first_fault, missing_folder, not_found, read_mat
+from datarax_compat.datasets._files import first_bad_file, missing_folder, not_found_error, read_mat
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
 from datarax_compat.datasets.utils import download_and_extract_archive, download_url, verify_str_arg
@@ -70,8 +70,8 @@ class Flowers102(LabelledFiles):
         if download:
             self.download()
         tables = [self._file_dict["label"], self._file_dict["setid"]]
-        if fault := missing_folder(self._images_folder) or first_fault(self._base_folder, tables):
-            raise not_found(fault)
+        if problem := missing_folder(self._images_folder) or first_bad_file(self._base_folder, tables):
+            raise not_found_error(problem)
 
         labels, splits = (read_mat(self._base_folder / name) for name, _ in tables)
         # MATLAB counts both images and classes from 1.

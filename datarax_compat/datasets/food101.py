@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found, read_json
+from datarax_compat.datasets._files import missing_folder, not_found_error, read_json
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
@@ -51,8 +51,8 @@ class Food101(LabelledFiles):
         self._meta_folder, self._images_folder = self._base_folder / "meta", self._base_folder / "images"
         if download and missing_folder(self._meta_folder, self._images_folder):
             download_and_extract_archive(self._URL, self.root, md5=self._MD5)
-        if fault := missing_folder(self._meta_folder, self._images_folder):
-            raise not_found(fault)
+        if problem := missing_folder(self._meta_folder, self._images_folder):
+            raise not_found_error(problem)
 
         path = self._meta_folder / f"{split}.json"
         listing = read_json(path)

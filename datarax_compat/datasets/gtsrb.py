@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import ClassVar
 
 from datarax_compat.datasets._files import (
-    bad_line,
-    first_fault,
+    first_bad_file,
+    line_error,
     missing_folder,
-    natural,
-    not_found,
+    not_found_error,
+    parse_unsigned,
     read_lines,
 )
 from datarax_compat.datasets._listed_samples import ListedSamples
@@ -57,8 +57,8 @@ class GTSRB(ListedSamples):
         self._target_folder = self._base_folder / "GTSRB" / folder
         if download:
             self.download()
-        if fault := self._fault():
-            raise not_found(fault)
+        if problem := self._file_problem():
+            raise not_found_error(problem)
         if split == "train":
             self._samples = make_dataset(self._target_folder, extensions=".ppm")
         else:
@@ -67,25 +67,25 @@ class GTSRB(ListedSamples):
 
     def download(self) -> None:
         """Downloads and unpacks the split's files, unless they are there."""
-        if self._fault():
+        if self._file_problem():
             for name, md5 in self._ARCHIVES[self._split].items():
                 download_and_extract_archive(self._BASE_URL + name, self._base_folder, md5=md5)
 
-    def _fault(self) -> str | None:
+    def _file_problem(self) -> str | None:
         tables = [(_TEST_LABELS, None)] if self._split == "test" else []
-        return missing_folder(self._target_folder) or first_fault(self._base_folder, tables)
+        return missing_folder(self._target_folder) or first_bad_file(self._base_folder, tables)
 
 
 def _read_labels(path: Path) -> list[tuple[str, int]]:
     (start, heading), *lines = read_lines(path) or [(1, "")]
     columns = _cells(heading)
     if not {"Filename", "ClassId"} <= set(columns):
-        raise bad_line(path, start, heading, "headings with Filename and ClassId, between semicolons")
+        raise line_error(path, start, heading, "headings with Filename and ClassId, between semicolons")
     rows = []
     for number, line in lines:
         row = dict(zip(columns, _cells(line), strict=False))
-        if "Filename" not in row or (label := natural(row.get("ClassId", ""))) < 0:
-            raise bad_line(path, number, line, "a Filename and a whole ClassId, between semicolons")
+        if "Filename" not in row or (label := parse_unsigned(row.get("ClassId", ""))) < 0:
+            raise line_error(path, number, line, "a Filename and a whole ClassId, between semicolons")
         rows.append((row["Filename"], label))
     return rows
 

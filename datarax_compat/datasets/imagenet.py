@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import bad_line, first_fault, not_found, read_lines, read_mat
-from datarax_compat.datasets._pickles import load_plain
+from datarax_compat.datasets._files import first_bad_file, line_error, not_found_error, read_lines, read_mat
+from datarax_compat.datasets._pickles import safe_unpickle
 from datarax_compat.datasets.folder import ImageFolder
 from datarax_compat.datasets.utils import extract_archive, verify_str_arg
 
@@ -86,15 +86,15 @@ def load_meta_file(root: str | Path, file: str | None = None) -> tuple[dict[str,
     """From `meta.bin`: each WordNet id's names, and the id of each validation image."""
     path = Path(root, file or META_FILE)
     if not path.is_file():
-        raise not_found(f"{path} is missing", "ImageNet(root) makes it from the devkit's archive.")
+        raise not_found_error(f"{path} is missing", "ImageNet(root) makes it from the devkit's archive.")
     stream = io.BytesIO(path.read_bytes())
     if stream.getvalue().startswith(b"PK"):
-        meta = load_plain(io.BytesIO(_stored_pickle(stream, path)), path)
+        meta = safe_unpickle(io.BytesIO(_stored_pickle(stream, path)), path)
     else:
         # Before version 1.6, torch.save wrote three pickles of header and then the value.
-        meta = [load_plain(stream, path) for _ in range(4)][-1]
+        meta = [safe_unpickle(stream, path) for _ in range(4)][-1]
     if not (isinstance(meta, tuple | list) and len(meta) == 2 and isinstance(meta[0], dict)):
-        raise not_found(f"{path} holds something other than ImageNet's classes", _REMAKE)
+        raise not_found_error(f"{path} holds something other than ImageNet's classes", _REMAKE)
     return meta[0], meta[1]
 
 
@@ -106,8 +106,8 @@ def _stored_pickle(stream: io.BytesIO, path: Path) -> bytes:
                 if member.filename.endswith("/data.pkl") and member.compress_type == zipfile.ZIP_STORED:
                     return archive.read(member)
     except (zipfile.BadZipFile, EOFError, OverflowError, RuntimeError, ValueError) as error:
-        raise not_found(f"{path} is damaged ({error})", _REMAKE) from error
-    raise not_found(f"{path} holds no data.pkl as torch.save writes it", _REMAKE)
+        raise not_found_error(f"{path} is damaged ({error})", _REMAKE) from error
+    raise not_found_error(f"{path} holds no data.pkl as torch.save writes it", _REMAKE)
 
 
 def parse_devkit_archive(root: str | Path, file: str | None = None) -> None:
@@ -122,9 +122,9 @@ def parse_devkit_archive(root: str | Path, file: str | None = None) -> None:
         lines = read_lines(truth)
     for number, line in lines:
         if line not in wnids:
-            raise bad_line(truth.name, number, line, "the number of a class in meta.mat")
+            raise line_error(truth.name, number, line, "the number of a class in meta.mat")
     meta = {str(row[1]): tuple(str(row[2]).split(", ")) for row in leaves}, [wnids[line] for _, line in lines]
-    with _appearing_whole(Path(root, META_FILE)) as path, zipfile.ZipFile(path, "w") as saved:
+    with _atomic_write(Path(root, META_FILE)) as path, zipfile.ZipFile(path, "w") as saved:
         saved.writestr("meta/data.pkl", pickle.dumps(meta, protocol=2))
         saved.writestr("meta/version", "3\n")
 
@@ -132,7 +132,7 @@ def parse_devkit_archive(root: str | Path, file: str | None = None) -> None:
 def parse_train_archive(root: str | Path, file: str | None = None, folder: str = "train") -> None:
     """Unpacks the training archive into `root/folder`, with one folder for each class."""
     archive = _checked_archive(root, "train", file)
-    with _appearing_whole(Path(root, folder)) as path:
+    with _atomic_write(Path(root, folder)) as path:
         extract_archive(archive, path)
         for inner in list(path.iterdir()):
             extract_archive(inner, inner.with_suffix(""), remove_finished=True)
@@ -145,14 +145,14 @@ def parse_val_archive(
     if wnids is None:
         wnids = load_meta_file(root)[1]
         if not isinstance(wnids, list | tuple):
-            raise not_found(f"{Path(root, META_FILE)} has no labels for the validation images", _REMAKE)
+            raise not_found_error(f"{Path(root, META_FILE)} has no labels for the validation images", _REMAKE)
     archive = _checked_archive(root, "val", file)
-    with _appearing_whole(Path(root, folder)) as path:
+    with _atomic_write(Path(root, folder)) as path:
         extract_archive(archive, path)
         images = sorted(os.listdir(path))
         if len(images) != len(wnids):
-            fault = f"{archive} has {len(images)} images, but there are {len(wnids)} labels"
-            raise not_found(fault, "Use the archive and the devkit of ILSVRC2012.")
+            problem = f"{archive} has {len(images)} images, but there are {len(wnids)} labels"
+            raise not_found_error(problem, "Use the archive and the devkit of ILSVRC2012.")
         for name, wnid in zip(images, wnids, strict=True):
             (path / wnid).mkdir(exist_ok=True)
             (path / name).rename(path / wnid / name)
@@ -160,13 +160,13 @@ def parse_val_archive(
 
 def _checked_archive(root: str | Path, part: str, file: str | None) -> Path:
     name, md5 = ARCHIVE_META[part]
-    if fault := first_fault(root, [(file or name, md5)]):
-        raise not_found(fault, f"Download {name} from image-net.org, and put it in {root}.")
+    if problem := first_bad_file(root, [(file or name, md5)]):
+        raise not_found_error(problem, f"Download {name} from image-net.org, and put it in {root}.")
     return Path(root, file or name)
 
 
 @contextlib.contextmanager
-def _appearing_whole(path: Path) -> Iterator[Path]:
+def _atomic_write(path: Path) -> Iterator[Path]:
     """Yields a path to build at. An interrupted run must leave nothing that the next would take as done."""
     with tempfile.TemporaryDirectory(prefix=".preparing-", dir=path.parent) as staging:
         yield Path(staging, path.name)

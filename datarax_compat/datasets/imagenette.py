@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from datarax_compat.datasets._files import missing_folder, not_found
+from datarax_compat.datasets._files import missing_folder, not_found_error
 from datarax_compat.datasets._junk import reporting_junk
 from datarax_compat.datasets._listed_samples import ListedSamples
 from datarax_compat.datasets.folder import default_loader, find_classes, make_dataset
@@ -66,8 +66,8 @@ class Imagenette(ListedSamples):
         folder = Path(self.root, Path(url).stem, split)
         if download and missing_folder(folder):
             download_and_extract_archive(url, self.root, md5=md5)
-        if fault := missing_folder(folder):
-            raise not_found(fault)
+        if problem := missing_folder(folder):
+            raise not_found_error(problem)
 
         with reporting_junk():
             self.wnids, self.wnid_to_idx = find_classes(folder)

@@ -16,7 +16,7 @@ from PIL import Image
 from datarax_compat._contents import Contents, array_contents
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.datasets._builtin import builtin, is_builtin
-from datarax_compat.datasets._files import DOWNLOAD, first_fault, not_found
+from datarax_compat.datasets._files import DOWNLOAD, first_bad_file, not_found_error
 from datarax_compat.datasets.utils import download_and_extract_archive, extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import VisionDataset
 
@@ -40,7 +40,7 @@ def read_label_file(path: str) -> Tensor:
 def _read_split(images_path: str, labels_path: str) -> tuple[Tensor, Tensor]:
     images, labels = read_image_file(images_path), read_label_file(labels_path)
     if len(images) != len(labels):
-        raise not_found(
+        raise not_found_error(
             f"{images_path} has {len(images)} images, but {labels_path} has {len(labels)} labels",
             "Delete both, and pass download=True.",
         )
@@ -69,7 +69,7 @@ def _read_idx(path: str, rank: int) -> np.ndarray:
         return np.fromfile(file, np.uint8).reshape(shape)
 
 
-def _old_name(old: str, new: str) -> property:
+def _deprecated_alias(old: str, new: str) -> property:
     def get(self: "MNIST") -> Any:
         warnings.warn(f"{old} is an old name. Use {new}.", stacklevel=2)
         return getattr(self, new)
@@ -110,10 +110,10 @@ class MNIST(VisionDataset):
         )
     ]
 
-    train_data = _old_name("train_data", "data")
-    test_data = _old_name("test_data", "data")
-    train_labels = _old_name("train_labels", "targets")
-    test_labels = _old_name("test_labels", "targets")
+    train_data = _deprecated_alias("train_data", "data")
+    test_data = _deprecated_alias("test_data", "data")
+    train_labels = _deprecated_alias("train_labels", "targets")
+    test_labels = _deprecated_alias("test_labels", "targets")
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class MNIST(VisionDataset):
             fix = DOWNLOAD
             if os.path.isdir(self.processed_folder):
                 fix += f" The .pt files in {self.processed_folder} need torch, and are not read."
-            raise not_found(self._fault(), fix)
+            raise not_found_error(self._file_problem(), fix)
         self.data, self.targets = self._load_data()
 
     @property
@@ -179,12 +179,12 @@ class MNIST(VisionDataset):
                     f"again. The mirrors gave:{''.join(failures)}"
                 )
 
-    def _fault(self) -> str | None:
-        return first_fault(self.raw_folder, [(Path(name).stem, None) for name, _ in self.resources])
+    def _file_problem(self) -> str | None:
+        return first_bad_file(self.raw_folder, [(Path(name).stem, None) for name, _ in self.resources])
 
     # Subclasses written for torchvision override the next two methods by these names.
     def _check_exists(self) -> bool:
-        return self._fault() is None
+        return self._file_problem() is None
 
     def _load_data(self) -> tuple[Any, Any]:
         stem = os.path.join(self.raw_folder, "train" if self.train else "t10k")
@@ -285,8 +285,8 @@ class EMNIST(MNIST):
         name = f"emnist-{self.split}-{'train' if self.train else 'test'}-{kind}-ubyte"
         return os.path.join(self.raw_folder, name)
 
-    def _fault(self) -> str | None:
-        return first_fault("", [(self.images_file, None), (self.labels_file, None)])
+    def _file_problem(self) -> str | None:
+        return first_bad_file("", [(self.images_file, None), (self.labels_file, None)])
 
     def _load_data(self) -> tuple[Any, Any]:
         return _read_split(self.images_file, self.labels_file)

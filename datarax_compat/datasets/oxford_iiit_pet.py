@@ -6,7 +6,13 @@ from typing import Any
 
 from datarax_compat._contents import Contents, FileContents
 from datarax_compat.datasets._builtin import builtin, is_builtin
-from datarax_compat.datasets._files import bad_line, missing_folder, natural, not_found, read_lines
+from datarax_compat.datasets._files import (
+    line_error,
+    missing_folder,
+    not_found_error,
+    parse_unsigned,
+    read_lines,
+)
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import StandardTransform, VisionDataset
 from native.host import open_image, open_rgb
@@ -63,8 +69,8 @@ class OxfordIIITPet(VisionDataset):
         if download and missing_folder(self._images_folder, self._anns_folder):
             for url, md5 in self._RESOURCES:
                 download_and_extract_archive(url, base, md5=md5)
-        if fault := missing_folder(self._images_folder, self._anns_folder):
-            raise not_found(fault)
+        if problem := missing_folder(self._images_folder, self._anns_folder):
+            raise not_found_error(problem)
 
         rows = _read_split(self._anns_folder / f"{split}.txt")
         # torchvision's private names: it has no public ones, so users' code reads and replaces these.
@@ -116,8 +122,8 @@ def _read_split(path: Path) -> list[tuple[str, int, int]]:
         if line.startswith("#"):
             continue
         fields = line.split()
-        if len(fields) != 4 or not all(natural(field) > 0 for field in fields[1:3]):
-            raise bad_line(
+        if len(fields) != 4 or not all(parse_unsigned(field) > 0 for field in fields[1:3]):
+            raise line_error(
                 path, number, line, "a name and three numbers from 1, as in 'Abyssinian_100 1 1 1'"
             )
         rows.append((fields[0], int(fields[1]) - 1, int(fields[2]) - 1))

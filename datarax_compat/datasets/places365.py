@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-from datarax_compat.datasets._files import first_fault, missing_folder, not_found, read_lines
+from datarax_compat.datasets._files import first_bad_file, missing_folder, not_found_error, read_lines
 from datarax_compat.datasets._listed_samples import ListedSamples
 from datarax_compat.datasets.folder import default_loader
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
@@ -138,8 +138,8 @@ class Places365(ListedSamples):
         return f"Split: {self.split}\nSmall: {self.small}"
 
     def _rows(self, table: tuple[str, str], download: bool) -> Iterator[list[str]]:
-        if fault := first_fault(self.root, [table]):
+        if problem := first_bad_file(self.root, [table]):
             if not download:
-                raise not_found(fault)
+                raise not_found_error(problem)
             self.download_devkit()
         return (line.split() for _, line in read_lines(os.path.join(self.root, table[0])))

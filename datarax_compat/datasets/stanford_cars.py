@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import first_fault, missing_folder, not_found, read_mat
+from datarax_compat.datasets._files import first_bad_file, missing_folder, not_found_error, read_mat
 from datarax_compat.datasets._listed_samples import ListedSamples
 from datarax_compat.datasets.folder import default_loader
 from datarax_compat.datasets.utils import verify_str_arg
@@ -45,13 +45,13 @@ class StanfordCars(ListedSamples):
         if download:
             self.download()
         images, tables = base / f"cars_{split}", [_ANNOTATIONS[split], "devkit/cars_meta.mat"]
-        if fault := missing_folder(images) or first_fault(base, [(name, None) for name in tables]):
-            raise not_found(fault, _BY_HAND)
+        if problem := missing_folder(images) or first_bad_file(base, [(name, None) for name in tables]):
+            raise not_found_error(problem, _BY_HAND)
 
         annotations, meta = (read_mat(base / name, squeeze_me=True) for name in tables)
         rows = annotations["annotations"].ravel()
         if "class" not in rows.dtype.names:
-            raise not_found(f"{base / tables[0]} has no classes", "Use the file that has the labels.")
+            raise not_found_error(f"{base / tables[0]} has no classes", "Use the file that has the labels.")
         # MATLAB counts from 1.
         self._samples = [(str(images / row["fname"]), int(row["class"]) - 1) for row in rows]
         self.classes = meta["class_names"].tolist()

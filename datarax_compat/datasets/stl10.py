@@ -7,7 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from datarax_compat.datasets._files import bad_line, first_fault, natural, not_found, read_lines
+from datarax_compat.datasets._files import (
+    first_bad_file,
+    line_error,
+    not_found_error,
+    parse_unsigned,
+    read_lines,
+)
 from datarax_compat.datasets._planar_arrays import PlanarArrays
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 
@@ -68,15 +74,15 @@ class STL10(PlanarArrays):
         folder = Path(self.root, self.base_folder)
         if download:
             self.download()
-        elif fault := first_fault(folder, [*self.train_list, *self.test_list]):
-            raise not_found(fault)
+        elif problem := first_bad_file(folder, [*self.train_list, *self.test_list]):
+            raise not_found_error(problem)
 
         files = [folder / name for name, _ in (self.test_list if split == "test" else self.train_list)]
         pixels, labels = np.empty((0, 96, 96, 3), np.uint8), np.empty(0, np.uint8)
         if split != "unlabeled":
             pixels, labels = _append_images(pixels, files[0]), np.fromfile(files[1], np.uint8) - 1
             if len(pixels) != len(labels):
-                raise not_found(
+                raise not_found_error(
                     f"{files[0]} has {len(pixels)} images, but {files[1]} has {len(labels)} labels"
                 )
         if folds is not None and split.startswith("train"):
@@ -91,7 +97,7 @@ class STL10(PlanarArrays):
 
     def download(self) -> None:
         """Downloads and unpacks the archive, unless every file is there and whole."""
-        if first_fault(Path(self.root, self.base_folder), [*self.train_list, *self.test_list]):
+        if first_bad_file(Path(self.root, self.base_folder), [*self.train_list, *self.test_list]):
             download_and_extract_archive(self.url, self.root, filename=self.filename, md5=self.tgz_md5)
 
 
@@ -99,7 +105,7 @@ def _append_images(pixels: np.ndarray, path: Path) -> np.ndarray:
     """`pixels`, then the file's images. Reading in parts keeps 2.7 GB from being in memory twice."""
     count, extra = divmod(os.path.getsize(path), _IMAGE_BYTES)
     if extra:
-        raise not_found(f"{path} ends inside image {count}")
+        raise not_found_error(f"{path} ends inside image {count}")
     joined = np.empty((len(pixels) + count, 96, 96, 3), np.uint8)
     joined[: len(pixels)] = pixels
     with open(path, "rb") as file:
@@ -116,8 +122,8 @@ def _append_images(pixels: np.ndarray, path: Path) -> np.ndarray:
 def _read_fold(path: Path, fold: int, count: int) -> list[int]:
     folds = []
     for number, line in read_lines(path):
-        if not all(0 <= natural(field) < count for field in line.split()):
-            raise bad_line(path, number, line, f"indices below {count} with spaces between them")
+        if not all(0 <= parse_unsigned(field) < count for field in line.split()):
+            raise line_error(path, number, line, f"indices below {count} with spaces between them")
         folds.append([int(field) for field in line.split()])
     if fold >= len(folds):
         raise IndexError(f"{path} lists {len(folds)} folds, one to a line, so it has no fold {fold}.")

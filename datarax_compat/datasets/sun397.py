@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found, read_lines
+from datarax_compat.datasets._files import missing_folder, not_found_error, read_lines
 from datarax_compat.datasets._junk import is_junk_folder, reporting_junk
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
@@ -43,8 +43,8 @@ class SUN397(LabelledFiles):
         self._data_dir = Path(self.root, "SUN397")
         if download and missing_folder(self._data_dir):
             download_and_extract_archive(self._DATASET_URL, self.root, md5=self._DATASET_MD5)
-        if fault := missing_folder(self._data_dir):
-            raise not_found(fault)
+        if problem := missing_folder(self._data_dir):
+            raise not_found_error(problem)
 
         # A class's folder lies under its first letter, and ClassName.txt spells it so: /a/abbey.
         listing = self._data_dir / "ClassName.txt"

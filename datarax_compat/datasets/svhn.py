@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from datarax_compat.datasets._files import first_fault, not_found, read_mat
+from datarax_compat.datasets._files import first_bad_file, not_found_error, read_mat
 from datarax_compat.datasets._planar_arrays import PlanarArrays
 from datarax_compat.datasets.utils import download_url, verify_str_arg
 
@@ -50,8 +50,8 @@ class SVHN(PlanarArrays):
         self.url, self.filename, self.file_md5 = self.split_list[split]
         if download:
             self.download()
-        elif fault := first_fault(self.root, [(self.filename, self.file_md5)]):
-            raise not_found(fault)
+        elif problem := first_bad_file(self.root, [(self.filename, self.file_md5)]):
+            raise not_found_error(problem)
         content = read_mat(os.path.join(self.root, self.filename))
         self.data = np.ascontiguousarray(np.moveaxis(content["X"], 3, 0)).transpose(0, 3, 1, 2)
         self.labels = content["y"].ravel().astype(np.int64)

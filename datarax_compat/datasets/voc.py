@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from datarax_compat.datasets._files import bad_line, missing_folder, not_found, read_lines, read_text
+from datarax_compat.datasets._files import line_error, missing_folder, not_found_error, read_lines, read_text
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import VisionDataset
 from native.host import open_image, open_rgb
@@ -35,6 +35,8 @@ DATASET_YEAR_DICT = {
 
 
 class _VOCBase(VisionDataset):
+    """The base of the VOC datasets, which lists an image set's images and target files."""
+
     # Users set these on a subclass to read other masks, such as SegmentationObject.
     _SPLITS_DIR: str
     _TARGET_DIR: str
@@ -61,15 +63,15 @@ class _VOCBase(VisionDataset):
         listing = os.path.join(folder, "ImageSets", self._SPLITS_DIR, f"{image_set}.txt")
         if download and not os.path.isfile(listing):
             download_and_extract_archive(self.url, self.root, filename=self.filename, md5=self.md5)
-        if fault := missing_folder(folder):
-            raise not_found(fault)
+        if problem := missing_folder(folder):
+            raise not_found_error(problem)
         stems = []
         for number, stem in read_lines(listing):
             # A name may hold a space, but more often the line is from a list with several columns.
             if len(stem.split()) > 1 and not os.path.isfile(
                 os.path.join(folder, "JPEGImages", f"{stem}.jpg")
             ):
-                raise bad_line(listing, number, stem, "the name of one file in JPEGImages, without .jpg")
+                raise line_error(listing, number, stem, "the name of one file in JPEGImages, without .jpg")
             stems.append(stem)
         self.images = [os.path.join(folder, "JPEGImages", f"{stem}.jpg") for stem in stems]
         self.targets = [
@@ -90,7 +92,7 @@ class _VOCBase(VisionDataset):
 
 
 class VOCSegmentation(_VOCBase):
-    """A sample is `(RGB PIL image, PIL mask whose palette indices are the classes)`.
+    """VOC's masks. A sample is `(RGB PIL image, PIL mask whose palette indices are the classes)`.
 
     Args:
         root: the folder that holds `VOCdevkit/`.
@@ -118,7 +120,9 @@ class VOCSegmentation(_VOCBase):
 
 
 class VOCDetection(_VOCBase):
-    """A sample is `(RGB PIL image, its XML file as nested dicts)`. The arguments are `VOCSegmentation`'s.
+    """VOC's objects. A sample is `(RGB PIL image, its XML file as nested dicts)`.
+
+    The arguments are `VOCSegmentation`'s.
 
     Attributes:
         images, annotations: the files' paths.

@@ -1,4 +1,7 @@
-"""What tar and zip share: a sample is the members whose names differ only in their ending, its field."""
+"""The base of tar and zip shards.
+
+A sample is the members whose names differ only in their ending, which names the field.
+"""
 
 import abc
 import contextlib
@@ -10,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile
 from native._sources.shards.shard import Blocks, Offsets, Shard, blocks_of, label_offsets, no_field
 
@@ -77,12 +80,14 @@ class Members:
 
 
 class ArchiveShard(Shard):
-    """A field may name several endings, as in "jpg;png". The first that a sample has is used."""
+    """A tar or zip file. A field may list endings, as in "jpg;png", of which a sample's first is used."""
 
     _HINT = ""
     """What to add to the error for a missing field."""
 
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         super().__init__(file, offsets, fields, decoded)
         self.length, self._endings = offsets["length"], offsets["endings"]
         self._packed_keys = offsets["keys"]

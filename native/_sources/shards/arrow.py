@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import Cursor, LocalFile, ShardFile
 from native._sources.shards.shard import Offsets
 from native._sources.shards.table import TableShard, arrow, label_columns, reporting_damage, table_offsets
@@ -16,7 +16,11 @@ _FILE_MAGIC = b"ARROW1"
 
 
 class ArrowShard(TableShard):
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    """An Arrow file, whose groups of rows are its record batches."""
+
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         super().__init__(file, offsets, fields, decoded)
         self._schema_bytes = offsets["schema"].tobytes()
         self.whole_blocks = offsets["compressed"]

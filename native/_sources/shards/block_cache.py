@@ -34,7 +34,7 @@ def _remove(path: str, maker: int) -> None:
 
 
 class BlockCache:
-    """Holds at most `limit` bytes, and makes room by deleting the blocks that were wanted longest ago.
+    """A folder of at most `limit` bytes of blocks, which evicts the least recently used.
 
     A block is a file named by the hash of its key. `total` holds the sum of their sizes, and its lock guards
     every change. The locks in `locks/` see to it that only one reader downloads a block.

@@ -11,7 +11,9 @@ _OVERHEAD = 2048
 """Roughly what the objects around a piece take, which matters for a column of labels."""
 
 
-class _Held:
+class _Entries:
+    """One process's cached pieces, in the order of their last use."""
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.pieces: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
@@ -19,12 +21,12 @@ class _Held:
         self.size = self.largest = 0
 
 
-class Decoded:
+class DecodedCache:
     """A cache of decoded pieces in each process: `limit` bytes, or three of the largest if that is more."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._held = PerProcess(_Held)
+        self._held = PerProcess(_Entries)
 
     def get(self, key: Hashable, load: Callable[[], tuple[Any, int]]) -> Any:
         """The piece that `load` gives with its size. Of threads that want the same one, only one loads it."""

@@ -26,8 +26,8 @@ class ShardFile(abc.ABC):
             raise self.damaged(f"{length} bytes should lie at {offset}, but it has only {self.size}")
         return self._read(offset, length) if length else b""
 
-    def damaged(self, fault: str) -> OSError:
-        return OSError(f"{self.name} is truncated or damaged: {fault}. Copy or download it again.")
+    def damaged(self, problem: str) -> OSError:
+        return OSError(f"{self.name} is truncated or damaged: {problem}. Copy or download it again.")
 
     def changed(self) -> OSError:
         return OSError(f"{self.name} has changed since it was opened. Make the dataset again.")
@@ -37,6 +37,8 @@ class ShardFile(abc.ABC):
 
 
 class LocalFile(ShardFile):
+    """A shard on a local or mounted disk."""
+
     remote = False
 
     def __init__(self, path: str) -> None:

@@ -39,7 +39,9 @@ class _UnusableError(Exception):
     """The stored offsets are damaged or of another version, so they are found again."""
 
 
-class _Stored(Mapping[str, Any]):
+class _OffsetsFile(Mapping[str, Any]):
+    """A shard's stored offsets. Each array is read, and checked, when it is asked for."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._size = file, os.fstat(file.fileno()).st_size
         magic, version, length, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
@@ -104,7 +106,7 @@ class OffsetStore:
         path = self._folder / f"{digest}.offsets"
         shard = None
         with contextlib.suppress(OSError, _UnusableError), open(path, "rb") as saved:
-            stored = _Stored(saved)
+            stored = _OffsetsFile(saved)
             if stored.about["stamp"] == file.stamp:
                 shard = make(FORMATS[stored.about["format"]], stored)
         if shard is None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from native._sources.shards.block_cache import BlockCache
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import LocalFile
 from native._sources.shards.offsets import OffsetStore
 from native._sources.shards.remote import RemoteFile, is_url
@@ -20,7 +20,7 @@ def open_shards(
     fields: Sequence[str],
     offsets_dir: str | os.PathLike[str] | None,
     options: Mapping[str, Any],
-    decoded: Decoded,
+    decoded: DecodedCache,
     cache: BlockCache | None,
 ) -> list[Shard]:
     """`cache` is needed if any name is a URL."""

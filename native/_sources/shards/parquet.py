@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import Cursor, ShardFile
 from native._sources.shards.shard import Offsets
 from native._sources.shards.table import TableShard, arrow, label_columns, reporting_damage, table_offsets
@@ -20,7 +20,11 @@ _METADATA_GROWTH = 10
 
 
 class ParquetShard(TableShard):
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    """A Parquet file."""
+
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         super().__init__(file, offsets, fields, decoded)
         self._footer, self._spans = offsets["footer"], offsets.get(f"spans:{fields[0]}")
         self.whole_blocks = self._spans is None

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from native._sources.shards.block_cache import BlockCache, Scratch
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.order import UNPLANNED
 from native._sources.shards.process import PerProcess
 from native._sources.shards.remote import RemoteFile
@@ -60,7 +60,7 @@ class _Plan(NamedTuple):
             yield from np.flatnonzero(self.windows == number).tolist()
 
 
-class _Trail(threading.local):
+class _ReadHistory(threading.local):
     """One thread's last read, and how many before it were in rising order or kept to the plan."""
 
     index = window = -2
@@ -75,7 +75,7 @@ class _State:
     """What one process knows of its reads, and of the threads that fetch for it."""
 
     def __init__(self) -> None:
-        self.trail = _Trail()
+        self.history = _ReadHistory()
         self.lock = threading.Lock()
         self.wanted: collections.deque[int] = collections.deque()
         self.followed: collections.deque[Any] = collections.deque(maxlen=8)
@@ -99,7 +99,7 @@ class ReadAhead:
         shards: Sequence[Any],
         blocks: BlockTable,
         scratch: Scratch,
-        decoded: Decoded,
+        decoded: DecodedCache,
         cache: BlockCache | None,
         grows: bool,
     ) -> None:
@@ -136,23 +136,23 @@ class ReadAhead:
     def note(self, index: int) -> None:
         """Is called before a sample is read, and waits for its block, unless the reads are scattered."""
         state, block = self._state(), int(self._blocks.of(index))
-        trail, plan = state.trail, state.plan
-        if not trail.fits(window := plan.window_of(block)):
+        history, plan = state.history, state.plan
+        if not history.fits(window := plan.window_of(block)):
             # A sampler may have begun another epoch.
             plan = self._latest_plan(state)
             window = plan.window_of(block)
-        if index != trail.index:
-            trail.rising = trail.rising + 1 if 0 < index - trail.index <= self._step else 0
+        if index != history.index:
+            history.rising = history.rising + 1 if 0 < index - history.index <= self._step else 0
             if window != UNPLANNED:
-                trail.planned = trail.planned + 1 if trail.fits(window) else 0
-                trail.window = window
-            trail.index = index
-            state.scatter += (float(not (trail.rising or trail.planned)) - state.scatter) / 12
+                history.planned = history.planned + 1 if history.fits(window) else 0
+                history.window = window
+            history.index = index
+            state.scatter += (float(not (history.rising or history.planned)) - state.scatter) / 12
         # A new plan is trusted at once, so that an epoch's first blocks don't come one after another.
-        if window != UNPLANNED and (trail.planned >= _STREAK or state.trusted != plan.version):
+        if window != UNPLANNED and (history.planned >= _STREAK or state.trusted != plan.version):
             state.trusted = plan.version
             self._follow(state, (plan.version, window), plan.blocks_from(window))
-        elif trail.rising >= _STREAK:
+        elif history.rising >= _STREAK:
             stop = max(self._ends.searchsorted(self._ends[block] + _BYTES_AHEAD), block + 2)
             self._follow(state, block, range(block + 1, min(stop, len(self._ends))))
         elif state.scatter > 0.75:

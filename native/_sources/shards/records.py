@@ -21,7 +21,7 @@ def is_records(files: Any) -> bool:
 
 
 class Records:
-    """Acts as a `Shard`. A record is an image file's bytes or, with `fields`, a `tf.train.Example`."""
+    """A sequence as a `Shard`. A record is an image file or, with `fields`, a `tf.train.Example`."""
 
     whole_blocks = False
 

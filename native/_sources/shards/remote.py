@@ -56,7 +56,7 @@ def matches(pattern: str, options: Mapping[str, Any]) -> list[str]:
 
 
 class RemoteFile(ShardFile):
-    """Reads from the blocks that `fetch` has put in the cache, and asks the server for anything else.
+    """A shard behind a URL. It reads the blocks that `fetch` has cached, and asks the server for the rest.
 
     Attributes:
         blocks: `(N, 2)` byte ranges in rising order, which the shard's format sets.

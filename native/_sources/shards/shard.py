@@ -1,4 +1,4 @@
-"""What each format provides."""
+"""`Shard`, the interface that each file format implements."""
 
 import abc
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile
 
 Offsets = Mapping[str, Any]
@@ -45,7 +45,9 @@ class Shard(abc.ABC):
     length: int
     whole_blocks = False
 
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         self.file, self.fields, self._decoded = file, fields, decoded
         names = enumerate(f"label:{self._stored_name(field)}" for field in fields)
         self.labels = {position: offsets[name] for position, name in names if position and name in offsets}

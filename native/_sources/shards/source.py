@@ -21,7 +21,7 @@ from native._sources.protocol import EncodedSource
 from native._sources.shards import order, paths
 from native._sources.shards.archive import FOLDER, ArchiveShard
 from native._sources.shards.block_cache import BlockCache, Scratch
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.opening import open_shards
 from native._sources.shards.read_ahead import BlockTable, ReadAhead
 from native._sources.shards.records import Records, is_records
@@ -88,7 +88,7 @@ class ShardSource(EncodedSource):
         if not is_remote and (options or cache_dir is not None or cache_limit is not None):
             warnings.warn("storage_options, cache_dir and cache_limit apply only to URLs.", stacklevel=2)
 
-        decoded, scratch = Decoded(_DECODED_BYTES), Scratch() if is_remote else None
+        decoded, scratch = DecodedCache(_DECODED_BYTES), Scratch() if is_remote else None
         blocks = _block_cache(scratch, cache_dir, cache_limit) if scratch else None
         self._shards: Sequence[Any] = (
             [Records(files, fields)]
@@ -169,7 +169,7 @@ class ShardSource(EncodedSource):
         cache = _cache.current.get()
 
         def decode() -> Image.Image:
-            data, name = self._read_one(index), _Name(self, index)
+            data, name = self._read_one(index), _SampleName(self, index)
             with naming(name):
                 image = Image.open(io.BytesIO(data))
                 if cache is None and (lazy := _lazy.opened_as_rgb(image)) is not None:
@@ -263,7 +263,7 @@ class ShardSource(EncodedSource):
         return positions[places]
 
 
-class _Name(NamedTuple):
+class _SampleName(NamedTuple):
     """A sample's description, made only for an error, since it unpacks all of an archive's names."""
 
     source: ShardSource

@@ -1,4 +1,4 @@
-"""What Parquet and Arrow share: a sample is a row, a field is a column, and rows are stored in groups."""
+"""The base of Parquet and Arrow shards."""
 
 import abc
 import contextlib
@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile
 from native._sources.shards.process import require
 from native._sources.shards.shard import NO_LABEL, Blocks, Offsets, Shard, no_field
 
 
 class TableShard(Shard):
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    """A file in which a sample is a row, a field is a column, and rows are stored in groups."""
+
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         super().__init__(file, offsets, fields, decoded)
         for field in fields:
             if field not in offsets["columns"]:

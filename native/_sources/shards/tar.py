@@ -21,6 +21,8 @@ _WITHOUT_CONTENT = b"123456"
 
 
 class TarShard(ArchiveShard):
+    """An uncompressed tar file."""
+
     _HINT = ' A sample\'s files must be neighbours, as `tar --sort=name` makes them. "jpg;png" names either.'
 
     @staticmethod

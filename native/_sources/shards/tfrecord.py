@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.example import labels_in, read_example
 from native._sources.shards.file import Cursor, ShardFile
 from native._sources.shards.process import require
@@ -18,7 +18,11 @@ _MOST_LABELS = 1000
 
 
 class TFRecordShard(Shard):
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    """An uncompressed TFRecord file."""
+
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         super().__init__(file, offsets, fields, decoded)
         self._edges = offsets["edges"]
         self.length = len(self._edges) - 1

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from native._sources.shards.archive import ArchiveShard, Members, endings_of, is_data, is_label
-from native._sources.shards.decoded import Decoded
+from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import Cursor, ShardFile
 from native._sources.shards.shard import Offsets
 
@@ -30,11 +30,13 @@ _COLUMNS = [
 
 
 class ZipShard(ArchiveShard):
-    """A member's `offset` and `size` take in its local header, so that one read gets all that is needed."""
+    """A zip file. A member's `offset` and `size` include its local header, so that one read is enough."""
 
     _HINT = ' "jpg;png" names either ending.'
 
-    def __init__(self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: Decoded) -> None:
+    def __init__(
+        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
+    ) -> None:
         super().__init__(file, offsets, fields, decoded)
         endings = set(endings_of(fields[0])) & set(self._endings)
         images = self._members[0]["offset"]
