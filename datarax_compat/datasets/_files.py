@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,9 @@ def read_text(path: str | Path) -> str:
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:
     """The number, from 1, and the stripped text of each line that is not blank."""
-    lines = enumerate(map(str.strip, read_text(path).splitlines()), 1)
+    if not (text := read_text(path)).strip():
+        warnings.warn(f"{path} is empty. If it should list something, get it again.", stacklevel=2)
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
     return [(number, line) for number, line in lines if line]
 
 

@@ -78,17 +78,26 @@ class GTSRB(ListedSamples):
 
 def _read_labels(path: Path) -> list[tuple[str, int]]:
     (start, heading), *lines = read_lines(path) or [(1, "")]
-    columns = _cells(heading)
-    if not {"Filename", "ClassId"} <= set(columns):
+    # The official file has semicolons. A spreadsheet or pandas saves it with commas or tabs.
+    separator = max(";,\t", key=heading.count)
+    columns = _cells(heading.lower(), separator)
+    if not {"filename", "classid"} <= set(columns):
         raise line_error(path, start, heading, "headings with Filename and ClassId, between semicolons")
     rows = []
     for number, line in lines:
-        row = dict(zip(columns, _cells(line), strict=False))
-        if "Filename" not in row or (label := parse_unsigned(row.get("ClassId", ""))) < 0:
-            raise line_error(path, number, line, "a Filename and a whole ClassId, between semicolons")
-        rows.append((row["Filename"], label))
+        if not (cells := _cells(line, separator)):
+            continue
+        row = dict(zip(columns, cells, strict=False))
+        label = parse_unsigned(row.get("classid", "").removesuffix(".0"))
+        if len(cells) > len(columns) or not row.get("filename") or label < 0:
+            raise line_error(path, number, line, "a Filename and a whole ClassId, under their headings")
+        rows.append((row["filename"], label))
+    if not rows:
+        raise not_found_error(f"{path} lists no images", "Delete it, and pass download=True.")
     return rows
 
 
-def _cells(line: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=";", skipinitialspace=True))]
+def _cells(line: str, separator: str) -> list[str]:
+    """Without the empty ones at the end."""
+    rows = csv.reader([line.rstrip(separator + " ")], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows)]

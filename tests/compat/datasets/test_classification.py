@@ -244,3 +244,33 @@ def test_places365_downloads_its_lists_and_images(tmp_path, server):
     attributes |= {"_DEVKIT_META": {"standard": lists}, "_IMAGES_META": {("train-standard", False): images}}
     cls = subclass(datasets.Places365, attributes | {"_BASE_URL": ""})
     assert_same(list(cls(tmp_path / "new", download=True)), list(cls(old)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",Filename,Width,ClassId\n0,0.ppm,12,16.0\n",
+        "filename\twidth\tclassid\n0.ppm\t12\t16\n",
+        "Filename;Width;ClassId;\n0.ppm;;16;\n;;;\n",
+    ],
+)
+def test_gtsrb_reads_its_table_as_other_programs_save_it(tmp_path, text):
+    write_gtsrb(tmp_path)
+    write(tmp_path / "gtsrb/GT-final_test.csv", text)
+    assert [label for _, label in datasets.GTSRB(tmp_path, "test")] == [16]
+
+
+def test_gtsrb_refuses_shifted_columns_and_an_empty_table(tmp_path):
+    write_gtsrb(tmp_path)
+    write(tmp_path / "gtsrb/GT-final_test.csv", "\tFilename\tWidth\tClassId\n0\t0.ppm\t12\t16\n")
+    with pytest.raises(ValueError, match=r"line 2.*under their headings"):
+        datasets.GTSRB(tmp_path, "test")
+    write(tmp_path / "gtsrb/GT-final_test.csv", "Filename;ClassId\n")
+    with pytest.raises(RuntimeError, match="lists no images"):
+        datasets.GTSRB(tmp_path, "test")
+
+
+def test_an_empty_list_warns(tmp_path):
+    write(tmp_path / "dtd/dtd/labels/train1.txt", "")
+    with pytest.warns(UserWarning, match=r"train1\.txt is empty"):
+        assert len(datasets.DTD(tmp_path)) == 0
