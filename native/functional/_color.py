@@ -1,19 +1,19 @@
 """Colour changes and filters of PIL images and arrays. A factor may be traced where the image is an array."""
 
 from collections.abc import Callable
-from typing import Any
 
 from PIL import Image, ImageEnhance
 
 from native import kernels
 from native.functional._planes import Picture, Planes, Size, either, on_array
+from native.host._adjust import adjust_colour
 from native.kernels import Array, Scalar
 
 
-def _enhance(image: Picture, factor: Scalar, enhancer: Any, kernel: Callable[..., Array]) -> Picture:
+def _enhance(image: Picture, factor: Scalar, quality: str, kernel: Callable[..., Array]) -> Picture:
     return either(
         image,
-        lambda pil: enhancer(pil).enhance(float(factor)),
+        lambda pil: adjust_colour(pil, quality, float(factor)),
         lambda data, pillow: kernel(data, factor, pillow=pillow),
         factor,
     )
@@ -21,17 +21,17 @@ def _enhance(image: Picture, factor: Scalar, enhancer: Any, kernel: Callable[...
 
 def adjust_brightness(image: Picture, factor: Scalar) -> Picture:
     """Black at 0, and unchanged at 1."""
-    return _enhance(image, factor, ImageEnhance.Brightness, kernels.adjust_brightness)
+    return _enhance(image, factor, "brightness", kernels.adjust_brightness)
 
 
 def adjust_contrast(image: Picture, factor: Scalar) -> Picture:
     """The mean grey at 0, and unchanged at 1."""
-    return _enhance(image, factor, ImageEnhance.Contrast, kernels.adjust_contrast)
+    return _enhance(image, factor, "contrast", kernels.adjust_contrast)
 
 
 def adjust_saturation(image: Picture, factor: Scalar) -> Picture:
     """Greyscale at 0, and unchanged at 1."""
-    return _enhance(image, factor, ImageEnhance.Color, kernels.adjust_saturation)
+    return _enhance(image, factor, "saturation", kernels.adjust_saturation)
 
 
 def adjust_hue(image: Picture, factor: Scalar) -> Picture:
@@ -40,10 +40,7 @@ def adjust_hue(image: Picture, factor: Scalar) -> Picture:
     def on_pillow(pil: Image.Image) -> Image.Image:
         if not -0.5 <= factor <= 0.5:
             raise ValueError(f"hue_factor must be from -0.5 to 0.5, but got {factor}.")
-        if pil.mode in ("1", "L", "I", "F"):
-            return pil
-        steps, same = int(float(factor) * 255) % 256, list(range(256))
-        return pil.convert("HSV").point(same[steps:] + same[:steps] + same + same).convert(pil.mode)
+        return pil if pil.mode in ("1", "L", "I", "F") else adjust_colour(pil, "hue", float(factor))
 
     return either(
         image, on_pillow, lambda data, pillow: kernels.adjust_hue(data, factor, pillow=pillow), factor
@@ -68,7 +65,12 @@ def gaussian_blur(image: Picture, kernel_size: Size, sigma: tuple[Scalar, Scalar
 
 def adjust_sharpness(image: Picture, factor: Scalar) -> Picture:
     """Smoothed at 0, unchanged at 1, and sharper above."""
-    return _enhance(image, factor, ImageEnhance.Sharpness, kernels.adjust_sharpness)
+    return either(
+        image,
+        lambda pil: ImageEnhance.Sharpness(pil).enhance(float(factor)),
+        lambda data, pillow: kernels.adjust_sharpness(data, factor, pillow=pillow),
+        factor,
+    )
 
 
 def to_rgb(image: Picture) -> Picture:

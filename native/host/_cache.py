@@ -24,6 +24,9 @@ _MEMORY_SHARE = 1 / 2 - INDEX_SHARE
 _in_memory: dict[tuple[str, ...], "weakref.ref[ImageCache]"] = {}
 """The caches that count against that share, by their files."""
 
+_REFUSALS_WHEN_FULL = 16
+"""A cache that has had no room for so many images in a row is taken to be full."""
+
 current: contextvars.ContextVar["ImageCache | None"] = contextvars.ContextVar("image_cache", default=None)
 
 
@@ -78,6 +81,7 @@ class ImageCache:
     def _open(self) -> None:
         in_memory = self.location == "memory"
         self._writes = is_writable(self._paths)
+        self._refusals = 0
         self._store = open_store(self._paths, private=in_memory)
         self._jpeg_index = default_index() if in_memory else JpegIndex(os.path.dirname(self._paths[0]))
         if in_memory and _in_memory.get(files := tuple(self._paths), lambda: None)() is None:
@@ -102,24 +106,28 @@ class ImageCache:
         self, path: str | os.PathLike[str], recipe: str, make: Callable[[], tuple[np.ndarray, bool]]
     ) -> tuple[np.ndarray, bool]:
         """What `make()` gave for this file and `recipe`: `(H, W, C)` pixels to read only, and a flag."""
-        status = os.stat(path)
-        facts = (
-            f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {ImageFile.LOAD_TRUNCATED_IMAGES}"
-        )
-        text = f"{os.path.abspath(path)}\0{facts}\0{recipe}"
-        key = hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=16).digest()
-        found = self._store.get(key)
-        if found is not None:
-            return found
-        made = make()
+        key = _key_of(path, recipe)
+        return self._store.get(key) or self._keep(key, make())
+
+    def _load_if_room(
+        self, path: str | os.PathLike[str], recipe: str, make: Callable[[], tuple[np.ndarray, bool]]
+    ) -> tuple[np.ndarray, bool] | None:
+        """As `load`, or None for an image that wouldn't be kept, of which a part is cheaper to decode."""
+        found = self._store.get(key := _key_of(path, recipe))
+        has_room = self._writes and self.limit > 0 and self._refusals < _REFUSALS_WHEN_FULL
+        return self._keep(key, make()) if found is None and has_room else found
+
+    def _keep(self, key: bytes, made: tuple[np.ndarray, bool]) -> tuple[np.ndarray, bool]:
+        limit = self._own_limit()
+        self._refusals = self._refusals + 1 if self.nbytes + made[0].nbytes > limit else 0
         try:
             if self._writes:
-                self._store.put(key, *made, self._own_limit())
+                self._store.put(key, *made, limit)
         except OSError as error:
             self._writes = False
             warnings.warn(
                 f"The image cache {self.location} takes no more images, which are decoded as usual: {error}",
-                stacklevel=2,
+                stacklevel=3,
             )
         return made
 
@@ -138,6 +146,18 @@ class ImageCache:
             yield
         finally:
             current.reset(token)
+
+
+def index_of(cache: ImageCache | None) -> JpegIndex:
+    """The JPEG index to use beside a cache, which a directory keeps for later runs."""
+    return default_index() if cache is None else cache._jpeg_index
+
+
+def _key_of(path: str | os.PathLike[str], recipe: str) -> bytes:
+    status = os.stat(path)
+    facts = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {ImageFile.LOAD_TRUNCATED_IMAGES}"
+    text = f"{os.path.abspath(path)}\0{facts}\0{recipe}"
+    return hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=16).digest()
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -66,6 +66,8 @@ class Kernels:
         self.functions = functions
         self.decodes = True
         """Whether Pillow decodes JPEGs as they do."""
+        self.colours = True
+        """Whether Pillow changes colours as they do. A build of it with fused multiplications does not."""
         self._scratch = _Scratch()
 
     def _run(self, name: str, table: Table, *arguments: int) -> None:

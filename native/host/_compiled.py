@@ -22,7 +22,7 @@ from typing import Any
 from native.host._calls import Kernels
 from native.host._kernels import build
 from native.host._kernels.jobs import ENTRIES
-from native.host._self_check import decodes_like_pillow, resizes_like_pillow
+from native.host._self_check import colours_like_pillow, decodes_like_pillow, resizes_like_pillow
 
 _SWITCH, _FOLDER = "DATARAX_COMPAT_KERNELS", "DATARAX_COMPAT_KERNEL_DIR"
 _SOURCES = Path(build.__file__).parent
@@ -73,6 +73,7 @@ class _Loader:
             if not resizes_like_pillow(kernels):
                 raise RuntimeError("this Pillow resizes differently from the kernels")
             kernels.decodes = decodes_like_pillow(kernels)
+            kernels.colours = colours_like_pillow(kernels)
         return kernels
 
     def _compile(self, path: Path) -> None:

@@ -9,18 +9,18 @@ import contextlib
 import contextvars
 import functools
 import io
+import operator
 import os
-from collections.abc import Iterator
-from numbers import Integral
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from native.host import _compiled
+from native.host import _cache, _compiled
 from native.host._jpeg import decode_jpegs, is_sound, most_pixels
-from native.host._jpeg_index import default_index
-from native.host._pillow import RESAMPLING
+from native.host._jpeg_index import JpegIndex
+from native.host._pillow import RESAMPLING, to_pixels
 from native.host._resize import resize_windows
 from native.host._windows import Windows, one_window
 
@@ -28,26 +28,39 @@ _SWITCH = "DATARAX_COMPAT_LAZY_IMAGES"
 _LEAST_AREA = 128 * 128
 """Pillow decodes a smaller image in less time than the bookkeeping here takes."""
 _INTERPOLATIONS = {resample: name for name, resample in RESAMPLING.items()}
-_active = contextvars.ContextVar("lazy_images", default=False)
+Timer = Callable[..., Any]
+"""Calls its first argument on the others."""
+_active: contextvars.ContextVar[Timer | None] = contextvars.ContextVar("lazy_images", default=None)
 
 
 @contextlib.contextmanager
-def lazy_images() -> Iterator[None]:
-    """Have `Image.open` give lazy JPEGs on this thread, unless `DATARAX_COMPAT_LAZY_IMAGES` is 0."""
+def lazy_images(timer: Timer = operator.call) -> Iterator[None]:
+    """Have `Image.open` give lazy JPEGs on this thread, unless `DATARAX_COMPAT_LAZY_IMAGES` is 0.
+
+    Their decoding, which happens inside whatever first needs pixels, goes through `timer`.
+    """
     is_on = os.environ.get(_SWITCH) != "0"
     factory, accepts = Image.OPEN["JPEG"]
     # A plugin of the user's own that has replaced Pillow's is left alone.
     if is_on and factory is JpegImagePlugin.jpeg_factory:
         Image.register_open("JPEG", _open, accepts)
-    token = _active.set(is_on)
+    token = _active.set(timer if is_on else None)
     try:
         yield
     finally:
         _active.reset(token)
 
 
+def _timed(call: Callable[..., Any], *arguments: Any) -> Any:
+    return (_active.get() or operator.call)(call, *arguments)
+
+
+def _index() -> JpegIndex:
+    return _cache.index_of(_cache.current.get())
+
+
 def _is_worthwhile(area: int) -> bool:
-    return _active.get() and area >= _LEAST_AREA and _compiled.kernels_ready()
+    return _active.get() is not None and area >= _LEAST_AREA and _compiled.kernels_ready()
 
 
 def _open(*arguments: Any) -> Any:
@@ -69,26 +82,37 @@ def image_of(pixels: np.ndarray) -> Image.Image:
     return _new_image(_whole(_Source(pixels.shape[:2], pixels=pixels)), {})
 
 
+def pixels_of(image: Image.Image) -> np.ndarray:
+    """`to_pixels`, which for a lazy image is its own memory, and is only to be read."""
+    view = _rgb_view(image) if isinstance(image, _Lazy) else None
+    if view is None:
+        return to_pixels(image)
+    pixels = view.pixels()
+    if "_view" in vars(image):
+        vars(image)["_view"] = _whole(_Source(view.kept[2:], pixels=pixels))
+    return pixels
+
+
 class _Source:
     """A sound JPEG or its pixels, which all the images made from it share."""
 
     def __init__(self, size: tuple[int, ...], data: bytes = b"", pixels: np.ndarray | None = None) -> None:
-        self.size, self._data, self._pixels = size, data, pixels
+        self.size, self._data, self.pixels = size, data, pixels
         self._decoded_area = 0
 
     def read(self, windows: Windows, size: tuple[int, ...]) -> np.ndarray:
         out = np.empty((1, *size, 3), np.uint8)
         # Once its views have cost as much as all of it, it is decoded whole, and never again.
-        if self._pixels is None and self._decoded_area < self.size[0] * self.size[1]:
+        if self.pixels is None and self._decoded_area < self.size[0] * self.size[1]:
             self._decoded_area += int(windows.crop[0, 2] * windows.crop[0, 3])
-            if not decode_jpegs([self._data], windows, out, default_index()):
+            if not decode_jpegs([self._data], windows, out, _index()):
                 return out[0]
-        if self._pixels is None:
+        if self.pixels is None:
             whole = np.empty((1, *self.size, 3), np.uint8)
-            if decode_jpegs([self._data], one_window((0, 0, *self.size)), whole, default_index()):
+            if decode_jpegs([self._data], one_window((0, 0, *self.size)), whole, _index()):
                 whole[0] = np.asarray(JpegImagePlugin.JpegImageFile(io.BytesIO(self._data)).convert("RGB"))
-            self._pixels = whole[0]
-        resize_windows([self._pixels], windows, out)
+            self.pixels = whole[0]
+        resize_windows([self.pixels], windows, out)
         return out[0]
 
 
@@ -103,8 +127,11 @@ class _View(NamedTuple):
     interpolation: str
 
     def pixels(self) -> np.ndarray:
+        """Only to be read."""
+        if self.source.pixels is not None and self[:4] == _whole(self.source)[:4]:
+            return self.source.pixels
         windows = one_window(self.crop, self.resized, self.kept[:2], self.interpolation)
-        return self.source.read(windows, self.kept[2:])
+        return _timed(self.source.read, windows, self.kept[2:])
 
     def cropped(self, top: int, left: int, *size: int) -> "_View":
         if self.resized != self.crop[2:]:
@@ -148,13 +175,14 @@ def _rgb_view(image: Image.Image) -> _View | None:
 
 def _are_integers(values: Any, count: int) -> bool:
     is_sequence = isinstance(values, tuple | list) and len(values) == count
-    return is_sequence and all(isinstance(value, Integral) for value in values)
+    return is_sequence and all(isinstance(value, (int, np.integer)) for value in values)
 
 
 def _settle(image: Image.Image) -> None:
     """Gives an image its pixels, if it has a view, and the class that Pillow would have given it."""
     if (view := _view_of(image)) is not None:
-        made = Image.fromarray(view.pixels())
+        made = Image.new("RGB", image.size, None)
+        made.frombytes(np.ascontiguousarray(view.pixels()).data)
         # Two threads may get here at once. The first one's pixels are kept, as it may already draw on them.
         vars(image).setdefault("_im", (made if image.mode == "RGB" else made.getchannel(0)).im)
     if isinstance(image, _StandIn):
@@ -224,13 +252,10 @@ class _Lazy(_StandIn):
         return Image.Image.resize(self, size, resample, box, reducing_gap)
 
     def tobytes(self, *arguments: Any, **options: Any) -> bytes:
-        if (view := _rgb_view(self)) is None or arguments or options:
+        if _rgb_view(self) is None or arguments or options:
             return Image.Image.tobytes(self, *arguments, **options)
         # NumPy reads an image this way, which then never needs Pillow's own copy of the pixels.
-        pixels = view.pixels()
-        if "_view" in vars(self):
-            vars(self)["_view"] = _whole(_Source(view.kept[2:], pixels=pixels))
-        return pixels.tobytes()
+        return pixels_of(self).tobytes()
 
 
 class _LazyJpeg(_Lazy, JpegImagePlugin.JpegImageFile):
@@ -264,7 +289,7 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
             data = self.fp.read()
         except (OSError, ValueError):
             return False
-        if not is_sound(data, (self.height, self.width), default_index()):
+        if not _timed(is_sound, data, (self.height, self.width), _index()):
             return False
         # This is the state that Pillow's `load` leaves.
         if self._exclusive_fp:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from native.host._calls import Kernels, encoded_jobs, pixel_jobs, set_windows
+from native.host._colour import colour_by_kernel, colour_by_pillow
 from native.host._kernels import jobs
 from native.host._windows import one_window, window_by_pillow
 
@@ -49,3 +50,14 @@ def decodes_like_pillow(kernels: Kernels) -> bool:
         if not np.array_equal(found[0], np.asarray(JpegImagePlugin.JpegImageFile(io.BytesIO(data)))):
             return False
     return True
+
+
+def colours_like_pillow(kernels: Kernels) -> bool:
+    pixels = _noise()
+    # With these factors many results lie just beside a whole level, where the order of rounding shows.
+    cases = [(quality, factor) for quality in jobs.QUALITIES[:3] for factor in (0.7, 1.1, 1.3)]
+    return all(
+        colour_by_kernel(kernels, pixels, *case).tobytes()
+        == colour_by_pillow(Image.fromarray(pixels), *case).tobytes()
+        for case in [*cases, ("hue", -0.07), ("hue", 0.3)]
+    )

@@ -1,11 +1,12 @@
-"""The functions that Python calls. They take addresses and counts, and each loops over a table of jobs."""
+"""The functions that Python calls. They take addresses and counts, and most loop over a table of jobs."""
 
 from . import jobs
+from .colour import change_colour
 from .files import open_file, read_file
 from .index import add
 from .jpeg import decode_job, look_up_job, measure_job
 from .jpeg_header import PLACES
-from .language import Span, inlined, new_words, overdrawn, release, words_at
+from .language import Span, bytes_at, inlined, new_words, overdrawn, release, words_at
 from .resize import resize_job
 
 
@@ -49,6 +50,11 @@ def decode(
             job[jobs.STATUS] = decode_job(job, kind, most_pixels, words_at(index, index_words), scratch)
             if overdrawn(scratch):
                 return scratch[0]
+    return 0
+
+
+def colour(kind: int, source: int, target: int, size: int, amount: int, short_hues: int) -> int:
+    change_colour(kind, bytes_at(source, size), bytes_at(target, size), amount, words_at(short_hues, 4))
     return 0
 
 

@@ -29,6 +29,9 @@ PATH, DESCRIPTOR, SIZE, BUFFER, FILE_FIELDS = range(5)
 FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
 NEAREST, BOX, BILINEAR, HAMMING, BICUBIC, LANCZOS = range(6)
 
+QUALITIES = ("brightness", "contrast", "saturation", "hue")
+BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
+
 # The index is int64 words: two counters, the head of a chain for each bucket, and then the records.
 USED, PHOTOS, HEADS = 0, 1, 2
 BUCKETS = 1 << 18
@@ -40,6 +43,7 @@ ENTRIES = {
     "measure": 4,
     "resize": 5,
     "decode": 8,
+    "colour": 6,
     "look_up": 4,
     "remember": 6,
     "open_files": 2,
