@@ -1,6 +1,6 @@
 """A translated chain, ready to start on one image and to finish on many."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,13 +10,20 @@ import native
 from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
 from native import host
-from native._pipeline.engine import Split, run_on_host
+from native._pipeline.engine import GivenMix, Split, run_on_host
 from native.functional import Planes, Size
 
 Words = tuple[int, int]
 _MOST_TAILS = 1024
 _SMALL_SIDE = 64
 """Up to this side, a compiled crop or pad beats a call for each image."""
+
+
+class Mix(NamedTuple):
+    """The draw of a MixUp or a CutMix, as `GivenMix` takes it."""
+
+    cuts: bool
+    drawn: np.ndarray
 
 
 class Chain:
@@ -34,7 +41,7 @@ class Chain:
         self._operator: native.Operator | None = None
         self._small: Size | None = None
         self._varies = False
-        self._splits: dict[tuple[Size | None, Output], Split] = {}
+        self._splits: dict[tuple[Size | None, Output, bool | None], Split] = {}
         self._tails: dict[Any, Tail] = {}
         self._copies: dict[np.dtype, bool] = {}
 
@@ -49,12 +56,12 @@ class Chain:
             self._operator = native.sequential([*done, *self.operators])
         return self._operator
 
-    def split(self, size: Size | None, output: Output = TORCH) -> Split:
-        if (size, output) not in self._splits:
-            self._splits[size, output] = Split(
-                self.operator, size, then=output.stages(), sharding=output.sharding
-            )
-        return self._splits[size, output]
+    def split(self, size: Size | None, output: Output = TORCH, cuts: bool | None = None) -> Split:
+        """Unless `cuts` is None, the tail ends in a CutMix or else a MixUp."""
+        if (key := (size, output, cuts)) not in self._splits:
+            then = [*([] if cuts is None else [GivenMix(cuts)]), *output.stages()]
+            self._splits[key] = Split(self.operator, size, then=then, sharding=output.sharding)
+        return self._splits[key]
 
     def run_step(self, offset: int, image: Any, words: Words) -> Any:
         """One operator on the host, with the draws that it has in the whole chain."""
@@ -122,8 +129,8 @@ class Tail:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.chain.tail, (self.planned, self.shape, self.dtype, self.pillow)
 
-    def split(self, output: Output = TORCH) -> Split:
-        return self.chain.split(self.planned, output)
+    def split(self, output: Output = TORCH, mix: Mix | None = None) -> Split:
+        return self.chain.split(self.planned, output, mix and mix.cuts)
 
     def _sample(self, pixels: np.ndarray) -> dict[str, Any]:
         # A bare array says the same where it can, and goes to the device without being made planar first.
@@ -135,9 +142,12 @@ class Tail:
         result = self.split().finish(self._sample(pixels), native.Key(*words))["image"]
         return np.array(result, order="C")
 
-    def finish_batch(self, pixels: np.ndarray, words: np.ndarray, output: Output) -> jax.Array:
+    def finish_batch(
+        self, pixels: np.ndarray, words: np.ndarray, output: Output, mix: Mix | None
+    ) -> jax.Array:
         """`words` are `(N, 2)`."""
-        return self.split(output).finish_batch(self._sample(pixels), native.Key(*words.T))["image"]
+        batch = self._sample(pixels) | ({} if mix is None else {"mix": np.tile(mix.drawn, (len(pixels), 1))})
+        return self.split(output, mix).finish_batch(batch, native.Key(*words.T))["image"]
 
     def probe(self) -> jax.ShapeDtypeStruct | Exception | None:
         """A finished image's shape and dtype, or the error that some draw would raise for such pixels.

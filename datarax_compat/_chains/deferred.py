@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from datarax_compat import tv_tensors
-from datarax_compat._chains.chain import Tail
+from datarax_compat._chains.chain import Mix, Tail
 from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
 from datarax_compat._random import scope
 from datarax_compat._tensor import Size, Tensor, dtype_of
-from native._pipeline.engine import workspace
+from native._pipeline.engine import GivenMix, workspace
 
 _may_compile = True
 
@@ -31,12 +31,18 @@ class Pending(NamedTuple):
         pixels: `(H, W, C)` for one image, and `(M, H, W, C)` for a stack.
         words: the key's two words for one image, and `(M, 2)` for a stack.
         lead: the axes before `(C, H, W)`, whose product is M.
+        mix: what then mixes each image of a stack with the one before it.
     """
 
     tail: Tail
     pixels: np.ndarray
     words: Any
     lead: tuple[int, ...] = ()
+    mix: Mix | None = None
+
+    def row(self, row: int) -> "Pending":
+        """One image of a stack that isn't mixed."""
+        return Pending(self.tail, self.pixels[row], tuple(self.words[row].tolist()))
 
     def tensor(self) -> "Deferred":
         is_image = not self.lead and self.tail.chain.kinds[-1] is Kind.IMAGE
@@ -46,7 +52,7 @@ class Pending(NamedTuple):
 
     def on_device(self, output: Output) -> jax.Array:
         """A stack's values as `(M, ...)`, by one compiled program."""
-        return self.tail.finish_batch(self.pixels, self.words, output)
+        return self.tail.finish_batch(self.pixels, self.words, output, self.mix)
 
     def on_host(self) -> np.ndarray:
         if not self.lead:
@@ -61,6 +67,8 @@ class Pending(NamedTuple):
             values = workspace().buffers.take((len(self.pixels), *form.shape), form.dtype)
             for row, words in enumerate(self.words.tolist()):
                 values[row] = self.tail.finish(self.pixels[row], words)
+            if self.mix is not None:
+                values = GivenMix(self.mix.cuts).mixed(values, self.mix.drawn)
         return values.reshape(self.lead + values.shape[1:])
 
 
@@ -84,9 +92,9 @@ class Deferred(Tensor):
     @classmethod
     def _stack_lazily(cls, tensors: Sequence[Any], dim: int) -> Tensor | None:
         parts = [each._pending if type(each) is cls else None for each in tensors]
-        if dim != 0 or any(part is None for part in parts):
+        if dim != 0 or any(part is None or part.mix for part in parts):
             return None
-        tails, images, words, leads = zip(*parts, strict=True)
+        tails, images, words, leads, _ = zip(*parts, strict=True)
         if len(set(tails)) > 1 or len(set(leads)) > 1:
             return None
         tail, lead = tails[0], (len(tensors), *leads[0])

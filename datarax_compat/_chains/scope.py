@@ -10,8 +10,9 @@ from datarax_compat import tv_tensors
 from datarax_compat._chains.chain import Chain, Words
 from datarax_compat._chains.deferred import Deferred, Pending
 from datarax_compat._chains.kinds import Kind
+from datarax_compat._chains.step_clock import BUILT_IN_STEPS, StepClock
 from datarax_compat._chains.steps import blame
-from datarax_compat._chains.translation import name_of
+from datarax_compat._chains.translation import as_ours, name_of
 from datarax_compat._chains.translation_cache import Refusal, Steps, TranslationCache
 from datarax_compat._random import SampleScope
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
@@ -24,6 +25,7 @@ _LATER_CALLS = 1 << 28
 _DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
 _PINNED = Refusal("the sample seeds the generator itself")
 _UNUSUAL = Refusal("the chain's input is not one image of 1 or 3 channels, in uint8 or float32")
+_GIVES_TORCH = Refusal("the chain ends in a step of torchvision's, so its caller must get torch's own tensor")
 _ONE_OFF = "each sample makes a chain with new arguments"
 _MAY_BE_VIEW = "the chain's result may be a view of its input, so it can't wait"
 
@@ -33,19 +35,28 @@ class FallbackLog:
 
     Attributes:
         deferred: whether any call has given a pending tensor.
+        translated_torchvision: whether such a call had steps of torchvision's.
+        clock: has the time in each step.
     """
 
     def __init__(self) -> None:
-        self.deferred = False
+        self.deferred = self.translated_torchvision = False
+        self.clock = StepClock()
         self._known: set[str] = set()
         self._steps: list[str] = []
         self._reasons: list[str] = []
 
     def add(self, step: Any, reason: str | None) -> None:
-        for new, item in ((self._steps, name_of(step)), (self._reasons, reason)):
-            if item and item not in self._known and len(self._known) < _MOST_NOTES:
-                self._known.add(item)
-                new.append(item)
+        self._note(self._steps, name_of(step))
+        self.add_reason(reason)
+
+    def add_reason(self, reason: str | None) -> None:
+        self._note(self._reasons, reason)
+
+    def _note(self, new: list[str], item: str | None) -> None:
+        if item and item not in self._known and len(self._known) < _MOST_NOTES:
+            self._known.add(item)
+            new.append(item)
 
     def drain(self) -> tuple[list[str], list[str]]:
         """The steps and reasons added since the last call."""
@@ -74,23 +85,25 @@ class LoaderScope(SampleScope):
 
     def call(self, transform: Any, value: Any) -> Any:
         """`transform(value)`: at once through the user's last step, and if it can be, deferred from there."""
-        return self._run_from(self.translations.steps_of(transform), 0, value)
+        steps = self.translations.steps_of(transform)
+        return self.log.clock.run(BUILT_IN_STEPS, self._run_from, steps, 0, value)
 
     def _run_from(self, steps: Steps, start: int, value: Any) -> Any:
         for index in range(start, len(steps.steps)):
             result = _PINNED if self.pinned else self._by_key(steps, index, value)
             if type(result) is not Refusal:
                 return result
-            self.log.add(steps.steps[index], None if index or not steps.is_chain else result.reason)
-            if not steps.is_chain:
-                return steps.transform.forward(value)
-            value = _blaming(steps, index, steps.call_of(index), value)
+            is_cause = steps.is_chain and not index and not self.collating
+            self.log.add(steps.steps[index], result.reason if is_cause else None)
+            value = _blaming(steps, index, self.log.clock.run, *steps.call_of(index), value)
         return value
 
     def _by_key(self, steps: Steps, index: int, value: Any) -> Any:
         """The result of the steps from `index` on, drawn from the sample's key; or else a `Refusal`."""
         if (kind := _kind_of(value)) is None:
             return _UNUSUAL
+        if steps.ends_in_torchvision:
+            return _GIVES_TORCH
         if kind is not Kind.PIL and steps.in_place(index):
             return Refusal(f"step {index} changes its input in place")
         chain = steps.chain(index, kind)
@@ -114,6 +127,7 @@ class LoaderScope(SampleScope):
             # The eager call raises it here, inside the user's `try`, and only if the draws lead to it.
             return Refusal(f"a step may refuse the image ({str(error).splitlines()[0]})")
         self.log.deferred = True
+        self.log.translated_torchvision |= steps.watch.has_torchvision
         return Pending(tail, pixels, words).tensor()
 
     def _run_while_shared(self, steps: Steps, chain: Chain, value: Any, kind: Kind, words: Words) -> Any:
@@ -138,7 +152,7 @@ class LoaderScope(SampleScope):
                 is_view = min(data.strides) >= 0 and np.may_share_memory(data, image)
                 value = _wrapped(data if is_view else np.array(data, order="C"), chain.kinds[offset])
             else:
-                value = _blaming(steps, index, steps.steps[index].forward, value)
+                value = _blaming(steps, index, as_ours(steps.steps[index]).forward, value)
             kind = chain.kinds[offset]
         return value
 
@@ -169,8 +183,11 @@ def _kind_of(value: Any) -> Kind | None:
         kind = Kind.TENSOR
     else:
         return None
+    if value.ndim != 3:
+        # A pending batch stays pending.
+        return None
     array = as_numpy(value)
-    return kind if array.ndim == 3 and len(array) in (1, 3) and array.dtype in _DTYPES else None
+    return kind if len(array) in (1, 3) and array.dtype in _DTYPES else None
 
 
 def _unpack(value: Any, kind: Kind) -> tuple[Any, Size, bool]:

@@ -13,6 +13,27 @@ def name_of(step: Any) -> str:
     return getattr(step, "__name__", type(step).__name__)
 
 
+def is_torchvisions(step: Any) -> bool:
+    return type(step).__module__.startswith("torchvision.transforms")
+
+
+_from_torchvision: Callable[[Any], Any]
+
+
+def read_torchvision_with(reader: Callable[[Any], Any]) -> None:
+    """The transforms, which lie a layer above, give the function that makes ours from torchvision's."""
+    global _from_torchvision
+    _from_torchvision = reader
+
+
+def as_ours(step: Any) -> Any:
+    """Our equal of one of torchvision's transforms, and any other step as it is."""
+    try:
+        return _from_torchvision(step) if is_torchvisions(step) else step
+    except Untraceable as error:
+        raise Untraceable(f"it is torchvision's, and this package has no sure equal ({error})") from None
+
+
 def methods_of(cls: type) -> dict[str, Any]:
     return {
         name: value
@@ -37,8 +58,7 @@ def own_code(step: Any) -> str | None:
     """Why `step` may do something other than what its built-in class does, or None."""
     cls = type(step)
     if not hasattr(cls, "_builtin_methods"):
-        is_theirs = cls.__module__.partition(".")[0] == "torchvision"
-        return "it is torchvision's class, not this package's" if is_theirs else "it is the user's own code"
+        return "it is the user's own code"
     facts = _facts.get(cls)
     if facts is None or not _is_current(facts, cls):
         if len(_facts) >= _MOST_CLASSES:
@@ -73,9 +93,9 @@ def _read_facts(kind: type) -> _ClassFacts:
 def translate(step: Any, kind: Kind, index: int | None = None) -> tuple[native.Operator, Kind]:
     """The operator for a step that is given `kind`, and the kind that it gives. `index` is for errors."""
     try:
-        if reason := own_code(step):
+        if reason := own_code(ours := as_ours(step)):
             raise Untraceable(reason)
-        return step._translate(kind)
+        return ours._translate(kind)
     except Untraceable as error:
         label = name_of(step) if index is None else f"step {index} ({name_of(step)})"
         raise type(error)(f"{label}: {error}") from None

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import native
 from datarax_compat._chains.chain import Chain
 from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
-from datarax_compat._chains.translation import own_code, translate
+from datarax_compat._chains.step_clock import BUILT_IN_STEPS, label_of
+from datarax_compat._chains.translation import is_torchvisions, own_code, translate
 from datarax_compat._chains.watch import Watch
 from datarax_compat._tensor import with_torch_inputs
 from native._pipeline.engine import is_random
@@ -49,16 +50,21 @@ class Steps:
         sequence = None if own_code(transform) else transform._sequential_steps()
         self.is_chain = sequence is not None
         self.steps = [transform] if sequence is None else list(sequence)
+        self.ends_in_torchvision = self.watch.has_torchvision and _ends_in_torchvision(transform)
         self._found: dict[tuple[int, Kind], Chain | Refusal] = {}
-        self._calls: dict[int, Any] = {}
+        self._calls: dict[int, tuple[str, Any]] = {}
         self._in_place: dict[int, bool] = {}
 
-    def call_of(self, index: int) -> Any:
-        """What runs a step at once. A value that the next step needs gains nothing from being deferred."""
+    def call_of(self, index: int) -> tuple[str, Any]:
+        """The name to time a step under, and what runs it at once."""
         if index not in self._calls:
             step = self.steps[index]
-            is_called = index == len(self.steps) - 1 or own_code(step)
-            self._calls[index] = with_torch_inputs(step) if is_called else step.forward
+            is_own = own_code(step) is not None
+            name = label_of(step, index) if is_own or hasattr(step, "lambd") else BUILT_IN_STEPS
+            # A value that the next step needs gains nothing from being deferred.
+            is_last = index == len(self.steps) - 1
+            is_called = self.is_chain and (is_own or is_last)
+            self._calls[index] = name, with_torch_inputs(step) if is_called else step.forward
         return self._calls[index]
 
     def in_place(self, index: int) -> bool:
@@ -101,6 +107,15 @@ class Steps:
                 _operators.clear()
             _operators[key] = found
         return found
+
+
+def _ends_in_torchvision(step: Any) -> bool:
+    """Whether a call may return what one of torchvision's objects has made."""
+    if is_torchvisions(step) or own_code(step):
+        return is_torchvisions(step)
+    sequence = step._sequential_steps()
+    last = getattr(step, "transforms", ()) if sequence is None else list(sequence)[-1:]
+    return any(map(_ends_in_torchvision, last))
 
 
 class TranslationCache:

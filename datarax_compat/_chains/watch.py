@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from datarax_compat._chains.translation import name_of, own_code
+from datarax_compat._chains.kinds import Untraceable
+from datarax_compat._chains.translation import as_ours, is_torchvisions, name_of, own_code
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.nn import ModuleList, Sequential
 
@@ -32,6 +33,7 @@ class Watch:
     Attributes:
         key: equal for transforms that translate alike.
         has_operators: whether any step is a native operator of the user's.
+        has_torchvision: whether any step is an object of torchvision's.
         in_place: whether any step changes its input.
     """
 
@@ -39,7 +41,7 @@ class Watch:
         self._containers: list[Any] = []
         self._copies: list[Any] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
-        self.has_operators = self.in_place = False
+        self.has_operators = self.has_torchvision = self.in_place = False
         self._keys: dict[int, Any] = {}
         self.key = self._read(transform)
 
@@ -83,5 +85,19 @@ class Watch:
             self.in_place = self.in_place or bool(vars(value).get("inplace"))
             key = self._keys[id(value)] = type(value), own_code(value), self._read(vars(value))
             return key
+        if is_torchvisions(value) or type(value).__module__ == "torch.nn.modules.container":
+            return self._read_torchvisions(value)
         # The user's own code is called afresh each time, so only its name matters to a translation.
         return name_of(value) if callable(value) else _Same(value)
+
+    def _read_torchvisions(self, value: Any) -> Any:
+        # This keeps its attributes, so that an edit is seen. The key is that of what it translates to.
+        self._read(vars(value))
+        if not is_torchvisions(value):
+            return name_of(value)
+        try:
+            ours = as_ours(value)
+        except Untraceable as error:
+            return str(error)
+        self.has_torchvision = True
+        return "torchvision", self._read(ours)

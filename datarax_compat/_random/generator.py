@@ -208,3 +208,13 @@ def get_rng_state() -> Tensor:
 def set_rng_state(new_state: Any) -> None:
     """Restore a state that `get_rng_state` returned, ours or torch's."""
     _pin_default().set_state(new_state)
+
+
+@contextlib.contextmanager
+def restoring_torch() -> Iterator[None]:
+    """A state that real torch is given in here is an old one put back, so our generator doesn't follow it."""
+    default_generator._current()
+    try:
+        yield
+    finally:
+        torch_interop.process_watcher.last_seed = torch_interop.torch_seed()

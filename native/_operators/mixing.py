@@ -108,6 +108,13 @@ def _blend(values: Array, share: Scalar) -> Array:
     return (_before(values) * (1 - share) + values * share).astype(values.dtype)
 
 
+def _paste(planes: Array, left: Scalar, top: Scalar, right: Scalar, bottom: Scalar) -> Array:
+    pasted = _before(planes)
+    if namespace(left, top, right, bottom) is np:
+        pasted = pasted[..., top:bottom, left:right]
+    return kernels.erase(planes, top, left, bottom - top, right - left, pasted)
+
+
 class MixUp(_Mixing):
     """Blend each float image, and its label, with the one before it. It draws `lam`, its own share.
 
@@ -179,8 +186,26 @@ class CutMix(_Mixing):
         planes = self._planes(name, images)
         rows, columns = size = size_of(planes)
         left, top, right, bottom = (self.draw(params, size) if isinstance(params, Key) else params)["box"]
-        pasted = _before(planes.data)
-        if namespace(left, top, right, bottom) is np:
-            pasted = pasted[..., top:bottom, left:right]
-        mixed = kernels.erase(planes.data, top, left, bottom - top, right - left, pasted)
+        mixed = _paste(planes.data, left, top, right, bottom)
         return planes.replace(mixed), 1 - (right - left) * (bottom - top) / (rows * columns)
+
+
+class GivenMix(BatchOperator):
+    """Mixes the images by a draw that was made on the host, and that each row of the field "mix" holds.
+
+    The draw is CutMix's box if it `cuts`, and otherwise each image's own share and its partner's.
+    """
+
+    def __init__(self, cuts: bool) -> None:
+        super().__init__()
+        self.cuts = cuts
+
+    def mixed(self, planes: Array, drawn: Array) -> Array:
+        return _paste(planes, *drawn) if self.cuts else _before(planes) * drawn[1] + planes * drawn[0]
+
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        images = value["image"] if isinstance(value["image"], Planes) else Planes.of(value["image"])
+        return {"image": images.replace(self.mixed(images.data, value["mix"][0]))}
+
+    def _label(self) -> str:
+        return "CutMix" if self.cuts else "MixUp"

@@ -1,7 +1,8 @@
 """A batch of encoded images, in three passes: read the headers, draw every window, decode and resize."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from native._pipeline.stacking import Stacker, stackable
 from native._pipeline.workspace import workspace
 from native._sources.protocol import EncodedSource
 from native.functional import Planes
-from native.host._batch import Windows, decode_windows, image_sizes, resize_windows
+from native.host._batch import Windows, decode_windows, image_sizes, index_of, resize_windows
 
 _HELD_BYTES = 24 << 20
 """About the most that a thread holds of files, and of decoded images that aren't yet in the batch."""
@@ -61,13 +62,20 @@ class EncodedBatch:
     """
 
     def __init__(
-        self, source: EncodedSource, indices: np.ndarray, keys: Key, part: HostPart, read_sizes: ReadSizes
+        self,
+        source: EncodedSource,
+        indices: np.ndarray,
+        keys: Key,
+        part: HostPart,
+        read_sizes: ReadSizes,
+        failed: set[int] | None,
     ) -> None:
         self._source = source
         self._indices: list[int] = indices.tolist()
         self._keys = keys
         self._part = part
         self._read_sizes = read_sizes
+        self._failed = failed
         self._fields: dict[int, dict[str, np.ndarray]] = {}
         """For the first row of each task, the other fields of its rows."""
         self._row_fields: list[tuple[dict[str, np.ndarray], int]] = [({}, 0)] * len(indices)
@@ -91,48 +99,72 @@ class EncodedBatch:
             np.array(self._indices[rows.start : rows.stop])
         )
         self._row_fields[rows.start : rows.stop] = [(fields, rows.start)] * len(rows)
-        while rows:
-            done = self._decode(rows) if self._source.cache is None else self._load_cached(rows)
-            rows = rows[done:]
+        uncached = list(rows) if self._source.cache is None else self._load_cached(rows)
+        while uncached:
+            count = self._read_sizes.count
+            self._decode(uncached[:count])
+            del uncached[:count]
 
-    def _decode(self, rows: range) -> int:
-        """Loads the first few of `rows`, and returns their number."""
-        rows = rows[: self._read_sizes.count]
-        buffers = self._source._read(self._indices[rows.start : rows.stop])
+    @contextlib.contextmanager
+    def _loading(self, row: int) -> Iterator[None]:
+        try:
+            with NamingSample(self._indices[row]):
+                yield
+        except Exception:
+            if self._failed is None:
+                raise
+            self._failed.add(row)
+
+    def _decode(self, rows: list[int]) -> None:
+        buffers = self._source._read([self._indices[row] for row in rows])
         self._read_sizes.note(buffers)
         drawn = self._draw(self._windows, 0, rows, image_sizes(buffers))
-        for at in self._write(rows, buffers, drawn, decode_windows, self._windows, 0):
-            with NamingSample(self._indices[rows[at]]):
+        cut_out = functools.partial(decode_windows, index=index_of(self._source.cache))
+        for at in self._write(rows, buffers, drawn, cut_out, self._windows, 0):
+            with self._loading(rows[at]):
                 self._put(rows[at], self._source._decode(self._indices[rows[at]]), 0)
-        return len(rows)
 
-    def _load_cached(self, rows: range) -> int:
-        """As `_decode`, from the cache's images, which have been through the steps that draw nothing."""
+    def _load_cached(self, rows: range) -> list[int]:
+        """Load from the cache's images, which have been through the first steps that draw nothing.
+
+        Returns the rows that it doesn't hold and has no room for.
+        """
         start = self._part.fixed if self._has_windows else 0
-        images: list[np.ndarray] = []
-        flags, held = [], 0
-        while len(images) < len(rows) and held < _HELD_BYTES:
-            pixels, pillow = self._cached(self._indices[rows[len(images)]], start)
-            images.append(pixels)
-            flags.append(pillow)
-            held += pixels.nbytes
-        rows, left = rows[: len(images)], list(range(len(images)))
+        found: dict[int, tuple[np.ndarray, bool]] = {}
+        uncached, held = [], 0
+        for row in rows:
+            try:
+                image = self._cached(self._indices[row], start)
+            except Exception:
+                # The decoder meets the same fault, and reports it.
+                image = None
+            if image is None:
+                uncached.append(row)
+            else:
+                found[row] = image
+                held += image[0].nbytes
+            if found and (held >= _HELD_BYTES or row == rows[-1]):
+                self._resize_cached(found, start)
+                found, held = {}, 0
+        return uncached
+
+    def _resize_cached(self, found: dict[int, tuple[np.ndarray, bool]], start: int) -> None:
+        rows, left = list(found), list(range(len(found)))
+        images, flags = map(list, zip(*found.values(), strict=True))
         is_rgb = all(pixels.dtype == np.uint8 and pixels.shape[2] == 3 for pixels in images)
         if self._has_windows and is_rgb and len(set(flags)) == 1:
             windows = WindowSteps(self._part.steps[start:], flags[0])
             drawn = self._draw(windows, start, rows, np.array([pixels.shape[:2] for pixels in images]))
             left = self._write(rows, images, drawn, resize_windows, windows, start)
         for at in left:
-            with NamingSample(self._indices[rows[at]]):
+            with self._loading(rows[at]):
                 self._put(rows[at], Planes.of(images[at], "HWC", flags[at]), start)
-        return len(rows)
 
-    def _cached(self, index: int, stop: int) -> tuple[np.ndarray, bool]:
+    def _cached(self, index: int, stop: int) -> tuple[np.ndarray, bool] | None:
         assert self._source.cache is not None
         path, name = self._source._cache_id(index)
-        key = name + (self._part.cache_key if stop else "")
-        with NamingSample(index):
-            return self._source.cache.load(path, key, functools.partial(self._fixed_steps, index, stop))
+        recipe = name + (self._part.cache_key if stop else "")
+        return self._source.cache._load_if_room(path, recipe, lambda: self._fixed_steps(index, stop))
 
     def _fixed_steps(self, index: int, stop: int) -> tuple[np.ndarray, bool]:
         sample = self._part.run({"image": self._source._decode(index)}, Key(0, 0), 0, stop)
@@ -140,23 +172,31 @@ class EncodedBatch:
         assert isinstance(image, Planes)
         return image.data.transpose(1, 2, 0), image.pillow
 
-    def _draw(self, windows: WindowSteps, start: int, rows: range, sizes: np.ndarray) -> Drawn:
-        keys = keys_at(self._keys, slice(rows.start, rows.stop))
+    def _draw(self, windows: WindowSteps, start: int, rows: list[int], sizes: np.ndarray) -> Drawn:
+        keys = keys_at(self._keys, np.array(rows))
         return windows.draw([self._part.key_of_step(keys, start + at) for at in range(windows.count)], sizes)
 
     def _write(
-        self, rows: range, images: list[Any], drawn: Drawn, cut_out: CutOut, steps: WindowSteps, start: int
+        self,
+        rows: list[int],
+        images: list[Any],
+        drawn: Drawn,
+        cut_out: CutOut,
+        steps: WindowSteps,
+        start: int,
     ) -> list[int]:
         """Put the windows of `images` in the batch. Returns which of them are left for the plain steps."""
         if self._images is not None and drawn.inside.all():
-            return cut_out(images, drawn.windows, self._images[rows.start : rows.stop]) or []
+            is_run = rows[-1] - rows[0] < len(rows)
+            out = self._images[rows[0] : rows[-1] + 1] if is_run else [self._images[row] for row in rows]
+            return cut_out(images, drawn.windows, out) or []
         left = np.flatnonzero(~drawn.inside).tolist()
         for at in np.flatnonzero(drawn.inside).tolist():
             pixels = np.empty((1, *drawn.sizes[at], 3), np.uint8)
             if cut_out(images[at : at + 1], drawn.row(at), pixels):
                 left.append(at)
                 continue
-            with NamingSample(self._indices[rows[at]]):
+            with self._loading(rows[at]):
                 self._put(rows[at], Planes.of(pixels[0], "HWC", steps.pillow), start + steps.count)
         return sorted(left)
 

@@ -14,11 +14,13 @@ from jax.sharding import NamedSharding
 
 from native import host
 from native._core import checks
+from native._operators.mixing import GivenMix
 from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, linear
 from native._pipeline.job import Job, number_jobs, padded, with_mask
 from native._pipeline.loading import Selection, Work, loader_for
+from native._pipeline.placement import on_accelerator
 from native._pipeline.plan import Plan
 from native._pipeline.prefetch import Executor, Prefetcher, start_threads, stop_threads
 from native._pipeline.processes import check_alike, in_each_process, of_first_process, spans_processes
@@ -28,6 +30,7 @@ from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
+from native.host._lazy import lazy_images
 
 __all__ = [
     "ArraySource",
@@ -35,6 +38,7 @@ __all__ = [
     "Engine",
     "Envelope",
     "Executor",
+    "GivenMix",
     "Job",
     "Position",
     "Prefetcher",
@@ -50,9 +54,11 @@ __all__ = [
     "is_random",
     "kernel_status",
     "kernels_ready",
+    "lazy_images",
     "linear",
     "number_jobs",
     "of_first_process",
+    "on_accelerator",
     "padded",
     "replay",
     "run_on_host",
@@ -63,7 +69,8 @@ __all__ = [
     "workspace",
 ]
 
-_MOST_THREADS = 16
+_MOST_THREADS = 32
+"""A photo holds the GIL for about a fortieth of its time, so more threads would mostly wait for it."""
 
 
 class Result(NamedTuple):
@@ -138,10 +145,12 @@ class Engine:
 class Ticket:
     """A job that has been submitted to threads."""
 
-    __slots__ = ("futures", "job", "plan", "selection", "work")
+    __slots__ = ("futures", "job", "plan", "selection", "sent", "work")
     futures: list[concurrent.futures.Future[None]]
     plan: Plan
     work: Work
+    sent: Any
+    """The host batch with its images on the device, if they went ahead."""
 
     def __init__(self, job: Job, selection: Selection) -> None:
         self.job = job
@@ -171,6 +180,7 @@ class ThreadExecutor:
         self._timeout = timeout
         self._tail = tail
         self._threads = start_threads(engine.threads) if threaded else None
+        self._sends_ahead = tail and threaded and on_accelerator()
         self._stuck = False
         self._plan = engine.plan()
 
@@ -187,7 +197,7 @@ class ThreadExecutor:
     def _start(self, ticket: Ticket) -> None:
         engine, plan = self._engine, self._plan
         parts = -(-engine.threads // max(self.depth, 1)) if self._threads else 1
-        ticket.plan, ticket.futures = plan, []
+        ticket.plan, ticket.futures, ticket.sent = plan, [], None
         ticket.work = work = engine.loader.work(ticket.job, ticket.selection, plan, parts)
         if self._threads and not work.quick:
             ticket.futures = [self._threads.submit(_timed, plan, *task) for task in work.tasks]
@@ -202,12 +212,18 @@ class ThreadExecutor:
                 "seconds. Look for a read that hangs, or raise timeout."
             )
         try:
-            batch = self._host_batch(ticket)
-            return 0, Result(
-                ticket.job, self._plan.run_tail(batch, ticket.job.words) if self._tail else batch
-            )
+            batch = self._host_batch(ticket) if ticket.sent is None else ticket.sent
+            result = Result(ticket.job, self._plan.run_tail(batch, ticket.job.words) if self._tail else batch)
         except Exception as error:
             return 0, Result(ticket.job, error=error)
+        if self._sends_ahead and len(tickets) > 1:
+            self._send_ahead(tickets[1])
+        return 0, result
+
+    def _send_ahead(self, ticket: Ticket) -> None:
+        """Start the copy of a batch that is ready, so that it overlaps the training step before it."""
+        if ticket.futures and all(future.done() and not future.exception() for future in ticket.futures):
+            ticket.sent = self._plan.send_images(self._host_batch(ticket))
 
     def _follow_edits(self, tickets: Sequence[Ticket]) -> None:
         """Start again on the batches whose host part is no longer that of the stages."""

@@ -29,6 +29,8 @@ class Selection(NamedTuple):
     indices: np.ndarray
     fields: Mapping[str, np.ndarray] = {}
     """More fields for the batch, with a row for each index. No step on the host sees them."""
+    failed: set[int] | None = None
+    """If given, a row whose encoded image fails is added to it, and doesn't fail the batch."""
 
 
 class Work(NamedTuple):
@@ -159,7 +161,7 @@ class EncodedLoader(SampleLoader):
 
     def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
         source, indices = selection.source, selection.indices
-        batch = EncodedBatch(source, indices, job.local_keys(), plan.host, self._read_sizes)
+        batch = EncodedBatch(source, indices, job.local_keys(), plan.host, self._read_sizes, selection.failed)
         return Work(self._tasks(batch.load, len(indices), parts), batch.arrays)
 
 

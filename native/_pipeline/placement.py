@@ -31,6 +31,10 @@ def _check_splits(sharding: NamedSharding, shape: tuple[int, ...], name: str) ->
         )
 
 
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def put_on_devices(batch: Any, sharding: NamedSharding | None) -> Any:
     if sharding is None or sharding.is_fully_addressable:
         return jax.device_put(batch, sharding)

@@ -87,6 +87,14 @@ class Plan:
             name: with_colours(sample[name]) for name in self._unconverted_images & sample.keys()
         }
 
+    def send_images(self, batch: Any) -> Any:
+        """A host batch with its uint8 images on their way to the devices that the tail runs on."""
+        images = batch.get("image") if type(batch) is dict else None
+        is_local = self.sharding is None or self.sharding.is_fully_addressable
+        if not (is_local and type(images) is np.ndarray and images.dtype == np.uint8):
+            return batch
+        return {**batch, "image": put_on_devices(images, self.sharding)}
+
     def run_tail(self, batch: Any, words: np.ndarray) -> Any:
         """`words` are those that `sample_keys` takes."""
         if type(batch) is Rows:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from native.host._cache import index_of
 from native.host._compiled import kernel_status, kernels_ready, warm_up
 from native.host._decode import decode_rgb
 from native.host._files import read_files
@@ -20,6 +21,7 @@ __all__ = [
     "decode_windows",
     "default_index",
     "image_sizes",
+    "index_of",
     "kernel_status",
     "kernels_ready",
     "read_files",

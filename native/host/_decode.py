@@ -63,13 +63,6 @@ def decode_rgb(buffer: Any, name: object) -> np.ndarray:
 
 def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
     """`Image.open(path).convert("RGB")`, with `read_rgb`'s errors. See also `ImageCache.serving`."""
-    cache = _cache.current.get()
-    if cache is None:
-        with open(path, "rb") as file, naming(path):
-            if (lazy := _lazy.opened_as_rgb(image := Image.open(file))) is not None:
-                return lazy
-            image.load()
-        return _to_rgb(image, path)
     decoded: list[Image.Image] = []
 
     def decode() -> tuple[np.ndarray, bool]:
@@ -78,8 +71,14 @@ def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         return np.asarray(image) if upright else np.empty((0, 0, 3), np.uint8), True
 
-    pixels, _ = cache.load(path, "open_rgb", decode)
-    return decoded[0] if decoded else _lazy.image_of(pixels)
+    cache = _cache.current.get()
+    if cache is not None and (found := cache._load_if_room(path, "open_rgb", decode)) is not None:
+        return decoded[0] if decoded else _lazy.image_of(found[0])
+    with open(path, "rb") as file, naming(path):
+        if (lazy := _lazy.opened_as_rgb(image := Image.open(file))) is not None:
+            return lazy
+        image.load()
+    return _to_rgb(image, path)
 
 
 def open_image(path: str | os.PathLike[str]) -> Image.Image:

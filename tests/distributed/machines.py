@@ -29,6 +29,7 @@ from datarax_compat.utils.data import (
     IterableDataset,
     SubsetRandomSampler,
 )
+from native._sources import files
 from native._sources.shards import shard
 from native._sources.shards.file import LocalFile
 from native._sources.shards.remote import RemoteFile
@@ -64,9 +65,10 @@ def held(batch):
 
 def watched(batches):
     """The batches' rows, and the samples that were decoded for them."""
-    with mock.patch.object(native.host, "start_rgb", wraps=native.host.start_rgb) as read:
+    with mock.patch.object(files, "read_files", wraps=files.read_files) as read:
         rows = [held(batch) for batch in batches]
-    return {"batches": rows, "decoded": [int(Path(call.args[0]).parent.name) for call in read.call_args_list]}
+    paths = [Path(path) for call in read.call_args_list for path in call.args[0]]
+    return {"batches": rows, "decoded": [int(path.parent.name) for path in paths]}
 
 
 def train(root, sharding=None, seed=0, saved=None):
@@ -135,8 +137,11 @@ def converted(root, sharding=None, seed=0, **options):
 class Drifting:
     """A sampler that draws as it goes."""
 
+    def __init__(self, draw):
+        self.draw = draw
+
     def __iter__(self):
-        return (int(datarax_compat.randint(COUNT, ())) for _ in range(2 * BATCH))
+        return (int(self.draw()) for _ in range(2 * BATCH))
 
 
 class Endless(IterableDataset):
@@ -166,7 +171,8 @@ def refusals(sharding, rank):
         "batch_size": lambda: load(size=4 << rank),
         "steps": lambda: load(sampler=range(8 << rank)),
         "order": lambda: load(sampler=random.Random(rank).sample(range(16), 16)),
-        "drifting": lambda: load(range(COUNT), sampler=Drifting()),
+        "drifting": lambda: load(sampler=Drifting(itertools.chain([0] * BATCH, [rank] * BATCH).__next__)),
+        "shared draws": lambda: load(sampler=Drifting(lambda: datarax_compat.randint(16, ()))),
         "resume": resume_alone,
         "iterable": lambda: load(Endless(), drop_last=True),
         "skip": lambda: load(on_error="skip", drop_last=True),

@@ -153,6 +153,7 @@ def test_without_sharding_a_distributed_sampler_takes_its_rank_from_jax(two):
         ("steps", r"same number of batches, but theirs are \[1, 2\]"),
         ("order", "samplers disagree"),
         ("drifting", "samplers disagree"),
+        ("shared draws", "^accepted$"),
         ("resume", r"resume after, but theirs are \[0, 8\]"),
         ("iterable", "must keep in step"),
         ("skip", "must keep in step"),

@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import TENSORS, Kind
+from datarax_compat._chains import TENSORS, Kind, Mix, pending_of
 from datarax_compat._random import stream
 from datarax_compat.transforms._core import checks
 from datarax_compat.transforms._core.samples import (
@@ -55,6 +55,10 @@ class _Mixing(Transform):
     @abstractmethod
     def _mix(self, images: Array, params: dict[str, Any]) -> Array:
         """The mixed batch."""
+
+    @abstractmethod
+    def _as_mix(self, params: dict[str, Any]) -> Mix:
+        """The draw, for a loader's compiled program to apply."""
 
     def forward(self, *inputs: Any) -> Any:
         batch = sample_of(inputs)
@@ -105,11 +109,14 @@ class _Mixing(Transform):
         if not check_type(inpt, IMAGES):
             return inpt
         axes = "N, T, C, H, W" if isinstance(inpt, Video) else "N, C, H, W"
-        if inpt.ndim != len(axes.split()) or len(inpt) != params["batch_size"]:
+        if inpt.ndim != len(axes.split()) or inpt.shape[0] != params["batch_size"]:
             raise ValueError(
                 f"{type(self).__name__} needs a batch ({axes}), where N is {params['batch_size']} as for the "
                 f"labels, but got {tuple(inpt.shape)}. Apply it after collation."
             )
+        pending = pending_of(inpt)
+        if pending is not None and pending.mix is None and pending.tail.result.dtype == np.float32:
+            return pending._replace(mix=self._as_mix(params)).tensor()
         return tensor_like(self._mix(array_of(inpt), params), inpt)
 
 
@@ -130,6 +137,9 @@ class MixUp(_Mixing):
         if images.dtype.kind in "biu":
             raise RuntimeError(f"MixUp blends float images, but got {images.dtype}. Put ToDtype before it.")
         return _blend(images, params["lam"])
+
+    def _as_mix(self, params: dict[str, Any]) -> Mix:
+        return Mix(False, np.array([params["lam"], 1 - params["lam"]], np.float32))
 
     def _operator(self, kind: Kind) -> native.Operator:
         return native.MixUp(alpha=self.alpha, num_classes=self.num_classes)
@@ -158,6 +168,9 @@ class CutMix(_Mixing):
         return kernels.erase(
             images, top, left, bottom - top, right - left, _previous(images[..., top:bottom, left:right])
         )
+
+    def _as_mix(self, params: dict[str, Any]) -> Mix:
+        return Mix(True, np.array(params["box"], np.int32))
 
     def _operator(self, kind: Kind) -> native.Operator:
         return native.CutMix(alpha=self.alpha, num_classes=self.num_classes)

@@ -1,6 +1,6 @@
 """The whole-batch route, which loads a built-in dataset on the engine without calling `__getitem__`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import native
@@ -8,42 +8,51 @@ from datarax_compat._chains import Output, TranslationCache
 from datarax_compat._contents import ImageRows, NeedsSamples, Picked
 from datarax_compat.utils.data import _resident
 from datarax_compat.utils.data._dataset_view import DatasetView, integer_labels
+from datarax_compat.utils.data._fetch import Fetcher
+from datarax_compat.utils.data._host_rows import host_rows
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._options import Options
+from datarax_compat.utils.data._to_device import BatchToDevice
 from datarax_compat.utils.data._utils.collate import default_collate
 from native._pipeline.engine import (
     Engine,
     Job,
+    Result,
     Selection,
     ThreadExecutor,
     UnequalSamples,
     linear,
+    on_accelerator,
 )
 
 _MOST_ENGINES = 32
 """A sampler may set another size for each batch."""
 
 
+class NeedsWorkers(Exception):
+    """The batches can be whole, but a function of the user's must run in worker processes."""
+
+
 def view_of(options: Options, translations: TranslationCache, snapshot: bool = False) -> DatasetView:
-    """The dataset, if nothing of the user's runs between it and the batch.
+    """The dataset, if nothing of the user's runs between its images and their transform's result.
 
     Raises:
         NeedsSamples: with what does.
     """
-    obstacles = {
-        "like_torch=True follows torch's draws sample by sample": options.like_torch,
-        "batch_size=None makes no batches": not options.batched,
-        "the loader has a collate_fn": options.collate_fn is not default_collate,
-        "the loader has a worker_init_fn": options.worker_init_fn and options.num_workers,
-        'on_error="skip" refills batches sample by sample': options.skips,
-    }
-    for reason, holds in obstacles.items():
-        if holds:
-            raise NeedsSamples(reason)
+    if options.like_torch:
+        raise NeedsSamples("like_torch=True follows torch's draws sample by sample")
+    if not options.batched:
+        raise NeedsSamples("batch_size=None makes no batches")
     view = DatasetView(options.dataset, translations, snapshot)
-    if view.target_transform is not None:
-        raise NeedsSamples("the dataset has a target_transform")
+    if view.ends_in_torchvision and options.collate_fn is not default_collate:
+        raise NeedsSamples("the chain ends in torchvision's step, so collate_fn must get torch's tensors")
     return view
+
+
+def has_functions(options: Options, view: DatasetView) -> bool:
+    """Whether the user's code runs on the samples, or in workers before them."""
+    initialises = bool(options.worker_init_fn and options.num_workers)
+    return initialises or options.collate_fn is not default_collate or view.target_transform is not None
 
 
 class Engines:
@@ -51,6 +60,7 @@ class Engines:
 
     def __init__(self) -> None:
         self.latest: Engine | None = None
+        self.has_torchvision = False
         self._engines: dict[Any, Engine] = {}
         self._resident: _resident.ResidentRows | None = None
 
@@ -61,16 +71,17 @@ class Engines:
             graph = linear([view.chain.operator, *output.stages()])
             engine = Engine(graph, picked.source, output.sharding, threads)
         self.latest = self._engines[key] = engine
+        self.has_torchvision = view.has_torchvision
         if len(self._engines) > _MOST_ENGINES:
             del self._engines[next(iter(self._engines))]
         return engine
 
-    def source(self, picked: Picked, output: Output, is_whole: bool) -> Any:
+    def source(self, picked: Picked, output: Output, may_stay: bool) -> Any:
         """`picked.source`, or its copy on the accelerator."""
         source = picked.source
-        if not (is_whole and isinstance(source, ImageRows) and output.sharding is None):
+        if not (may_stay and isinstance(source, ImageRows) and output.sharding is None):
             return source
-        if source.images.nbytes > _resident.MOST_BYTES or not _resident.on_accelerator():
+        if source.images.nbytes > _resident.MOST_BYTES or not on_accelerator():
             return source
         if self._resident is None or self._resident.images.shape != source.images.shape:
             self._resident = _resident.ResidentRows(source.images)
@@ -85,6 +96,7 @@ class _Ticket(NamedTuple):
     running: Any = None
     """The engine's ticket."""
     refusal: str = ""
+    failed: set[int] | None = None
 
 
 class CompiledRoute:
@@ -93,12 +105,16 @@ class CompiledRoute:
     With workers, it sees the dataset as it was when the epoch began, as they would. With none, it looks again
     for each batch, and steps aside for a new `CompiledRoute` if something has changed.
 
+    Usually the engine makes the whole batch. Where samples are skipped, or go through a function of the
+    user's, it does only the host part, and the rest is as on the per-sample route.
+
     Args:
-        plain: loads a job by calling the dataset.
+        fetcher: calls the dataset and the user's functions.
         may_prefetch: whether the sampler can be asked ahead without anyone being able to tell.
 
     Raises:
-        NeedsSamples: the loader has code of the user's in it.
+        NeedsSamples: the dataset or its transform has code of the user's in it.
+        NeedsWorkers: torch would call a function of the user's in a worker.
     """
 
     exhausted = False
@@ -108,16 +124,21 @@ class CompiledRoute:
         options: Options,
         engines: Engines,
         cache: native.ImageCache | None,
-        plain: Callable[[Job], Loaded],
+        fetcher: Fetcher,
+        to_device: BatchToDevice,
         may_prefetch: bool,
     ) -> None:
         self._options = options
         self._engines = engines
         self._cache = cache
-        self._plain = plain
+        self._fetcher = fetcher
+        self._to_device = to_device
         self._translations = TranslationCache()
         self._is_live = not options.num_workers
         self._view = view_of(options, self._translations, snapshot=not self._is_live)
+        if options.num_workers and has_functions(options, self._view):
+            raise NeedsWorkers
+        self._assembles = options.skips or has_functions(options, self._view)
         # An edit to an array's pixels doesn't show in what was picked, so live arrays are never read ahead.
         self._prefetches = not self._is_live or (may_prefetch and self._view.is_encoded)
         self._threads: ThreadExecutor | None = None
@@ -130,20 +151,22 @@ class CompiledRoute:
     def runs_ahead(self) -> bool:
         # With no threads to keep the cores busy, the next program runs while Python prepares the one after.
         # A native operator's parameters may change with each step, so it is never run early.
-        has_idle_cores = not self._view.is_encoded or _resident.on_accelerator()
-        return has_idle_cores and not self._is_live and not self._view.has_operators
+        has_idle_cores = not self._view.is_encoded or on_accelerator()
+        return has_idle_cores and not self._is_live and not (self._view.has_operators or self._assembles)
 
     def submit(self, job: Job) -> _Ticket:
         try:
             if (picked := self._pick(job)) is None:
                 return _Ticket(job)
-            fields = {} if picked.targets is None else {"label": integer_labels(picked.targets)}
+            takes_any = self._assembles and self._is_live
+            fields = {} if picked.targets is None or takes_any else {"label": integer_labels(picked.targets)}
         except NeedsSamples as error:
             return _Ticket(job, refusal=str(error))
-        source = self._engines.source(picked, self._options.output, self._view.is_one_dataset)
-        return _Ticket(
-            job, picked, self._executor(picked).submit(job, Selection(source, picked.indices, fields))
-        )
+        may_stay = self._view.is_one_dataset and not self._assembles
+        source = self._engines.source(picked, self._options.output, may_stay)
+        failed: set[int] | None = set() if self._options.skips else None
+        running = self._executor(picked).submit(job, Selection(source, picked.indices, fields, failed))
+        return _Ticket(job, picked, running, failed=failed)
 
     def _pick(self, job: Job) -> Picked | None:
         """None if the dataset no longer fits this route's engine."""
@@ -153,7 +176,7 @@ class CompiledRoute:
                 view = view_of(self._options, self._translations)
             except NeedsSamples:
                 return None
-            if view.chain is not self._view.chain or view.form != self._view.form:
+            if not view.is_like(self._view):
                 return None
         return view.pick(job.local_indices, self._cache)
 
@@ -162,40 +185,59 @@ class CompiledRoute:
             options = self._options
             engine = self._engines.engine(self._view, picked, options.output, options.num_workers or None)
             depth = options.prefetch_factor * engine.batches_at_once(len(picked.indices))
-            self._threads = ThreadExecutor(engine, depth * self._prefetches, options.timeout or None)
+            self._threads = ThreadExecutor(
+                engine, depth * self._prefetches, options.timeout or None, tail=not self._assembles
+            )
         return self._threads
 
     def collect(self, tickets: Sequence[_Ticket]) -> tuple[int, Loaded]:
-        job, picked, _, refusal = tickets[0]
-        if picked is None or (self._is_live and self._prefetches and not self._is_current(job, picked)):
+        job, picked, _, refusal, failed = tickets[0]
+        if picked is not None and self._is_live and self._prefetches:
+            picked = self._picked_again(job, picked)
+        if picked is None:
             return 0, Loaded(job, retry=True, refusal=refusal)
         assert self._threads is not None
         try:
-            _, (_, batch, error) = self._threads.collect([each.running for each in tickets if each.running])
+            _, result = self._threads.collect([each.running for each in tickets if each.running])
         except TimeoutError as timeout:
             raise RuntimeError(f"DataLoader timed out. {timeout}") from None
-        if error is None:
-            return 0, Loaded(job, [batch["image"], batch["label"]], size=job.size)
-        if isinstance(error, UnequalSamples):
-            return 0, Loaded(job, error=error)
-        # The dataset's own error is the one to raise. If it has none, the fault is this route's.
-        if (loaded := self._plain(job)).error is not None:
-            return 0, loaded
-        return 0, Loaded(job, retry=True, refusal=f"a whole batch failed where its samples load ({error!r})")
+        if not self._assembles:
+            return 0, self._loaded(result)
+        try:
+            return 0, self._fetcher.assemble(job, host_rows(self._view, picked, result, failed or ()))
+        except NeedsSamples as error:
+            return 0, Loaded(job, retry=True, refusal=str(error))
 
-    def _is_current(self, job: Job, picked: Picked) -> bool:
+    def _loaded(self, result: Result) -> Loaded:
+        job, batch, error = result
+        if error is None:
+            return Loaded(job, [batch["image"], batch["label"]], size=job.size)
+        if isinstance(error, UnequalSamples):
+            return Loaded(job, error=error)
+        # The dataset's own error is the one to raise. If it has none, the fault is this route's.
+        if (loaded := self._fetcher(job)).error is not None:
+            return loaded
+        return Loaded(job, retry=True, refusal=f"a whole batch failed where its samples load ({error!r})")
+
+    def _picked_again(self, job: Job, picked: Picked) -> Picked | None:
+        """The job's samples as they are now, or None if what was loaded ahead no longer fits them."""
         try:
             now = self._pick(job)
         except NeedsSamples:
-            return False
+            return None
         if now is None or now.names != picked.names:
-            return False
+            return None
         # 1 and 1.0 are equal, but don't collate alike.
         pairs = zip(now.targets or (), picked.targets or (), strict=True)
-        return all(new is old or (type(new) is type(old) and new == old) for new, old in pairs)
+        fits = self._assembles or all(
+            new is old or (type(new) is type(old) and new == old) for new, old in pairs
+        )
+        return now if fits else None
 
     def finish(self, loaded: Loaded) -> Loaded:
-        return loaded
+        if not self._assembles:
+            return loaded
+        return self._to_device.finish(loaded, private=self._options.collate_fn is default_collate)
 
     def close(self, tickets: Sequence[_Ticket]) -> None:
         if self._threads is not None:

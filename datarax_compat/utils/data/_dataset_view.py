@@ -66,6 +66,8 @@ class DatasetView:
     Attributes:
         target_transform: the one that all parts of the dataset share.
         has_operators: whether a step is a native operator of the user's.
+        has_torchvision: whether a step is an object of torchvision's.
+        image_size: the (height, width) that all images share before the transform, if they do.
 
     Raises:
         NeedsSamples: the dataset or its transform has code of the user's in it.
@@ -79,6 +81,9 @@ class DatasetView:
         steps = [_steps_of(each, translations) for each, _ in self._leaves]
         self.chain = _chain_of(steps[0])
         self.has_operators = steps[0].watch.has_operators
+        self.has_torchvision = steps[0].watch.has_torchvision
+        self.ends_in_torchvision = steps[0].ends_in_torchvision
+        self.image_size = contents.images.shape[1:3] if isinstance(contents, ArrayContents) else None
         self.form = type(contents), contents.form
         self.is_encoded = not isinstance(contents, ArrayContents)
         self.is_one_dataset = len(self._leaves) == 1
@@ -88,6 +93,11 @@ class DatasetView:
                 raise NeedsSamples("the parts of the ConcatDataset hold different kinds of image")
             if _chain_of(its_steps) is not self.chain or other.target_transform is not self.target_transform:
                 raise NeedsSamples("the parts of the ConcatDataset have different transforms")
+
+    def is_like(self, other: "DatasetView") -> bool:
+        """Whether the same plan and the same functions load both."""
+        same = self.chain is other.chain and self.target_transform is other.target_transform
+        return same and self.form == other.form
 
     def _read(self, dataset: Any) -> _Node:
         kind: Any = type(dataset)
@@ -113,6 +123,14 @@ class DatasetView:
             return self._root.pick(integers(indices), cache)
         except (LookupError, TypeError, ValueError) as error:
             raise NeedsSamples(f"a sample is not a usual one ({type(error).__name__}: {error})") from error
+
+
+def decodes_files(dataset: Any) -> bool:
+    """Whether it is a built-in dataset of encoded images, or a `Subset` of one."""
+    while type(dataset) is Subset:
+        dataset = dataset.dataset
+    contents = dataset._contents() if hasattr(type(dataset), "_builtin_methods") else None
+    return contents is not None and not isinstance(contents, ArrayContents)
 
 
 def _steps_of(dataset: Any, translations: TranslationCache) -> Steps:

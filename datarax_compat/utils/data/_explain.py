@@ -1,10 +1,14 @@
 """`loader.explain()`."""
 
 import dataclasses
+from collections.abc import Mapping
 
-from datarax_compat._chains import name_of
+from datarax_compat._chains import DECODING, name_of
 from datarax_compat.utils.data import _sampler_state
+from datarax_compat.utils.data._advice import best_change
 from datarax_compat.utils.data._checkpoint import all_generators
+from datarax_compat.utils.data._dataset_view import decodes_files
+from datarax_compat.utils.data._fetch import dataset_call
 from datarax_compat.utils.data._iterator import EpochIterator
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._session import Session
@@ -27,7 +31,13 @@ class Report:
         jitted_seconds: for one sample, from running the latest batch again. Several views count as one.
         compiles: how many programs its batches' shapes have needed.
         samples: how many samples the figures come from.
-        kernels: what decodes and resizes a whole batch's files: compiled kernels, or Pillow and why.
+        kernels: what decodes and resizes files: the compiled kernels, or Pillow and why.
+        step_seconds: `host_seconds`, divided among the user's own steps and the built-in work.
+        waiting: the share of the loop's time that it has spent asking for batches, without each epoch's
+            first. None until it has taken two in a row. A loop that never waits for its own steps runs ahead
+            of the device, so this is then too high.
+        advice: the one change that is likely to gain most.
+        from_torchvision: whether torchvision's own transforms were translated to this package's.
     """
 
     way: str
@@ -39,16 +49,27 @@ class Report:
     compiles: int
     samples: int
     kernels: str = ""
+    step_seconds: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
+    waiting: float | None = None
+    advice: str = ""
+    from_torchvision: bool = False
 
     def __str__(self) -> str:
         return "\n".join(
             [
                 f"{self.way}: {self.compiles} compiles, {self.samples} samples so far",
                 f"  host    {self.host_seconds * 1e6:9.1f} us a sample  {', '.join(self.host)}",
+                *(
+                    f"          {seconds * 1e6:9.1f} us in {name}"
+                    for name, seconds in self.step_seconds.items()
+                ),
                 f"  jitted  {self.jitted_seconds * 1e6:9.1f} us a sample  "
                 f"{', '.join(self.jitted) or 'nothing'}",
                 *([f"  decoding by {self.kernels}"] if self.kernels else []),
+                *(["  the chain was torchvision's, and is translated"] if self.from_torchvision else []),
                 *(f"  slower because {reason}" for reason in self.reasons),
+                *([] if self.waiting is None else [f"  the loop waited for {self.waiting:.0%} of its time"]),
+                *([f"  best change: {self.advice}"] if self.advice else []),
             ]
         )
 
@@ -57,11 +78,38 @@ def explain(options: Options, session: Session) -> Report:
     tally = session.tally
     if not tally.samples and not options.iterable:
         _load_one_batch(options, session)
-    if not session.refusal and (engine := session.engines.latest) is not None:
-        kernels = kernel_status() if engine.loader.name == "decode" else ""
+    report = _of_route(options, session)
+    decodes = DECODING in report.step_seconds
+    total = tally.waited + tally.worked
+    waiting = tally.waited / total if total else None
+    is_threaded = not options.num_workers and report.host[0] in ("decode", "load")
+    advice = best_change(
+        options,
+        report.step_seconds,
+        waiting,
+        scales=not (is_threaded or session.unpicklable or (tally.source is None and not decodes)),
+        can_cache=session.open_cache() is None and decodes_files(options.dataset),
+    )
+    return dataclasses.replace(
+        report, kernels=kernel_status() if decodes else "", waiting=waiting, advice=advice
+    )
+
+
+def _of_route(options: Options, session: Session) -> Report:
+    tally, engine = session.tally, session.engines.latest
+    seconds = {name: spent / max(tally.samples, 1) for name, spent in tally.seconds.items()}
+    on_threads = None if session.refusal or engine is None else engine.explain()
+    if on_threads is not None and tally.source is None:
         return Report(
-            "whole batches", (), **engine.explain()._asdict(), samples=tally.samples, kernels=kernels
+            "whole batches",
+            (),
+            **on_threads._asdict(),
+            samples=tally.samples,
+            step_seconds={DECODING: on_threads.host_seconds} if "decode" in on_threads.host else {},
+            from_torchvision=session.engines.has_torchvision,
         )
+    if on_threads is not None and tally.source == "decode":
+        seconds[DECODING] = on_threads.host_seconds
     tails = [split.explain() for split in session.to_device.splits]
     reasons = [*tally.reasons, session.refusal]
     if tally.deferred and not tails:
@@ -70,17 +118,19 @@ def explain(options: Options, session: Session) -> Report:
         reasons.append(f"workers are spawned, since they compute with JAX at {session.used_jax}")
     if session.unpicklable:
         reasons.append(f"the dataset can't go to workers: {session.unpicklable}")
-    call = f"{type(options.dataset).__name__}.{'__iter__' if options.iterable else '__getitem__'}"
-    host = call, *tally.eager_steps, *(step for tail in tails for step in tail.host)
+    first = tally.source or dataset_call(options.dataset, options.iterable)
+    host = first, *tally.eager_steps, *(step for tail in tails for step in tail.host)
     return Report(
-        "deferred" if tails else "eager",
+        ("whole batches" if tally.source else "deferred") if tails else "eager",
         tuple(filter(None, reasons)),
-        (*host, name_of(options.collate_fn)),
+        tuple(dict.fromkeys((*host, name_of(options.collate_fn)))),
         tuple(step for tail in tails for step in tail.jitted),
-        tally.seconds / max(tally.samples, 1),
+        sum(seconds.values()),
         sum(tail.jitted_seconds for tail in tails),
         sum(tail.compiles for tail in tails),
         tally.samples,
+        step_seconds=dict(sorted(seconds.items(), key=lambda item: -item[1])),
+        from_torchvision=tally.translated_torchvision or bool(on_threads and session.engines.has_torchvision),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from datarax_compat._random import Generator, default_generator, stream
+from datarax_compat._random import Generator, default_generator, restoring_torch, stream
 from datarax_compat._random.state import State
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils.data._options import Options
@@ -51,8 +51,11 @@ class TorchHandle(Handle):
 
     def set(self, state: bytes) -> None:
         array = np.frombuffer(state, np.uint8).copy()
-        is_ours = isinstance(self.generator, Generator)
-        self.generator.set_state(Tensor._wrap(array) if is_ours else sys.modules["torch"].from_numpy(array))
+        if isinstance(self.generator, Generator):
+            self.generator.set_state(Tensor._wrap(array))
+            return
+        with restoring_torch():
+            self.generator.set_state(sys.modules["torch"].from_numpy(array))
 
     def stirred(self, state: bytes) -> bytes:
         other = stream(Generator().manual_seed(zlib.crc32(state))).get_state()

@@ -1,6 +1,7 @@
 """A loader's iterator: one loop that takes a result, finishes it, and moves the position past it."""
 
 import collections
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -51,6 +52,7 @@ class EpochIterator:
         self._ended = False
         self._broken: BaseException | None = None
         self._yielded = 0
+        self._returned: float | None = None
         self._refiller = None
         if options.skips:
             config = session.worker_config(options)
@@ -80,6 +82,7 @@ class EpochIterator:
         return self._options.count_batches()
 
     def __next__(self) -> Any:
+        asked = time.perf_counter()
         loaded = self._deliver()
         if loaded is None:
             failure, self._jobs.error = self._jobs.error, None
@@ -91,7 +94,14 @@ class EpochIterator:
                 # The traceback would otherwise keep this iterator, and its workers, alive.
                 del loaded
         self._check(loaded)
+        self._count_time(asked)
         return self._with_mask(loaded) if self._options.pad_last else loaded.batch
+
+    def _count_time(self, asked: float) -> None:
+        before, self._returned = self._returned, time.perf_counter()
+        if before is not None:
+            self._session.tally.worked += asked - before
+            self._session.tally.waited += self._returned - asked
 
     def _deliver(self) -> Loaded | None:
         """The next batch or error, with the position moved past it. None at the end of the epoch."""
@@ -177,7 +187,7 @@ class EpochIterator:
         name = type(options.dataset).__name__
         if not self._yielded:
             session.to_device.check_options_apply(loaded.batch)
-            if (cache := session.open_cache()) is not None and not len(cache):
+            if (cache := session.open_cache()) is not None and cache.limit and not len(cache):
                 session.warn_once(
                     "cache",
                     "The cache holds nothing after a batch. It keeps the files that the built-in datasets "

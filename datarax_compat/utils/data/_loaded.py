@@ -20,10 +20,14 @@ class Progress(NamedTuple):
 class Cost(NamedTuple):
     """What the user's side took for a batch, and the steps and reasons that no earlier batch has told."""
 
-    seconds: float
+    seconds: dict[str, float]
+    """In each piece of work."""
     eager_steps: list[str]
     reasons: list[str]
     deferred: bool
+    translated_torchvision: bool
+    source: str
+    """How the engine loaded the batch's images. Empty if the dataset was called for them."""
 
 
 class Loaded(NamedTuple):

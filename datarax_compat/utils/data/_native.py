@@ -9,11 +9,12 @@ import native
 from datarax_compat._chains import TranslationCache
 from datarax_compat._contents import ImageRows, NeedsSamples
 from datarax_compat.utils.data import _resident
-from datarax_compat.utils.data._compiled import view_of
+from datarax_compat.utils.data._compiled import has_functions, view_of
 from datarax_compat.utils.data._dataset_view import DatasetView, integer_labels
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._order import draw_seed
 from datarax_compat.utils.data.sampler import RandomSampler, SequentialSampler
+from native._pipeline.engine import on_accelerator
 
 
 class _Batches:
@@ -37,6 +38,8 @@ def to_pipeline(batches: Iterable[Any], options: Options, cache: native.ImageCac
     """`batches` is the loader, which becomes the source wherever its parts can't."""
     try:
         view, order = view_of(options, TranslationCache()), _order_of(options)
+        if options.skips or has_functions(options, view):
+            raise NeedsSamples("it is the loader that skips samples and calls the user's functions")
         source = _source_of(view, options, cache)
     except NeedsSamples:
         # The user's code keeps to the thread that it would have in the loader.
@@ -82,6 +85,6 @@ def _source_of(view: DatasetView, options: Options, cache: native.ImageCache | N
         return native.ImageFileSource(paths, labels, cache=cache)
     arrays: dict[str, Any] = {"image": source.images if is_all else source.images[indices], "label": labels}
     is_small = arrays["image"].nbytes <= _resident.MOST_BYTES
-    if is_small and options.output.sharding is None and _resident.on_accelerator():
+    if is_small and options.output.sharding is None and on_accelerator():
         arrays = {name: native.to_device(array, f"The dataset's {name}") for name, array in arrays.items()}
     return native.MemorySource(arrays)

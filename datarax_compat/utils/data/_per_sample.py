@@ -3,26 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from datarax_compat.utils.data import _resident
 from datarax_compat.utils.data._fetch import EpochConfig, Fetcher
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._to_device import BatchToDevice
 from datarax_compat.utils.data._utils.collate import default_collate
 from datarax_compat.utils.data._workers.pool import Pool, Worker
-from native._pipeline.engine import Job
+from native._pipeline.engine import Job, on_accelerator
 
 _MOST_AHEAD = 64
 """Jobs for one worker. A socket holds a few hundred messages before its sender has to wait."""
-
-
-def _on_device(loaded: Loaded, to_device: BatchToDevice, private: bool) -> Loaded:
-    if loaded.error is not None or loaded.is_empty:
-        return loaded
-    try:
-        return loaded._replace(batch=to_device(loaded.batch, private))
-    except Exception as error:
-        return loaded._replace(error=error)
 
 
 class InProcessRoute:
@@ -46,7 +36,7 @@ class InProcessRoute:
         return 0, loaded
 
     def finish(self, loaded: Loaded) -> Loaded:
-        return _on_device(loaded, self._to_device, self._private)
+        return self._to_device.finish(loaded, self._private)
 
     def close(self, tickets: Sequence[Job]) -> None:
         pass
@@ -90,7 +80,7 @@ class WorkerRoute:
     @property
     def runs_ahead(self) -> bool:
         # A worker's chain is a copy, so no parameter of it can change while its batch waits.
-        return self._options.in_order and not self._options.skips and _resident.on_accelerator()
+        return self._options.in_order and not self._options.skips and on_accelerator()
 
     def submit(self, job: Job) -> tuple[Worker, Job]:
         worker = self._free.pop(0)
@@ -101,6 +91,8 @@ class WorkerRoute:
         waited_for = [tickets[0][0]] if self._options.in_order else [worker for worker, _ in tickets]
         worker, loaded = self._pool.receive(waited_for, self._options.timeout)
         if loaded.retry:
+            # The pool has ended, so it takes no more jobs.
+            self._live.clear()
             return 0, loaded._replace(job=tickets[0][1])
         index = next(index for index, ticket in enumerate(tickets) if ticket[0] is worker)
         if loaded.progress is not None and loaded.progress.ended:
@@ -112,7 +104,7 @@ class WorkerRoute:
 
     def finish(self, loaded: Loaded) -> Loaded:
         private = not self._options.skips or self._options.collate_fn is default_collate
-        return _on_device(loaded, self._to_device, private)
+        return self._to_device.finish(loaded, private)
 
     def close(self, tickets: Sequence[tuple[Worker, Any]]) -> None:
         for worker, _ in tickets:

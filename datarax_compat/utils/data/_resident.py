@@ -11,10 +11,6 @@ MOST_BYTES = 256 << 20
 """A dataset up to this size, as CIFAR is, stays on the device."""
 
 
-def on_accelerator() -> bool:
-    return jax.default_backend() != "cpu"
-
-
 class ResidentRows(ImageRows):
     """Images that are sent once. Each batch's rows are compared with what was sent, so no edit is missed."""
 

@@ -1,5 +1,6 @@
 """What a loader keeps from one epoch to the next, and its choice of route."""
 
+import collections
 import dataclasses
 import warnings
 from typing import Any
@@ -8,7 +9,7 @@ import native
 from datarax_compat._chains import Output
 from datarax_compat._contents import NeedsSamples
 from datarax_compat.utils.data import _order, _sampler_state
-from datarax_compat.utils.data._compiled import CompiledRoute, Engines
+from datarax_compat.utils.data._compiled import CompiledRoute, Engines, NeedsWorkers
 from datarax_compat.utils.data._fetch import EpochConfig, WorkerConfig
 from datarax_compat.utils.data._frames import users_stacklevel
 from datarax_compat.utils.data._iterable import fetcher_for
@@ -26,19 +27,30 @@ class Tally:
     """What a loader's batches have told it."""
 
     samples: int = 0
-    seconds: float = 0.0
+    seconds: dict[str, float] = dataclasses.field(default_factory=lambda: collections.defaultdict(float))
     eager_steps: dict[str, None] = dataclasses.field(default_factory=dict)
     reasons: dict[str, None] = dataclasses.field(default_factory=dict)
     deferred: bool = False
+    translated_torchvision: bool = False
+    source: str | None = None
+    """`Cost.source` of the latest batch, or None if the engine made all of it."""
+    waited: float = 0.0
+    """The seconds that the loop has spent asking for batches, but for each epoch's first."""
+    worked: float = 0.0
+    """The seconds that it has spent between them."""
 
     def add(self, loaded: Loaded) -> None:
         size, rows = loaded.size, loaded.job.rows
         self.samples += size if rows is None else int((rows < size).sum())
-        if loaded.cost is not None:
-            self.seconds += loaded.cost.seconds
-            self.eager_steps.update(dict.fromkeys(loaded.cost.eager_steps))
-            self.reasons.update(dict.fromkeys(loaded.cost.reasons))
-            self.deferred = self.deferred or loaded.cost.deferred
+        if loaded.error is None:
+            self.source = loaded.cost and loaded.cost.source
+        if (cost := loaded.cost) is not None:
+            for name, seconds in cost.seconds.items():
+                self.seconds[name] += seconds
+            self.eager_steps.update(dict.fromkeys(cost.eager_steps))
+            self.reasons.update(dict.fromkeys(cost.reasons))
+            self.deferred |= cost.deferred
+            self.translated_torchvision |= cost.translated_torchvision
 
 
 class Session:
@@ -102,7 +114,10 @@ class Session:
         if not refusal:
             may_prefetch = _sampler_state.are_built_in(options.samplers())
             try:
-                return CompiledRoute(options, self.engines, self.open_cache(), fetcher, may_prefetch), 1
+                cache = self.open_cache()
+                return CompiledRoute(options, self.engines, cache, fetcher, self.to_device, may_prefetch), 1
+            except NeedsWorkers:
+                epoch = epoch._replace(whole_batches=True)
             except NeedsSamples as error:
                 self.refusal = str(error)
         if (pool := self._take_pool(options, config)) is None:

@@ -15,6 +15,7 @@ from datarax_compat import tv_tensors
 from datarax_compat._chains import Output, Pending, pending_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.tv_tensors._foreign import is_foreign, own_class
+from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._nested import items_of, leaves, with_items
 from datarax_compat.utils.data.dataset import Dataset
 from native._pipeline.engine import Split, spans_processes, workspace
@@ -88,8 +89,17 @@ class BatchToDevice:
     def _note_images(self, images: Any) -> None:
         self._image_dtypes = {images.dtype, *(self._image_dtypes or ())}
 
+    def finish(self, loaded: Loaded, private: bool) -> Loaded:
+        """With its batch converted, or with the error that this ends in."""
+        if loaded.error is not None or loaded.is_empty:
+            return loaded
+        try:
+            return loaded._replace(batch=self(loaded.batch, private))
+        except Exception as error:
+            return loaded._replace(error=error)
+
     def _convert(self, value: Any, name: str, private: bool, clones: dict[int, Any]) -> Any:
-        if (pending := pending_of(value)) is not None and pending.lead:
+        if (pending := pending_of(value)) is not None and pending.lead and self._can_finish(pending):
             return self._finish(pending)
         if _is_tensor(value):
             return self._array(as_numpy(value), name, private, _holds_images(value))
@@ -108,11 +118,15 @@ class BatchToDevice:
                 object.__setattr__(clone, attribute, item)
         return clone
 
+    def _can_finish(self, pending: Pending) -> bool:
+        # A collate function mixes this process's samples, where a program would mix those of all.
+        return pending.mix is None or not spans_processes(self._output.sharding)
+
     def _finish(self, pending: Pending) -> jax.Array:
         sharding = self._output.sharding
         # Several views of each sample have more than 4 axes, so the options for images leave them alone.
         output = self._output if len(pending.lead) == 1 else Output(sharding=sharding)
-        self.splits.pop(split := pending.tail.split(output), None)
+        self.splits.pop(split := pending.tail.split(output, pending.mix), None)
         self.splits[split] = None
         if len(self.splits) > _MOST_SPLITS:
             del self.splits[next(iter(self.splits))]

@@ -9,6 +9,7 @@ import pytest
 from flax import nnx
 
 from native import BrightnessOperator, MemorySource, Pipeline, host
+from native._pipeline import workspace
 from native._pipeline.outputs import OutputPool
 
 SHAPE = (2, 512, 256)
@@ -150,3 +151,18 @@ def test_the_pool_does_not_reuse_memory_that_jax_holds():
         array[...] = number
         kept.append(jax.device_put(array))
     assert_intact(kept)
+
+
+def test_outputs_of_a_shape_that_is_no_longer_asked_for_are_freed():
+    pool = OutputPool()
+    for length in range(1, 41):
+        pool._give_back(pool.spare(jax.ShapeDtypeStruct((length, 8), np.float32)))
+    assert sorted(len(array) for array in pool._free) == list(range(25, 41))
+
+
+def test_the_programs_that_have_gone_unused_for_longest_are_dropped(monkeypatch):
+    monkeypatch.setattr(workspace, "_programs", {})
+    for key in range(200):
+        workspace.keep_program("in use", object).use()
+        workspace.keep_program(key, object)
+    assert set(workspace._programs) == {"in use", *range(137, 200)}

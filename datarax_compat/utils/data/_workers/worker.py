@@ -18,6 +18,7 @@ from datarax_compat.utils.data._iterable import fetcher_for
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._utils.worker import WorkerInfo, set_worker_info
 from datarax_compat.utils.data._workers import jax_guard
+from datarax_compat.utils.data._workers.batch_fetcher import BatchFetcher
 from datarax_compat.utils.data._workers.errors import Raised
 from datarax_compat.utils.data._workers.ipc import Channel
 from datarax_compat.utils.data._workers.pickling import ResultReducer, loads
@@ -111,7 +112,8 @@ class _Worker:
             self._initialise(epoch)
         if worker in epoch.generators:
             _seeding.set_all_states(epoch.generators[worker])
-        self._fetch, self._like_torch = fetcher_for(self._config, epoch, worker), epoch.like_torch
+        self._fetch = (BatchFetcher if epoch.whole_batches else fetcher_for)(self._config, epoch, worker)
+        self._like_torch = epoch.like_torch
 
     def _initialise(self, epoch: EpochConfig) -> None:
         worker, count, _ = self._identity
