@@ -11,6 +11,7 @@ from PIL import Image
 
 import datarax_compat
 from datarax_compat import transforms as T
+from tests.images import noise
 
 OURS = types.SimpleNamespace(
     torch=datarax_compat, T=T, data=datarax_compat.utils.data, datasets=datarax_compat.datasets
@@ -88,3 +89,16 @@ def counting_compiles():
         yield compiled
     finally:
         jax.monitoring.unregister_event_duration_listener(listener)
+
+
+def arrays(length, transform, side=8):
+    """A CIFAR10 of noise, whose labels are the indices."""
+    dataset = object.__new__(datarax_compat.datasets.CIFAR10)
+    dataset.data = np.stack([noise(side, side, seed=seed) for seed in range(length)])
+    dataset.targets, dataset.transform, dataset.target_transform = list(range(length)), transform, None
+    return dataset
+
+
+def called(dataset):
+    """The same samples, in a dataset that a loader has to call."""
+    return Calling(len(dataset), dataset.__getitem__)

@@ -8,8 +8,10 @@ from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader
+from native._pipeline import decoding
 from native.host import ImageCache, _decode
 from tests.compat.data.loaders import assert_same, epochs, normalized, own_dataset, train
+from tests.images import photo
 
 CHAINS = {
     "train": train,
@@ -25,9 +27,19 @@ CHAINS = {
 def decoded(monkeypatch):
     """A list that gains an item for each file that this process decodes."""
     calls = []
-    for name in ("_decode_top", "open_image"):
-        real = getattr(_decode, name)
-        monkeypatch.setattr(_decode, name, lambda *args, real=real: calls.append(1) or real(*args))
+
+    def count(owner, name, number):
+        real = getattr(owner, name)
+
+        def counting(*args, **more):
+            calls.extend([1] * number(args[0]))
+            return real(*args, **more)
+
+        monkeypatch.setattr(owner, name, counting)
+
+    count(_decode, "_decode_top", lambda data: 1)
+    count(_decode, "open_image", lambda path: 1)
+    count(decoding, "decode_windows", len)
     return calls
 
 
@@ -66,6 +78,19 @@ def test_past_the_limit_the_rest_is_decoded(folder, decoded):
     first, second = list(loader), list(loader)
     assert len(decoded) == 14 + 9
     assert_same(second, first)
+
+
+@pytest.mark.parametrize("name", ["train", "fixed start", "own step"])
+def test_a_full_directory_keeps_the_index_of_the_photos_that_it_has_no_room_for(tmp_path, name):
+    (tmp_path / "photos" / "a").mkdir(parents=True)
+    for index in range(24):
+        Image.fromarray(photo(160, 160) + np.uint8(index)).save(tmp_path / "photos" / "a" / f"{index}.jpg")
+    dataset = datasets.ImageFolder(tmp_path / "photos", CHAINS[name]())
+    limit = 3 * (32 if name == "fixed start" else 160) ** 2 * 3
+    loader = DataLoader(dataset, 12, shuffle=True, cache=tmp_path / "cache", cache_limit=limit)
+    assert_same(epochs(loader, 2), epochs(DataLoader(dataset, 12, shuffle=True), 2))
+    assert len(ImageCache(tmp_path / "cache")) == 3
+    assert len(ImageCache(tmp_path / "cache" / "jpeg-index-1")) == 21
 
 
 def test_workers_fill_one_cache_that_outlives_them(folder, decoded):

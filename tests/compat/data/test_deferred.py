@@ -41,19 +41,21 @@ def jitter():
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_the_users_own_dataset_gets_the_draws_of_whole_batches(folder, workers):
-    whole = epochs(DataLoader(datasets.ImageFolder(folder, train()), 7, shuffle=True), 2)
-    own = epochs(DataLoader(own_dataset(folder, train()), 7, shuffle=True, num_workers=workers), 2)
-    assert_same(own, whole, 1.01 * LEVEL)
+    whole = DataLoader(datasets.ImageFolder(folder, train()), 7, shuffle=True)
+    own = DataLoader(own_dataset(folder, train()), 7, shuffle=True, num_workers=workers)
+    assert_same(epochs(own, 2), epochs(whole, 2), 1e-5)
+    assert (whole.explain().way, own.explain().way) == ("whole batches", "deferred")
 
 
 def test_the_three_ways_agree(folder):
     chain = normalized(T, T.Resize(40), T.CenterCrop(32), T.Grayscale(3), T.GaussianBlur(3, 1.0))
     dataset = datasets.ImageFolder(folder, chain)
     eager = np.stack([image for image, _ in dataset])
-    for each in (dataset, own_dataset(folder, chain)):
-        images = joined(list(DataLoader(each, 7)))[0]
-        assert_same(images, eager, 2.01 * LEVEL)
-        assert np.abs(images - eager).mean() < 0.5 * LEVEL
+    for each, way in ((dataset, "whole batches"), (own_dataset(folder, chain), "deferred")):
+        images = joined(list(loader := DataLoader(each, 7)))[0]
+        assert loader.explain().way == way
+        assert_same(images, eager, 1.01 * LEVEL)
+        assert np.abs(images - eager).mean() < 0.01 * LEVEL
 
 
 USES = {
@@ -246,3 +248,42 @@ def test_a_native_operator_in_a_chain_is_read_live(folder):
         edits.add_operator(native.BrightnessOperator(1.0))
         assert_same(next(iter(loader))[0], before * 2 + 1, 1e-5)
         edits.remove_operator(1)
+
+
+def test_an_error_in_a_step_that_would_wait_is_raised_inside_the_users_try():
+    chain = normalized(T, T.Resize((8, 8)))
+
+    def load(index):
+        try:
+            return chain(Image.new("L" if index == 1 else "RGB", (70, 70))), index
+        except RuntimeError:
+            return load(index + 1)
+
+    loader = DataLoader(Calling(4, load), 4)
+    assert next(iter(loader))[1].tolist() == [0, 2, 2, 3] and loader.explain().way == "deferred"
+
+
+def test_views_and_copies_are_those_of_an_eager_call():
+    def load(index):
+        image, grey = datarax_compat.ones(3, 8, 8), np.full((8, 8, 1), 255, np.uint8)
+        T.CenterCrop(4)(image)[:] = 0
+        T.RandomHorizontalFlip(1)(image)[:] = 5
+        copied = T.ToTensor()(np.broadcast_to(grey, (8, 8, 3)))
+        grey[:4] = 0
+        return image, copied
+
+    assert [float(part.sum()) for part in next(iter(DataLoader(Calling(1, load))))] == [144, 192]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_users_own_image_open_decodes_only_its_window_with_pillows_pixels(tmp_path, workers):
+    Image.fromarray(photo(200, 300)).save(path := tmp_path / "photo.jpg")
+
+    def load(index):
+        image = Image.open(path).convert("RGB").crop((index, 9, 170, 150)).resize((20, 30))
+        return type(image) is not Image.Image, np.array(image)
+
+    lazy, images = next(iter(DataLoader(Calling(3, load), 3, num_workers=workers)))
+    plain = [load(index) for index in range(3)]
+    assert lazy.all() and not any(was_lazy for was_lazy, _ in plain)
+    assert_same(images, np.stack([image for _, image in plain]))

@@ -1,9 +1,13 @@
+import types
+
 import pytest
 
 import datarax_compat
 from datarax_compat import datasets
 from datarax_compat import transforms as T
-from datarax_compat.utils.data import DataLoader
+from datarax_compat._chains import step_clock
+from datarax_compat.utils.data import DataLoader, _iterator
+from native import host
 from tests.compat.data.loaders import Calling, assert_same, epochs, normalized, own_dataset, train
 
 
@@ -47,3 +51,53 @@ def test_explaining_a_new_loader_does_not_change_its_batches(folder):
     loader.explain()
     assert loader.state_dict() == state
     assert_same(list(loader), expected)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The loader's time, which passes only when a test adds to it."""
+    clock = types.SimpleNamespace(now=0.0)
+    clock.perf_counter = lambda: clock.now
+    monkeypatch.setattr(step_clock, "perf_counter", clock.perf_counter)
+    monkeypatch.setattr(_iterator, "time", clock)
+    return clock
+
+
+def costing(clock, seconds):
+    def step(image):
+        clock.now += seconds
+        return image
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("cores", "step_time", "advice"),
+    [
+        (1, 8, "speed up step 0 (Lambda of step), or put built-in steps in its place, since it takes 75%"),
+        (8, 8, "set num_workers=8"),
+        (8, 8 * 99, "none, since the loop hardly waits"),
+    ],
+)
+def test_each_own_step_has_its_time_and_the_best_change_is_named(
+    folder, clock, monkeypatch, cores, step_time, advice
+):
+    monkeypatch.setattr(host, "usable_cores", lambda: cores)
+    nested = T.RandomApply([T.Lambda(costing(clock, 3))], 1)
+    loader = DataLoader(
+        datasets.ImageFolder(folder, normalized(T, T.Resize((8, 8)), costing(clock, 1), nested)), 2
+    )
+    for _ in loader:
+        clock.now += step_time
+    told = loader.explain()
+    own = {name: seconds for name, seconds in told.step_seconds.items() if seconds}
+    assert own == {"step 1 (step)": 1, "step 0 (Lambda of step)": 3} and told.host_seconds == 4
+    assert told.waiting == pytest.approx(8 / (8 + step_time))
+    assert told.advice.startswith(advice) and advice in str(told)
+
+
+def test_a_cache_is_advised_only_where_it_would_hold_something(folder):
+    dataset = datasets.ImageFolder(folder, train())
+    assert 'cache="memory"' in DataLoader(dataset, 7).explain().advice
+    assert "cache" not in DataLoader(dataset, 7, cache="memory").explain().advice
+    assert "cache" not in DataLoader(own_dataset(folder, train()), 7).explain().advice

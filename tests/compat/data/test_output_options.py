@@ -9,7 +9,9 @@ from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader, IterableDataset
 from tests.compat.data.loaders import (
+    arrays,
     assert_same,
+    called,
     counting_compiles,
     epochs,
     joined,
@@ -128,3 +130,14 @@ def test_the_options_change_a_video_and_leave_annotations_alone(tv, options):
 def test_annotations_alone_give_the_options_nothing_to_change():
     with pytest.raises(ValueError, match="has none"):
         list(DataLoader([annotated(tv_tensors)["mask"]], channels_last=True))
+
+
+@pytest.mark.parametrize("way", ["whole batches", "deferred"])
+def test_x64_changes_only_the_labels_dtype(way):
+    dataset = arrays(4, normalized(T, T.RandomCrop(7, 2), T.RandomHorizontalFlip()))
+    loader = DataLoader(dataset if way == "whole batches" else called(dataset), 4)
+    ((expected, _),) = epochs(loader)
+    with jax.enable_x64():
+        ((images, labels),) = epochs(loader)
+    assert (images.dtype, labels.dtype, loader.explain().way) == (jnp.float32, jnp.int64, way)
+    assert_same(images, expected, 1e-6)

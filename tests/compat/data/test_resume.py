@@ -18,7 +18,7 @@ import datarax_compat
 from datarax_compat import datasets
 from datarax_compat.utils import data
 from datarax_compat.utils.data import DataLoader, IterableDataset, get_worker_info
-from tests.compat.data.loaders import Calling, assert_same, epochs, own_dataset, train
+from tests.compat.data.loaders import Calling, assert_same, epochs, joined, own_dataset, train
 
 FIXTURE = Path(__file__).with_name("loader_state_v1.json")
 
@@ -176,6 +176,90 @@ def test_a_stored_version_1_state_resumes_at_known_values():
     )
     with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         loader.load_state_dict({**stored["state"], "version": 3})
+
+
+class Endless:
+    def __iter__(self):
+        while True:
+            yield from datarax_compat.randperm(10).tolist()
+
+
+class Refilling:
+    """A batch sampler that yields one list again and again."""
+
+    def __iter__(self):
+        batch = []
+        for index in np.random.permutation(10).tolist():
+            batch.append(index)
+            if len(batch) == 2:
+                yield batch
+                batch.clear()
+
+
+def version_2_loader():
+    return DataLoader(noisy(), 2, sampler=Endless())
+
+
+def test_a_stored_version_2_state_resumes_at_known_values():
+    # It also holds the state of real torch in another process, which must not count as a new seed.
+    stored = json.loads(FIXTURE.with_name("loader_state_v2.json").read_text())
+    (loader := version_2_loader()).load_state_dict(stored["state"])
+    batches = [[np.ravel(field).tolist() for field in batch] for batch in itertools.islice(loader, 8)]
+    assert stored["state"]["version"] == 2
+    assert_same(batches, stored["batches"])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_endless_run_with_validation_in_between_resumes_at_every_step(workers):
+    def run(loader, steps):
+        for step, batch in zip(steps, loader, strict=False):
+            if step % 3 == 1:
+                list(DataLoader(range(4), 4, shuffle=True))
+            yield batch, json.dumps(loader.state_dict())
+
+    loader = DataLoader(noisy(), 4, sampler=Endless(), num_workers=workers)
+    batches, states = zip(*run(loader, range(8)), strict=True)
+    assert len({tuple(batch[0].tolist()) for batch in batches}) == 8
+    for step in range(7):
+        resumed = DataLoader(noisy(), 4, sampler=Endless())
+        resumed.load_state_dict(json.loads(states[step]))
+        assert_same([batch for batch, _ in run(resumed, range(step + 1, 8))], list(batches[step + 1 :]))
+
+
+def test_a_sampler_that_reuses_its_list_loses_no_sample_and_resumes():
+    make = lambda: DataLoader(noisy(), batch_sampler=Refilling(), num_workers=1)  # noqa: E731
+    assert sorted(joined(epochs(make()))[0]) == list(range(10))
+    check_resume(make)
+
+
+def test_a_stateful_stream_resumes_at_every_batch_the_short_last_ones_too():
+    loader = DataLoader(Counting(), 4, num_workers=2)
+    batches, states = zip(*((batch, json.dumps(loader.state_dict())) for batch in loader), strict=True)
+    assert [len(batch[0]) for batch in batches] == [4, 4, 4, 4, 1, 1]
+    for step, state in enumerate(states):
+        (resumed := DataLoader(Counting(), 4, num_workers=2)).load_state_dict(json.loads(state))
+        assert_same(list(resumed), list(batches[step + 1 :]))
+
+
+def test_rank_0s_state_resumes_a_rank_that_was_seeded_alike_and_is_refused_by_any_other():
+    def of_rank(rank, seed=0):
+        datarax_compat.manual_seed(seed)
+        return DataLoader(noisy(16), 2, sampler=data.DistributedSampler(range(16), 2, rank))
+
+    state, expected = state_after_one_batch(of_rank(0)), list(of_rank(1))[1:]
+    (resumed := of_rank(1)).load_state_dict(state)
+    assert_same(list(resumed), expected)
+    with pytest.raises(ValueError, match=r"can't resume rank 1.*seed"):
+        of_rank(1, seed=5).load_state_dict(state)
+
+
+def test_a_state_whose_order_cannot_be_made_again_is_refused_when_it_is_taken():
+    class Unseeded:
+        def __iter__(self):
+            return iter(np.random.default_rng().permutation(1000).tolist())
+
+    with pytest.raises(RuntimeError, match="Unseeded"):
+        state_after_one_batch(DataLoader(range(1000), 8, sampler=Unseeded()))
 
 
 JUNK = st.recursive(

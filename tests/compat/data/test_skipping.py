@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 from datarax_compat import datasets
 from datarax_compat.utils.data import DataLoader
-from tests.compat.data.loaders import LEVEL, Calling, assert_same, epochs, joined, train
+from tests.compat.data.loaders import Calling, assert_same, epochs, joined, train
 
 
 def failing(length, bad):
@@ -23,7 +24,8 @@ def test_bad_files_are_listed_and_the_rest_fill_the_batches(folder, tmp_path, wo
     assert len(caught) == 2 and [len(labels) for _, labels in batches] == [4, 4, 4]
     assert [index for index, _ in loader.skipped] == [1, 6] and str(root / "06") in loader.skipped[1].reason
     clean = joined(epochs(DataLoader(datasets.ImageFolder(folder, train()), 7)))
-    assert_same(joined(batches), [np.delete(field, [1, 6], 0) for field in clean], 1.01 * LEVEL)
+    assert_same(joined(batches), [np.delete(field, [1, 6], 0) for field in clean], 1e-5)
+    assert loader.explain().way == "whole batches"
 
 
 @pytest.mark.filterwarnings("ignore:Skipped")
@@ -52,6 +54,14 @@ def test_warnings_stop_and_the_list_goes_on():
 def test_an_epoch_in_which_nothing_loads_is_an_error():
     with pytest.raises(RuntimeError, match=r"All 3 samples failed.*ZeroDivisionError"):
         list(DataLoader(failing(3, range(3)), on_error="skip"))
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize(("length", "endless"), [(300, False), (5000, False), (300, True)])
+def test_a_long_run_of_failures_is_an_error(length, endless):
+    sampler = itertools.chain(range(20), itertools.cycle(range(20, length))) if endless else None
+    with pytest.raises(RuntimeError, match=r"samples in a row failed.*storage.*ZeroDivisionError"):
+        list(DataLoader(failing(length, range(20, length)), 10, sampler=sampler, on_error="skip"))
 
 
 def test_what_cannot_be_refilled_is_refused():

@@ -11,9 +11,8 @@ from PIL import Image
 import native
 from datarax_compat import datasets
 from datarax_compat import transforms as T
-from datarax_compat.utils.data import DataLoader, Subset, _resident, random_split
+from datarax_compat.utils.data import DataLoader, Subset, random_split
 from tests.compat.data.loaders import (
-    LEVEL,
     OURS,
     THEIRS,
     assert_same,
@@ -23,7 +22,6 @@ from tests.compat.data.loaders import (
     normalized,
     train,
 )
-from tests.images import noise
 
 
 def evaluation(T):
@@ -51,10 +49,10 @@ def test_the_main_job_runs_its_tail_as_one_program_and_never_calls_the_dataset(f
 
 
 def test_a_short_last_batch_costs_one_more_compile_and_is_not_padded(folder):
-    loader = DataLoader(Subset(datasets.ImageFolder(folder, normalized(T, T.Resize((9, 11)))), range(10)), 4)
+    loader = DataLoader(Subset(datasets.ImageFolder(folder, normalized(T, T.Resize((9, 13)))), range(10)), 4)
     with counting_compiles() as compiled:
         assert [len(images) for images, _ in epochs(loader, 2)] == [4, 4, 2] * 2
-    assert len(compiled) <= 2
+    assert len(compiled) == 2
 
 
 def test_evaluation_batches_are_torchvisions(folder):
@@ -62,8 +60,7 @@ def test_evaluation_batches_are_torchvisions(folder):
     theirs = joined(
         list(THEIRS.data.DataLoader(THEIRS.datasets.ImageFolder(folder, evaluation(THEIRS.T)), 7))
     )
-    assert_same(ours, theirs, 2.01 * LEVEL)
-    assert np.abs(ours[0] - theirs[0]).mean() < 0.5 * LEVEL
+    assert_same(ours, theirs, 1e-5)
 
 
 def test_real_photos_give_torchvisions_batches(real_data):
@@ -78,8 +75,7 @@ def test_real_photos_give_torchvisions_batches(real_data):
         )
 
     ours, theirs = run(OURS.data, datasets, T), run(THEIRS.data, THEIRS.datasets, THEIRS.T)
-    error = np.abs(ours[0] - theirs[0]) / LEVEL
-    assert error.max() <= 2.01 and error.mean() < 0.5
+    assert np.abs(ours[0] - theirs[0]).max() < 1e-5
     assert (ours[1] == theirs[1]).all()
 
 
@@ -104,7 +100,7 @@ def test_subsets_of_subsets_keep_their_samples(folder):
     part = Subset(random_split(dataset, [9, 5])[0], [8, 0, 3, 3, 1, 2, 4])
     ((images, labels),) = DataLoader(part, 7)
     assert labels.tolist() == [label for _, label in part]
-    assert_same(images, np.stack([image for image, _ in part]), 2.01 * LEVEL)
+    assert_same(images, np.stack([image for image, _ in part]), 1e-5)
 
 
 def test_edits_to_the_transform_show_in_the_next_batch(folder):
@@ -171,10 +167,10 @@ def test_images_of_different_sizes_are_an_error_with_both(folder):
 
 
 def test_one_image_at_a_time_needs_no_compile_for_each_size(folder):
-    dataset = datasets.ImageFolder(folder, normalized(T))
+    dataset = datasets.ImageFolder(folder, T.Compose([T.ToTensor(), T.Normalize(0.321, 0.25)]))
     with counting_compiles() as compiled:
         batches = list(DataLoader(dataset))
-    assert len(compiled) <= 2
+    assert len(compiled) == 2
     assert_same([images[0] for images, _ in batches], [image.numpy() for image, _ in dataset], 1e-5)
 
 
@@ -219,16 +215,3 @@ def test_to_native_gives_a_pipeline_of_the_same_batches(folder):
 def test_to_native_wraps_a_loader_of_the_users_own_code():
     samples = [(T.ToTensor()(Image.new("L", (2, 2), index)), index) for index in range(4)]
     assert [batch["label"].tolist() for batch in DataLoader(samples, 2).to_native()] == [[0, 1], [2, 3]]
-
-
-def test_a_small_dataset_on_an_accelerator_is_gathered_there(monkeypatch):
-    class Digits(datasets.CIFAR10):
-        def __init__(self):
-            self.data, self.targets = np.stack([noise(8, 8, seed=seed) for seed in range(6)]), list(range(6))
-            self.transform, self.target_transform = normalized(T, T.RandomCrop(6)), None
-
-    expected = epochs(DataLoader(Digits(), 3, shuffle=True))
-    monkeypatch.setattr(_resident, "on_accelerator", lambda: True)
-    loader = DataLoader(Digits(), 3, shuffle=True)
-    assert_same(epochs(loader), expected, 1e-6)
-    assert isinstance(loader.to_native().source._table["image"], jax.Array)

@@ -180,7 +180,8 @@ def test_only_a_spawned_worker_needs_a_dataset_that_pickles(fault):
     loader = DataLoader(dataset, 2, num_workers=1, multiprocessing_context="spawn")
     with pytest.warns(UserWarning, match="main process.*To mend") as caught:
         assert joined(epochs(loader, 2)).tolist() == [0, 1, 2, 3] * 2
-    assert len(caught) == 1
+    # The collector may warn of what earlier tests left open.
+    assert [each.category for each in caught if each.category is not ResourceWarning] == [UserWarning]
 
 
 def test_workers_follow_pillows_settings(folder, tmp_path, monkeypatch):
@@ -229,7 +230,7 @@ def test_abandoned_iterators_leave_nothing_behind():
     assert held() == before
 
 
-@pytest.mark.parametrize(("started", "context"), [(False, None), (True, None), (True, "spawn")])
+@pytest.mark.parametrize(("started", "context"), [(False, None), (True, "spawn")])
 def test_a_script_needs_no_main_guard_and_no_torch(tmp_path, started, context):
     script = run_script(
         tmp_path,

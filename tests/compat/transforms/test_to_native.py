@@ -136,6 +136,17 @@ def test_every_argument_reaches_the_operator(version, text, written_out):
         assert compiled(transform, {"image": FRAMES[:2]})["image"].dtype == np.uint8
 
 
+@pytest.mark.parametrize(("version", "text"), [case[:2] for case in FIXED + DRAWN if case[0] == "v2"])
+def test_every_chain_has_the_same_form_under_x64(version, text):
+    def form():
+        operator = OURS.make(version, text).to_native()
+        return jax.eval_shape(lambda batch: operator(batch, key=0), {"image": FRAMES[:2]})
+
+    with jax.enable_x64():
+        wide = form()
+    assert wide == form()
+
+
 def targets_batch():
     image, targets = OURS.given("detection")
     fields = {"masks": targets["masks"].permute(1, 2, 0), "boxes": BOXES, "keypoints": POINTS}

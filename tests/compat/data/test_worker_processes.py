@@ -1,0 +1,144 @@
+"""What forked workers inherit, what spawned ones are sent, and the change from one to the other."""
+
+import multiprocessing
+import os
+import random
+import signal
+import sys
+import threading
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import datarax_compat
+from datarax_compat import datasets
+from datarax_compat import transforms as T
+from datarax_compat.transforms import v2
+from datarax_compat.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
+from datarax_compat.utils.data._workers import ipc
+from tests.compat.data.loaders import Calling, assert_same, counting_compiles, epochs, joined, normalized
+
+SETTING = 0
+
+
+def test_a_fork_after_jax_has_started_inherits_what_torchs_worker_does(tmp_path, monkeypatch):
+    jnp.ones(2).sum().block_until_ready()
+    monkeypatch.setattr(sys.modules[__name__], "SETTING", 7)
+    monkeypatch.setattr(sys, "argv", ["train.py", "--flag"])
+    (tmp_path / "file").write_bytes(b"abc")
+    shared, caught = multiprocessing.Value("i", 0), []
+    before = signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))
+    try:
+        with open(tmp_path / "file", "rb") as file:
+
+            def load(index):
+                os.kill(os.getpid(), signal.SIGUSR1)
+                return SETTING, len(sys.argv), os.pread(file.fileno(), 3, 0)[1], shared.value, len(caught)
+
+            loader = DataLoader(Calling(1, load), num_workers=1, persistent_workers=True)
+            first = next(iter(loader))
+            shared.value = 5
+            second = next(iter(loader))
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert np.ravel([first, second]).tolist() == [7, 2, 98, 0, 1, 7, 2, 98, 5, 2]
+
+
+def test_a_spawned_worker_shares_maps_and_values_on_a_system_with_no_unnamed_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(ipc, "has_unnamed_files", lambda: False)
+    monkeypatch.setattr(sys, "argv", ["train.py", "--flag"])
+    mapped = np.memmap(tmp_path / "map", np.int32, "w+", shape=(4, 5000))[1:]
+    shared = multiprocessing.get_context("spawn").Value("i", 0)
+
+    class Data:
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return self.mapped[index], self.shared.value, sys.argv[1]
+
+    dataset = Data()
+    dataset.mapped, dataset.shared = mapped, shared
+    loader = DataLoader(dataset, 2, num_workers=1, multiprocessing_context="spawn", persistent_workers=True)
+    assert not next(iter(loader))[0].any()
+    mapped[1], shared.value = 3, 5
+    rows, values, words = next(iter(loader))
+    assert (rows.sum(1).tolist(), values.tolist(), words) == ([0, 15000], [5, 5], ("--flag",) * 2)
+
+
+def test_a_worker_that_computes_with_jax_in_mid_epoch_is_spawned_and_loses_no_batch():
+    class Data:
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, index):
+            try:
+                return int(jnp.add(index, 0)) if index >= 3 else index, random.random()
+            except Exception:
+                return -1, 0.0
+
+    loader = DataLoader(Data(), num_workers=1)
+    with pytest.warns(UserWarning, match=r"computes with JAX, at .*test_worker_processes.*spawned"):
+        batches = epochs(loader)
+    assert_same(batches, epochs(DataLoader(Data())))
+    assert joined(batches)[0].tolist() == list(range(6))
+    assert any("spawned" in reason for reason in loader.explain().reasons)
+
+
+@pytest.mark.filterwarnings("ignore:A DataLoader worker computes with JAX")
+def test_a_stream_goes_on_where_it_was_when_its_workers_are_spawned():
+    class Stream(IterableDataset):
+        def __iter__(self):
+            return (int(jnp.add(index, 0)) if index >= 5 else index for index in range(8))
+
+    assert joined(list(DataLoader(Stream(), 2, num_workers=1))).tolist() == list(range(8))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_our_own_code_neither_needs_jax_in_a_worker_nor_compiles_again_in_each_epoch():
+    chain, mix = normalized(T, T.RandomCrop(7), T.ColorJitter(0.3)), v2.MixUp(num_classes=10)
+
+    def collate(samples):
+        images, labels = default_collate(samples)
+        return mix(images, labels), default_collate(samples)[0].mean()
+
+    loader = DataLoader(
+        datasets.FakeData(8, (3, 9, 9), transform=chain), 4, num_workers=2, collate_fn=collate
+    )
+    list(loader)
+    with counting_compiles() as compiled:
+        assert len(epochs(loader, 2)) == 4
+    assert not compiled
+
+
+def test_ranks_never_share_draws_and_rank_0_has_those_of_a_single_process():
+    def draws(**options):
+        dataset = Calling(8, lambda index: (random.random(), np.random.rand(), datarax_compat.rand(1).item()))
+        return np.ravel(joined(epochs(DataLoader(dataset, 4, **options))[:1])).tolist()
+
+    ranks = [draws(sampler=DistributedSampler(range(8), 2, rank)) for rank in range(2)]
+    assert ranks[0] == draws() and len({*ranks[0], *ranks[1]}) == 24
+
+
+def test_a_seed_in_worker_init_fn_gets_one_warning_unless_it_is_the_workers_own(recwarn):
+    def usual(worker):
+        np.random.seed(datarax_compat.initial_seed() % 2**32)
+
+    for init in (usual, lambda worker: np.random.seed(100 + worker)):
+        assert not [each for each in recwarn if each.category is UserWarning]
+        epochs(DataLoader(range(4), num_workers=2, worker_init_fn=init), 2)
+    (warning,) = [each for each in recwarn if each.category is UserWarning]
+    assert "worker_init_fn sets a seed" in str(warning.message)
+
+
+def test_off_the_main_thread_a_loader_leaves_random_and_numpy_alone():
+    seen = []
+    random.seed(3)
+    np.random.seed(3)
+    loader = DataLoader(Calling(3, lambda index: (random.random(), np.random.rand())), 3, collate_fn=list)
+    (thread := threading.Thread(target=lambda: seen.extend(*loader))).start()
+    thread.join()
+    python, numpy = random.Random(3), np.random.RandomState(3)
+    assert seen == [(python.random(), numpy.rand()) for _ in range(3)]
+    assert (random.random(), np.random.rand()) == (python.random(), numpy.rand())
