@@ -7,6 +7,9 @@ watch: [README.md, migration_guides, examples, native, datarax_compat]
 # Paths start at the repository's root. Each is a pattern, and a page goes where it first matches.
 nav:
   - Home: README.md
+  - Introduction:
+      - docs/introduction.md
+      - docs/glossary.md
   - Migration guides:
       - migration_guides/README.md
       - migration_guides/transforms.md
@@ -37,6 +40,11 @@ nav:
       - docs/datasets.md
       - docs/your-data.md
       - docs/tensor.md
+      - docs/timm.md
+      - docs/commands.md
+      - docs/scaling.md
+      - docs/jpeg.md
+      - docs/differences.md
       - docs/*.md
 
 theme:
@@ -64,6 +72,7 @@ plugins:
         python:
           paths: [.]
           options:
+            preload_modules: [native]
             extensions: [docs/_site/reference.py]
             filters: ["!^_"]
             merge_init_into_class: true

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from docs._site import classes, compatibility, gallery
+from docs._site import classes, compatibility, gallery, introduction
 
 if __name__ == "__main__":
     docs = Path(__file__).parents[1]
@@ -8,3 +8,4 @@ if __name__ == "__main__":
     for page, update in {"transforms.md": classes.updated, "operators.md": classes.with_operators}.items():
         (docs / page).write_text(update((docs / page).read_text(encoding="utf-8")), encoding="utf-8")
     gallery.picture().save(docs / "gallery.jpg", quality=80, optimize=True)
+    introduction.picture().save(docs / "introduction.jpg", quality=85, optimize=True)
