@@ -9,8 +9,7 @@ from PIL import Image
 import native
 from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
-from native import host
-from native._pipeline.engine import GivenMix, Split, run_on_host
+from native._pipeline.engine import GivenMix, Split, pixels_of, run_on_host
 from native.functional import Planes, Size
 
 Words = tuple[int, int]
@@ -69,7 +68,7 @@ class Chain:
         return run_on_host(self.operators[offset], {"image": image}, key)["image"]
 
     def start(self, image: Any, size: Size, pillow: bool, words: Words) -> tuple["Tail", np.ndarray]:
-        """Run the host part on a PIL image or `(H, W, C)` pixels. The pixels that it returns are private."""
+        """Run the host part on a PIL image or `(H, W, C)` pixels. Nothing changes the pixels it returns."""
         planned = size if size == self._small else self._plan_for(size)
         split, given = self.split(planned), image
         if split.has_host_part:
@@ -78,7 +77,7 @@ class Chain:
             if isinstance(image, Planes):
                 image, pillow = image.data.transpose(1, 2, 0), image.pillow
         if isinstance(image, Image.Image):
-            image = host.to_pixels(image)
+            image = pixels_of(image)
         elif isinstance(given, np.ndarray) and np.may_share_memory(image, given):
             image = image.copy("K")
         return self.tail(planned, image.shape, image.dtype, pillow), image

@@ -30,7 +30,7 @@ from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
-from native.host._lazy import lazy_images
+from native.host._lazy import lazy_images, pixels_of
 
 __all__ = [
     "ArraySource",
@@ -60,6 +60,7 @@ __all__ = [
     "of_first_process",
     "on_accelerator",
     "padded",
+    "pixels_of",
     "replay",
     "run_on_host",
     "spans_processes",

@@ -42,12 +42,9 @@ def jpeg_sizes(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
     return [size if 0 < size[0] * size[1] <= most else None for size in sizes]
 
 
-def is_sound(data: bytes, size: tuple[int, int], index: JpegIndex) -> bool:
-    """Whether this is a JPEG of this (height, width) that decodes without an error. If so, it is indexed."""
-    kernels = _compiled.current()
-    if kernels is None or jpeg_sizes([data]) != [size]:
-        return False
-    if index.holds(kernels, data):
+def is_sound(data: bytes, index: JpegIndex) -> bool:
+    """Whether this is a JPEG that the kernels decode without an error. If so, it is now indexed."""
+    if (kernels := _compiled.current()) is not None and index.holds(kernels, data):
         return True
     return not decode_jpegs([data], one_window((0, 0, 1, 1)), np.empty((1, 1, 1, 3), np.uint8), index)
 

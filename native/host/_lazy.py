@@ -289,7 +289,7 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
             data = self.fp.read()
         except (OSError, ValueError):
             return False
-        if not _timed(is_sound, data, (self.height, self.width), _index()):
+        if not _timed(is_sound, data, _index()):
             return False
         # This is the state that Pillow's `load` leaves.
         if self._exclusive_fp:
