@@ -124,7 +124,7 @@ def main() -> None:
         import datarax
     except ImportError:
         sys.exit("This Python has no datarax. Name one that does with --python.")
-    print(f"{timer} for an epoch, native / datarax {datarax.__version__} (goal: below 1)")
+    print(f"{timer} for an epoch, native / datarax {datarax.__version__}")
     for side, batch_size, count in WORKLOADS:
         print(f"{side} px, batches of {batch_size}")
         for name, ours, theirs in pairs(side, batch_size, count):

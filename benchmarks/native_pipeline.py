@@ -50,7 +50,7 @@ def report(timer: Timer, side: int, batch_size: int, count: int) -> None:
 
 def main() -> None:
     timer, _ = parse_arguments(__doc__)
-    print(f"{timer} for an epoch (goal: at most 1.05)")
+    print(f"{timer} for an epoch")
     for workload in WORKLOADS:
         report(timer, *workload)
 
