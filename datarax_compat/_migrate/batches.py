@@ -206,6 +206,13 @@ def _problems(file: Decisions, call: cst.Call, held: set[str]) -> Iterator[str]:
         called = {func, *(index.values(func) if isinstance(func, cst.Name) else ())}
         if any(use.whole in called and use.path[-1] != "from_dlpack" for use in file.kept):
             yield f"{_NOW}, which torch's functions refuse. Use jax.numpy, or give it torch.from_dlpack(x)."
+        elif any(use.whole is func and _makes_a_host_tensor(use.path) for use in file.ported):
+            yield f"{_NOW}, and this function would give a Tensor on the host. Use jax.numpy's."
+
+
+def _makes_a_host_tensor(path: names.Dotted) -> bool:
+    """Transforms keep a `jax.Array` one, and a conversion is what its writer wants."""
+    return path[0] == "torch" and not names.is_data(path) and path[-1] not in ("as_tensor", "is_tensor")
 
 
 def _spelling(method: str, call: cst.Call) -> str:

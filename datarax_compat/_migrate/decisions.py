@@ -1,9 +1,11 @@
 """For one file: which imports move, which uses are renamed, and which seeds are repeated."""
 
+from typing import Any
+
 import libcst as cst
 
 from datarax_compat._migrate import names
-from datarax_compat._migrate.index import Binding, Node, Use
+from datarax_compat._migrate.index import Binding, Node, Use, last_name
 from datarax_compat._migrate.roles import Project, Roles
 
 
@@ -48,13 +50,15 @@ class Decisions:
         self.kept = [use for use in uses if use.name not in moving]
         for binding in self.theirs:
             self._decide(binding)
-        for use in self.kept if project.has_data else ():
+        for use in self.kept if roles.path in project.beside_data else ():
             if names.is_seeding(use.path):
                 self._seed_too(use)
 
     def _ports(self, use: Use) -> bool:
         roles = self.roles
         if not names.exists(use.path) or names.is_no_grad(use.path) or roles.in_model(use.name):
+            return False
+        if self.refused_option(use):
             return False
         if names.is_timms_mixup(use.path) and self.project.has_model:
             return roles.runs_in_data(use.name)
@@ -70,6 +74,13 @@ class Decisions:
             # In `TensorDataset(torch.cat(outputs))`, `cat` works on the model's values.
             return roles.in_data(use.name) and roles.runs_in_data(use.name)
         return roles.in_data(use.name)
+
+    def refused_option(self, use: Use) -> str:
+        """The keyword, if the use is a call with one that this package's counterpart refuses."""
+        call: Any = self.index.parents[use.whole]
+        given = call.args if self.index.is_called(use.whole) else ()
+        keywords = (last_name(arg.keyword) for arg in given if last_name(arg.value) != "False")
+        return next((keyword for keyword in keywords if names.refuses(use.path, keyword)), "")
 
     def _decide(self, binding: Binding) -> None:
         ported = [use for use in self.ported if use.binding is binding]

@@ -44,6 +44,12 @@ def exists(path: Dotted) -> bool:
     return counterpart(path) is not ABSENT
 
 
+def refuses(path: Dotted, keyword: str) -> bool:
+    """Whether the counterpart raises an error when this option is turned on."""
+    is_factory = path[0] == "timm" and path[-1] == "create_transform"
+    return is_factory and keyword in ("naflex", "patchify", "tf_preprocessing")
+
+
 def is_under(path: Dotted, *start: str) -> bool:
     """Whether the path goes on with `start` after the name of any of the libraries."""
     return path[0] in (*THEIRS, OURS) and _inside(path)[: len(start)] == start
@@ -120,6 +126,8 @@ def advice(path: Dotted) -> str:
     """What to do about a path that has no counterpart."""
     if is_under(path, "datasets") and path[-1][0].isupper():
         return "It works in this package's DataLoader while torchvision is installed. Or derive from Dataset."
+    if path[-1].startswith("_") and exists(public := (*path[:-1], path[-1].lstrip("_"))):
+        return f"Use {public[-1]}, and run again."
     if is_data(path) or path[0] != "torch":
         return "Write it as a function of your own, or keep its library installed."
     name = next(path[end - 1] for end in range(2, len(path) + 1) if not exists(path[:end]))

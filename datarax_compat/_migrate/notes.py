@@ -29,14 +29,17 @@ def notes_on(decisions: Decisions) -> Found:
 def _missing(decisions: Decisions) -> Found:
     roles, index, project = decisions.roles, decisions.index, decisions.project
     # With no torch model, whatever is left is all that stands between the file and dropping torch.
-    tell_all = project.uses_jax and not project.has_model and roles.imports_data
+    tell_all = project.uses_jax and not project.has_model
+    tell_all = tell_all and (roles.imports_data or roles.keeps_data_on_torch)
     for use in decisions.kept:
         name = ".".join(use.path)
         if decisions.with_models.intersection(index.around(use.name)):
             continue
         if names.is_timms_mixup(use.path) or libraries.own_loader(use.path):
             continue
-        if not names.exists(use.path):
+        if option := decisions.refused_option(use):
+            yield Finding(use.name, f"{name} stays, as its counterpart doesn't take {option}.", name)
+        elif not names.exists(use.path):
             if names.is_data(use.path) or roles.in_data(use.name) or tell_all:
                 yield Finding(
                     use.name, f"{name} has no counterpart, so it stays. {names.advice(use.path)}", name
@@ -211,5 +214,6 @@ def _seeds(decisions: Decisions) -> Found:
     seeded = any(use.path == (names.OURS, "manual_seed") for use in decisions.index.uses_in())
     for node in [] if seeded else [*(use.name for use in decisions.lone_seeds), *helpers]:
         yield Finding(
-            node, f"This seeds torch, but not the data. Call {names.OURS}.manual_seed with the same seed."
+            node,
+            f"This seeds the data only by way of torch. Call {names.OURS}.manual_seed with the same seed too.",
         )

@@ -11,12 +11,12 @@ from datarax_compat._migrate import batches, libraries, names
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.documents import Notebook, Script, Unreadable, lines_of, parse
 from datarax_compat._migrate.findings import Finding, Note
-from datarax_compat._migrate.index import Definition, Index
+from datarax_compat._migrate.index import Index
 from datarax_compat._migrate.notes import notes_on, torch_formats
 from datarax_compat._migrate.reach import spread
 from datarax_compat._migrate.rewrite import rewritten
 from datarax_compat._migrate.roles import Project, Roles
-from datarax_compat._migrate.verdict import Imports
+from datarax_compat._migrate.import_graph import ImportGraph
 
 _TOO_DEEP = "an expression is nested too deeply"
 
@@ -52,10 +52,13 @@ def port(paths: Iterable[Path]) -> list[Port]:
         for file in files:
             path = file.roles.path
             sources[path] = _rewrite(file, ports[path], documents[path])
-        imports = Imports(sources)
+        imports = ImportGraph(sources)
     for each in ports.values():
         if each.has_data:
             each.need_of_torch = imports.need_of_torch(each.path) or each.need_of_torch
+    for file in files:
+        if file.has_model and ports[file.roles.path].need_of_torch:
+            ports[file.roles.path].need_of_torch = "the model code beside it"
     return list(ports.values())
 
 
@@ -68,11 +71,15 @@ def _decide(ports: dict[Path, Port], documents: dict[Path, Script]) -> list[Deci
     ]
     spread(files)
     packages = [path.resolve().parent.name for path in ports if path.stem == "__init__"]
+    imports = ImportGraph({path: document.text for path, document in documents.items()})
+    with_data = {roles.path for roles in files if roles.has_data()}
+    programs = (imports.loaded_with(path) for path in documents)
     project = Project(
         has_data=any(roles.imports_data for roles in files),
         has_model=any(roles.has_model() for roles in files),
         uses_jax=uses_jax,
         files=frozenset(path.resolve() for path in ports),
+        beside_data=frozenset(path for program in programs if with_data & program for path in program),
         modules=frozenset(packages),
     )
     return [
@@ -93,16 +100,7 @@ def _add_notes(files: list[Decisions], ports: dict[Path, Port], documents: dict[
 def _rewrite(file: Decisions, port: Port, document: Script) -> str:
     """Record the file's outcome, and return its new code."""
     roles, paths = file.roles, [use.path for use in file.index.uses_in()]
-    # A file that only downloads a checkpoint with `datasets.utils`, or mixes batches, has no data code.
-    paths = [
-        path
-        for path in paths
-        if not (names.is_under(path, "datasets", "utils") or names.is_timms_mixup(path))
-    ]
-    defines = any(isinstance(node, Definition) for node in roles.data)
-    port.has_data = defines or any(
-        names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path) for path in paths
-    )
+    port.has_data = roles.has_data()
     if own := next(filter(libraries.own_loader, paths), None):
         port.need_of_torch = ".".join(own)
     elif file.project.has_data and any(torch_formats(file)):

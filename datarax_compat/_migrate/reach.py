@@ -1,6 +1,6 @@
 """Following data code and model code from name to name, across the files of a project."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import libcst as cst
@@ -11,10 +11,12 @@ from datarax_compat._migrate.roles import Roles
 
 Located = tuple[Roles, Node]
 Reached = dict[Node, Roles]
+Used = tuple[Path, Located]
+"""Something that model code uses, after the file of that code."""
 
 
 def spread(project: list[Roles]) -> None:
-    """Fill in every file's `data`, `model`, `reached`, `shared` and `calls_torch_code`."""
+    """Fill in every file's `data`, `model`, `reached`, `shared`, and what calls torch code in which other file."""
     starts = {node: roles for roles in project for node in roles.starts()}
     for node, roles in _reached_by_data(starts, project).items():
         roles.reached.add(node)
@@ -30,18 +32,15 @@ def spread(project: list[Roles]) -> None:
             roles.shared.add(node)
     for roles in project:
         uses = (use for use in roles.index.uses_in() if not roles.in_data(use.name))
-        roles.calls_torch_code = any(
-            node not in other.data
-            and any(names.only_in_torch(each.path) for each in other.index.uses_in(node))
-            for use in uses
-            for other, node in _elsewhere(use, project)
-        )
+        for other, node in {found for use in uses for found in _in_other_files(roles, use, project)}:
+            if node not in other.data and other.uses_unportable(node):
+                roles.calls_torch_code = True
+                other.keeps_data_on_torch |= roles.imports_data
     called, transforms = _called_beside_a_model(project)
-    modules = [(roles.path, _closure([(roles, node) for node in roles.model], project)) for roles in project]
-    for user, parts in modules + transforms:
-        for node, roles in parts.items():
-            roles.model.setdefault(node, user)
-        called |= parts
+    modules = [(roles.path, (roles, node)) for roles in project for node in roles.model]
+    for node, (roles, user) in _reached_by_models(modules + transforms, project).items():
+        roles.model.setdefault(node, user)
+        called[node] = roles
     for node, roles in called.items():
         if isinstance(node, Definition) and node in roles.data:
             roles.data.remove(node)
@@ -52,7 +51,7 @@ def targets(roles: Roles, name: cst.Name, project: list[Roles]) -> Iterator[Loca
     """The definitions and the values that a name may stand for. `self.step` is a method or an attribute."""
     index = roles.index
     if name in index.uses:
-        yield from _elsewhere(index.uses[name], project)
+        yield from _in_other_files(roles, index.uses[name], project)
     elif name in index.loads:
         yield from ((roles, value) for value in index.values(name))
         if name.value == "self" and isinstance(attribute := index.parents[name], cst.Attribute):
@@ -75,13 +74,21 @@ def callees(roles: Roles, call: cst.Call, project: list[Roles]) -> list[Located]
     return list(targets(roles, func, project)) if isinstance(func, cst.Name) else []
 
 
-def _elsewhere(use: Use, project: list[Roles]) -> Iterator[Located]:
-    """A definition matches if its file is in the module's path. That sees through a package's re-exports."""
-    if use.path[0] not in (*names.THEIRS, names.OURS):
-        for other in project:
-            for place, name in enumerate(use.path[1:], 1):
-                if name in other.definitions and set(use.path[:place]) <= other.places:
-                    yield other, other.definitions[name]
+def _in_other_files(roles: Roles, use: Use, project: list[Roles]) -> list[Located]:
+    """The definitions that an imported name may stand for.
+
+    They are those in a module of the name that it is imported from. If there are none, any file under a
+    package of that name will do, which sees through re-exports.
+    """
+    if use.path not in roles.resolved:
+        exact, reexported = [], []
+        for other in () if use.path[0] in (*names.THEIRS, names.OURS) else project:
+            for end, name in enumerate(use.path[1:], 1):
+                if name in other.definitions and set(use.path[:end]) <= other.path_parts:
+                    found = exact if use.path[end - 1] == other.module_name else reexported
+                    found.append((other, other.definitions[name]))
+        roles.resolved[use.path] = exact or reexported
+    return roles.resolved[use.path]
 
 
 def _named_by(roles: Roles, node: Node, project: list[Roles]) -> Iterator[Located]:
@@ -124,21 +131,22 @@ def _reached_by_data(starts: Reached, project: list[Roles]) -> Reached:
     return reached
 
 
-def _closure(starts: Iterable[Located], project: list[Roles]) -> Reached:
-    """All that they name, at any depth, short of what loads data.
+def _reached_by_models(starts: list[Used], project: list[Roles]) -> dict[Node, tuple[Roles, Path]]:
+    """All that the starts name, at any depth, short of what loads data. Each comes with its first user.
 
     A model is often sized by its dataset's classes, which makes none of that dataset's transforms its own.
     """
-    reached: Reached = {}
-    waiting = list(starts)
+    reached, seen = {}, set()
+    waiting = starts[::-1]
     while waiting:
-        roles, node = waiting.pop()
-        if node in reached:
+        user, (roles, node) = waiting.pop()
+        if node in seen:
             continue
+        seen.add(node)
         named = list(_named_by(roles, node, project))
-        if node in roles.model or not _loads_data(roles, node, named):
-            reached[node] = roles
-            waiting += named
+        if node in roles.model or not (_loads_data(roles, node, named) or _parses_arguments(roles, node)):
+            reached[node] = roles, user
+            waiting += ((user, each) for each in named)
     return reached
 
 
@@ -150,10 +158,17 @@ def _loads_data(roles: Roles, node: Node, named: list[Located]) -> bool:
     )
 
 
-def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[tuple[Path, Reached]]]:
+def _parses_arguments(roles: Roles, node: Node) -> bool:
+    """A model is made from the command line's settings, but nothing that only lists their choices is its."""
+    return any(use.path == ("argparse", "ArgumentParser") for use in roles.index.uses_in(node)) and not (
+        roles.holds_layers(node)
+    )
+
+
+def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[Used]]:
     """What files with a model call outside of a loader: functions, and transforms with the caller's file."""
     functions: Reached = {}
-    transforms = []
+    transforms: list[Used] = []
     waiting: list[Located] = [(roles, roles.index.module) for roles in project if roles.has_model()]
     while waiting:
         roles, node = waiting.pop()
@@ -165,7 +180,7 @@ def _called_beside_a_model(project: list[Roles]) -> tuple[Reached, list[tuple[Pa
                 continue
             found = callees(roles, call, project)
             waiting += [(other, each) for other, each in found if _runs_at_once(other, each)]
-            transforms.append((roles.path, _closure(_applied_by(roles, call, found), project)))
+            transforms += ((roles.path, each) for each in _applied_by(roles, call, found))
     return functions, transforms
 
 

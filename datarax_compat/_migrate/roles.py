@@ -29,6 +29,8 @@ class Project(NamedTuple):
     """Whether there is a torch model."""
     uses_jax: bool
     files: frozenset[Path]
+    beside_data: frozenset[Path]
+    """The files that run in one program with data code, going by their imports."""
     modules: frozenset[str]
     """The names of its own modules and packages, any of which may be a known library's too."""
 
@@ -38,7 +40,11 @@ class Roles:
 
     def __init__(self, path: Path, index: Index, uses_jax: bool) -> None:
         self.path, self.index, self._uses_jax = path, index, uses_jax
-        self.places = {".", *path.resolve().with_suffix("").parts}
+        parts = path.resolve().with_suffix("").parts
+        self.path_parts = {".", *parts}
+        self.module_name = parts[-2] if parts[-1] == "__init__" else parts[-1]
+        self.resolved: dict[names.Dotted, list[tuple[Roles, Node]]] = {}
+        """For each imported path that has been looked up, its definitions in the project's files."""
         self.definitions = {
             node.name.value: node for node in index.module.body if isinstance(node, Definition)
         }
@@ -51,9 +57,20 @@ class Roles:
         """Definitions that data code names, but that have to stay on torch."""
         self.calls_torch_code = False
         """Whether, outside of its data code, it uses another file's code that can't be ported."""
+        self.keeps_data_on_torch = False
+        """Whether a file with data code uses code of this one that can't be ported."""
         self.imported = [each.path for binding in index.bindings.values() for each in binding.imports]
         self.imports_data = any(
             map(names.is_data, [*self.imported, *(use.path for use in index.uses.values())])
+        )
+
+    def has_data(self) -> bool:
+        """Whether it has data code, which is more than downloading a checkpoint or mixing a batch."""
+        paths = [*self.imported, *(use.path for use in self.index.uses_in())]
+        return any(isinstance(node, Definition) for node in self.data) or any(
+            names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path)
+            for path in paths
+            if not (names.is_under(path, "datasets", "utils") or names.is_timms_mixup(path))
         )
 
     def in_data(self, node: Node) -> bool:
@@ -106,6 +123,9 @@ class Roles:
             names.only_in_torch(path) or names.serves_models(path, self._uses_jax)
             for path in self._paths_outside_data()
         )
+
+    def uses_unportable(self, node: Node) -> bool:
+        return any(names.only_in_torch(use.path) for use in self.index.uses_in(node))
 
     def _paths_outside_data(self) -> list[names.Dotted]:
         unused = [binding for binding in self.index.bindings.values() if not binding.uses]

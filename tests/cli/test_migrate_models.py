@@ -169,3 +169,41 @@ def test_timms_constants_move_with_the_data_code_beside_a_model(migrated):
     code = "timm.data import IMAGENET_DEFAULT_STD, create_transform\nstd = IMAGENET_DEFAULT_STD\n"
     text, _, _ = migrated(data=f"from {code}", model=START)
     assert text == f"from datarax_compat.{code}"
+
+
+def test_a_call_of_timm_with_an_option_that_would_be_refused_stays(migrated):
+    code = "from timm.data import create_transform\ncreate_transform(8, naflex=True)\n"
+    text, (note,) = migrated(data=code)
+    assert text == code and note.endswith("doesn't take naflex.")
+    assert "datarax_compat" in migrated(data=code.replace("True", "False"))[0]
+
+
+def test_a_name_is_not_taken_for_its_twin_elsewhere_in_a_folder_named_as_its_module(migrated):
+    _, _, text, notes = migrated(
+        kit__slash__train="import torch\nfrom .kit import build\ntorch.nn.DataParallel(build())",
+        kit__slash__kit="import torch\ndef build():\n    return torch.nn.Linear(1, 1)",
+        kit__slash__data="from torchvision import transforms as T\ndef build():\n    return T.ToTensor()",
+    )
+    assert "torchvision" not in text and not notes
+
+
+def test_the_choices_of_a_command_line_are_not_the_models(migrated):
+    code = """
+        import argparse
+        def parse():
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--mode", choices=dir(T.InterpolationMode))
+            return parser.parse_args()
+        args = parse()
+        torch.nn.Linear(args.width, 1)
+    """
+    text, notes = migrated(train=START + textwrap.dedent(code))
+    assert "torchvision" not in text and not notes
+
+
+def test_a_seed_is_repeated_only_in_programs_that_have_data_code(migrated):
+    seeding = "import torch\ntorch.manual_seed(0)\ntorch.nn.Linear(1, 1)\n"
+    _, _, tools, sample, _ = migrated(
+        train="import data, tools", data="from torchvision import datasets", tools=seeding, sample=seeding
+    )
+    assert "datarax_compat.manual_seed(0)" in tools and sample == seeding

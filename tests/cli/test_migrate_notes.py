@@ -42,9 +42,29 @@ def test_a_jax_project_is_not_told_of_a_torch_model(migrated):
     helper = "import torch\ndef prepare(size, rows):\n    rows[:, 0] = 1\n    torch.save(rows, 'a')\n"
     _, text, notes = migrated(train=LOOP, helpers=helper)
     assert text == helper
-    assert [note.split(": ")[0] for note in notes] == ["helpers.py:3", "helpers.py:4"]
+    assert [note.split(": ")[0] for note in notes] == ["helpers.py:3", "helpers.py:4", "helpers.py:4"]
     assert "x.at[i].set(y)" in notes[0]
     assert "torch's functions refuse" in notes[1]
+    assert "torch.save has no counterpart" in notes[2]
+
+
+def test_a_ported_function_that_would_take_a_batch_off_its_device_is_noted(migrated):
+    helper = "import torch\nfrom torchvision import io\ndef prepare(size, rows):\n    torch.cat([rows, rows])\n"
+    *_, (note,) = migrated(train=LOOP, helpers=helper)
+    assert re.match(r"helpers.py:4: .* a Tensor on the host. Use jax.numpy", note)
+
+
+def test_a_jax_project_is_told_what_keeps_its_helper_on_torch(migrated):
+    helper = "import torch\ndef warp(x):\n    return torch.nn.functional.grid_sample(x, x)\n"
+    *_, (note,) = migrated(
+        train="import jax, helpers\nfrom torchvision import io\nhelpers.warp(1)", helpers=helper, other=helper
+    )
+    assert note.startswith("helpers.py:3: torch.nn.functional.grid_sample has no counterpart")
+
+
+def test_a_private_name_that_has_a_public_twin_is_pointed_to_it(migrated):
+    _, (note,) = migrated(crop="from torchvision.transforms import functional as F\nF._get_image_size(x)")
+    assert note.endswith("Use get_image_size, and run again.")
 
 
 @pytest.mark.parametrize(
@@ -97,6 +117,7 @@ RUNS = "The data code now runs without torch."
             {"kit/data": DATA, "kit/__init__": "from . import net", "kit/net": "import torch.optim"},
             "the import of torch (by way of kit/net.py) in kit/data.py",
         ),
+        ({"train": DATA + "import torch\ntorch.nn.Linear(1, 1)"}, "the model code beside it in train.py"),
         ({"model": "import torch"}, "Found no data code."),
     ],
 )

@@ -1,4 +1,4 @@
-"""Whether a project's data code will run without torch, judging by what its files import after the port."""
+"""The imports between a project's files, which tell whether its data code can run without torch."""
 
 import ast
 import contextlib
@@ -8,16 +8,17 @@ from pathlib import Path
 from datarax_compat._migrate import libraries, names
 
 
-class Imports:
+class ImportGraph:
     """The imports between a project's files.
 
     Args:
-        sources: each file's code after the port.
+        sources: each file's code.
     """
 
     def __init__(self, sources: dict[Path, str]) -> None:
         self._trees: dict[Path, ast.Module] = {}
         self._modules: dict[str, list[tuple[names.Dotted, Path]]] = {}
+        self._edges: dict[Path, set[Path]] = {}
         for path, source in sources.items():
             # A file that doesn't parse has a note of its own.
             with contextlib.suppress(SyntaxError, ValueError, RecursionError):
@@ -38,6 +39,18 @@ class Imports:
                 waiting += [each for each in own if each not in waiting]
         return ""
 
+    def loaded_with(self, path: Path) -> set[Path]:
+        """The file, and the project's files that running it may import, at any depth."""
+        found, waiting = {path}, [path]
+        while waiting:
+            file = waiting.pop()
+            if file not in self._edges:
+                imported = _imported(self._trees.get(file), optional=True, in_functions=True)
+                self._edges[file] = {each for name in imported for each in self._files(file, *name)}
+            waiting += self._edges[file] - found
+            found |= self._edges[file]
+        return found
+
     def _packages(self, path: Path) -> Iterator[Path]:
         for folder in path.resolve().parents:
             yield from (file for parts, file in self._modules.get(folder.name, ()) if parts == folder.parts)
@@ -52,8 +65,10 @@ class Imports:
                     yield file
 
 
-def _imported(node: ast.AST | None, in_functions: bool) -> Iterator[tuple[int, names.Dotted]]:
-    """The level and the path of each import that has to succeed."""
+def _imported(
+    node: ast.AST | None, in_functions: bool, optional: bool = False
+) -> Iterator[tuple[int, names.Dotted]]:
+    """The level and the path of each import that has to succeed, and with `optional` of the others too."""
     if isinstance(node, ast.Import):
         yield from ((0, tuple(alias.name.split("."))) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
@@ -63,10 +78,10 @@ def _imported(node: ast.AST | None, in_functions: bool) -> Iterator[tuple[int, n
         children = [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)]
         if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
             children = list(node.orelse)
-        elif isinstance(node, ast.Try) and any(map(_catches_imports, node.handlers)):
+        elif not optional and isinstance(node, ast.Try) and any(map(_catches_imports, node.handlers)):
             children = [*node.handlers, *node.finalbody]
         for child in children:
-            yield from _imported(child, in_functions)
+            yield from _imported(child, in_functions, optional)
 
 
 def _catches_imports(handler: ast.ExceptHandler) -> bool:
