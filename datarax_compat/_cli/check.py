@@ -9,7 +9,7 @@ from datarax_compat._cli.comparing import EXACT, Field, compare
 from datarax_compat._cli.errors import CommandError, require, require_folder_of
 from datarax_compat._cli.first_mismatch import find_first_mismatch
 from datarax_compat._cli.report import Findings, page
-from datarax_compat._cli.subprocess_runner import Remote
+from datarax_compat._cli.subprocess_runner import RunnerProcess
 from datarax_compat._cli.targets import Target
 
 
@@ -26,17 +26,17 @@ def run(
     require("torch", "check", "pip install torch torchvision")
     if report:
         require_folder_of(report)
-    porter = found.porter()
+    finder = found.finder()
     with (
-        contextlib.closing(Remote(found, seed, None)) as theirs,
-        contextlib.closing(Remote(found, seed, porter)) as ours,
+        contextlib.closing(RunnerProcess(found, seed, None)) as theirs,
+        contextlib.closing(RunnerProcess(found, seed, finder)) as ours,
     ):
-        findings = _compare(found, seed, batches, theirs, ours, porter.notes)
+        findings = _compare(found, seed, batches, theirs, ours, finder.notes)
         if loop := found.first_loop(found.path.read_bytes()):
             findings.setting += f" The script was run up to its loop at line {loop}."
         print(findings.setting, "", _table(findings.table()), "", findings.verdict, sep="\n", flush=True)
         if findings.mismatch:
-            print(findings.mismatch.text + _listed(porter.notes), flush=True)
+            print(findings.mismatch.text + _listed(finder.notes), flush=True)
         if seconds:
             findings.speed = _speed(theirs, ours, seconds)
             print("", *findings.speed, sep="\n")

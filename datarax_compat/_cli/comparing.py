@@ -1,4 +1,4 @@
-"""How far two batches or samples are apart, field by field."""
+"""Compares two batches or samples, field by field."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -11,6 +11,8 @@ from datarax_compat.preview._values import Leaf, Leaves
 
 
 class Measure(NamedTuple):
+    """A kind of error: its limit, the format of its value, and the limit in words."""
+
     limit: float
     form: str
     tolerance: str
@@ -25,6 +27,8 @@ _MOST_LABELS = 64
 
 @dataclasses.dataclass
 class Field:
+    """The result of comparing one field of the batches."""
+
     name: str
     measure: Measure
     form: str

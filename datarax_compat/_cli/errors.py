@@ -11,7 +11,7 @@ _PLUMBING = (str(_OURS / "_cli"), str(_OURS / "preview"), "<frozen", "<string>",
 
 
 class CommandError(Exception):
-    """Its message gives the cause and the fix."""
+    """An error that ends a command. Its message gives the cause and the fix."""
 
 
 def require(module: str, command: str, install: str) -> None:
@@ -26,7 +26,7 @@ def require_folder_of(output: Path) -> None:
 
 
 @contextlib.contextmanager
-def blaming(what: str) -> Iterator[None]:
+def reporting_user_errors(what: str) -> Iterator[None]:
     """Turn whatever the user's code raises into an error that shows their part of the traceback."""
     try:
         yield

@@ -16,12 +16,30 @@ from types import CodeType, ModuleType
 from typing import Any
 
 _STUB = "from datarax_compat._cli.importing import take_over\ntake_over(__name__, __file__)\n"
+_FRAMEWORKS = (
+    "accelerate",
+    "diffusers",
+    "flax",
+    "jax",
+    "lightning",
+    "peft",
+    "timm",
+    "torch",
+    "torchvision",
+    "transformers",
+)
+"""These are often installed from a clone, and porting one would take a quarter of an hour."""
+_MANY_LINES = 10_000
 
 
 def is_users(module: str, path: Path) -> bool:
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    ours = module.partition(".")[0] in ("datarax_compat", "native")
-    return not (ours or installed or path.is_relative_to(sysconfig.get_path("stdlib")))
+    """Whether the module is the user's own code, and not a library."""
+    package = module.partition(".")[0]
+    if package in ("datarax_compat", "native") or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    if package in _FRAMEWORKS:
+        return path.resolve().is_relative_to(Path.cwd().resolve())
+    return not path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _is_local(spec: ModuleSpec | None) -> bool:
@@ -68,7 +86,10 @@ def _imports(file: Path, package: str) -> Iterator[str]:
 
 
 class Loader(SourceFileLoader):
-    """It neither reads nor writes bytecode, which would be taken for the unported file's."""
+    """A module loader for source that is held in memory.
+
+    It neither reads nor writes bytecode, which would be taken for the unported file's.
+    """
 
     def __init__(self, name: str, path: str, source: bytes, builtins: dict[str, Any] | None = None) -> None:
         super().__init__(name, path)
@@ -94,7 +115,7 @@ class Loader(SourceFileLoader):
         super().exec_module(module)
 
 
-class Porter:
+class PortingFinder:
     """An import hook. The `modules` are ported together, and any other local one as it is imported.
 
     Args:
@@ -118,6 +139,8 @@ class Porter:
         from datarax_compat._migrate.project import port
 
         here = Path.cwd().resolve()
+        if (lines := sum(file.read_bytes().count(b"\n") for file in files)) > _MANY_LINES:
+            print(f"Porting {lines:,} lines in {len(files)} files, in memory.", file=sys.stderr, flush=True)
         ports = port([file.relative_to(here) if file.is_relative_to(here) else file for file in files])
         self.notes += listed(note for each in ports for note in each.notes)
         for each in ports:
@@ -132,11 +155,11 @@ class Porter:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         spec = None
-        for finder in sys.meta_path:
-            if finder is PathFinder and path is None:
-                spec = finder.find_spec(name, [entry for entry in sys.path if entry != self._stubs])
-            elif not isinstance(finder, Porter):
-                spec = finder.find_spec(name, path)
+        for other in sys.meta_path:
+            if other is PathFinder and path is None:
+                spec = other.find_spec(name, [entry for entry in sys.path if entry != self._stubs])
+            elif not isinstance(other, PortingFinder):
+                spec = other.find_spec(name, path)
             if spec is not None:
                 break
         if spec is not None and _is_local(spec):
@@ -169,8 +192,8 @@ class Porter:
 
 def take_over(name: str, stub: str) -> None:
     """Called by a stub as a worker imports it. The ported module takes the stub's place."""
-    porter, folder = Porter({}), Path(stub).parent
-    porter.sources, porter._stubs = pickle.loads((folder / "sources").read_bytes()), str(folder)
-    sys.meta_path.insert(0, porter)
+    finder, folder = PortingFinder({}), Path(stub).parent
+    finder.sources, finder._stubs = pickle.loads((folder / "sources").read_bytes()), str(folder)
+    sys.meta_path.insert(0, finder)
     del sys.modules[name]
     importlib.import_module(name)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from datarax_compat._cli.errors import CommandError, blaming, require_folder_of
-from datarax_compat._cli.stand_in import StandIns
-from datarax_compat._cli.subprocess_runner import Remote
+from datarax_compat._cli.errors import CommandError, reporting_user_errors, require_folder_of
+from datarax_compat._cli.subprocess_runner import RunnerProcess
 from datarax_compat._cli.targets import Target
+from datarax_compat._cli.torch_stubs import TorchStubs
 from datarax_compat.preview._preview import preview, seeded
 
 
@@ -32,23 +32,23 @@ def run(
     elif images:
         raise CommandError(f"--images is for a transform. Name one, as in {found.file}:transform.")
     else:
-        with contextlib.closing(Remote(found, seed, found.porter())) as side:
-            picture = side.preview(count)
+        with contextlib.closing(RunnerProcess(found, seed, found.finder())) as runner:
+            picture = runner.preview(count)
     picture.save(output)
     print(f"Saved {output}")
     return 0
 
 
 def _of_name(target: Target, images: list[Path] | None, count: int | None, seed: int) -> Image.Image:
-    stand_ins, porter = StandIns(), target.porter()
-    porter.builtins = stand_ins.builtins
-    with target.as_a_script(), blaming(target.text), seeded(seed), porter.installed():
-        loader = porter.loader(target.module, target.path)
+    stubs, finder = TorchStubs(), target.finder()
+    finder.builtins = stubs.builtins
+    with target.as_a_script(), reporting_user_errors(target.text), seeded(seed), finder.installed():
+        loader = finder.loader(target.module, target.path)
         loader.exec_module(module := target.new_module(loader))
         source = target.value_in(module, bool(images))
         if type(source) in (tuple, list, dict):
             raise target.holds_several(source)
         if callable(source) and not images:
             raise CommandError(f"{target.expression} is a transform. Give it inputs with --images.")
-        stand_ins.raises = True
+        stubs.raises = True
         return preview(source, images, count=count, seed=seed)

@@ -1,4 +1,4 @@
-"""What `check` found, and the same as one page that needs no other file."""
+"""The results of `check`, and its self-contained HTML report."""
 
 import base64
 import dataclasses
@@ -36,6 +36,8 @@ figcaption { font-size: .8rem; opacity: .8; max-width: 176px; }
 
 @dataclasses.dataclass
 class Findings:
+    """The results of one run of `check`."""
+
     target: str
     setting: str
     fields: list[Field]

@@ -19,8 +19,8 @@ _MOST_EMPTY_LOOPS = 10_000
 """A script that has asked so often for the batches of a skipped loader won't go on without them."""
 
 
-class Caught(NamedTuple):
-    """A loader to work on."""
+class FoundLoader(NamedTuple):
+    """The user's DataLoader that a command works on."""
 
     loader: Any
     iterate: Callable[[], Iterator[Any]]
@@ -45,11 +45,11 @@ class Interceptor:
         self,
         name: str,
         number: int,
-        take_over: Callable[[Caught | CommandError], NoReturn],
+        take_over: Callable[[FoundLoader | CommandError], NoReturn],
         torch: ModuleType | None,
     ) -> None:
         self._name, self._number, self._take_over, self._torch = name, number, take_over, torch
-        self._made: list[Caught] = []
+        self._made: list[FoundLoader] = []
         self._skipped: dict[int, Any] = {}
         self._empty_loops = 0
         self._watched: set[type] = set()
@@ -101,7 +101,7 @@ class Interceptor:
         self._patch(cls, "__init__", watched)
 
     def _record(self, loader: Any, by_user: bool) -> None:
-        made = Caught(loader, functools.partial(iter, loader), _users_line())
+        made = FoundLoader(loader, functools.partial(iter, loader), _users_line())
         twins = [at for at, each in enumerate(self._made) if each.loader.dataset is loader.dataset]
         if twins and not by_user:
             # A library such as Accelerate makes the user's loader again, and the copy takes its place.
@@ -118,7 +118,7 @@ class Interceptor:
     def _on_iteration(self, loader: Any, iterate: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
         if id(loader) not in self._skipped and len(self._skipped) + 1 == self._number:
             made_at = next((each.made_at for each in self._made if each.loader is loader), "")
-            self._stop(Caught(loader, functools.partial(iterate, loader), made_at))
+            self._stop(FoundLoader(loader, functools.partial(iterate, loader), made_at))
         if self._torch and not self._skipped:
             # What follows an empty epoch would write an untrained model over a checkpoint.
             self._patch(self._torch, "save", lambda *args, **kwargs: None)
@@ -152,7 +152,7 @@ class Interceptor:
             "with no batches from them. Give a lower --loader, or arguments that lead to the loader."
         )
 
-    def _stop(self, outcome: Caught | CommandError) -> NoReturn:
+    def _stop(self, outcome: FoundLoader | CommandError) -> NoReturn:
         self._patches.close()
         if os.getpid() != self._process:
             print(f"{self._name} was stopped in a process that it forked. Run it as one.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Running a `Side` in a process of its own, so that the user's code has one to itself."""
+"""Runs a `LoaderRunner` in a subprocess, so that the user's code has a process to itself."""
 
 import contextlib
 import multiprocessing
@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import datarax_compat
 from datarax_compat._cli.errors import CommandError
-from datarax_compat._cli.side import Side
+from datarax_compat._cli.loader_runner import LoaderRunner
 from datarax_compat._cli.targets import Target
 
 _START = (
@@ -20,8 +20,8 @@ _START = (
 )
 
 
-class Remote:
-    """A `Side` in another process, with the same methods. It starts importing at once.
+class RunnerProcess:
+    """A `LoaderRunner` in another process, with the same methods. It starts importing at once.
 
     A script gets a new process for each call, since it may do what can be done only once, such as defining
     flags or joining a process group.
@@ -93,13 +93,13 @@ def serve() -> None:
                 os._exit(0)
 
         with stack, contextlib.suppress(EOFError, KeyboardInterrupt):
-            side = None
+            runner = None
             while True:
                 settings, method, arguments = pickle.load(requests)
                 try:
-                    if side is None:
-                        side = stack.enter_context(contextlib.closing(Side(*settings)))
-                        side.leave_script = send_and_exit
-                    send(getattr(side, method)(*arguments))
+                    if runner is None:
+                        runner = stack.enter_context(contextlib.closing(LoaderRunner(*settings)))
+                        runner.leave_script = send_and_exit
+                    send(getattr(runner, method)(*arguments))
                 except CommandError as error:
                     send(error)

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from datarax_compat._cli.errors import CommandError
-from datarax_compat._cli.importing import Loader, Porter, local_imports
+from datarax_compat._cli.importing import Loader, PortingFinder, local_imports
 
 
 class Target:
@@ -66,10 +66,10 @@ class Target:
         finally:
             sys.path[:], sys.argv = path, arguments
 
-    def porter(self) -> Porter:
+    def finder(self) -> PortingFinder:
         """The file and the user's modules that it imports, ported in memory."""
         with self.as_a_script():
-            return Porter(local_imports(self.path, self.module))
+            return PortingFinder(local_imports(self.path, self.module))
 
     @contextlib.contextmanager
     def as_main(self, loader: Loader) -> Iterator[ModuleType]:

@@ -1,4 +1,4 @@
-"""einops takes this package's tensors, and gives them back."""
+"""An einops backend for this package's tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

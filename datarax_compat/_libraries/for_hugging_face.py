@@ -1,4 +1,4 @@
-"""Hugging Face's `datasets` splits a stream among this package's workers, and can hash code that uses it."""
+"""The adapter for Hugging Face's `datasets`: splitting streams among workers, and hashing our modules."""
 
 import builtins
 import functools

@@ -1,4 +1,4 @@
-"""torch's own loader, which libraries such as timm and WebDataset build, collates this package's tensors."""
+"""The adapter with which torch's own DataLoader collates this package's tensors."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""WebDataset batches this package's tensors, and splits its shards among this package's workers and ranks."""
+"""The adapter for WebDataset: batching our tensors, and splitting shards among workers and ranks."""
 
 import functools
 from typing import Any

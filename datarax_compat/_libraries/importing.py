@@ -1,4 +1,4 @@
-"""Running a function on a module as soon as the program has imported it."""
+"""Post-import hooks, which run a function on a module as soon as the program has imported it."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -36,6 +36,8 @@ class _Finder:
 
 
 class _Loader:
+    """A module loader that calls an adapter after the real loader has run."""
+
     def __init__(self, loader: Any, adapter: Adapter) -> None:
         self._loader = loader
         self._adapter = adapter

@@ -10,7 +10,9 @@ from datarax_compat._migrate.roles import Project, Roles
 
 
 class Decisions:
-    """An import moves if all of its uses do. If only some do, it stays, and those are spelled out in full.
+    """The edits to make to one file.
+
+    An import moves if all of its uses do. If only some do, it stays, and those are spelled out in full.
 
     Args:
         roles: the file.

@@ -23,7 +23,7 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 class Unreadable(Exception):
-    """Its arguments are the place, such as "12" or "cell 3:1", and the reason."""
+    """A parse error. Its arguments are the place, such as "12" or "cell 3:1", and the reason."""
 
 
 def parse(text: str, prefix: str = "") -> cst.Module:
@@ -45,6 +45,8 @@ def lines_of(text: str) -> list[str]:
 
 
 class Script:
+    """A Python file: its text, and the encoding to write it back in."""
+
     def __init__(self, data: bytes) -> None:
         try:
             self._encoding, _ = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)
@@ -67,7 +69,10 @@ class Script:
 
 
 class Notebook(Script):
-    """The code cells are joined, since they share their names. A name stands in for each magic."""
+    """A Jupyter notebook as one piece of Python.
+
+    The code cells are joined, since they share their names. A name stands in for each magic.
+    """
 
     def __init__(self, data: bytes) -> None:
         try:

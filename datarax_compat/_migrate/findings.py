@@ -1,4 +1,4 @@
-"""What is left for a person to do or to look at, and how it is listed."""
+"""The notes that `migrate` prints, and how they are grouped."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,8 @@ from datarax_compat._migrate.index import Node
 
 
 class Finding(NamedTuple):
+    """The text of a note, and the syntax node that it is about."""
+
     node: Node
     text: str
     subject: str = ""

@@ -1,4 +1,4 @@
-"""What each name in a module stands for."""
+"""An index of a module's syntax tree: its imports, and what each name stands for."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ Definition = cst.FunctionDef | cst.ClassDef
 
 
 class Imported(NamedTuple):
+    """One name in an import statement."""
+
     alias: cst.ImportAlias | cst.ImportStar
     path: Dotted
     bound: Dotted
@@ -34,6 +36,8 @@ class Binding:
 
 
 class Use(NamedTuple):
+    """One use of an imported name."""
+
     name: cst.Name
     whole: Node
     """The name with the attributes that follow it."""
@@ -60,6 +64,8 @@ def parameters(function: cst.FunctionDef | cst.Lambda) -> list[str]:
 
 
 class _Order(cst.CSTVisitor):
+    """A visitor that lists the nodes in order, with the span and the parent of each."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.spans: dict[Node, slice] = {}

@@ -1,4 +1,4 @@
-"""What is known of the other libraries that data code meets."""
+"""Facts about other libraries: which need torch, make models or make their own loaders."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What a file's port leaves for a person to do or to look at."""
+"""Finds the notes for one file: what its port leaves for a person to do or to look at."""
 
 import os
 import re
@@ -215,5 +215,5 @@ def _seeds(decisions: Decisions) -> Found:
     for node in [] if seeded else [*(use.name for use in decisions.lone_seeds), *helpers]:
         yield Finding(
             node,
-            f"This seeds the data only by way of torch. Call {names.OURS}.manual_seed with the same seed too.",
+            f"This seeds the data only by way of torch. Give {names.OURS}.manual_seed the seed too.",
         )

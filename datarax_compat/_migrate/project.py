@@ -11,12 +11,12 @@ from datarax_compat._migrate import batches, libraries, names
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.documents import Notebook, Script, Unreadable, lines_of, parse
 from datarax_compat._migrate.findings import Finding, Note
+from datarax_compat._migrate.import_graph import ImportGraph
 from datarax_compat._migrate.index import Index
 from datarax_compat._migrate.notes import notes_on, torch_formats
-from datarax_compat._migrate.reach import spread
+from datarax_compat._migrate.reach import assign_roles
 from datarax_compat._migrate.rewrite import rewritten
 from datarax_compat._migrate.roles import Project, Roles
-from datarax_compat._migrate.import_graph import ImportGraph
 
 _TOO_DEEP = "an expression is nested too deeply"
 
@@ -69,7 +69,7 @@ def _decide(ports: dict[Path, Port], documents: dict[Path, Script]) -> list[Deci
         for path, document in documents.items()
         if (index := _index(ports[path], document))
     ]
-    spread(files)
+    assign_roles(files)
     packages = [path.resolve().parent.name for path in ports if path.stem == "__init__"]
     imports = ImportGraph({path: document.text for path, document in documents.items()})
     with_data = {roles.path for roles in files if roles.has_data()}

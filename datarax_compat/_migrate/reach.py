@@ -15,8 +15,8 @@ Used = tuple[Path, Located]
 """Something that model code uses, after the file of that code."""
 
 
-def spread(project: list[Roles]) -> None:
-    """Fill in every file's `data`, `model`, `reached`, `shared`, and what calls torch code in which other file."""
+def assign_roles(project: list[Roles]) -> None:
+    """Fill in every file's `data`, `model`, `reached`, `shared`, and which files call torch code."""
     starts = {node: roles for roles in project for node in roles.starts()}
     for node, roles in _reached_by_data(starts, project).items():
         roles.reached.add(node)
@@ -81,7 +81,8 @@ def _in_other_files(roles: Roles, use: Use, project: list[Roles]) -> list[Locate
     package of that name will do, which sees through re-exports.
     """
     if use.path not in roles.resolved:
-        exact, reexported = [], []
+        exact: list[Located] = []
+        reexported: list[Located] = []
         for other in () if use.path[0] in (*names.THEIRS, names.OURS) else project:
             for end, name in enumerate(use.path[1:], 1):
                 if name in other.definitions and set(use.path[:end]) <= other.path_parts:

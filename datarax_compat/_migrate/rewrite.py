@@ -43,6 +43,8 @@ def _moved_module(alias: cst.ImportAlias) -> cst.ImportAlias:
 
 
 class _Rewriter(cst.CSTTransformer):
+    """A LibCST transformer that applies a file's `Decisions`."""
+
     def __init__(self, decisions: Decisions) -> None:
         self._decisions = decisions
         self._touched: set[cst.CSTNode] = set()

@@ -22,7 +22,7 @@ _MODEL_METHODS = _TRAINING_METHODS | {"eval", "load_state_dict", "parameters"}
 
 
 class Project(NamedTuple):
-    """What all of the files have between them."""
+    """Facts about all of the files together."""
 
     has_data: bool
     has_model: bool
@@ -36,7 +36,7 @@ class Project(NamedTuple):
 
 
 class Roles:
-    """One file's data code and model code. The sets are complete only after `reach.spread`."""
+    """One file's data code and model code. The sets are complete only after `reach.assign_roles`."""
 
     def __init__(self, path: Path, index: Index, uses_jax: bool) -> None:
         self.path, self.index, self._uses_jax = path, index, uses_jax

@@ -118,6 +118,8 @@ class SampleScope:
 
 
 class _Scope(threading.local):
+    """The sample that this thread is loading, if any."""
+
     sample: SampleScope | None = None
 
 

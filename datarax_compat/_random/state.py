@@ -18,6 +18,8 @@ _LAYOUT = np.dtype(
 
 
 class State(NamedTuple):
+    """The state of a Mersenne Twister, with the extra fields that torch keeps."""
+
     seed: int
     words: list[int]
     # The next word to use. Past the last one, the twister first makes a new set.

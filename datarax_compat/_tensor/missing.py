@@ -1,4 +1,4 @@
-"""What to tell someone who reaches for a part of torch that data code has no need of."""
+"""Error messages for the parts of torch that this package doesn't have."""
 
 from __future__ import annotations
 

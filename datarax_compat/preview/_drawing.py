@@ -22,6 +22,8 @@ _ROLES = {
 
 
 class Picture(NamedTuple):
+    """A small drawing of one image, with its caption."""
+
     image: Image.Image
     facts: str
     """Its shape, dtype and range."""

@@ -1,4 +1,4 @@
-"""From the steps that one sample went through to rows of captioned pictures."""
+"""Lays out a sample's steps as rows of captioned pictures."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ _GAP, _TITLE, _FACTS = 10, 19, 34
 
 
 class Cell(NamedTuple):
+    """One picture in the sheet, with its captions."""
+
     title: str
     picture: Picture
     column: int

@@ -1,4 +1,4 @@
-"""Watching transforms run, without changing or replacing them.
+"""A tracer that records each call of a transform, without changing or replacing it.
 
 It listens to the interpreter's calls. So it sees the user's own containers, chains that are made inside
 `__getitem__`, and torchvision's transforms as well as this package's.
@@ -33,6 +33,8 @@ class Step(NamedTuple):
 
 
 class _Call(NamedTuple):
+    """A call of a transform that has not returned yet."""
+
     frame: FrameType
     step: Any
     within: tuple[str, ...]
@@ -79,6 +81,8 @@ def _children(step: Any) -> list[Any] | None:
 
 
 class _Listener:
+    """The profile function that turns calls of transforms into `Step`s."""
+
     def __init__(self, report: Callable[[Step], None], functions: dict[CodeType, Any]) -> None:
         self._report = report
         self._functions = functions

@@ -14,6 +14,8 @@ _DEEPEST = 12
 
 
 class Leaf(NamedTuple):
+    """One array or plain value of a sample."""
+
     value: Any
     """An ndarray, or else a number, a string or None."""
     role: str = ""

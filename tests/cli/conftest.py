@@ -9,7 +9,7 @@ from PIL import Image
 
 import datarax_compat
 from datarax_compat._cli import check, main
-from datarax_compat._cli.side import Side
+from datarax_compat._cli.loader_runner import LoaderRunner
 from tests.images import photo
 
 
@@ -53,7 +53,7 @@ def command(capfd):
 @pytest.fixture
 def one_process(monkeypatch):
     """Has `check` run both sides here, which saves seconds of imports. It suits a project of one file."""
-    monkeypatch.setattr(check, "Remote", Side)
+    monkeypatch.setattr(check, "RunnerProcess", LoaderRunner)
 
 
 @pytest.fixture

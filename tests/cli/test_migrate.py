@@ -195,7 +195,7 @@ START = "import torch\nfrom torchvision import datasets, transforms as T\nlayer 
 NOTES = {
     "datasets.Kinetics('.')": "4: torchvision.datasets.Kinetics has no counterpart.*derive from Dataset",
     "T.Lambda(lambda x: torch.save(x))": "4: torch.save has no counterpart.*numpy.save",
-    "g = torch.manual_seed(0)": "4: This seeds the data only by way of torch. Call datarax_compat.manual_seed",
+    "g = torch.manual_seed(0)": "4: This seeds the data only by way of torch. Give datarax_compat",
     "import lightning\nlightning.seed_everything(0)": "5: This seeds the data only by way of torch",
     "__import__('torchvision.datasets')": "4: A string names.*write datarax_compat.datasets",
     "from torch import *": "4: Can't tell what `from torch import \\*` is for",

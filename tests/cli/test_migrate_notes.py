@@ -49,7 +49,9 @@ def test_a_jax_project_is_not_told_of_a_torch_model(migrated):
 
 
 def test_a_ported_function_that_would_take_a_batch_off_its_device_is_noted(migrated):
-    helper = "import torch\nfrom torchvision import io\ndef prepare(size, rows):\n    torch.cat([rows, rows])\n"
+    helper = (
+        "import torch\nfrom torchvision import io\ndef prepare(size, rows):\n    torch.cat([rows, rows])\n"
+    )
     *_, (note,) = migrated(train=LOOP, helpers=helper)
     assert re.match(r"helpers.py:4: .* a Tensor on the host. Use jax.numpy", note)
 

@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 from datarax_compat._cli import preview
-from datarax_compat._cli.side import Side
+from datarax_compat._cli.loader_runner import LoaderRunner
+from datarax_compat._cli.targets import Target
 from datarax_compat.preview._drawing import SIDE
 
 pytestmark = pytest.mark.usefixtures("photos")
@@ -172,10 +173,17 @@ def test_a_scripts_options_before_the_dashes_get_a_hint(command, capfd):
 def test_preview_takes_a_script(project, command, monkeypatch, has_torch):
     project(train=script("train(make(args, 4))\ntrain(make(args, 8))"))
     if not has_torch:
-        monkeypatch.setattr(preview, "Remote", Side)
+        monkeypatch.setattr(preview, "RunnerProcess", LoaderRunner)
         monkeypatch.setitem(sys.modules, "torch", None)
     status, output = command("preview", "train.py", "--loader", "2", "--", "--data", "photos")
     assert status == 0, output
     assert not Path("trained").exists()
     with Image.open("preview.png") as picture:
         assert picture.width == 4 * (SIDE + 10) + 10
+
+
+def test_a_framework_that_is_installed_from_a_clone_is_not_ported(project, monkeypatch):
+    project(src__slash__diffusers="", src__slash__mine="", examples__slash__train="import diffusers, mine")
+    monkeypatch.syspath_prepend(Path("src").absolute())
+    monkeypatch.chdir("examples")
+    assert {path.stem for path in Target("train.py").finder().sources} == {"train", "mine"}

@@ -19,7 +19,7 @@ _FnMap = dict[Any, Callable[..., Any]]
 
 
 class UnequalSamples(RuntimeError):
-    """Samples can't be stacked. `row` is that of the first one which differs from the one in row 0."""
+    """The error for samples that can't be stacked. `row` is the first that differs from row 0."""
 
     row = 0
 

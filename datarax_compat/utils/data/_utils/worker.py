@@ -11,7 +11,7 @@ _TORCHS = "torch.utils.data._utils.worker"
 
 @dataclasses.dataclass(frozen=True)
 class WorkerInfo:
-    """`dataset` is this worker's own copy, and `seed` is the loader's seed plus `id`."""
+    """A worker's identity. `dataset` is its own copy, and `seed` is the loader's seed plus `id`."""
 
     id: int
     num_workers: int

@@ -1,4 +1,4 @@
-"""One half of `check`: the user's loader under one library. `preview` runs a script through it too."""
+"""Runs the user's loader under torch or under this package, for `check` and `preview`."""
 
 import contextlib
 import importlib.util
@@ -19,11 +19,11 @@ import numpy as np
 from PIL import Image
 
 import datarax_compat
-from datarax_compat._cli.errors import CommandError, blaming
-from datarax_compat._cli.importing import Loader, Porter
-from datarax_compat._cli.script import Caught, Interceptor
-from datarax_compat._cli.stand_in import StandIns
+from datarax_compat._cli.errors import CommandError, reporting_user_errors
+from datarax_compat._cli.importing import Loader, PortingFinder
+from datarax_compat._cli.script import FoundLoader, Interceptor
 from datarax_compat._cli.targets import Target
+from datarax_compat._cli.torch_stubs import TorchStubs
 from datarax_compat.preview._preview import preview
 from datarax_compat.preview._tracing import Step, tracing
 from datarax_compat.preview._values import Leaves, leaves_of
@@ -32,6 +32,8 @@ _Answer = TypeVar("_Answer")
 
 
 class Batches(NamedTuple):
+    """A loader's first batches, as plain copies."""
+
     values: list[Leaves]
     workers: int
     made_at: str
@@ -39,6 +41,8 @@ class Batches(NamedTuple):
 
 
 class Speed(NamedTuple):
+    """A loader's measured speed."""
+
     batches_per_second: float
     first_batch: float
     """Seconds until it came, which go to starting workers and compiling."""
@@ -53,12 +57,12 @@ def _take(batches: Iterator[None], seconds: float) -> tuple[int, float]:
     return count, time.perf_counter() - start
 
 
-class _Left(BaseException):
-    """Carries an answer out through a script."""
+class _ScriptStopped(BaseException):
+    """An exception that carries a result out through the user's script."""
 
 
 def _unwind(answer: Any) -> NoReturn:
-    raise _Left(answer)
+    raise _ScriptStopped(answer)
 
 
 def _real_torch() -> ModuleType:
@@ -67,42 +71,44 @@ def _real_torch() -> ModuleType:
     return torch
 
 
-class Side:
-    """Each request runs the file afresh, so that none depends on the draws or the workers of another.
+class LoaderRunner:
+    """Gets batches, traces or timings from the user's loader, under one library.
+
+    Each request runs the file afresh, so that none depends on the draws or the workers of another.
 
     Args:
         target: the file, and which loader.
         seed: for every generator.
-        porter: the user's modules as `migrate` would write them, or None to run them as they are.
+        finder: the user's modules as `migrate` would write them, or None to run them as they are.
     """
 
-    def __init__(self, target: Target, seed: int, porter: Porter | None) -> None:
-        self._target, self._seed, self._porter = target, seed, porter
-        self._doing = f"Running {target.text} under {'datarax_compat' if porter else 'torch'}"
+    def __init__(self, target: Target, seed: int, finder: PortingFinder | None) -> None:
+        self._target, self._seed, self._finder = target, seed, finder
+        self._doing = f"Running {target.text} under {'datarax_compat' if finder else 'torch'}"
         self.leave_script: Callable[[Any], NoReturn] = _unwind
         """Called with the answer, or the error, from inside a script that must not go on."""
         self._stack = contextlib.ExitStack()
         self._stack.enter_context(target.as_a_script())
-        if porter:
-            self._stack.enter_context(porter.installed())
-            self._stubs = self._stack.enter_context(porter.reaching_workers())
+        if finder:
+            self._stack.enter_context(finder.installed())
+            self._stubs = self._stack.enter_context(finder.reaching_workers())
 
     def close(self) -> None:
         self._stack.close()
 
     def batches(self, count: int) -> Batches:
-        def job(caught: Caught) -> Batches:
-            values = [leaves_of(batch) for batch in itertools.islice(self._epoch(caught), count)]
-            return Batches(values, caught.loader.num_workers, caught.made_at)
+        def job(found: FoundLoader) -> Batches:
+            values = [leaves_of(batch) for batch in itertools.islice(self._epoch(found), count)]
+            return Batches(values, found.loader.num_workers, found.made_at)
 
         return self._with_loader(job, like_torch=True)
 
     def trace(self, batch: int, path: Path) -> None:
         """Pickle each step of that batch into the file, as there may be more than memory holds."""
 
-        def job(caught: Caught) -> None:
-            caught.loader.num_workers = caught.loader.timeout = 0
-            batches = self._epoch(caught)
+        def job(found: FoundLoader) -> None:
+            found.loader.num_workers = found.loader.timeout = 0
+            batches = self._epoch(found)
             for _ in range(batch):
                 next(batches, None)
             with path.open("wb") as file:
@@ -118,8 +124,8 @@ class Side:
     def speed(self, seconds: float) -> Speed:
         """One unbroken run, so that starts of epochs weigh as much as they do in training."""
 
-        def job(caught: Caught) -> Speed:
-            with contextlib.closing(self._endless(caught)) as batches:
+        def job(found: FoundLoader) -> Speed:
+            with contextlib.closing(self._endless(found)) as batches:
                 _, first = _take(batches, 0)
                 _take(batches, seconds)
                 count, elapsed = _take(batches, seconds)
@@ -128,22 +134,22 @@ class Side:
         return self._with_loader(job, like_torch=False)
 
     def preview(self, count: int | None) -> Image.Image:
-        stand_ins = StandIns()
-        if self._porter and not importlib.util.find_spec("torch"):
-            self._porter.builtins = stand_ins.builtins
+        stubs = TorchStubs()
+        if self._finder and not importlib.util.find_spec("torch"):
+            self._finder.builtins = stubs.builtins
 
-        def job(caught: Caught) -> Image.Image:
-            stand_ins.raises = True
-            return preview(caught.loader, count=count, seed=self._seed)
+        def job(found: FoundLoader) -> Image.Image:
+            stubs.raises = True
+            return preview(found.loader, count=count, seed=self._seed)
 
         return self._with_loader(job, like_torch=False)
 
-    def _endless(self, caught: Caught) -> Generator[None, None, None]:
+    def _endless(self, found: FoundLoader) -> Generator[None, None, None]:
         while True:
             empty = True
-            for batch in self._epoch(caught):
+            for batch in self._epoch(found):
                 empty = False
-                if self._porter:
+                if self._finder:
                     jax.block_until_ready(batch)
                 yield
             if empty:
@@ -152,29 +158,29 @@ class Side:
     def _reseed(self, like_torch: bool) -> None:
         random.seed(self._seed)
         np.random.seed(self._seed)
-        if self._porter:
+        if self._finder:
             datarax_compat.manual_seed(self._seed, like_torch=like_torch)
-        wanted = not self._porter or self._porter.keeps_torch or "torch" in sys.modules
+        wanted = not self._finder or self._finder.keeps_torch or "torch" in sys.modules
         if wanted and importlib.util.find_spec("torch"):
             _real_torch().manual_seed(self._seed)
 
-    def _with_loader(self, job: Callable[[Caught], _Answer], like_torch: bool) -> _Answer:
-        target, porter = self._target, self._porter
+    def _with_loader(self, job: Callable[[FoundLoader], _Answer], like_torch: bool) -> _Answer:
+        target, finder = self._target, self._finder
 
-        def seeded_job(caught: Caught) -> _Answer:
+        def seeded_job(found: FoundLoader) -> _Answer:
             self._prepare_workers()
             # The file may have seeded, which ends like_torch, or drawn a model's weights from torch alone.
             self._reseed(like_torch)
-            return job(caught)
+            return job(found)
 
-        with blaming(self._doing):
+        with reporting_user_errors(self._doing):
             unported = Loader(target.module, str(target.path), target.path.read_bytes())
-            source = porter.loader(target.module, target.path) if porter else unported
+            source = finder.loader(target.module, target.path) if finder else unported
             if target.is_script:
                 return self._in_script(source, seeded_job, like_torch)
             self._reseed(like_torch)
             module = target.new_module(source)
-            if porter:
+            if finder:
                 # As for a script, workers get its classes by value and don't run it again.
                 cloudpickle.register_pickle_by_value(module)
                 self._stack.callback(_unregister, module)
@@ -184,13 +190,13 @@ class Side:
             loader = target.value_in(module)
             if type(loader) in (tuple, list, dict):
                 raise target.holds_several(loader)
-            return seeded_job(Caught(loader, partial(iter, loader)))
+            return seeded_job(FoundLoader(loader, partial(iter, loader)))
 
-    def _in_script(self, source: Loader, job: Callable[[Caught], _Answer], like_torch: bool) -> _Answer:
-        def take_over(outcome: Caught | CommandError) -> NoReturn:
+    def _in_script(self, source: Loader, job: Callable[[FoundLoader], _Answer], like_torch: bool) -> _Answer:
+        def take_over(outcome: FoundLoader | CommandError) -> NoReturn:
             try:
-                with blaming(self._doing):
-                    answer = job(outcome) if isinstance(outcome, Caught) else outcome
+                with reporting_user_errors(self._doing):
+                    answer = job(outcome) if isinstance(outcome, FoundLoader) else outcome
             except CommandError as error:
                 answer = error
             self.leave_script(answer)
@@ -208,35 +214,35 @@ class Side:
         try:
             with stack:
                 Interceptor(self._target.file, self._target.number, take_over, torch).run(script)
-        except _Left as left:
+        except _ScriptStopped as left:
             if isinstance(answer := left.args[0], CommandError):
                 raise answer from None
             return answer
 
     def _prepare_workers(self) -> None:
-        if self._porter:
-            self._porter.leave_stubs()
+        if self._finder:
+            self._finder.leave_stubs()
             sys.path.insert(0, self._stubs)
 
-    def _epoch(self, caught: Caught) -> Iterator[Any]:
-        loader, is_ours = caught.loader, isinstance(caught.loader, datarax_compat.DataLoader)
-        name = self._target.expression or f"the loader of {caught.made_at or self._target.file}"
+    def _epoch(self, found: FoundLoader) -> Iterator[Any]:
+        loader, is_ours = found.loader, isinstance(found.loader, datarax_compat.DataLoader)
+        name = self._target.expression or f"the loader of {found.made_at or self._target.file}"
         if not any(cls.__name__ == "DataLoader" for cls in type(loader).__mro__):
             raise CommandError(
                 f"{name} is of type {type(loader).__name__}, not DataLoader. Name a loader, or wrap a "
                 f"dataset in one: '{self._target.file}:DataLoader(dataset, 32)'"
             )
-        if is_ours and not self._porter:
+        if is_ours and not self._finder:
             raise CommandError(
                 f"{name} is ported already, so there is nothing to compare it with. Run check on the code as "
                 "it was before migrate --write."
             )
-        if self._porter and not is_ours:
+        if self._finder and not is_ours:
             raise CommandError(
                 f"After the port {name} is still torch's DataLoader, as a library or a model makes it. Make "
                 "the loader in your own data code."
             )
-        return caught.iterate()
+        return found.iterate()
 
 
 def _unregister(module: Any) -> None:

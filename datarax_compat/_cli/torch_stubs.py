@@ -1,4 +1,4 @@
-"""torch as `preview` shows it to the user's modules, so that a file with a model in it runs without torch."""
+"""Stubs for torch, with which `preview` runs a file that has a model in it without torch."""
 
 import builtins
 import inspect
@@ -11,8 +11,11 @@ from datarax_compat._migrate import names
 _VERSIONS = {"torch": "2.14.1", "torchvision": "0.29.1", "timm": "1.0.32"}
 
 
-class StandIns:
-    """What this package has is real. The rest does nothing while the file runs, and raises after that."""
+class TorchStubs:
+    """An `__import__` that gives stubs for torch, torchvision and timm.
+
+    What this package has is real. The rest does nothing while the file runs, and raises after that.
+    """
 
     def __init__(self) -> None:
         self.raises = False
@@ -24,11 +27,13 @@ class StandIns:
         path = tuple(name.split("."))
         if level or path[0] not in names.THEIRS:
             return builtins.__import__(name, globals, locals, fromlist, level)
-        return _Blank(self, path if fromlist else path[:1])
+        return _Stub(self, path if fromlist else path[:1])
 
 
-class _Blank:
-    def __init__(self, owner: StandIns, path: names.Dotted) -> None:
+class _Stub:
+    """A stub for one dotted name, which accepts any use."""
+
+    def __init__(self, owner: TorchStubs, path: names.Dotted) -> None:
         self._owner, self._path = owner, path
 
     def __getattr__(self, name: str) -> Any:
@@ -39,7 +44,7 @@ class _Blank:
         found = names.ABSENT if is_layer or name == "device" else names.counterpart(path)
         if name == "__version__":
             return _VERSIONS[path[0]]
-        return _Blank(self._owner, path) if found is names.ABSENT or isinstance(found, ModuleType) else found
+        return _Stub(self._owner, path) if found is names.ABSENT or isinstance(found, ModuleType) else found
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._owner.raises or names.is_data(self._path):
