@@ -13,9 +13,12 @@ import datarax_compat
 import native
 from datarax_compat import DataLoader
 from datarax_compat import transforms as T
-from datarax_compat.utils.data import BatchSampler, DistributedSampler, IterableDataset
+from datarax_compat.transforms import v2
+from datarax_compat.utils.data import BatchSampler, DistributedSampler, IterableDataset, default_collate
+from native._pipeline import engine
 from native._pipeline.program import Program
 from tests.distributed.samples import BATCH, COUNT, make_dataset, make_loader
+from tests.executors import AtOnce
 
 COLLECTIVES = r"all-gather|all-reduce|all-to-all|collective-\w+|reduce-scatter"
 
@@ -168,3 +171,23 @@ def test_an_unstacked_tensor_is_refused_by_name():
     loader = DataLoader([datarax_compat.zeros(3, 2, 2)] * 4, 4, collate_fn=list, sharding=sharding())
     with pytest.raises(ValueError, match=r"batch\[0\] has the shape \(3, 2, 2\)"):
         next(iter(loader))
+
+
+@pytest.mark.parametrize("layout", ["auto", "explicit"])
+def test_a_collate_functions_cutmix_mixes_across_the_shards(root, layout):
+    mix = v2.CutMix(num_classes=COUNT)
+
+    def batches(**options):
+        dataset = make_dataset("whole", root)
+        return make_loader(dataset, collate_fn=lambda samples: mix(*default_collate(samples)), **options)
+
+    assert_sharded(list(batches(sharding=LAYOUTS[layout])), list(batches()), LAYOUTS[layout])
+
+
+@pytest.mark.parametrize("layout", ["auto", "explicit"])
+def test_images_that_go_ahead_to_accelerators_give_the_same_batches(root, monkeypatch, layout):
+    expected = on_one_device("whole", root)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(engine, "start_threads", lambda count: AtOnce())
+    loader = make_loader(make_dataset("whole", root), sharding=LAYOUTS[layout])
+    assert_sharded(loader, expected, LAYOUTS[layout])

@@ -1,7 +1,5 @@
 """The branches for a GPU or a TPU, run on the CPU under another backend's name."""
 
-import concurrent.futures
-
 import jax
 import numpy as np
 import pytest
@@ -13,19 +11,12 @@ from datarax_compat.utils.data import DataLoader
 from native._pipeline import engine
 from native._pipeline.plan import Plan
 from tests.compat.data.loaders import arrays, assert_same, epochs, normalized, own_dataset, train
+from tests.executors import AtOnce
 
 
 @pytest.fixture
 def accelerate(monkeypatch):
     return lambda: monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-
-
-class AtOnce(concurrent.futures.Executor):
-    """Threads that are always ahead of the consumer."""
-
-    def submit(self, call, *arguments):
-        (future := concurrent.futures.Future()).set_result(call(*arguments))
-        return future
 
 
 def test_a_small_dataset_is_sent_once_and_no_edit_is_missed(accelerate, monkeypatch):
