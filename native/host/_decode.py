@@ -63,22 +63,32 @@ def decode_rgb(buffer: Any, name: object) -> np.ndarray:
 
 def open_rgb(path: str | os.PathLike[str]) -> Image.Image:
     """`Image.open(path).convert("RGB")`, with `read_rgb`'s errors. See also `ImageCache.serving`."""
+    return open_rgb_from(lambda: open(path, "rb"), path, lambda: (path, ""))
+
+
+def open_rgb_from(opener: Callable[[], Any], name: object, cache_id: Callable[[], Any]) -> Image.Image:
+    """`open_rgb` of the file object that `opener` gives. `cache_id` is as an `EncodedSource`'s."""
     decoded: list[Image.Image] = []
 
+    def load(may_defer: bool) -> Image.Image:
+        with opener() as file, naming(name):
+            image = Image.open(file)
+            if may_defer and (lazy := _lazy.opened_as_rgb(image)) is not None:
+                return lazy
+            image.load()
+        return _to_rgb(image, name)
+
     def decode() -> tuple[np.ndarray, bool]:
-        decoded.append(image := _to_rgb(open_image(path), path))
+        decoded.append(image := load(may_defer=False))
         # A cache holds no metadata, and a transform may read the orientation. An empty array isn't kept.
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         return np.asarray(image) if upright else np.empty((0, 0, 3), np.uint8), True
 
-    cache = _cache.current.get()
-    if cache is not None and (found := cache._load_if_room(path, "open_rgb", decode)) is not None:
-        return decoded[0] if decoded else _lazy.image_of(found[0])
-    with open(path, "rb") as file, naming(path):
-        if (lazy := _lazy.opened_as_rgb(image := Image.open(file))) is not None:
-            return lazy
-        image.load()
-    return _to_rgb(image, path)
+    if (cache := _cache.current.get()) is not None:
+        path, text = cache_id()
+        if (found := cache._load_if_room(path, text + "open_rgb", decode)) is not None:
+            return decoded[0] if decoded else _lazy.image_of(found[0])
+    return load(may_defer=True)
 
 
 def open_image(path: str | os.PathLike[str]) -> Image.Image:

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from native import host
 from native._sources.protocol import EncodedSource
@@ -27,8 +27,7 @@ from native._sources.shards.read_ahead import BlockTable, ReadAhead
 from native._sources.shards.records import Records, is_records
 from native._sources.shards.remote import is_url
 from native._sources.shards.shard import NO_LABEL
-from native.host import _cache, _lazy
-from native.host._decode import _to_rgb, naming
+from native.host._decode import open_rgb_from
 
 _DECODED_BYTES = 256 << 20
 _SCRATCH_BYTES = 1 << 30
@@ -166,30 +165,9 @@ class ShardSource(EncodedSource):
 
     def _open(self, index: int) -> Image.Image:
         """The image as `host.open_rgb` gives a file's, and with the cache that it would use."""
-        cache = _cache.current.get()
-
-        def decode() -> Image.Image:
-            data, name = self._read_one(index), _SampleName(self, index)
-            with naming(name):
-                image = Image.open(io.BytesIO(data))
-                if cache is None and (lazy := _lazy.opened_as_rgb(image)) is not None:
-                    return lazy
-                image.load()
-            return _to_rgb(image, name)
-
-        if cache is None:
-            return decode()
-        decoded: list[Image.Image] = []
-
-        def pixels() -> tuple[np.ndarray, bool]:
-            decoded.append(image := decode())
-            # A cache holds no metadata, and a transform may read the orientation. An empty array isn't kept.
-            upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            return np.asarray(image) if upright else np.empty((0, 0, 3), np.uint8), True
-
-        path, text = self._cache_id(index)
-        kept, _ = cache.load(path, text + "open_rgb", pixels)
-        return decoded[0] if decoded else _lazy.image_of(kept)
+        return open_rgb_from(
+            lambda: io.BytesIO(self._read_one(index)), _SampleName(self, index), lambda: self._cache_id(index)
+        )
 
     def _read(self, indices: Sequence[int]) -> list[Any]:
         buffers: list[Any] = []

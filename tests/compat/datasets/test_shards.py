@@ -73,6 +73,9 @@ def test_whole_batches_are_an_image_folders(tmp_path, monkeypatch, folder, kind)
     captioned = datasets.Shards(shards.files, "jpg", "txt", TRAIN, lambda text: int(text.split()[1]))
     assert_same(epoch(captioned, shuffle=True), expected)
     shards.target_transform = folder.target_transform = lambda label: label / 2
+    with monkeypatch.context() as patch:
+        patch.setattr(type(shards._source), "_open", lambda *_: pytest.fail("A sample was loaded alone."))
+        assert_same(epoch(shards, on_error="skip"), epoch(folder))
     assert_same(epoch(shards + folder, shuffle=True), epoch(folder + folder, shuffle=True))
 
 
@@ -141,6 +144,15 @@ def test_a_cache_spares_the_second_read(tmp_path, monkeypatch, cls):
     assert_same(epoch(shards, cache=tmp_path / "images"), expected)
     monkeypatch.delattr(type(shards._source._shards[0].file), "_read")
     assert_same(epoch(shards, cache=tmp_path / "images"), expected)
+
+
+def test_a_wrong_checksum_is_skipped_on_the_whole_batch_route(tmp_path):
+    content = WRITERS["zip"](rows_of(range(6))).replace(encoded(1)[-20:-10], bytes(10))
+    shards = datasets.Shards(write(tmp_path / "a.zip", content), "jpg", "cls", TRAIN)
+    with pytest.raises(OSError, match=r"a\.zip .*sample '0001' has a wrong checksum.*download it again"):
+        epoch(shards)
+    with pytest.warns(UserWarning, match="Skipped sample 1.*checksum"):
+        assert [labels.tolist() for _, labels in epoch(shards, on_error="skip")] == [[0, 2, 3, 4], [5]]
 
 
 def test_bad_samples_can_be_skipped(tmp_path):
