@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import operator
 from typing import Any
 
 import jax
@@ -45,9 +46,12 @@ class MemorySource(ArraySource):
             )
         self.config = config or MemorySourceConfig()
         self.rngs = rngs
-        self.data = columns_of(data)
         self._palettes = palette_fields(data)
+        self._hold(data)
         self._length = batch_length(self.data)
+
+    def _hold(self, data: Any) -> None:
+        self.data = columns_of(data)
         self._columns, self._structure = jax.tree.flatten(self.data)
         given = jax.tree.leaves(data, is_leaf=is_list)
         on_device = len(given) == len(self._columns) and all(
@@ -56,6 +60,18 @@ class MemorySource(ArraySource):
         self._table = data if on_device else None
         self._on_disk = any(isinstance(leaf, np.memmap | OnDisk) for leaf in (*given, *self._columns))
         self._sample_bytes = sum(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize for leaf in self._columns)
+
+    def _follow_edits(self) -> None:
+        """Take up the arrays that have been put into `data` since the last batch."""
+        columns = jax.tree.leaves(self.data)
+        if len(columns) == len(self._columns) and all(map(operator.is_, columns, self._columns)):
+            return
+        if (length := batch_length(columns_of(self.data))) != self._length:
+            raise ValueError(
+                f"The MemorySource had {self._length} samples, and its data now has {length}. Make a new "
+                "source and pipeline."
+            )
+        self._hold(self.data)
 
     def __len__(self) -> int:
         return self._length
@@ -71,14 +87,18 @@ class MemorySource(ArraySource):
         return math.inf if self._on_disk else self._sample_bytes
 
     def _device_rows(self, indices: np.ndarray) -> Rows | None:
+        if self._table is not None:
+            self._follow_edits()
         return None if self._table is None else Rows(self._table, indices.astype(np.int32), {})
 
     def _all_rows(self, sharded: bool) -> Any:
+        self._follow_edits()
         if any(type(column) is OnDisk for column in self._columns):
             return self[np.arange(len(self))]
         return self.data if self._table is None or sharded else self._table
 
     def _gather(self, indices: np.ndarray, pool: BufferPool) -> Any:
+        self._follow_edits()
         rows = [
             column[indices] if type(column) is OnDisk else take_rows(column, indices, pool)
             for column in self._columns

@@ -67,3 +67,16 @@ def test_data_may_be_any_pytree_of_columns_or_a_list_of_samples(data, expected):
 def test_bad_data_is_an_error_that_names_the_leaf(arguments, error, message):
     with pytest.raises(error, match=message):
         MemorySource(*arguments)
+
+
+@pytest.mark.parametrize("array", [np.array, jnp.array])
+def test_an_array_that_is_put_into_the_data_reaches_the_pipeline(array):
+    source = MemorySource({"x": array([1, 2]), "y": array([3, 4])})
+    pipeline = Pipeline(source, [], 2)
+    assert pipeline.step()["y"].tolist() == [3, 4]
+    source.data["y"] = [5, 6]
+    assert [batch["y"].tolist() for batch in Pipeline(source, [], 2)] == [[5, 6]]
+    assert pipeline.step()["y"].tolist() == [5, 6]
+    source.data = {"x": array([1])}
+    with pytest.raises(ValueError, match="had 2 samples"):
+        pipeline.step()
