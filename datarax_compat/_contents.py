@@ -6,6 +6,7 @@ target))` for the PIL image and the target that the contents give for i, and oth
 """
 
 import abc
+import contextlib
 import copy
 import os
 from collections.abc import Hashable, Sequence
@@ -30,10 +31,13 @@ class Picked(NamedTuple):
     source: ArraySource | EncodedSource
     indices: np.ndarray
     """Of the samples in `source`."""
-    targets: list[Any] | None
-    """None where they are integers that `source` reads with the images, as its field "label"."""
+    targets: list[Any] | np.ndarray | None
+    """An array stands for plain integers. None where they are integers that `source` reads with the images, as its field "label"."""
     names: Any = None
     """Compares equal for two picks of the same encoded images."""
+
+    def listed_targets(self) -> list[Any]:
+        return self.targets.tolist() if isinstance(self.targets, np.ndarray) else self.targets or []
 
 
 class Contents(abc.ABC):
@@ -66,10 +70,13 @@ class ArrayContents(Contents):
         self.form = images.shape[1:]
         self._targets = targets
         self._casts = casts
+        self._labels: np.ndarray | None = None
 
     def pick(self, indices: np.ndarray, cache: native.ImageCache | None) -> Picked:
         if indices.max() >= len(self.images):
             raise IndexError(f"Index {indices.max()} is out of range for {len(self.images)} images.")
+        if self._labels is not None:
+            return Picked(ImageRows(self.images), indices, self._labels[indices])
         targets = self._targets
         if self._casts and type(targets) in (np.ndarray, Tensor) and targets.ndim == 1:
             return Picked(
@@ -79,12 +86,19 @@ class ArrayContents(Contents):
         return Picked(ImageRows(self.images), indices, list(map(int, found)) if self._casts else found)
 
     def snapshot(self) -> Contents:
-        return ArrayContents(self.images, copy_of(self._targets), self._casts)
+        contents = ArrayContents(self.images, targets := copy_of(self._targets), self._casts)
+        # Picking from a long list of Python's integers would cost a tenth of a small batch's time.
+        with contextlib.suppress(OverflowError):
+            if type(targets) is list and set(map(type, targets)) == {int}:
+                contents._labels = np.fromiter(targets, np.int64, len(targets))
+            elif self._casts and type(targets) is Tensor and as_numpy(targets).dtype == np.int64:
+                contents._labels = as_numpy(targets) if targets.ndim == 1 else None
+        return contents
 
     def join(self, picks: list[Picked], order: np.ndarray, cache: native.ImageCache | None) -> Picked:
         images = np.concatenate([pick.source[pick.indices]["image"] for pick in picks])
         return Picked(
-            ImageRows(images), order, _items([each for pick in picks for each in pick.targets or ()], order)
+            ImageRows(images), order, _items([each for pick in picks for each in pick.listed_targets()], order)
         )
 
 
@@ -106,7 +120,7 @@ class FileContents(Contents):
 
     def join(self, picks: list[Picked], order: np.ndarray, cache: native.ImageCache | None) -> Picked:
         paths = [path for pick in picks for path in pick.names]
-        targets = [target for pick in picks for target in pick.targets or ()]
+        targets = [target for pick in picks for target in pick.listed_targets()]
         return _files_picked(_items(paths, order), _items(targets, order), cache)
 
 

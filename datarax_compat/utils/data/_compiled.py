@@ -228,7 +228,7 @@ class CompiledRoute:
         if now is None or now.names != picked.names:
             return None
         # 1 and 1.0 are equal, but don't collate alike.
-        pairs = zip(now.targets or (), picked.targets or (), strict=True)
+        pairs = zip(now.listed_targets(), picked.listed_targets(), strict=True)
         fits = self._assembles or all(
             new is old or (type(new) is type(old) and new == old) for new, old in pairs
         )

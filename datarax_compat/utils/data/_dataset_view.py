@@ -1,5 +1,6 @@
 """A built-in dataset, seen through the `Subset`s and `ConcatDataset`s around it."""
 
+import array
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,7 @@ class DatasetView:
         """
         try:
             return self._root.pick(integers(indices), cache)
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise NeedsSamples(f"a sample is not a usual one ({type(error).__name__}: {error})") from error
 
 
@@ -152,7 +153,7 @@ def integers(indices: Any) -> np.ndarray:
         kinds = set(map(type, indices))
         if kinds != {int}:
             indices = [_scalar(index) for index in indices]
-        indices = np.array(indices)
+        indices = np.frombuffer(array.array("q", indices), np.int64)
     if indices.ndim != 1 or not len(indices) or not _is_index(indices.dtype) or indices.min() < 0:
         raise NeedsSamples("the indices are not all integers of 0 or more")
     return indices.astype(np.int64, copy=False)
@@ -167,14 +168,16 @@ def _scalar(index: Any) -> int:
     if type(index) is int:
         return index
     if isinstance(index, np.integer | Tensor) or is_torch_tensor(index):
-        array = as_numpy(index)
-        if not array.ndim and _is_index(array.dtype):
-            return int(array)
+        value = as_numpy(index)
+        if not value.ndim and _is_index(value.dtype):
+            return int(value)
     raise NeedsSamples(f"an index is a {type(index).__name__}, and not an integer")
 
 
-def integer_labels(targets: list[Any]) -> np.ndarray:
+def integer_labels(targets: list[Any] | np.ndarray) -> np.ndarray:
     """The targets as `default_collate` would stack them, if they are integers."""
+    if isinstance(targets, np.ndarray):
+        return targets
     if not set(map(type, targets)) <= {int, np.int64}:
         raise NeedsSamples("the targets are not all integers")
     try:

@@ -38,6 +38,6 @@ def host_rows(view: DatasetView, picked: Picked, result: Result, failed: Collect
     tail = view.chain.tail(view.image_size, pixels.shape[1:], pixels.dtype, planes.pillow)
     if isinstance(error := tail.probe(), Exception):
         raise NeedsSamples(f"a step may refuse the image ({str(error).splitlines()[0]})")
-    targets = result.batch["label"].tolist() if picked.targets is None else picked.targets
+    targets = result.batch["label"].tolist() if picked.targets is None else picked.listed_targets()
     images = Pending(tail, pixels, np.stack(result.job.local_keys().words, axis=1), (len(pixels),))
     return HostRows(images, targets, view.target_transform, failed, "decode" if view.is_encoded else "load")
