@@ -90,6 +90,6 @@ def test_masks_boxes_and_keypoints_follow_the_warps_alone():
 
 def test_augmix_refuses_fields_that_it_cannot_move():
     sample = {"image": noise(8, 8), "mask": np.ones((8, 8), np.uint8)}
-    with pytest.raises(TypeError, match="role 'other'"):
+    with pytest.raises(TypeError, match=r"roles=\{'mask': 'other'\}"):
         native.AugMix().apply(sample, native.Key.of(0))
     assert native.AugMix(roles={"mask": "other"}).apply(sample, native.Key.of(0))["mask"] is sample["mask"]
