@@ -32,7 +32,7 @@ class Picked(NamedTuple):
     indices: np.ndarray
     """Of the samples in `source`."""
     targets: list[Any] | np.ndarray | None
-    """An array stands for plain integers. None where they are integers that `source` reads with the images, as its field "label"."""
+    """An array stands for plain integers. None where `source` reads them itself, as its field "label"."""
     names: Any = None
     """Compares equal for two picks of the same encoded images."""
 
@@ -98,7 +98,9 @@ class ArrayContents(Contents):
     def join(self, picks: list[Picked], order: np.ndarray, cache: native.ImageCache | None) -> Picked:
         images = np.concatenate([pick.source[pick.indices]["image"] for pick in picks])
         return Picked(
-            ImageRows(images), order, _items([each for pick in picks for each in pick.listed_targets()], order)
+            ImageRows(images),
+            order,
+            _items([each for pick in picks for each in pick.listed_targets()], order),
         )
 
 
