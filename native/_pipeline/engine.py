@@ -71,7 +71,7 @@ __all__ = [
 ]
 
 _MOST_THREADS = 32
-"""A photo holds the GIL for about a fortieth of its time, so more threads would mostly wait for it."""
+"""A photo holds the GIL for about a thirtieth of its time, so more threads would mostly wait for it."""
 
 
 class Result(NamedTuple):
