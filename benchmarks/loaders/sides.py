@@ -58,21 +58,27 @@ def torch_to_device(name: str, folder: Path, workers: int) -> Any:
     return Epochs(lambda: ([part.to(device, non_blocking=True) for part in batch] for batch in loader))
 
 
+def _read(path: str) -> bytearray:
+    # torchvision's `read_file` gives a tensor that a worker can't send.
+    return bytearray(Path(path).read_bytes())
+
+
 def torchvision_on_device(name: str, folder: Path, workers: int) -> Any:
     """Workers only read the files. The GPU decodes them, and runs v2's transforms."""
-    from torch import float32, stack, tensor
+    from torch import float32, frombuffer, stack, tensor, uint8
     from torch.utils import data
     from torchvision import datasets, io
     from torchvision.transforms import v2
 
     device, each = _torch_device(), v2.Compose(workloads.steps(name, v2))
     together = v2.Compose([v2.ToDtype(float32, scale=True), v2.Normalize(MEAN, STD)])
-    files = workloads.dataset(name, folder, datasets, None, loader=io.read_file)
+    files = workloads.dataset(name, folder, datasets, None, loader=_read)
     loader = loader_of(data, files, name, workers, collate_fn=list)
 
     def epoch() -> Iterator[Any]:
         for batch in loader:
-            images = io.decode_jpeg([content for content, _ in batch], io.ImageReadMode.RGB, device)
+            contents = [frombuffer(content, dtype=uint8) for content, _ in batch]
+            images = io.decode_jpeg(contents, io.ImageReadMode.RGB, device)
             labels = tensor([label for _, label in batch], device=device)
             yield together(stack([each(image) for image in images])), labels
 
