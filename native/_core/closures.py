@@ -12,6 +12,7 @@ import sys
 import types
 import warnings
 import weakref
+import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -24,9 +25,7 @@ _LIBRARIES |= sys.stdlib_module_names
 _MOST_ITEMS = 1000
 """A longer list or dict is a dataset, not a model's weights."""
 _MOST_BYTES = 1 << 16
-"""Up to this size, all of a NumPy array's values are compared, so that a change in place shows."""
-_SPOT_CHECKS = 256
-"""How many values of a larger one are."""
+"""Up to this size a NumPy array's values are kept, to show a change in place. Above it, their checksum."""
 _BOOKKEEPING = ("_pytree__", "_calls")
 """Flax's attributes, and an operator's count of its calls."""
 _INERT = (int, float, str, types.NoneType, enum.Enum, np.ndarray, nnx.Variable, nnx.Rngs)
@@ -76,7 +75,7 @@ class Captured:
             if isinstance(value, np.ndarray) and value.nbytes <= _MOST_BYTES:
                 self.marks[path] = value.shape, value.dtype, value.tobytes()
             elif not isinstance(value, jax.core.Tracer):
-                self.marks[path], self._kept[id(value)] = (id(value), _spot_check(value)), value
+                self.marks[path], self._kept[id(value)] = (id(value), _checksum(value)), value
         elif not isinstance(value, bytes | type) and id(value) not in self._kept:
             self._kept[id(value)] = value
             is_written |= isinstance(value, dict | list) and _ITEMS in self._written
@@ -135,9 +134,9 @@ class Captured:
             yield from (pair for pair in defaults if pair[1])
 
 
-def _spot_check(array: Any) -> bytes | None:
-    is_mutable = type(array) is np.ndarray
-    return array.flat[:: array.size // _SPOT_CHECKS + 1].tobytes() if is_mutable else None
+def _checksum(array: Any) -> int | None:
+    is_mutable = type(array) is np.ndarray and not array.dtype.hasobject
+    return zlib.crc32(array.ravel("K").view(np.uint8).data) if is_mutable else None
 
 
 class _Uses(NamedTuple):

@@ -154,3 +154,12 @@ def test_a_stage_with_an_effect_runs_once_for_each_batch_across_an_edit():
     assert_close(pipeline.step()["image"], IMAGE[4:8] + 2)
     jax.effects_barrier()
     assert seen == [0, 4]
+
+
+def test_a_write_to_one_value_of_a_large_captured_array_shows():
+    table = np.zeros((300, 300), np.float32).T
+    source = native.MemorySource({"x": np.ones(2, np.float32)})
+    pipeline = native.Pipeline(source, [lambda batch: {"x": batch["x"] * table[7, 11]}], 2)
+    assert pipeline.step()["x"].tolist() == [0, 0]
+    table[7, 11] = 3
+    assert pipeline.step()["x"].tolist() == [3, 3]
