@@ -12,7 +12,7 @@ import optax
 from flax import nnx
 from skimage import data
 
-import native
+from datarax_compat import native
 
 CAMERA = {"unchanged": 0.2, "blur": 0.5, "low contrast": 0.3, "grayscale": 0.0}
 """The mix that the policy has to find."""

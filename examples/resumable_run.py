@@ -17,7 +17,7 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from skimage import data
 
-import native
+from datarax_compat import native
 
 SAMPLES_PER_DEVICE = 8
 ACCUMULATED_STEPS = 4

@@ -23,7 +23,7 @@ import optax
 from flax import nnx
 from skimage import data, transform
 
-import native
+from datarax_compat import native
 
 photos = [data.astronaut(), data.chelsea()[:, 75:375], data.coffee()[:, 100:500], data.rocket()[:, 110:537]]
 batch = {"image": np.float32([transform.resize(photo, (64, 64)) for photo in photos]), "label": np.arange(4)}

@@ -19,13 +19,13 @@ import numpy as np
 from flax import nnx
 from skimage import data, transform
 
-from native import MemorySource, Pipeline
+from datarax_compat import native
 
 photos = [data.astronaut(), data.chelsea()[:, 75:375], data.coffee()[:, 100:500], data.rocket()[:, 110:537]]
 small = np.float32([transform.resize(photo, (32, 32)) for photo in photos])
 bright = np.concatenate([small, small[:, :, ::-1]])
 # A batch of eight bright images, and then one of eight dark ones.
-source = MemorySource({"image": np.concatenate([bright, 0.4 * bright]), "label": np.arange(16) % 4})
+source = native.MemorySource({"image": np.concatenate([bright, 0.4 * bright]), "label": np.arange(16) % 4})
 
 
 def show(**strips: jax.Array) -> None:
@@ -66,7 +66,7 @@ class Stack(nnx.Module):
         return {**batches[0], "image": jnp.stack([batch["image"] for batch in batches], axis=1)}
 
 
-stack = Pipeline.from_dag(
+stack = native.Pipeline.from_dag(
     source=source,
     nodes={"normalize": Normalize(), "invert": Invert(), "stack": Stack()},
     edges={"normalize": [], "invert": [], "stack": ["normalize", "invert"]},
@@ -94,7 +94,7 @@ class Mean(nnx.Module):
         return {**first, "image": (first["image"] + second["image"]) / 2}
 
 
-average = Pipeline.from_dag(
+average = native.Pipeline.from_dag(
     source=source,
     nodes={"brighten": Brighten(), "invert": Invert(), "mean": Mean()},
     edges={"brighten": [], "invert": [], "mean": ["brighten", "invert"]},
@@ -118,7 +118,7 @@ class Concat(nnx.Module):
         return batches[0] | {"image": jnp.concatenate([batch["image"] for batch in batches], axis=-1)}
 
 
-concat = Pipeline.from_dag(
+concat = native.Pipeline.from_dag(
     source=source,
     nodes={"normalize": Normalize(), "brighten": Brighten(), "invert": Invert(), "concat": Concat()},
     edges={"normalize": [], "brighten": [], "invert": [], "concat": ["normalize", "brighten", "invert"]},
@@ -142,7 +142,7 @@ class BrightenIfDark(nnx.Module):
         return jax.lax.cond(batch["image"].mean() < 0.3, Brighten(), lambda batch: batch, batch)
 
 
-unchanged, lifted = Pipeline(source=source, stages=[BrightenIfDark()], batch_size=8)
+unchanged, lifted = native.Pipeline(source=source, stages=[BrightenIfDark()], batch_size=8)
 show(bright_and_unchanged=unchanged["image"], dark=0.4 * bright, dark_and_brightened=lifted["image"])
 
 # %% [markdown]
@@ -167,7 +167,7 @@ class CountingBrighten(nnx.Module):
 
 
 counter = CountingBrighten()
-counting = Pipeline(source=source, stages=[counter], batch_size=8)
+counting = native.Pipeline(source=source, stages=[counter], batch_size=8)
 counts = [int(counter.dark_batches[...]) for _ in counting]
 print("dark batches so far:", counts)
 print(counting.state_dict()["stages"])

@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from flax import nnx
 
-import native
+from datarax_compat import native
 
 SIDE = 12
 
