@@ -13,7 +13,7 @@ _ADVICE = {
     "autograd backward enable_grad grad grad_fn register_hook retain_grad set_grad_enabled": NO_AUTOGRAD,
     "accelerator backends cuda mps set_default_device xpu": TO_ACCELERATOR,
     "amp autocast": "Cast the batch that the loader yields: batch.astype(jax.numpy.bfloat16).",
-    "compile jit": "Compile a function with jax.jit. A DataLoader compiles stock transforms by itself.",
+    "compile jit": "Compile a function with jax.jit. A DataLoader compiles built-in transforms by itself.",
     "distributions poisson": "Draw with jax.random or numpy.random, such as numpy.random.beta(a, b).",
     "hub models": "Models are out of scope. Write them with flax.nnx.",
     "interpolate upsample": "Use datarax_compat.nn.functional.interpolate, or jax.image.resize.",

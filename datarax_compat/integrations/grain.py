@@ -23,7 +23,7 @@ class MapTransform(grain.transforms.RandomMap):
     (3, 4, 4)
 
     `random` and `np.random` are seeded for your own steps. Threads share those two, so they take turns at
-    any transform but a stock chain from uint8 pixels to a tensor.
+    any transform but a built-in chain from uint8 pixels to a tensor.
 
     Args:
         field: the key or the position of the sample's image. `(H, W, C)` and `(H, W)` uint8 go in as PIL

@@ -23,7 +23,7 @@ _MAGIC = b"dxcache\n"
 _HEADER = struct.Struct("<8sI")
 _OUR_HEADER = _HEADER.pack(_MAGIC, VERSION)
 _BODY = struct.Struct("<16sQIII3s?I")
-"""Key, offset, height, width, channels, dtype, mark, and the CRC-32 of the array."""
+"""Key, offset, height, width, channels, dtype, flag, and the CRC-32 of the array."""
 _RECORD = struct.Struct(f"<{_BODY.size}sI")
 """A body and its CRC-32."""
 _RECORDS_A_READ = 1 << 14
@@ -64,22 +64,22 @@ class Store:
         return os.fstat(self._pixels).st_size
 
     def get(self, key: bytes) -> tuple[np.ndarray, bool] | None:
-        """A read-only `(H, W, C)` array, and its mark."""
+        """A read-only `(H, W, C)` array, and its flag."""
         found = self._find(key)
         return self._find(key) if found is None and self._catch_up() else found
 
-    def put(self, key: bytes, array: np.ndarray, mark: bool, limit: int) -> None:
+    def put(self, key: bytes, array: np.ndarray, flag: bool, limit: int) -> None:
         """Add an array, unless it would take the file past `limit` bytes. A failed write is an `OSError`."""
         if array.dtype.str.encode() not in _DTYPES or not array.size or self.nbytes + array.nbytes > limit:
             return
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         checksum = 0 if self._private else zlib.crc32(data)
-        with self._alone():
+        with self._exclusive_lock():
             end = self.nbytes
             offset = end + -end % _ALIGNMENT
             if offset + array.nbytes > limit or self.get(key) is not None or self._table.is_full:
                 return
-            body = _BODY.pack(key, offset, *array.shape, array.dtype.str.encode(), mark, checksum)
+            body = _BODY.pack(key, offset, *array.shape, array.dtype.str.encode(), flag, checksum)
             try:
                 _write(self._pixels, data, offset)
                 if os.pread(self._index, _HEADER.size, 0) != _OUR_HEADER:
@@ -98,14 +98,14 @@ class Store:
             if len(record) < _RECORD.size or not record.startswith(key):
                 continue
             body, of_body = _RECORD.unpack(record)
-            _, offset, rows, columns, channels, kind, mark, checksum = _BODY.unpack(body)
+            _, offset, rows, columns, channels, kind, flag, checksum = _BODY.unpack(body)
             if zlib.crc32(body) != of_body or kind not in _DTYPES:
                 continue
             dtype = _DTYPES[kind]
             size = rows * columns * channels * dtype.itemsize
             data = self._mapped(offset, size) if self._private else self._read(number, offset, size, checksum)
             if data is not None:
-                return np.ndarray((rows, columns, channels), dtype, data), mark
+                return np.ndarray((rows, columns, channels), dtype, data), flag
         return None
 
     def _mapped(self, offset: int, size: int) -> np.ndarray:
@@ -130,7 +130,7 @@ class Store:
         return data
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _exclusive_lock(self) -> Iterator[None]:
         # Windows has no such module, and imports this one.
         import fcntl
 
