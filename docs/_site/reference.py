@@ -39,6 +39,14 @@ class ResolveAssignedNames(griffe.Extension):
                     _add(module, {name: value})
 
 
+class ResolveStarExports(griffe.Extension):
+    """These packages compute their `__all__`, which the source doesn't show."""
+
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        for path in ("kernels", "functional") if pkg.name == "native" else ():
+            pkg[path].exports = list(importlib.import_module(f"native.{path}").__all__)
+
+
 class AddMadeFunctions(griffe.Extension):
     """Many functions, and most of Tensor's methods, are made at import and so don't show in the source."""
 

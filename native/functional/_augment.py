@@ -13,6 +13,8 @@ from native.functional._planes import Picture, Planes, Size, size_of
 from native.functional._warp import rotate, warp_affine
 from native.kernels import Array, Scalar, namespace
 
+__all__ = ["augment", "augment_magnitudes"]
+
 WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
 _BLENDS = ("Brightness", "Color", "Contrast", "Sharpness")
 _TONES = ("Posterize", "Solarize", "AutoContrast", "Equalize")

@@ -9,6 +9,17 @@ from native.functional._planes import Picture, Planes, Size, either, on_array
 from native.host._adjust import adjust_colour
 from native.kernels import Array, Scalar
 
+__all__ = [
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_hue",
+    "adjust_saturation",
+    "adjust_sharpness",
+    "gaussian_blur",
+    "to_grayscale",
+    "to_rgb",
+]
+
 
 def _enhance(image: Picture, factor: Scalar, quality: str, kernel: Callable[..., Array]) -> Picture:
     return either(

@@ -8,6 +8,8 @@ from PIL import Image
 from native import host, kernels
 from native.functional._planes import Picture, Planes
 
+__all__ = ["as_pillow", "as_tensor", "convert_dtype", "normalize", "to_tensor"]
+
 
 def as_tensor(image: Picture) -> Planes:
     """The same values, following torchvision's tensor functions from here on."""

@@ -12,6 +12,18 @@ from native import host, kernels
 from native.functional._planes import Picture, Planes, Size, host_pixels, planes_of, size_of
 from native.kernels import Array, Scalar, namespace
 
+__all__ = [
+    "center_offsets",
+    "crop",
+    "flip_horizontal",
+    "flip_vertical",
+    "pad",
+    "padding_sides",
+    "resize",
+    "resized_crop",
+    "resized_size",
+]
+
 Padding = tuple[int, int, int, int]
 Window = tuple[Scalar, Scalar, Scalar, Scalar]
 

@@ -12,6 +12,8 @@ from native.functional._convert import as_tensor
 from native.functional._planes import Picture, Planes, on_array
 from native.kernels import Array, Scalar, namespace
 
+__all__ = ["add_noise", "erase", "jpeg", "linear_transform", "permute_channels"]
+
 
 def erase(image: Picture, top: Scalar, left: Scalar, height: Scalar, width: Scalar, value: Array) -> Picture:
     """A copy with `value` in a window: a number, `(C, 1, 1)` or `(C, height, width)`.

@@ -9,6 +9,8 @@ from PIL import Image
 from native import host
 from native.kernels import Array, namespace
 
+__all__ = ["Picture", "Planes", "Size", "as_picture", "channels_of", "size_of", "where"]
+
 Layout: TypeAlias = Literal["HWC", "CHW", "HW"]
 Size: TypeAlias = tuple[int, int]
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
+__all__ = ["AUGMENT_POLICIES"]
+
 Step = tuple[str, float, int | None]
 
 AUGMENT_POLICIES: Mapping[str, tuple[tuple[Step, Step], ...]] = MappingProxyType(

@@ -6,6 +6,8 @@ from native import kernels
 from native.functional._planes import Picture, Planes, either
 from native.kernels import Scalar
 
+__all__ = ["adjust_gamma", "autocontrast", "equalize", "invert", "posterize", "solarize"]
+
 
 def invert(image: Picture) -> Picture:
     """The negative: white minus each level."""

@@ -16,6 +16,8 @@ from native import host, kernels
 from native.functional._planes import Picture, either, on_array, size_of
 from native.kernels import Array, Scalar
 
+__all__ = ["affine", "elastic", "perspective", "rotate"]
+
 Pair = Sequence[Scalar] | Array
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from native.kernels._checks import is_float
 from native.kernels._namespace import Array, namespace
 
+__all__ = ["convert_boxes"]
+
 UPRIGHT = ("xyxy", "xywh", "cxcywh")
 ROTATED = ("xywhr", "cxcywhr", "xyxyxyxy")
 

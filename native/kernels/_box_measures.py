@@ -10,6 +10,16 @@ from native.kernels._box_formats import ROTATED, UPRIGHT, as_float, check_boxes,
 from native.kernels._checks import is_float
 from native.kernels._namespace import Array, namespace
 
+__all__ = [
+    "box_area",
+    "box_iou",
+    "boxes_at_least",
+    "boxes_of_masks",
+    "clip_boxes_to_size",
+    "generalized_box_iou",
+    "suppress_overlaps",
+]
+
 
 def box_area(boxes: Array, format: str = "xyxy") -> Array:
     """`(..., 4)` to `(...)`, in at least 32 bits."""

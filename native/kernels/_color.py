@@ -15,6 +15,8 @@ from native.kernels._levels import blend, clamp, convert_dtype, saturate, workin
 from native.kernels._lowering import nearest_int, unpack_rgb
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["adjust_brightness", "adjust_contrast", "adjust_hue", "adjust_saturation", "to_grayscale"]
+
 
 def adjust_brightness(image: Array, factor: Scalar, *, pillow: bool = False) -> Array:
     """Scale every level by `factor`: 0 gives black, and 1 the image.

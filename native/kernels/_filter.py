@@ -9,6 +9,8 @@ from native.kernels._fusion import unfused
 from native.kernels._levels import blend, working_dtype
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["adjust_sharpness", "gaussian_blur"]
+
 
 def gaussian_blur(image: Array, kernel_size: tuple[int, int], sigma: tuple[Scalar, Scalar]) -> Array:
     """Blur `(..., C, H, W)` of any dtype, reflecting it at the edges. Integers are rounded to nearest.

@@ -10,6 +10,8 @@ import numpy as np
 from native.kernels._fusion import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["PAD_MODES", "crop", "flip_horizontal", "flip_vertical", "pad"]
+
 PAD_MODES = ("constant", "edge", "reflect", "symmetric")
 
 

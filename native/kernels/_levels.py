@@ -8,6 +8,8 @@ import numpy as np
 from native.kernels._checks import is_float, on_host
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["convert_dtype", "max_level", "normalize"]
+
 
 def max_level(dtype: np.dtype) -> int:
     """White: the largest value of an integer dtype, and 1 for any other."""

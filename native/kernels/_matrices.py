@@ -19,6 +19,8 @@ import numpy as np
 from native.kernels._checks import on_host
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["affine_matrix", "expanded_size", "perspective_coefficients", "rotation_matrix"]
+
 Pair = Sequence[Scalar] | Array
 
 

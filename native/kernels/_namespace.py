@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+__all__ = ["Array", "Scalar", "namespace"]
+
 Array: TypeAlias = Any
 """A NumPy or JAX array."""
 

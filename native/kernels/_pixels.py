@@ -11,6 +11,8 @@ from native.kernels._levels import clamp
 from native.kernels._lowering import narrow
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["add_noise", "erase", "linear_transform", "permute_channels"]
+
 
 def erase(image: Array, top: Scalar, left: Scalar, height: Scalar, width: Scalar, value: Array) -> Array:
     """A copy with `value` in a window. `value` broadcasts to the window, as `(C, 1, 1)` does.

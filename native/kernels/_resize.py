@@ -8,6 +8,8 @@ from native.kernels._fusion import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._taps import FRACTION_BITS, INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
 
+__all__ = ["resize"]
+
 _TENSOR_INTERPOLATIONS = (*NEAREST, "bilinear", "bicubic", "lanczos")
 
 

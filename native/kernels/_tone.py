@@ -16,6 +16,8 @@ from native.kernels._levels import clamp, convert_dtype, max_level, saturate, wo
 from native.kernels._lowering import divide, take
 from native.kernels._namespace import Array, Scalar, namespace
 
+__all__ = ["adjust_gamma", "autocontrast", "equalize", "invert", "posterize", "solarize"]
+
 
 def invert(image: Array) -> Array:
     """The negative: white minus each level."""

@@ -18,6 +18,8 @@ from native.kernels._matrices import as_floats
 from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._sampling import Fill, sample_like_pillow, sample_like_torch
 
+__all__ = ["warp_affine", "warp_elastic", "warp_perspective"]
+
 _FIXED_ONE = 2**16
 _FIXED_LIMIT = 2**15
 
