@@ -9,10 +9,11 @@ from PIL import Image
 import native
 from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
-from native._pipeline.engine import GivenMix, Split, pixels_of, run_on_host
+from native._pipeline.engine import GivenMix, Split, UnreadPixels, pixels_for_later, run_on_host
 from native.functional import Planes, Size
 
 Words = tuple[int, int]
+Pixels = np.ndarray | UnreadPixels
 _MOST_TAILS = 1024
 _SMALL_SIDE = 64
 """Up to this side, a compiled crop or pad beats a call for each image."""
@@ -67,7 +68,7 @@ class Chain:
         key = native.Key(*words).child(0).child(self.first + offset)
         return run_on_host(self.operators[offset], {"image": image}, key)["image"]
 
-    def start(self, image: Any, size: Size, pillow: bool, words: Words) -> tuple["Tail", np.ndarray]:
+    def start(self, image: Any, size: Size, pillow: bool, words: Words) -> tuple["Tail", Pixels]:
         """Run the host part on a PIL image or `(H, W, C)` pixels. Nothing changes the pixels it returns."""
         planned = size if size == self._small else self._plan_for(size)
         split, given = self.split(planned), image
@@ -77,7 +78,7 @@ class Chain:
             if isinstance(image, Planes):
                 image, pillow = image.data.transpose(1, 2, 0), image.pillow
         if isinstance(image, Image.Image):
-            image = pixels_of(image)
+            image = pixels_for_later(image)
         elif isinstance(given, np.ndarray) and np.may_share_memory(image, given):
             image = image.copy("K")
         return self.tail(planned, image.shape, image.dtype, pillow), image

@@ -13,7 +13,7 @@ from datarax_compat._chains.kinds import Kind
 from datarax_compat._chains.output import TORCH, Output
 from datarax_compat._random import scope
 from datarax_compat._tensor import Size, Tensor, dtype_of
-from native._pipeline.engine import GivenMix, workspace
+from native._pipeline.engine import GivenMix, stack_pixels, workspace
 
 _may_compile = True
 
@@ -28,17 +28,31 @@ class Pending(NamedTuple):
     """The work that is left for one image, or for a stack of M.
 
     Attributes:
-        pixels: `(H, W, C)` for one image, and `(M, H, W, C)` for a stack.
+        pixels: `(H, W, C)` for one image, which may still be `UnreadPixels`, and `(M, H, W, C)` for a stack.
         words: the key's two words for one image, and `(M, 2)` for a stack.
         lead: the axes before `(C, H, W)`, whose product is M.
         mix: what then mixes each image of a stack with the one before it.
     """
 
     tail: Tail
-    pixels: np.ndarray
+    pixels: Any
     words: Any
     lead: tuple[int, ...] = ()
     mix: Mix | None = None
+
+    @staticmethod
+    def stack(parts: Sequence["Pending"]) -> "Pending | None":
+        """The parts along a new first axis, or None unless one program finishes them all."""
+        tail, lead = parts[0].tail, parts[0].lead
+        if any(part.tail is not tail or part.lead != lead or part.mix for part in parts):
+            return None
+        pixels = workspace().buffers.take((len(parts) * math.prod(lead), *tail.shape), tail.dtype)
+        if lead:
+            np.concatenate([part.pixels for part in parts], out=pixels)
+        else:
+            stack_pixels([part.pixels for part in parts], pixels)
+        words = np.array([part.words for part in parts], np.uint32).reshape(-1, 2)
+        return Pending(tail, pixels, words, (len(parts), *lead))
 
     def row(self, row: int) -> "Pending":
         """One image of a stack that isn't mixed."""
@@ -56,7 +70,7 @@ class Pending(NamedTuple):
 
     def on_host(self) -> np.ndarray:
         if not self.lead:
-            return self.tail.finish(self.pixels, self.words)
+            return self.tail.finish(np.asarray(self.pixels), self.words)
         # A few views of one sample aren't worth a compiled program.
         if _may_compile and getattr(scope.sample, "collating", True):
             images: Any = np.asarray(self.on_device(TORCH))
@@ -91,16 +105,9 @@ class Deferred(Tensor):
 
     @classmethod
     def _stack_lazily(cls, tensors: Sequence[Any], dim: int) -> Tensor | None:
-        parts = [each._pending if type(each) is cls else None for each in tensors]
-        if dim != 0 or any(part is None or part.mix for part in parts):
-            return None
-        tails, images, words, leads, _ = zip(*parts, strict=True)
-        if len(set(tails)) > 1 or len(set(leads)) > 1:
-            return None
-        tail, lead = tails[0], (len(tensors), *leads[0])
-        pixels = workspace().buffers.take((math.prod(lead), *tail.shape), tail.dtype)
-        np.concatenate(images, out=pixels.reshape(-1, *images[0].shape[1:]))
-        return Pending(tail, pixels, np.array(words, np.uint32).reshape(-1, 2), lead).tensor()
+        parts = [each._pending for each in tensors if type(each) is cls and each._pending]
+        stack = Pending.stack(parts) if dim == 0 and len(parts) == len(tensors) else None
+        return stack and stack.tensor()
 
     @classmethod
     def _wrap(cls, array: np.ndarray) -> Any:

@@ -11,6 +11,9 @@ class Kind(enum.Enum):
     IMAGE = "a tv_tensors.Image"
     NDARRAY = "a NumPy array"
 
+    # A kind is part of a key for each sample, and `Enum` hashes in Python.
+    __hash__ = object.__hash__
+
 
 TENSORS = frozenset({Kind.TENSOR, Kind.IMAGE})
 PICTURES = TENSORS | {Kind.PIL}

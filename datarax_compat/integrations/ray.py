@@ -66,8 +66,9 @@ class MapTransform(KeyedRows):
         values = list({id(value): value for value in values}.values())
         parts = [part for value in values if (part := pending_of(value))]
         for rows in self.chunks([part.tail for part in parts]):
-            tails, pixels, words, *_ = zip(*(parts[row] for row in rows), strict=True)
-            images = Pending(tails[0], np.stack(pixels), np.array(words, np.uint32)).on_device(Output())
+            stack = Pending.stack([parts[row] for row in rows])
+            assert stack is not None
+            images = stack.on_device(Output())
             for row, image in zip(dict.fromkeys(rows), np.asarray(images), strict=False):
                 fulfil(values[row], image)
 

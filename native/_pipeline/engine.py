@@ -30,7 +30,8 @@ from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
-from native.host._lazy import lazy_images, pixels_of
+from native.host._lazy import lazy_images
+from native.host._unread import UnreadPixels, pixels_for_later, stack_pixels
 
 __all__ = [
     "ArraySource",
@@ -48,6 +49,7 @@ __all__ = [
     "Split",
     "ThreadExecutor",
     "UnequalSamples",
+    "UnreadPixels",
     "check_alike",
     "hold_workspace",
     "in_each_process",
@@ -60,10 +62,11 @@ __all__ = [
     "of_first_process",
     "on_accelerator",
     "padded",
-    "pixels_of",
+    "pixels_for_later",
     "replay",
     "run_on_host",
     "spans_processes",
+    "stack_pixels",
     "stored_count",
     "take_rows",
     "with_mask",

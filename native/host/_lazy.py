@@ -6,31 +6,24 @@ turns into the plain class that Pillow would have made.
 """
 
 import contextlib
-import contextvars
 import functools
-import io
 import operator
 import os
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from native.host import _cache, _compiled
-from native.host._jpeg import decode_jpegs, is_sound, most_pixels
-from native.host._jpeg_index import JpegIndex
+from native.host import _compiled, _views
+from native.host._jpeg import is_sound, most_pixels
 from native.host._pillow import RESAMPLING, to_pixels
-from native.host._resize import resize_windows
-from native.host._windows import Windows, one_window
+from native.host._views import Photo, Timer, View
 
 _SWITCH = "DATARAX_COMPAT_LAZY_IMAGES"
 _LEAST_AREA = 128 * 128
 """Pillow decodes a smaller image in less time than the bookkeeping here takes."""
 _INTERPOLATIONS = {resample: name for name, resample in RESAMPLING.items()}
-Timer = Callable[..., Any]
-"""Calls its first argument on the others."""
-_active: contextvars.ContextVar[Timer | None] = contextvars.ContextVar("lazy_images", default=None)
 
 
 @contextlib.contextmanager
@@ -44,23 +37,15 @@ def lazy_images(timer: Timer = operator.call) -> Iterator[None]:
     # A plugin of the user's own that has replaced Pillow's is left alone.
     if is_on and factory is JpegImagePlugin.jpeg_factory:
         Image.register_open("JPEG", _open, accepts)
-    token = _active.set(timer if is_on else None)
+    token = _views.timer.set(timer if is_on else None)
     try:
         yield
     finally:
-        _active.reset(token)
-
-
-def _timed(call: Callable[..., Any], *arguments: Any) -> Any:
-    return (_active.get() or operator.call)(call, *arguments)
-
-
-def _index() -> JpegIndex:
-    return _cache.index_of(_cache.current.get())
+        _views.timer.reset(token)
 
 
 def _is_worthwhile(area: int) -> bool:
-    return _active.get() is not None and area >= _LEAST_AREA and _compiled.kernels_ready()
+    return _views.timer.get() is not None and area >= _LEAST_AREA and _compiled.kernels_ready()
 
 
 def _open(*arguments: Any) -> Any:
@@ -79,98 +64,41 @@ def image_of(pixels: np.ndarray) -> Image.Image:
     """`Image.fromarray` of `(H, W, 3)` uint8 pixels that never change. It is lazy inside `lazy_images`."""
     if not _is_worthwhile(pixels.shape[0] * pixels.shape[1]):
         return Image.fromarray(pixels)
-    return _new_image(_whole(_Source(pixels.shape[:2], pixels=pixels)), {})
+    return _new_image(View.of_pixels(pixels), {})
 
 
 def pixels_of(image: Image.Image) -> np.ndarray:
     """`to_pixels`, which for a lazy image is its own memory, and is only to be read."""
-    view = _rgb_view(image) if isinstance(image, _Lazy) else None
+    view = rgb_view(image)
     if view is None:
         return to_pixels(image)
     pixels = view.pixels()
     if "_view" in vars(image):
-        vars(image)["_view"] = _whole(_Source(view.kept[2:], pixels=pixels))
+        vars(image)["_view"] = View.of_pixels(pixels)
     return pixels
 
 
-class _Source:
-    """A sound JPEG or its pixels, which all the images made from it share."""
-
-    def __init__(self, size: tuple[int, ...], data: bytes = b"", pixels: np.ndarray | None = None) -> None:
-        self.size, self._data, self.pixels = size, data, pixels
-        self._decoded_area = 0
-
-    def read(self, windows: Windows, size: tuple[int, ...]) -> np.ndarray:
-        out = np.empty((1, *size, 3), np.uint8)
-        # Once its views have cost as much as all of it, it is decoded whole, and never again.
-        if self.pixels is None and self._decoded_area < self.size[0] * self.size[1]:
-            self._decoded_area += int(windows.crop[0, 2] * windows.crop[0, 3])
-            if not decode_jpegs([self._data], windows, out, _index()):
-                return out[0]
-        if self.pixels is None:
-            whole = np.empty((1, *self.size, 3), np.uint8)
-            if decode_jpegs([self._data], one_window((0, 0, *self.size)), whole, _index()):
-                whole[0] = np.asarray(JpegImagePlugin.JpegImageFile(io.BytesIO(self._data)).convert("RGB"))
-            self.pixels = whole[0]
-        resize_windows([self.pixels], windows, out)
-        return out[0]
-
-
-class _View(NamedTuple):
-    """A crop of a source, perhaps resized, and the part of that which is kept."""
-
-    source: _Source
-    crop: tuple[int, ...]
-    resized: tuple[int, ...]
-    kept: tuple[int, ...]
-    """Top, left, height and width, like the crop."""
-    interpolation: str
-
-    def pixels(self) -> np.ndarray:
-        """Only to be read."""
-        if self.source.pixels is not None and self[:4] == _whole(self.source)[:4]:
-            return self.source.pixels
-        windows = one_window(self.crop, self.resized, self.kept[:2], self.interpolation)
-        return _timed(self.source.read, windows, self.kept[2:])
-
-    def cropped(self, top: int, left: int, *size: int) -> "_View":
-        if self.resized != self.crop[2:]:
-            return self._replace(kept=(self.kept[0] + top, self.kept[1] + left, *size))
-        return self._replace(
-            crop=(self.crop[0] + top, self.crop[1] + left, *size), resized=size, kept=(0, 0, *size)
-        )
-
-    def resized_to(self, size: tuple[int, int], interpolation: str) -> "_View":
-        if size == self.kept[2:]:
-            return self
-        view = self if self.resized == self.crop[2:] else _whole(_Source(self.kept[2:], pixels=self.pixels()))
-        return view._replace(resized=size, kept=(0, 0, *size), interpolation=interpolation)
-
-
-def _whole(source: _Source) -> _View:
-    return _View(source, (0, 0, *source.size), source.size, (0, 0, *source.size), "nearest")
-
-
-def _new_image(view: _View, info: dict[Any, Any]) -> Image.Image:
+def _new_image(view: View, info: dict[Any, Any]) -> Image.Image:
     image = Image.Image()
     image._mode, image._size, image.info = "RGB", (view.kept[3], view.kept[2]), info.copy()
     _make_lazy(image, _Lazy, view)
     return image
 
 
-def _make_lazy(image: Image.Image, kind: type[Image.Image], view: _View) -> None:
+def _make_lazy(image: Image.Image, kind: type[Image.Image], view: View) -> None:
     vars(image).pop("_im", None)
     vars(image)["_view"] = view
     image.__class__ = kind
 
 
-def _view_of(image: Image.Image) -> _View | None:
+def _view_of(image: Image.Image) -> View | None:
     """An image's view, until it has pixels of its own."""
     return None if "_im" in vars(image) else vars(image).get("_view")
 
 
-def _rgb_view(image: Image.Image) -> _View | None:
-    return _view_of(image) if image.mode == "RGB" else None
+def rgb_view(image: Image.Image) -> View | None:
+    """The view of a lazy RGB image, and None for any other."""
+    return _view_of(image) if isinstance(image, _Lazy) and image.mode == "RGB" else None
 
 
 def _are_integers(values: Any, count: int) -> bool:
@@ -208,7 +136,7 @@ class _StandIn(Image.Image):
 
 
 class _Lazy(_StandIn):
-    """An image that counts as loaded, and whose pixels are a `_View`."""
+    """An image that counts as loaded, and whose pixels are a `View`."""
 
     # Each of Pillow's methods reaches the pixels through this attribute.
     @property
@@ -228,11 +156,11 @@ class _Lazy(_StandIn):
         return _new_image(view, self.info)
 
     def copy(self) -> Image.Image:
-        view = _rgb_view(self)
+        view = rgb_view(self)
         return Image.Image.copy(self) if view is None else _new_image(view, self.info)
 
     def crop(self, box: Any = None) -> Image.Image:
-        if (view := _rgb_view(self)) is not None and _are_integers(box, 4):
+        if (view := rgb_view(self)) is not None and _are_integers(box, 4):
             left, top, right, bottom = map(int, box)
             if 0 <= left < right <= self.width and 0 <= top < bottom <= self.height:
                 return _new_image(view.cropped(top, left, bottom - top, right - left), self.info)
@@ -245,14 +173,14 @@ class _Lazy(_StandIn):
         is_simple = (
             box is None and reducing_gap is None and isinstance(chosen, int) and chosen in _INTERPOLATIONS
         )
-        if (view := _rgb_view(self)) is not None and is_simple and _are_integers(size, 2):
+        if (view := rgb_view(self)) is not None and is_simple and _are_integers(size, 2):
             width, height = map(int, size)
             if min(width, height) > 0 and width * height <= min(most_pixels(), 1 << 28):
                 return _new_image(view.resized_to((height, width), _INTERPOLATIONS[chosen]), self.info)
         return Image.Image.resize(self, size, resample, box, reducing_gap)
 
     def tobytes(self, *arguments: Any, **options: Any) -> bytes:
-        if _rgb_view(self) is None or arguments or options:
+        if rgb_view(self) is None or arguments or options:
             return Image.Image.tobytes(self, *arguments, **options)
         # NumPy reads an image this way, which then never needs Pillow's own copy of the pixels.
         return pixels_of(self).tobytes()
@@ -289,13 +217,13 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
             data = self.fp.read()
         except (OSError, ValueError):
             return False
-        if not _timed(is_sound, data, _index()):
+        if not _views.timed(is_sound, data, _views.current_index()):
             return False
         # This is the state that Pillow's `load` leaves.
         if self._exclusive_fp:
             self.fp.close()
         self.fp, self.tile, self.map, self.readonly = None, [], None, 0
-        _make_lazy(self, _LazyJpeg, _whole(_Source((self.height, self.width), data)))
+        _make_lazy(self, _LazyJpeg, View.whole(Photo((self.height, self.width), data)))
         return True
 
     def load(self) -> Any:

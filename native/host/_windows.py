@@ -35,8 +35,13 @@ def one_window(
     pillow: bool = True,
 ) -> Windows:
     """The windows of a single image."""
-    row = np.array([(*crop, *(resized or crop[2:]), *offset)], np.int64)
-    return Windows(row[:, :4], row[:, 4:6], row[:, 6:], interpolation, pillow)
+    return windows_of([(*crop, *(resized or crop[2:]), *offset)], interpolation, pillow)
+
+
+def windows_of(rows: Sequence[Sequence[int]], interpolation: str, pillow: bool = True) -> Windows:
+    """Each row has an image's crop, its resized size and its offset."""
+    table = np.array(rows, np.int64)
+    return Windows(table[:, :4], table[:, 4:6], table[:, 6:], interpolation, pillow)
 
 
 def check_outputs(out: Outputs, channels: Sequence[int]) -> None:

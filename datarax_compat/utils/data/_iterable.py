@@ -143,7 +143,7 @@ def _digest(sample: Any) -> int:
     checksum = 0
     for leaf in itertools.islice(leaves(sample), 64):
         if (pending := pending_of(leaf)) is not None:
-            leaf = pending.pixels
+            leaf = np.asarray(pending.pixels)
         if isinstance(leaf, Tensor | np.ndarray | np.generic) or is_torch_tensor(leaf):
             array = as_numpy(leaf)
             leaf = None if array.dtype.hasobject else array.flat[:: array.size // 256 + 1].tobytes()

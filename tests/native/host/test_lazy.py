@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
-from native.host import ImageCache, _lazy, open_rgb
+from native.host import ImageCache, _lazy, _views, open_rgb
 from native.host._lazy import lazy_images
 from tests.native.host.test_decode import FILES, encoded, pillow, saved
 
@@ -134,9 +134,9 @@ def test_random_programs_cannot_tell_a_lazy_image_from_a_plain_one(kind):
 @pytest.fixture
 def decoded(monkeypatch):
     """The crop of each decode that lazy images ask for."""
-    crops, real = [], _lazy.decode_jpegs
+    crops, real = [], _views.decode_jpegs
     monkeypatch.setattr(
-        _lazy, "decode_jpegs", lambda *args: crops.append(args[1].crop[0].tolist()) or real(*args)
+        _views, "decode_jpegs", lambda *args: crops.append(args[1].crop[0].tolist()) or real(*args)
     )
     return crops
 
