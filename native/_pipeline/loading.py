@@ -147,7 +147,8 @@ class EncodedLoader(SampleLoader):
 
     name = "decode"
     thread_safe = True
-    chunk = 32
+    chunk = 64
+    """Drawing the windows takes a few hundred NumPy calls for each task, whatever its size."""
 
     def __init__(self, source: EncodedSource) -> None:
         super().__init__(source)
