@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from datarax_compat._chains.translation import name_of
+from datarax_compat._chains.translation import name_of, own_code
 
 BUILT_IN_STEPS = "built-in steps"
 DECODING = "decoding and resizing"
@@ -12,8 +12,10 @@ _MOST_NAMES = 128
 
 
 def label_of(step: Any, index: int) -> str:
-    """A step's name, which tells two `Lambda`s of one chain apart."""
+    """The name to time a step under. It tells two `Lambda`s of one chain apart."""
     inner = getattr(step, "lambd", None)
+    if inner is None and own_code(step) is None:
+        return BUILT_IN_STEPS
     return f"step {index} ({name_of(step)}{'' if inner is None else ' of ' + name_of(inner)})"
 
 

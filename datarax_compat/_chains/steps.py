@@ -23,10 +23,9 @@ def run_steps(steps: Iterable[Callable[..., Any]], *inputs: Any) -> Any:
         arguments = value if several else (value,)
         try:
             call = with_torch_inputs(step)
-            if log is None or (hasattr(step, "_builtin_methods") and not hasattr(step, "lambd")):
-                value = call(*arguments)
-            else:
-                value = log.clock.run(label_of(step, index), call, *arguments)
+            value = (
+                call(*arguments) if log is None else log.clock.run(label_of(step, index), call, *arguments)
+            )
         except Exception as error:
             blame(error, index, step)
             raise

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import native
 from datarax_compat._chains.chain import Chain
 from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
-from datarax_compat._chains.step_clock import BUILT_IN_STEPS, label_of
+from datarax_compat._chains.step_clock import label_of
 from datarax_compat._chains.translation import is_torchvisions, own_code, translate
 from datarax_compat._chains.watch import Watch
 from datarax_compat._tensor import with_torch_inputs
@@ -59,12 +59,10 @@ class Steps:
         """The name to time a step under, and what runs it at once."""
         if index not in self._calls:
             step = self.steps[index]
-            is_own = own_code(step) is not None
-            name = label_of(step, index) if is_own or hasattr(step, "lambd") else BUILT_IN_STEPS
             # A value that the next step needs gains nothing from being deferred.
             is_last = index == len(self.steps) - 1
-            is_called = self.is_chain and (is_own or is_last)
-            self._calls[index] = name, with_torch_inputs(step) if is_called else step.forward
+            is_called = self.is_chain and (is_last or own_code(step) is not None)
+            self._calls[index] = label_of(step, index), with_torch_inputs(step) if is_called else step.forward
         return self._calls[index]
 
     def in_place(self, index: int) -> bool:
