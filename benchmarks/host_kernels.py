@@ -18,10 +18,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import native
 from native.host import ImageCache, _batch, _compiled, read_rgb
 from native.host._windows import Windows, window_by_pillow
 
-SIDE, CHUNK = 224, 16
+SIDE, CHUNK = 224, 64
 Work = Callable[[list[str], Windows, np.ndarray], object]
 
 
@@ -85,6 +86,18 @@ def epoch(work: Work, paths: list[str], windows: Windows, keep: np.ndarray | Non
     return time.thread_time() - start
 
 
+def held_by_pipeline(paths: list[str], cache: ImageCache | None, clock: KernelClock, rounds: int) -> float:
+    """Microseconds outside the kernels for a photo of a whole pipeline, with its draws and its batching."""
+    source = native.ImageFileSource(paths, cache=cache)
+    pipeline = native.Pipeline(source, [native.RandomResizedCrop(SIDE)], batch_size=CHUNK, prefetch=0)
+    times = []
+    for _ in range(rounds + 1):
+        clock.seconds, start = 0.0, time.thread_time()
+        photos = sum(len(batch["image"]) for batch in pipeline)
+        times.append((time.thread_time() - start - clock.seconds) / photos)
+    return 1e6 * statistics.median(times[1:])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the host's kernels beside Pillow.")
     parser.add_argument("folder", type=Path)
@@ -128,8 +141,10 @@ def main() -> None:
             1e3 * statistics.median(times) / len(paths) for times in zip(*rounds, strict=True)
         )
         print(f"| {name} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.1f} | {1e3 * held:.0f} |")
+    plain, cached = (held_by_pipeline(paths, each, clock, arguments.rounds) for each in (None, cache))
+    print(f"\nOutside the kernels in a whole pipeline: {plain:.0f} µs, and {cached:.0f} µs from the cache")
     print(
-        f"\n{len(paths)} photos, {len(index)} indexed, at {index.nbytes / max(len(index), 1):,.0f} bytes each"
+        f"{len(paths)} photos, {len(index)} indexed, at {index.nbytes / max(len(index), 1):,.0f} bytes each"
     )
 
 
