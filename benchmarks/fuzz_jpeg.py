@@ -125,6 +125,12 @@ def random_windows(
     ), kept
 
 
+def random_outputs(rng: random.Random, sizes: list[tuple[int, int]]) -> list[np.ndarray]:
+    """`(H, W, 3)` arrays, of which about half lie in memory as planes."""
+    planar = [np.zeros((3, *size), np.uint8).transpose(1, 2, 0) for size in sizes]
+    return [rng.choice([pixels, pixels.copy()]) for pixels in planar]
+
+
 def _fuzz_jpegs(rng: random.Random, counts: collections.Counter[str]) -> None:
     originals = [_random_jpeg(rng) for _ in range(4)]
     files = originals + [_mutated(rng, rng.choice(originals)) for _ in range(_CHUNK)]
@@ -135,7 +141,7 @@ def _fuzz_jpegs(rng: random.Random, counts: collections.Counter[str]) -> None:
         if stage == "from damaged marks":
             _damage_marks(rng, index)
         windows, kept = random_windows(rng, sizes, 64)
-        out = [np.zeros((*size, 3), np.uint8) for size in kept]
+        out = random_outputs(rng, kept)
         accepted = sorted(set(range(len(files))) - set(decode_jpegs(files, windows, out, index)))
         counts[f"accepted {stage}"] += len(accepted)
         # Wrong marks that pass the stored checksum can give wrong pixels, but must stay in bounds.

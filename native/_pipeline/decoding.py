@@ -69,6 +69,7 @@ class EncodedBatch:
         part: HostPart,
         read_sizes: ReadSizes,
         failed: set[int] | None,
+        planar: bool,
     ) -> None:
         self._source = source
         self._indices: list[int] = indices.tolist()
@@ -76,6 +77,7 @@ class EncodedBatch:
         self._part = part
         self._read_sizes = read_sizes
         self._failed = failed
+        self._planar = planar
         self._fields: dict[int, dict[str, np.ndarray]] = {}
         """For the first row of each task, the other fields of its rows."""
         self._row_fields: list[tuple[dict[str, np.ndarray], int]] = [({}, 0)] * len(indices)
@@ -85,14 +87,17 @@ class EncodedBatch:
         self._stacker = Stacker(len(indices), workspace().buffers)
         self._images: np.ndarray | None = None
         if self._windows.count == len(part.steps) and part.output_size:
-            self._images = workspace().buffers.take((len(indices), *part.output_size, 3), np.uint8)
+            shape = (3, *part.output_size) if planar else (*part.output_size, 3)
+            images = workspace().buffers.take((len(indices), *shape), np.uint8)
+            self._images = images.transpose(0, 2, 3, 1) if planar else images
 
     def arrays(self) -> Any:
         if self._images is None:
             return self._stacker.batch()
         parts = [self._fields[row] for row in sorted(self._fields)]
         fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return {"image": stackable(Planes.of(self._images, "HWC", self._windows.pillow)), **fields}
+        images = Planes.of(self._images, "HWC", self._windows.pillow)
+        return {"image": images if self._planar else stackable(images), **fields}
 
     def load(self, rows: range) -> None:
         fields = self._fields[rows.start] = self._source._fields(

@@ -31,6 +31,8 @@ class Selection(NamedTuple):
     """More fields for the batch, with a row for each index. No step on the host sees them."""
     failed: set[int] | None = None
     """If given, a row whose encoded image fails is added to it, and doesn't fail the batch."""
+    planar: bool = False
+    """Whether to decode to `(N, C, H, W)`. On a CPU the decoder splits the colours faster than XLA does."""
 
 
 class Work(NamedTuple):
@@ -161,8 +163,8 @@ class EncodedLoader(SampleLoader):
         return True
 
     def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
-        source, indices = selection.source, selection.indices
-        batch = EncodedBatch(source, indices, job.local_keys(), plan.host, self._read_sizes, selection.failed)
+        source, indices, _, failed, planar = selection
+        batch = EncodedBatch(source, indices, job.local_keys(), plan.host, self._read_sizes, failed, planar)
         return Work(self._tasks(batch.load, len(indices), parts), batch.arrays)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from native.host._kernels import jobs
 from native.host._pillow import RESAMPLING, resizes_height_first
-from native.host._windows import Outputs, Windows
+from native.host._windows import Outputs, Windows, is_planar
 
 _FILTERS = {name: jobs.FILTERS.index(resample.name.lower()) for name, resample in RESAMPLING.items()}
 _FIRST_SCRATCH, _MOST_KEPT = 1 << 21, 1 << 25
@@ -135,8 +135,10 @@ def set_windows(table: Table, windows: Windows, out: Outputs) -> None:
     if isinstance(out, np.ndarray):
         start, step, (count, height, width, _) = address(out), out.strides[0], out.shape
         table.fill(jobs.OUT, [(start + step * row, height, width) for row in range(count)])
+        table[jobs.PLANAR] = [is_planar(out[0])] * count
     else:
         table.fill(jobs.OUT, [(address(pixels), *pixels.shape[:2]) for pixels in out])
+        table[jobs.PLANAR] = map(is_planar, out)
     if windows.pillow:
         pairs = [(crop[2:], size) for crop, size in zip(crops, sizes, strict=True)]
         table[jobs.HEIGHT_FIRST] = [resizes_height_first(*pair) for pair in pairs]

@@ -9,7 +9,7 @@ from PIL import Image
 from native.host._pillow import RESAMPLING
 
 Outputs = np.ndarray | Sequence[np.ndarray]
-"""One `(N, H, W, C)` uint8 array, or an `(H, W, C)` one for each image. Each image is contiguous."""
+"""One `(N, H, W, C)` uint8 array, or an `(H, W, C)` one for each image. Each is contiguous or planar."""
 
 
 class Windows(NamedTuple):
@@ -44,6 +44,12 @@ def windows_of(rows: Sequence[Sequence[int]], interpolation: str, pillow: bool =
     return Windows(table[:, :4], table[:, 4:6], table[:, 6:], interpolation, pillow)
 
 
+def is_planar(pixels: np.ndarray) -> bool:
+    """Whether `(H, W, 3)` uint8 is a view of contiguous `(3, H, W)`, and is not contiguous itself."""
+    height, width, channels = pixels.shape
+    return channels == 3 and pixels.strides == (width, 1, height * width) and not pixels.flags.c_contiguous
+
+
 def check_outputs(out: Outputs, channels: Sequence[int]) -> None:
     """Raises unless `out` has room for images with these channels. The kernels write to it unchecked."""
     if len(out) != len(channels):
@@ -54,7 +60,7 @@ def check_outputs(out: Outputs, channels: Sequence[int]) -> None:
         if (
             array.shape[2:] != (count,)
             or array.dtype != np.uint8
-            or not (flags.c_contiguous and flags.writeable)
+            or not (flags.writeable and (flags.c_contiguous or is_planar(array)))
         ):
             raise ValueError(
                 f"An output must be writable, contiguous (H, W, {count}) uint8, but one is {array.dtype} of "

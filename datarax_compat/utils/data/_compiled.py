@@ -165,7 +165,10 @@ class CompiledRoute:
         may_stay = self._view.is_one_dataset and not self._assembles
         source = self._engines.source(picked, self._options.output, may_stay)
         failed: set[int] | None = set() if self._options.skips else None
-        running = self._executor(picked).submit(job, Selection(source, picked.indices, fields, failed))
+        planar = not (self._assembles or self._options.output.channels_last or on_accelerator())
+        running = self._executor(picked).submit(
+            job, Selection(source, picked.indices, fields, failed, planar)
+        )
         return _Ticket(job, picked, running, failed=failed)
 
     def _pick(self, job: Job) -> Picked | None:

@@ -12,7 +12,9 @@ HEIGHT_FIRST = 17
 # A JPEG's hash (0 until it is known), its record in the index (0 for none), and whether Pillow has opened it.
 HASH, RECORD, VETTED = 18, 19, 20
 STATUS = 21
-FIELDS = 22
+# Whether an RGB output holds its three planes one after another.
+PLANAR = 22
+FIELDS = 23
 
 # A job's status. A kernel works only on the jobs that are waiting.
 WAITING, DONE = 0, 1

@@ -22,7 +22,7 @@ from .language import (
     part,
     rest,
 )
-from .resize import is_inside, plan_resize, run_resize
+from .resize import deliver, is_inside, plan_resize, run_resize
 
 _RING = 32
 """The rows of samples that are kept for each component. Two rows of MCUs fit."""
@@ -203,4 +203,5 @@ def decode_job(job: Span, kind: int, most_pixels: int, index: Span, scratch: Spa
         job[jobs.RECORD] = add(index, job[jobs.HASH], len(data), scan.marks)
     if resizes:
         run_resize(pixels, 3 * region.width, plan)
+    deliver(job, plan.out)
     return jobs.DONE

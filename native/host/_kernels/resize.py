@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     band: Span
     mixed_band: Span
     out: Span
+    """Interleaved pixels: the job's output, or what `deliver` makes its planes from."""
 
 
 def _mix(
@@ -151,6 +152,7 @@ def plan_resize(job: Span, kind: int, scratch: Span) -> Plan:
         weigh(across, kind, width, columns, left)
     channels, height_first = job[jobs.CHANNELS], job[jobs.HEIGHT_FIRST] != 0
     between = down.outputs * across.inputs if height_first else down.inputs * across.outputs
+    size = down.outputs * across.outputs * channels
     return Plan(
         down,
         across,
@@ -159,7 +161,7 @@ def plan_resize(job: Span, kind: int, scratch: Span) -> Plan:
         new_bytes(scratch, between * channels if down.resizes and across.resizes else 0),
         new_bytes(scratch, across.inputs * channels * _BAND),
         new_bytes(scratch, across.outputs * channels * _BAND),
-        bytes_at(job[jobs.OUT], down.outputs * across.outputs * channels),
+        new_bytes(scratch, size) if job[jobs.PLANAR] else bytes_at(job[jobs.OUT], size),
     )
 
 
@@ -183,6 +185,27 @@ def run_resize(source: Span, stride: int, plan: Plan) -> None:
         _mix_rows(plan.between, after, after, down, plan.out)
 
 
+@traced
+def _split_vector(pixels: Memory, at: Value, planes: Memory, area: Value) -> None:
+    colours = pixels.load(at * 3, 3 * _BAND)
+    for channel in range(3):
+        planes.store(at + area * channel, colours.pick(range(channel, 3 * _BAND, 3)))
+
+
+@kernel
+def deliver(job: Span, pixels: Span) -> None:
+    """Splits a plan's result into the planes of a job that asks for them."""
+    if not job[jobs.PLANAR]:
+        return
+    planes, area = bytes_at(job[jobs.OUT], len(pixels)), len(pixels) // 3
+    whole = area - area % _BAND
+    for at in range(0, whole, _BAND):
+        _split_vector(pixels, at, planes, area)
+    for at in range(whole, area):
+        for channel in range(3):
+            planes[channel * area + at] = pixels[3 * at + channel]
+
+
 @kernel
 def resize_job(job: Span, kind: int, scratch: Span) -> int:
     """Resizes decoded pixels, and returns the job's status. It stays waiting if `scratch` is too small."""
@@ -194,4 +217,5 @@ def resize_job(job: Span, kind: int, scratch: Span) -> int:
     top, left = job[jobs.TOP] + plan.down.first, job[jobs.LEFT] + plan.across.first
     source, stride = bytes_at(job[jobs.SOURCE], job[jobs.SOURCE_BYTES]), job[jobs.STRIDE]
     run_resize(rest(source, top * stride + left * plan.channels), stride, plan)
+    deliver(job, plan.out)
     return jobs.DONE

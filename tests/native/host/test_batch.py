@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.fuzz_jpeg import LAYOUTS, generated_jpeg, random_windows
+from benchmarks.fuzz_jpeg import LAYOUTS, generated_jpeg, random_outputs, random_windows
 from native.host import _batch
 from native.host._jpeg import decode_jpegs
 from native.host._windows import one_window
@@ -27,7 +27,7 @@ def pillows(data, windows, row, size):
 
 def assert_decoded(decode, files, rng, index, most=40):
     windows, kept = random_windows(rng, _batch.image_sizes(files).tolist(), most)
-    out = [np.zeros((*size, 3), np.uint8) for size in kept]
+    out = random_outputs(rng, kept)
     assert decode(files, windows, out, index) == []
     for row, data in enumerate(files):
         np.testing.assert_array_equal(out[row], pillows(data, windows, row, kept[row]), str(row))
