@@ -20,10 +20,12 @@ import jax
 import numpy as np
 from flax import nnx
 
+from native._core.host_draws import generator_of
+
 _LIBRARIES = {"jax", "jaxlib", "flax", "optax", "numpy", "scipy", "PIL", "native", "datarax_compat"}
 _LIBRARIES |= sys.stdlib_module_names
 _MOST_ITEMS = 1000
-"""A longer list or dict is a dataset, not a model's weights."""
+"""A longer list or dict may be a dataset. Its items are known by identity, and not looked into."""
 _MOST_BYTES = 1 << 16
 """Up to this size a NumPy array's values are kept, to show a change in place. Above it, their checksum."""
 _BOOKKEEPING = ("_pytree__", "_calls")
@@ -41,6 +43,9 @@ class Captured:
 
     An integer or string that the code itself writes is left out, since code counts its calls that way. Of a
     plain object, only the attributes that the code names are followed.
+
+    Attributes:
+        generators: the generators of `random` and NumPy that they reach, by path.
     """
 
     def __init__(self, roots: list[Any], names: frozenset[str] = frozenset()) -> None:
@@ -51,6 +56,7 @@ class Captured:
         while known < len(self._names) + len(self._written):
             known = len(self._names) + len(self._written)
             self.marks: dict[str, Any] = {}
+            self.generators: dict[str, Any] = {}
             self._kept: dict[int, Any] = {}
             """All that was seen, kept alive so that no other object takes its id."""
             for index, root in enumerate(roots):
@@ -76,9 +82,16 @@ class Captured:
                 self.marks[path] = value.shape, value.dtype, value.tobytes()
             elif not isinstance(value, jax.core.Tracer):
                 self.marks[path], self._kept[id(value)] = (id(value), _checksum(value)), value
+        elif (generator := generator_of(value)) is not None:
+            self.generators[path] = generator
         elif not isinstance(value, bytes | type) and id(value) not in self._kept:
             self._kept[id(value)] = value
             is_written |= isinstance(value, dict | list) and _ITEMS in self._written
+            if isinstance(value, dict | list | tuple) and len(value) > _MOST_ITEMS:
+                if not is_written:
+                    items = tuple(value.values() if isinstance(value, dict) else value)
+                    self.marks[path], self._kept[id(value)] = hash(tuple(map(id, items))), (value, items)
+                return
             for step, part in self._parts(value):
                 name = step.rpartition(" ")[2].lstrip(".")
                 self._visit(path + step, part, is_written or name in self._written)
@@ -97,8 +110,7 @@ class Captured:
                 yield from self._named(vars(value))
         elif isinstance(value, dict | list | tuple):
             items = value.items() if isinstance(value, dict) else enumerate(value)
-            if len(value) <= _MOST_ITEMS:
-                yield from ((f"[{key!r}]", item) for key, item in list(items))
+            yield from ((f"[{key!r}]", item) for key, item in list(items))
         elif isinstance(value, nnx.Variable):
             if not isinstance(value, nnx.RngState):
                 yield "", value.get_raw_value()
@@ -130,6 +142,9 @@ class Captured:
             yield from (
                 (f" -> {name}", fn.__globals__[name]) for name in uses.globals if name in fn.__globals__
             )
+            yield from (
+                (f" -> {name}.random", np.random) for name in uses.randoms if fn.__globals__.get(name) is np
+            )
             defaults = (".__defaults__", fn.__defaults__), (".__kwdefaults__", fn.__kwdefaults__)
             yield from (pair for pair in defaults if pair[1])
 
@@ -146,11 +161,13 @@ class _Uses(NamedTuple):
     globals: tuple[str, ...]
     written: frozenset[str]
     """The globals, nonlocals and attributes that it assigns to, and `_ITEMS` if it counts in a container."""
+    randoms: frozenset[str]
+    """The globals whose attribute `random` it reads."""
 
 
 @functools.lru_cache(maxsize=1024)
 def _uses_of(code: types.CodeType) -> _Uses:
-    names, read, written = set(code.co_names), set(), set()
+    names, read, written, randoms = set(code.co_names), set(), set(), set()
     if names & _GROWING:
         written.add(_ITEMS)
     for before, step in itertools.pairwise(dis.get_instructions(code)):
@@ -160,11 +177,14 @@ def _uses_of(code: types.CodeType) -> _Uses:
             written.add(step.argval)
         elif (before.opname, step.opname) == ("SWAP", "STORE_SUBSCR"):
             written.add(_ITEMS)
+        elif (before.opname, step.opname, step.argval) == ("LOAD_GLOBAL", "LOAD_ATTR", "random"):
+            randoms.add(before.argval)
     for inner in (_uses_of(part) for part in code.co_consts if isinstance(part, types.CodeType)):
         names |= inner.names
         read.update(inner.globals)
         written |= inner.written
-    return _Uses(frozenset(names), tuple(sorted(read)), frozenset(written))
+        randoms |= inner.randoms
+    return _Uses(frozenset(names), tuple(sorted(read)), frozenset(written), frozenset(randoms))
 
 
 def _is_users(module: str) -> bool:

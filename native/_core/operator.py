@@ -24,6 +24,7 @@ from native._core.fields import (
     set_aside,
     with_colours,
 )
+from native._core.host_draws import warning_of_draws
 from native._core.keys import Key
 from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
@@ -289,8 +290,8 @@ def _run_stages(definition: Any, state: Any, batch: Any, key: Any) -> tuple[Any,
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _compiled(run: Callable[..., Any], captured: Captured | None, *arguments: Any) -> Any:
-    del captured
-    return run(*arguments)
+    with warning_of_draws(captured.generators if captured else {}):
+        return run(*arguments)
 
 
 def _run_keyed(operator: Operator, batch: Any, key: Any) -> Any:

@@ -13,8 +13,9 @@ import numpy as np
 from flax import nnx
 from jax.sharding import NamedSharding
 
-from native._core.closures import captured_by
+from native._core.closures import Captured, captured_by
 from native._core.fields import batch_length
+from native._core.host_draws import warning_of_draws
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
 from native._core.narrowing import narrow_batch
@@ -68,13 +69,16 @@ class _Compiled(NamedTuple):
     """The same, with a last argument of arrays to write the large outputs into."""
 
 
-def _compile(definition: Any, counts: Any, structure: Any, sharding: NamedSharding | None) -> _Compiled:
+def _compile(
+    definition: Any, counts: Any, structure: Any, sharding: NamedSharding | None, captured: Captured
+) -> _Compiled:
     # A pipeline gives its operators their keys, so their own call counts needn't travel with each batch.
     unused = counts.unflatten([np.zeros(2, np.uint32)] * counts.num_leaves)
 
     def run(written: list[int], sharding: Any, values: list[Any], batch: Any, words: Any) -> tuple[Any, Any]:
         graph = nnx.merge(definition, unused, structure.unflatten(jax.tree.leaves(values)), copy=True)
-        result = run_graph(graph, batch, words, sharding)
+        with warning_of_draws(captured.generators):
+            result = run_graph(graph, batch, words, sharding)
         after, _, state = _split(graph)
         if after != definition:
             raise ValueError(
@@ -219,7 +223,7 @@ class Program:
         signature = _signature(batch)
         variant = self._variants.get(signature)
         if variant is None or (kept := variant.kept()) is None:
-            make = functools.partial(_compile, *self._parts)
+            make = functools.partial(_compile, *self._parts, self._captured)
             try:
                 kept = keep_program((self._parts, self._captured, signature), make)
             except TypeError:

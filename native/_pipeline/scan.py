@@ -11,6 +11,7 @@ from flax import errors, nnx
 
 from native._core.closures import Captured, captured_by
 from native._core.fields import set_aside
+from native._core.host_draws import warning_of_draws
 from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.narrowing import narrow_batch
 from native._core.stages import changed_paths, only_paths
@@ -105,7 +106,7 @@ def _with_variables_of(graph: Graph, original: nnx.Module, copy: nnx.Module) -> 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _scan(static: _StaticArguments, state: Any, carry: Any, table: Any, steps: Any) -> Any:
-    definition, step_fn, _, sizes, sharding, wrt = static
+    definition, step_fn, captured, sizes, sharding, wrt = static
     shapes: list[Any] = []
 
     def prepare(graph: Graph, rows: jax.Array, words: jax.Array) -> Any:
@@ -161,7 +162,8 @@ def _scan(static: _StaticArguments, state: Any, carry: Any, table: Any, steps: A
         *arguments, kind = one
         return jax.lax.switch(kind, [functools.partial(step, size) for size in sizes], carried, *arguments)
 
-    return jax.lax.scan(body, (state, carry), steps)
+    with warning_of_draws(captured.generators):
+        return jax.lax.scan(body, (state, carry), steps)
 
 
 def _pair(result: Any) -> tuple[Any, Any]:

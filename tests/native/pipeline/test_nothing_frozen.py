@@ -1,5 +1,8 @@
 """A pipeline follows its stages' weights and its own position, or says why it can't."""
 
+import random
+from random import uniform
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -163,3 +166,42 @@ def test_a_write_to_one_value_of_a_large_captured_array_shows():
     assert pipeline.step()["x"].tolist() == [0, 0]
     table[7, 11] = 3
     assert pipeline.step()["x"].tolist() == [3, 3]
+
+
+def test_a_replaced_item_of_a_long_captured_list_shows():
+    gains = [1.0] * 2000
+    pipeline = make_pipeline([lambda batch: {"image": batch["image"] * gains[1500]}])
+    pipeline.step()
+    gains[1500] = 3.0
+    assert_close(pipeline.step()["image"], IMAGE[4:8] * 3)
+
+
+GENERATOR = np.random.default_rng(0)
+HOST_DRAWS = {
+    "np.random": lambda: np.random.rand(),
+    "random": lambda: random.random(),
+    "uniform": lambda: uniform(0, 1),
+    "GENERATOR": lambda: GENERATOR.random(),
+}
+
+
+@pytest.mark.parametrize("name", HOST_DRAWS)
+@pytest.mark.parametrize("way", ["call", "step", "scan"])
+def test_a_host_draw_in_traced_code_gets_a_warning_that_names_the_generator(name, way):
+    draw = HOST_DRAWS[name]
+    operator = native.ElementOperator(lambda sample, key: {"image": sample["image"] + draw()})
+    runs = {
+        "call": lambda: operator(make_batch(4)),
+        "step": lambda: make_pipeline([operator]).step(),
+        "scan": lambda: make_pipeline([operator]).scan(lambda batch: batch["image"].sum()),
+    }
+    with pytest.warns(UserWarning, match=f"-> {name} drew while JAX traced"):
+        runs[way]()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_seeded_constant_and_a_draw_from_the_key_get_no_warning():
+    def shift(sample, key):
+        return {"image": sample["image"] + np.random.default_rng(0).random() + jax.random.uniform(key)}
+
+    assert make_pipeline([native.ElementOperator(shift)]).step()["image"].shape == IMAGE[:4].shape
