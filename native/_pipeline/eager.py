@@ -11,6 +11,11 @@ with jax.core.eval_context():
     _OUTSIDE = core.get_opaque_trace_state()
 
 
+def is_eager() -> bool:
+    """Whether this call is outside all of JAX's transformations."""
+    return core.get_opaque_trace_state() == _OUTSIDE
+
+
 class EagerOnly:
     """A pipeline's guard against `jit`. One made under `jit` starts anew in each call, so may run there."""
 

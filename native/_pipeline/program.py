@@ -22,12 +22,15 @@ from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
 from native._core.tracing import is_traced
 from native._pipeline import interleaving
+from native._pipeline.eager import is_eager
 from native._pipeline.graph import Graph
 from native._pipeline.job import sample_keys
 from native._pipeline.outputs import large_outputs
 from native._pipeline.placement import put_on_devices
 from native._pipeline.workspace import Kept, keep_program, workspace
 from native._sources.protocol import Rows
+
+_MOST_SMALL_SIDE = 32
 
 
 def run_graph(graph: Graph, batch: Any, words: Any, sharding: NamedSharding | None) -> Any:
@@ -61,16 +64,30 @@ def _split(graph: Graph) -> Any:
 
 
 class _Compiled(NamedTuple):
-    """A graph's two jitted functions."""
+    """A graph's jitted functions."""
 
-    plain: Any
+    nested: Any
     """(state, batch, words) -> (batch, the state that changed)."""
+    plain: Any
+    """The same, with options for the compiler, which JAX takes only outside its transformations."""
     into: Callable[..., Any]
-    """The same, with a last argument of arrays to write the large outputs into."""
+    """As `nested`, with a last argument of arrays to write the large outputs into."""
+
+
+def _compiler_options(batch: Any) -> dict[str, Any]:
+    """At its default level, LLVM unrolls a short row's loop into scalar code, which takes twice as long."""
+    shapes = [leaf.shape for leaf in jax.tree.leaves(batch) if leaf.ndim == 4]
+    is_small = bool(shapes) and all(max(shape[1:]) <= _MOST_SMALL_SIDE for shape in shapes)
+    return {"xla_backend_optimization_level": 2} if is_small and jax.default_backend() == "cpu" else {}
 
 
 def _compile(
-    definition: Any, counts: Any, structure: Any, sharding: NamedSharding | None, captured: Captured
+    definition: Any,
+    counts: Any,
+    structure: Any,
+    sharding: NamedSharding | None,
+    captured: Captured,
+    options: dict[str, Any],
 ) -> _Compiled:
     # A pipeline gives its operators their keys, so their own call counts needn't travel with each batch.
     unused = counts.unflatten([np.zeros(2, np.uint32)] * counts.num_leaves)
@@ -100,13 +117,13 @@ def _compile(
             values, result = fn(sharding and with_auto_axes(sharding), values, batch, words)
         return result, {at: values[at] for at in written}
 
-    plain = jax.jit(tail)
-
     def tail_into(values: list[Any], batch: Any, words: Any, spares: list[jax.Array]) -> Any:
         del spares
-        return plain(values, batch, words)
+        return nested(values, batch, words)
 
-    return _Compiled(plain, jax.jit(tail_into, donate_argnums=3, keep_unused=True))
+    nested = jax.jit(tail)
+    into = jax.jit(tail_into, donate_argnums=3, keep_unused=True)
+    return _Compiled(nested, jax.jit(tail, compiler_options=options), into)
 
 
 class _Variant:
@@ -171,7 +188,7 @@ class Program:
         if variant is None or variant.large or (kept := variant.kept()) is None:
             return None
         if variant.has_effects is None:
-            traced = kept.use().plain.trace(list(map(_raw, self._holders)), narrow, words)
+            traced = kept.use().nested.trace(list(map(_raw, self._holders)), narrow, words)
             variant.has_effects = bool(traced.jaxpr.effects)
         alive, memory = variant.kept, workspace()
 
@@ -211,7 +228,7 @@ class Program:
         # Sending a batch is this call's purpose, and costs less as an argument than by `device_put`.
         with jax.transfer_guard_host_to_device("allow"):
             if not large:
-                return compiled.plain(values, batch, words)
+                return (compiled.plain if is_eager() else compiled.nested)(values, batch, words)
             pool = workspace().outputs
             result, changed = compiled.into(values, batch, words, list(map(pool.spare, large.values())))
         leaves, structure = jax.tree.flatten(result)
@@ -223,13 +240,13 @@ class Program:
         signature = _signature(batch)
         variant = self._variants.get(signature)
         if variant is None or (kept := variant.kept()) is None:
-            make = functools.partial(_compile, *self._parts, self._captured)
+            make = functools.partial(_compile, *self._parts, self._captured, _compiler_options(batch))
             try:
                 kept = keep_program((self._parts, self._captured, signature), make)
             except TypeError:
                 # A module with an unhashable attribute can't share a program with an equal one.
                 kept = keep_program((self._token, signature), make)
-            results = kept.use().plain.eval_shape(values, batch, words)[0] if self._reuses else ()
+            results = kept.use().nested.eval_shape(values, batch, words)[0] if self._reuses else ()
             variant = self._variants[signature] = _Variant(kept, large_outputs(jax.tree.leaves(results)))
         return kept.use(), variant.large
 

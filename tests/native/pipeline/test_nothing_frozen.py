@@ -205,3 +205,13 @@ def test_a_seeded_constant_and_a_draw_from_the_key_get_no_warning():
         return {"image": sample["image"] + np.random.default_rng(0).random() + jax.random.uniform(key)}
 
     assert make_pipeline([native.ElementOperator(shift)]).step()["image"].shape == IMAGE[:4].shape
+
+
+def test_a_split_operator_finishes_small_images_under_the_users_jit():
+    split = native.SplitOperator(native.RandomHorizontalFlip(), IMAGE.shape[1:3])
+    keys = native.Key.of(0).child(np.arange(12))
+
+    def finish(images):
+        return split.finish_batch({"image": images}, keys)["image"]
+
+    assert_same(jax.jit(finish)(IMAGE), finish(IMAGE))
