@@ -75,6 +75,8 @@ def load(
 
 
 class _Storage(NamedTuple):
+    """The flat memory that a file's tensors are views of."""
+
     data: np.ndarray
     location: str
 

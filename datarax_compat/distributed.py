@@ -17,6 +17,8 @@ __all__ = ["get_rank", "get_world_size", "is_available", "is_initialized"]
 
 
 class _Membership(NamedTuple):
+    """A process's place in a job."""
+
     rank: int
     world_size: int
     initialized: bool

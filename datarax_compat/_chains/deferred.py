@@ -130,6 +130,8 @@ class Deferred(Tensor):
 
 
 class DeferredImage(Deferred, tv_tensors.Image):
+    """A pending `tv_tensors.Image`."""
+
     _concrete = tv_tensors.Image
 
 

@@ -9,6 +9,8 @@ import native
 
 
 class Output(NamedTuple):
+    """A loader's options for the layout, dtype and devices of its images."""
+
     channels_last: bool = False
     dtype: np.dtype | None = None
     sharding: NamedSharding | None = None

@@ -12,6 +12,8 @@ from datarax_compat._tensor.core import Tensor
 
 
 class Methods(TorchArgument):
+    """`Tensor`'s base for type checkers."""
+
     # Only boxes and keypoints have it, but `wrap` reads it from a value that is typed as any tv_tensor.
     canvas_size: Any
 

@@ -22,11 +22,15 @@ __all__ = [
 
 
 class ValuesAndIndices(NamedTuple):
+    """A result along an axis, as from `max`, and where each value lay."""
+
     values: Tensor
     indices: Tensor
 
 
 class MinAndMax(NamedTuple):
+    """The result of `aminmax`."""
+
     min: Tensor
     max: Tensor
 

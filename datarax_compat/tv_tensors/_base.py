@@ -81,6 +81,8 @@ def wrap(wrappee: Tensor, *, like: _T, **kwargs: Any) -> _T:
 
 
 class _Restorer:
+    """A context that ends by putting back the return type from before it was made."""
+
     def __init__(self) -> None:
         self._previous = forms.retype
 

@@ -87,6 +87,8 @@ def augment_matrix(name: str, magnitude: Scalar, size: Size) -> Array:
 
 
 class Magnitudes(NamedTuple):
+    """The strengths that one operation can be given."""
+
     values: tuple[float, ...] | None
     """One for each bin, or None for an operation that takes no magnitude."""
     signed: bool

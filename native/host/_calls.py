@@ -52,6 +52,8 @@ class Table:
 
 
 class _Scratch(threading.local):
+    """One thread's working memory for the kernels."""
+
     def __init__(self) -> None:
         self.keep(np.empty(_FIRST_SCRATCH // 8, np.int64))
 

@@ -31,6 +31,8 @@ _POLL_SECONDS = 0.2
 
 
 class _Loader:
+    """Gets the kernels on a thread, so that no batch waits for them."""
+
     def __init__(self) -> None:
         self.kernels: Kernels | None = None
         self.failure: str | None = None

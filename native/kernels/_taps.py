@@ -18,6 +18,8 @@ FRACTION_BITS = 22
 
 
 class Taps(NamedTuple):
+    """The inputs that each output of a resize reads along one axis, and their weights."""
+
     index: np.ndarray  # type: ignore[assignment]
     """(..., taps, outputs) int32."""
     weight: np.ndarray
@@ -25,6 +27,8 @@ class Taps(NamedTuple):
 
 
 class Method(NamedTuple):
+    """A resize's filter and arithmetic."""
+
     interpolation: str
     antialias: bool
     pillow: bool

@@ -95,6 +95,8 @@ class RandomResizedCropAndInterpolation(TimmTransform):
 
 
 class _MaybeConverting(TimmTransform):
+    """The base of the conversions that leave a tensor as it is."""
+
     _takes = PICTURES
     _convert: Any
 

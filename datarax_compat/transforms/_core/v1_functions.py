@@ -11,6 +11,8 @@ _P = ParamSpec("_P")
 
 
 class _OfImage(Protocol[_P]):
+    """The type of a v1 function, whose first argument is named `img`."""
+
     def __call__(self, img: Value, *args: _P.args, **kwargs: _P.kwargs) -> Any: ...
 
 

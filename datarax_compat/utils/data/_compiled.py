@@ -90,6 +90,8 @@ class Engines:
 
 
 class _Ticket(NamedTuple):
+    """A job that has been submitted to this route."""
+
     job: Job
     picked: Picked | None = None
     """None if this route can't load the job."""

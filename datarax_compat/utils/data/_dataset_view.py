@@ -16,6 +16,8 @@ _SUBSET_GETITEMS = Subset.__getitems__
 
 
 class _Leaf:
+    """A built-in dataset in the tree of wrappers."""
+
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
 
@@ -24,6 +26,8 @@ class _Leaf:
 
 
 class _Subset:
+    """A `Subset` in the tree of wrappers."""
+
     def __init__(self, inner: "_Node", indices: Any) -> None:
         self.contents: Contents = inner.contents
         self._inner = inner
@@ -39,6 +43,8 @@ class _Subset:
 
 
 class _Concat:
+    """A `ConcatDataset` in the tree of wrappers."""
+
     def __init__(self, parts: list["_Node"], ends: list[int]) -> None:
         self.contents: Contents = parts[0].contents
         self._parts = parts

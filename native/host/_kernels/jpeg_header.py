@@ -25,6 +25,8 @@ PLACES = 21
 
 
 class Header(NamedTuple):
+    """What the decoder needs from the segments before a JPEG's coded stream."""
+
     height: int
     """0 for a file that is left to Pillow."""
     width: int

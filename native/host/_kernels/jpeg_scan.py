@@ -36,6 +36,8 @@ _LENGTH, _BIT, _MCU, _DC, _TABLES, _STATE = 0, 1, 2, 3, 6, 9
 
 
 class Scan(NamedTuple):
+    """A JPEG's coded stream, and the state of reading it."""
+
     header: Header
     stream: Span
     """The coded bytes, without stuffing or markers."""

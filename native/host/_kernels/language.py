@@ -33,6 +33,8 @@ def inlined(function: _Function) -> _Function:
 
 
 class _SpanType(types.Type):
+    """Numba's type for a `Span`."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Span[{dtype}]")
@@ -40,6 +42,8 @@ class _SpanType(types.Type):
 
 @register_model(_SpanType)
 class _SpanModel(models.StructModel):
+    """A span's layout in compiled code: a pointer and a length."""
+
     def __init__(self, manager: Any, kind: _SpanType) -> None:
         super().__init__(manager, kind, [("data", types.CPointer(kind.dtype)), ("length", types.int64)])
 

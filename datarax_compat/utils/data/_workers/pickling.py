@@ -25,6 +25,8 @@ _OUT_OF_BAND_BYTES = 4096
 
 
 class _Pickler(cloudpickle.Pickler):
+    """cloudpickle's pickler, which asks a `Reducer` first."""
+
     reducer: Reducer | None = None
 
     def reducer_override(self, value: Any) -> Any:

@@ -73,6 +73,8 @@ def run_spawned(channel: Channel, identity: Identity, inheritance: Inheritance, 
 
 
 class _Worker:
+    """The loop that runs in a worker process."""
+
     def __init__(
         self, channel: Channel, identity: Identity, config: WorkerConfig, reducer: ResultReducer, give_up: Any
     ) -> None:
