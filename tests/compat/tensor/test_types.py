@@ -1,5 +1,7 @@
 import ast
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -27,7 +29,7 @@ def test_type_checkers_are_told_of_exactly_the_methods_that_exist():
 
 
 def test_mypy_reports_a_misspelt_function_and_method(tmp_path):
-    api = pytest.importorskip("mypy.api")
+    pytest.importorskip("mypy")
     program = (
         "import datarax_compat as t\nt.stakc\nt.nn.Modul\nt.stack([t.zeros(2)]).float().premute\nt.native"
     )
@@ -37,7 +39,9 @@ def test_mypy_reports_a_misspelt_function_and_method(tmp_path):
         "[mypy-datarax_compat,datarax_compat.nn.*,datarax_compat._tensor.*]\nfollow_imports = silent\n"
     )
     options = ["--config-file", str(tmp_path / "mypy.ini"), "--cache-dir", str(tmp_path / "cache")]
-    report = api.run([*options, "-c", program])[0]
+    # In this process, mypy would raise the recursion limit for every later test.
+    command = [sys.executable, "-m", "mypy", *options, "-c", program]
+    report = subprocess.run(command, capture_output=True, text=True).stdout
     assert re.findall(r'<string>.*no attribute "(\w+)"', report) == ["stakc", "Modul", "premute"]
 
 
