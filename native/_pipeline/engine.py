@@ -74,7 +74,7 @@ __all__ = [
 ]
 
 _MOST_THREADS = 32
-"""A photo holds the GIL for about a thirtieth of its time, so more threads would mostly wait for it."""
+"""A photo holds the GIL for up to a twentieth of its time, so more threads would mostly wait for it."""
 
 
 class Result(NamedTuple):
