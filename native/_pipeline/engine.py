@@ -30,6 +30,7 @@ from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
+from native.host._buffers import trim_heap
 from native.host._lazy import lazy_images
 from native.host._unread import UnreadPixels, pixels_for_later, stack_pixels
 
@@ -75,6 +76,8 @@ __all__ = [
 
 _MOST_THREADS = 32
 """A photo holds the GIL for up to a twentieth of its time, so more threads would mostly wait for it."""
+_TRIM_AFTER_SECONDS = 0.1
+"""Trimming the heap takes a few milliseconds, which a shorter pass would notice."""
 
 
 class Result(NamedTuple):
@@ -186,6 +189,7 @@ class ThreadExecutor:
         self._threads = start_threads(engine.threads) if threaded else None
         self._sends_ahead = tail and threaded and on_accelerator()
         self._stuck = False
+        self._threads_began = 0.0
         self._plan = engine.plan()
 
     @property
@@ -204,6 +208,7 @@ class ThreadExecutor:
         ticket.plan, ticket.futures, ticket.sent = plan, [], None
         ticket.work = work = engine.loader.work(ticket.job, ticket.selection, plan, parts)
         if self._threads and not work.quick:
+            self._threads_began = self._threads_began or time.monotonic()
             ticket.futures = [self._threads.submit(_timed, plan, *task) for task in work.tasks]
 
     def collect(self, tickets: Sequence[Ticket]) -> tuple[int, Result]:
@@ -255,6 +260,9 @@ class ThreadExecutor:
     def close(self, tickets: Sequence[Ticket]) -> None:
         if self._threads:
             stop_threads(self._threads, wait=not self._stuck)
+        # The next pass's threads get other arenas of the heap, so what these freed would add up over epochs.
+        if self._threads_began and time.monotonic() - self._threads_began > _TRIM_AFTER_SECONDS:
+            trim_heap()
 
 
 def _timed(plan: Plan, task: Callable[[], None], samples: int) -> None:

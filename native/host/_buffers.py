@@ -4,9 +4,11 @@ The first touch of fresh memory costs a page fault for each 4 KB, which for a ba
 arithmetic.
 """
 
+import ctypes
 import functools
 import itertools
 import math
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +30,14 @@ def lend(memory: np.ndarray, on_return: Callable[[], object]) -> np.ndarray:
     loan = np.frombuffer(memory.reshape(-1).view(np.uint8).data, np.uint8)
     weakref.finalize(loan, on_return).atexit = False
     return loan
+
+
+def trim_heap() -> None:
+    """Give the system the pages that `malloc` holds free. Only glibc needs to be asked, or can be."""
+    if sys.platform != "linux" or sys.is_finalizing():
+        return
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class BufferPool:

@@ -1,6 +1,7 @@
 """Calling the compiled kernels: tables of jobs, and each thread's scratch memory."""
 
 import ctypes
+import mmap
 import threading
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -51,11 +52,19 @@ class Table:
             self[field] = values
 
 
+def _mapped(words: int) -> np.ndarray:
+    """Memory that goes back to the system when it is dropped, and that a fork doesn't share.
+
+    Each epoch has new threads. From `malloc`, the scratch of each would stay behind in another of its arenas.
+    """
+    return np.frombuffer(mmap.mmap(-1, 8 * words, access=mmap.ACCESS_COPY), np.int64)
+
+
 class _Scratch(threading.local):
     """One thread's working memory for the kernels."""
 
     def __init__(self) -> None:
-        self.keep(np.empty(_FIRST_SCRATCH // 8, np.int64))
+        self.keep(_mapped(_FIRST_SCRATCH // 8))
 
     def keep(self, memory: np.ndarray) -> None:
         self.memory, self.address = memory, address(memory)
@@ -77,10 +86,11 @@ class Kernels:
         memory, start = scratch.memory, scratch.address
         while needed := function(*table.place, *arguments, start, len(memory)):
             del memory
-            memory = np.empty(needed // 6, np.int64)
+            if 8 * (words := needed // 6) <= _MOST_KEPT:
+                scratch.keep(memory := _mapped(words))
+            else:
+                memory = np.empty(words, np.int64)
             start = address(memory)
-            if memory.nbytes <= _MOST_KEPT:
-                scratch.keep(memory)
 
     def measure(self, table: Table) -> None:
         self._run("measure", table)

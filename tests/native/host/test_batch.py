@@ -11,9 +11,10 @@ import pytest
 from PIL import Image
 
 from benchmarks.fuzz_jpeg import LAYOUTS, generated_jpeg, random_outputs, random_windows
-from native.host import _batch
+from native.host import _batch, _calls
 from native.host._jpeg import decode_jpegs
 from native.host._windows import one_window
+from tests.native.host.test_cache import in_a_fork
 from tests.native.host.test_decode import FILES, encoded
 
 
@@ -100,6 +101,13 @@ def test_a_photo_larger_than_the_scratch_memory_that_is_kept():
     windows, out = one_window((0, 0, 3000, 4000), (30, 40)), np.zeros((1, 30, 40, 3), np.uint8)
     assert decode_jpegs([file.getvalue()], windows, out, None) == []
     np.testing.assert_array_equal(out[0], pillows(file.getvalue(), windows, 0, (30, 40)))
+
+
+def test_a_fork_has_scratch_memory_of_its_own():
+    memory = _calls._Scratch().memory
+    memory.fill(1)
+    in_a_fork(lambda: memory.fill(2))()
+    assert (memory == 1).all()
 
 
 @pytest.mark.parametrize(
