@@ -189,12 +189,16 @@ class ReadAhead:
             state.followed.append(cue)
             state.fetched = set()
             state.wanted = collections.deque(map(int, blocks))
-            while state.threads < min(_THREADS, len(state.wanted)):
-                # They end when nothing waits, and don't hold up an exit.
-                threading.Thread(
-                    target=self._work, args=(state,), name="shard-read-ahead", daemon=True
-                ).start()
-                state.threads += 1
+        self._add_thread(state)
+
+    def _add_thread(self, state: _State) -> None:
+        """Each new thread adds the next, since a start waits for its thread and would hold up the reader."""
+        with state.lock:
+            if not state.wanted or state.threads >= _THREADS:
+                return
+            state.threads += 1
+        # They end when nothing waits, and don't hold up an exit.
+        threading.Thread(target=self._work, args=(state,), name="shard-read-ahead", daemon=True).start()
 
     def _work(self, state: _State) -> None:
         while True:
@@ -205,6 +209,7 @@ class ReadAhead:
                 block = state.wanted.popleft()
             # The read that needs the block tries again, and raises the error where the sample is known.
             with contextlib.suppress(Exception):
+                self._add_thread(state)
                 self._fetch(state, block)
 
     def _fetch(self, state: _State, block: int) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import pickle
 import threading
+import time
 import zipfile
 
 import numpy as np
@@ -29,9 +30,9 @@ def small(monkeypatch):
 
 
 def settle():
-    for thread in threading.enumerate():
-        if thread.name == "shard-read-ahead":
-            thread.join()
+    # A thread may start another, so joining those that are there now is not enough.
+    while any(thread.name == "shard-read-ahead" for thread in threading.enumerate()):
+        time.sleep(0.005)
 
 
 def opened(server, kind="tar", counts=COUNTS, **options):
