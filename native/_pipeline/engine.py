@@ -22,7 +22,7 @@ from native._pipeline.job import Job, number_jobs, padded, with_mask
 from native._pipeline.loading import Selection, Work, loader_for
 from native._pipeline.placement import on_accelerator
 from native._pipeline.plan import Plan
-from native._pipeline.prefetch import Executor, Prefetcher, start_threads, stop_threads
+from native._pipeline.prefetch import Executor, Prefetcher
 from native._pipeline.processes import check_alike, in_each_process, of_first_process, spans_processes
 from native._pipeline.program import Snapshot
 from native._pipeline.split import Split, is_random, run_on_host
@@ -32,6 +32,7 @@ from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
 from native.host._lazy import lazy_images
+from native.host._threads import PATIENCE, ThreadPool, tasks_paused
 from native.host._unread import UnreadPixels, pixels_for_later, stack_pixels
 
 __all__ = [
@@ -70,6 +71,7 @@ __all__ = [
     "stack_pixels",
     "stored_count",
     "take_rows",
+    "tasks_paused",
     "with_mask",
     "workspace",
 ]
@@ -186,9 +188,10 @@ class ThreadExecutor:
         self._prefetch = prefetch
         self._timeout = timeout
         self._tail = tail
-        self._threads = start_threads(engine.threads) if threaded else None
+        self._threads = ThreadPool(engine.threads) if threaded else None
         self._sends_ahead = tail and threaded and on_accelerator()
-        self._stuck = False
+        # A source that isn't thread-safe must be left alone before the next pass reads it.
+        self._wait_at_close = timeout or (PATIENCE if engine.loader.thread_safe else None)
         self._threads_began = 0.0
         self._plan = engine.plan()
 
@@ -214,8 +217,8 @@ class ThreadExecutor:
     def collect(self, tickets: Sequence[Ticket]) -> tuple[int, Result]:
         self._follow_edits(tickets)
         ticket = tickets[0]
-        if ticket.futures and concurrent.futures.wait(ticket.futures, self._timeout).not_done:
-            self._stuck = True
+        if self._threads and ticket.futures and not self._threads.wait(ticket.futures, self._timeout):
+            self._wait_at_close = 0
             raise TimeoutError(
                 f"The batch of samples {ticket.selection.indices.tolist()} timed out after {self._timeout} "
                 "seconds. Look for a read that hangs, or raise timeout."
@@ -259,7 +262,7 @@ class ThreadExecutor:
 
     def close(self, tickets: Sequence[Ticket]) -> None:
         if self._threads:
-            stop_threads(self._threads, wait=not self._stuck)
+            self._threads.stop(self._wait_at_close)
         # The next pass's threads get other arenas of the heap, so what these freed would add up over epochs.
         if self._threads_began and time.monotonic() - self._threads_began > _TRIM_AFTER_SECONDS:
             trim_heap()

@@ -1,9 +1,6 @@
 """The one ordered prefetch: jobs go in, run ahead on threads or in processes, and come out as results."""
 
 import collections
-import concurrent.futures
-import sys
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -11,7 +8,6 @@ from native._pipeline.job import Job
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
-_THREAD_NAME = "native-pipeline"
 
 
 class Executor(Protocol[R_co]):
@@ -98,16 +94,3 @@ class Prefetcher(Generic[R]):
         self._tickets.clear()
         if executor is not None:
             executor.close(tickets)
-
-
-def start_threads(count: int) -> concurrent.futures.Executor:
-    return concurrent.futures.ThreadPoolExecutor(count, thread_name_prefix=_THREAD_NAME)
-
-
-def stop_threads(threads: concurrent.futures.Executor, wait: bool = True) -> None:
-    if sys.is_finalizing():
-        # Python has joined the threads already, and is taking apart the modules that stopping them needs.
-        return
-    # The garbage collector can close an iterator from one of its own threads, which can't wait for itself.
-    wait = wait and not threading.current_thread().name.startswith(_THREAD_NAME)
-    threads.shutdown(wait=wait, cancel_futures=True)

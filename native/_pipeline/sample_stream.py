@@ -15,9 +15,9 @@ from native._core.keys import Key
 from native._pipeline.checkpoint import Position
 from native._pipeline.job import Job, padded
 from native._pipeline.order import Batching
-from native._pipeline.prefetch import start_threads, stop_threads
 from native._pipeline.state import Cursor
 from native.host import add_context
+from native.host._threads import ThreadPool
 
 _PREVIEWED = 16
 _DRAWS_AT_ONCE = 1024
@@ -95,7 +95,7 @@ class _Pass:
 
     def jobs(self, prefetch: int) -> Generator[Job, None, None]:
         """The jobs that are not yet delivered, read `prefetch` ahead on a thread."""
-        thread = start_threads(1) if prefetch else None
+        thread = ThreadPool(1) if prefetch else None
         reads: collections.deque[Any] = collections.deque()
         try:
             for number in itertools.count(self.delivered.batches):
@@ -104,7 +104,7 @@ class _Pass:
                 else:
                     while len(reads) <= prefetch:
                         reads.append(thread.submit(self._read_through, number + len(reads)))
-                    reads.popleft().result()
+                    thread.wait([reads.popleft()])
                 if number < self.delivered.batches:
                     raise RuntimeError("Another loop has read on in this stream. Use one loop at a time.")
                 if number == self._count:
@@ -114,7 +114,7 @@ class _Pass:
                 yield self._kept[number]
         finally:
             if thread is not None:
-                stop_threads(thread)
+                thread.stop()
 
     def deliver(self, batches: int) -> None:
         """Let go of the jobs before the one with this number."""

@@ -4,14 +4,16 @@ import collections
 import concurrent.futures
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from native._core.keys import Key
 from native._pipeline.job import Job
-from native._pipeline.prefetch import Prefetcher, start_threads, stop_threads
+from native._pipeline.prefetch import Prefetcher
+from native.host._threads import ThreadPool
 
 _END = object()
 _Read = concurrent.futures.Future[Any]
@@ -20,29 +22,30 @@ _Read = concurrent.futures.Future[Any]
 class _ReadExecutor:
     """Reads an iterator on one thread. What it has read and not delivered stays in `unclaimed`."""
 
-    def __init__(self, items: Iterator[Any], depth: int, unclaimed: collections.deque[_Read]) -> None:
+    def __init__(self, read: Callable[[], Any], depth: int, unclaimed: collections.deque[_Read]) -> None:
         self.depth = depth
-        self._items = items
+        self._read = read
         self._unclaimed = unclaimed
-        self._thread = start_threads(1) if depth else None
+        self._thread = ThreadPool(1) if depth else None
 
     def submit(self, job: Job) -> _Read | None:
         if self._unclaimed:
             return self._unclaimed.popleft()
-        return self._thread.submit(next, self._items, _END) if self._thread else None
+        return self._thread.submit(self._read) if self._thread else None
 
     def collect(self, tickets: Sequence[_Read | None]) -> tuple[int, _Read]:
         if (read := tickets[0]) is None:
             read = _Read()
-            read.set_result(next(self._items, _END))
-        concurrent.futures.wait([read])
+            read.set_result(self._read())
+        elif self._thread:
+            self._thread.wait([read])
         return 0, read
 
     def close(self, tickets: Sequence[_Read | None]) -> None:
         # Cancelling from the far end leaves no gap among the reads that do happen.
         self._unclaimed.extendleft(read for read in reversed(tickets) if read and not read.cancel())
         if self._thread:
-            stop_threads(self._thread)
+            self._thread.stop()
 
 
 class BatchStream:
@@ -55,6 +58,8 @@ class BatchStream:
         self._source = source
         self._prefetch = prefetch
         self._unclaimed: collections.deque[_Read] = collections.deque()
+        self._reading = threading.Lock()
+        """A read that was blocked when its pass ended may still be going on."""
         self._reached = (0, 0, 0)
         """An iterator's epoch, and how many batches and samples of it were given."""
 
@@ -70,9 +75,15 @@ class BatchStream:
                 f"Can't go on from batch {skip}: the source is an iterator that has already given {number} "
                 "batches. Make a new pipeline, or use an iterable that can start again."
             )
+        reading = self._reading if once else contextlib.nullcontext()
+
+        def read_next() -> Any:
+            with reading:
+                return next(items, _END)
+
         with contextlib.closing(Prefetcher[_Read](itertools.repeat(Job((), key)))) as reads:
             reads.attach(
-                _ReadExecutor(items, self._prefetch, self._unclaimed if once else collections.deque())
+                _ReadExecutor(read_next, self._prefetch, self._unclaimed if once else collections.deque())
             )
             while (read := reads.take()) and (batch := read.result()) is not _END:
                 length = length_of(batch)

@@ -5,7 +5,6 @@ disk, then loads the file and checks the kernels against Pillow. Until then `cur
 use Pillow, which gives the same pixels.
 """
 
-import atexit
 import contextlib
 import ctypes
 import hashlib
@@ -19,12 +18,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from native.host import _kernel_folder
 from native.host._calls import Kernels
 from native.host._kernels import build
 from native.host._kernels.jobs import ENTRIES
 from native.host._self_check import colours_like_pillow, decodes_like_pillow, resizes_like_pillow
+from native.host._threads import task
 
-_SWITCH, _FOLDER = "DATARAX_COMPAT_KERNELS", "DATARAX_COMPAT_KERNEL_DIR"
+_SWITCH = "DATARAX_COMPAT_KERNELS"
 _SOURCES = Path(build.__file__).parent
 _DIGEST = 32
 _POLL_SECONDS = 0.2
@@ -41,8 +42,6 @@ class _Loader:
     def reset(self) -> None:
         """Forget the thread, which a fork does not copy."""
         self.started, self.finished = threading.Lock(), threading.Event()
-        # Held while the thread imports, is inside LLVM or starts a process. A fork or an exit waits for it.
-        self.busy = threading.RLock()
 
     def start(self) -> None:
         if self.kernels is None and self.failure is None and self.started.acquire(blocking=False):
@@ -64,13 +63,13 @@ class _Loader:
     def _prepare(self) -> Kernels:
         if os.environ.get(_SWITCH) == "0":
             raise RuntimeError(f"{_SWITCH} is 0")
-        with self.busy:
+        with task():
             if importlib.util.find_spec("numba") is None:
                 raise RuntimeError("Numba is not installed")
             path = _object_file()
         while (code := _read_checked(path)) is None:
             self._compile(path)
-        with self.busy:
+        with task():
             kernels = _link(code)
             if not resizes_like_pillow(kernels):
                 raise RuntimeError("this Pillow resizes differently from the kernels")
@@ -87,8 +86,9 @@ class _Loader:
         if not sys.executable or getattr(sys, "frozen", False):
             raise RuntimeError("there is no Python interpreter to compile them with")
         search = os.pathsep.join([str(_SOURCES.parent), *filter(None, map(str, sys.path))])
-        with tempfile.TemporaryFile() as log:
-            with self.busy:
+        with contextlib.ExitStack() as stack:
+            with task():
+                log = stack.enter_context(tempfile.TemporaryFile())
                 # In a session of its own it outlives a short run, so that the next run finds the file.
                 compiler = subprocess.Popen(
                     [sys.executable, "-P", "-m", f"{_SOURCES.name}.build", path],
@@ -97,6 +97,7 @@ class _Loader:
                     stderr=log,
                     env={**os.environ, "PYTHONPATH": search},
                     start_new_session=True,
+                    umask=0o022,
                 )
             status = compiler.wait()
             log.seek(0)
@@ -112,29 +113,15 @@ def _object_file() -> Path:
 
     sources = [path.read_bytes() for path in sorted(_SOURCES.glob("*.py"))]
     facts = sources, llvmlite.__version__, build.processor(), os.environ.get("NUMBA_BOUNDSCHECK")
-    name = f"kernels-{hashlib.sha256(repr(facts).encode()).hexdigest()[:24]}.o"
-    user = os.getuid() if hasattr(os, "getuid") else 0
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    usual = Path(os.environ.get(_FOLDER) or Path(caches, "datarax-compat"))
-    with contextlib.suppress(OSError):
-        usual.mkdir(parents=True, exist_ok=True)
-        if (usual / name).exists() or os.access(usual, os.W_OK):
-            return usual / name
-    spare = Path(tempfile.gettempdir(), f"datarax-compat-{user}")
-    spare.mkdir(0o700, exist_ok=True)
-    # The file is code, so no other user may be able to plant one.
-    if hasattr(os, "getuid") and (spare.lstat().st_uid != user or spare.lstat().st_mode & 0o022):
-        raise RuntimeError(f"{usual} is read-only and {spare} is not private. Set {_FOLDER} to a directory")
-    return spare / name
+    return _kernel_folder.path_for(f"kernels-{hashlib.sha256(repr(facts).encode()).hexdigest()[:24]}.o")
 
 
 def _read_checked(path: Path) -> bytes | None:
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        return None
-    if hashlib.sha256(content[_DIGEST:]).digest() == content[:_DIGEST]:
-        return content[_DIGEST:]
+    with task():
+        if (content := _kernel_folder.read(path)) is None:
+            return None
+        if hashlib.sha256(content[_DIGEST:]).digest() == content[:_DIGEST]:
+            return content[_DIGEST:]
     path.unlink(missing_ok=True)
     return None
 
@@ -156,13 +143,8 @@ def _link(code: bytes) -> Kernels:
 
 
 _loader = _Loader()
-atexit.register(lambda: _loader.busy.acquire())
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _loader.busy.acquire(),
-        after_in_parent=lambda: _loader.busy.release(),
-        after_in_child=lambda: _loader.reset(),
-    )
+    os.register_at_fork(after_in_child=lambda: _loader.reset())
 
 
 def current() -> Kernels | None:

@@ -188,6 +188,6 @@ def test_a_collate_functions_cutmix_mixes_across_the_shards(root, layout):
 def test_images_that_go_ahead_to_accelerators_give_the_same_batches(root, monkeypatch, layout):
     expected = on_one_device("whole", root)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(engine, "start_threads", lambda count: AtOnce())
+    monkeypatch.setattr(engine, "ThreadPool", lambda count: AtOnce())
     loader = make_loader(make_dataset("whole", root), sharding=LAYOUTS[layout])
     assert_sharded(loader, expected, LAYOUTS[layout])

@@ -1,6 +1,5 @@
 """Opens a list of shards."""
 
-import concurrent.futures
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from native._sources.shards.file import LocalFile
 from native._sources.shards.offsets import OffsetStore
 from native._sources.shards.remote import RemoteFile, is_url
 from native._sources.shards.shard import Shard
+from native.host._threads import ThreadPool
 
 _THREADS = 16
 
@@ -33,10 +33,13 @@ def open_shards(
             file.blocks = shard.blocks().ranges
         return shard
 
-    pool = concurrent.futures.ThreadPoolExecutor(_THREADS)
+    pool = ThreadPool(_THREADS)
     try:
         # Threads help only where the time goes into waiting.
-        return list(pool.map(open_one, names) if cache else map(open_one, names))
+        if cache is None:
+            return [open_one(name) for name in names]
+        openings = [pool.submit(open_one, name) for name in names]
+        return [opening.result() for opening in openings if pool.wait([opening])]
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.stop()
         store.finish()

@@ -21,6 +21,7 @@ from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.order import UNPLANNED
 from native._sources.shards.process import PerProcess
 from native._sources.shards.remote import RemoteFile
+from native.host._threads import task
 
 WINDOWS_KEPT = 4
 """The last, this one and the next, and room to make room in."""
@@ -202,13 +203,13 @@ class ReadAhead:
 
     def _work(self, state: _State) -> None:
         while True:
-            with state.lock:
-                if not state.wanted:
-                    state.threads -= 1
-                    return
-                block = state.wanted.popleft()
             # The read that needs the block tries again, and raises the error where the sample is known.
-            with contextlib.suppress(Exception):
+            with task(), contextlib.suppress(Exception):
+                with state.lock:
+                    if not state.wanted:
+                        state.threads -= 1
+                        return
+                    block = state.wanted.popleft()
                 self._add_thread(state)
                 self._fetch(state, block)
 

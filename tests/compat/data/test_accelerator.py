@@ -43,7 +43,7 @@ def test_whole_batches_send_uint8_once_and_before_it_is_asked_for(folder, accele
     loader = DataLoader(datasets.ImageFolder(folder, train()), 2, num_workers=workers)
     expected, given, run_tail = epochs(loader), [], Plan.run_tail
     accelerate()
-    monkeypatch.setattr(engine, "start_threads", lambda count: AtOnce())
+    monkeypatch.setattr(engine, "ThreadPool", lambda count: AtOnce())
     monkeypatch.setattr(
         Plan,
         "run_tail",

@@ -82,12 +82,56 @@ def test_the_switch_turns_them_off(path, built, monkeypatch):
 
 
 def test_a_read_only_home_gives_way_to_a_private_temporary_directory(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "access", lambda *args: False)
+    monkeypatch.setattr(os, "access", lambda folder, mode: path.parent not in (folder, folder.parent))
     monkeypatch.setattr(_compiled.tempfile, "tempdir", str(tmp_path))
-    spare = _compiled._object_file().parent
+    with pytest.warns(UserWarning, match="read-only"):
+        spare = _compiled._object_file().parent
     assert spare.parent == tmp_path and spare != path.parent
     spare.chmod(0o777)
     assert not host.warm_up() and "Set DATARAX_COMPAT_KERNEL_DIR" in _compiled.kernel_status()
+
+
+def hand_over(path):
+    if os.geteuid():
+        pytest.skip("only root can give a file away")
+    os.chown(path, 12345, -1)
+
+
+UNSAFE = {"group": lambda path: path.chmod(0o775), "all": lambda path: path.chmod(0o1777), "owner": hand_over}
+
+
+@pytest.mark.parametrize("spoil", UNSAFE.values(), ids=UNSAFE)
+def test_a_folder_that_another_user_can_write_is_not_used(path, built, tmp_path, monkeypatch, spoil):
+    monkeypatch.setattr(_compiled.tempfile, "tempdir", str(tmp_path))
+    path.write_bytes(built)
+    spoil(path.parent)
+    with pytest.warns(UserWarning, match="other users can write.*DATARAX_COMPAT_KERNEL_DIR"):
+        assert _compiled._object_file().parent == tmp_path / f"datarax-compat-{os.geteuid()}"
+
+
+@pytest.mark.parametrize("spoil", UNSAFE.values(), ids=UNSAFE)
+def test_a_file_that_another_user_could_have_written_is_not_loaded(path, built, spoil):
+    path.write_bytes(built)
+    spoil(path)
+    with pytest.raises(RuntimeError, match="other users can write"):
+        _compiled._read_checked(path)
+    assert _compiled._object_file() == path and not path.exists()
+
+
+def test_the_default_folder_is_closed_to_others_whatever_the_umask_made_it(tmp_path, monkeypatch):
+    monkeypatch.delenv("DATARAX_COMPAT_KERNEL_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (folder := tmp_path / "datarax-compat").mkdir()
+    folder.chmod(0o775)
+    assert _compiled._object_file().parent == folder and folder.stat().st_mode & 0o777 == 0o755
+
+
+@pytest.mark.parametrize("variable", ["DATARAX_COMPAT_KERNEL_DIR", "XDG_CACHE_HOME"])
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch, variable):
+    monkeypatch.delenv("DATARAX_COMPAT_KERNEL_DIR", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv(variable, "~/kept")
+    assert _compiled._object_file().is_relative_to(tmp_path / "kept")
 
 
 def test_a_pillow_with_other_arithmetic_is_left_to_do_its_own_work(path, built, monkeypatch):

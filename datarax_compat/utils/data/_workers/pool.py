@@ -17,6 +17,7 @@ from datarax_compat.utils.data._fetch import WorkerConfig
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._workers import ipc, jax_guard, processes, worker
 from datarax_compat.utils.data._workers.pickling import DatasetReducer, dumps, loads
+from native._pipeline.engine import tasks_paused
 
 _GRACE_SECONDS = 2.0
 """How long a worker has to finish its batch, which may be writing files, before it is killed."""
@@ -28,6 +29,10 @@ _channels: weakref.WeakSet[ipc.Channel] = weakref.WeakSet()
 
 class Unpicklable(Exception):
     """The dataset can't go to spawned workers. Its message says why."""
+
+
+class BlockedThread(Exception):
+    """A thread of ours is blocked in a task, so a fork might inherit a lock that it holds."""
 
 
 class Worker:
@@ -63,11 +68,15 @@ class Worker:
 class Pool:
     """Each worker has its own copy of the dataset as it was when the pool started.
 
+    Args:
+        timeout: the most seconds for any one wait, or 0 for no limit.
+
     Raises:
         Unpicklable: the workers aren't forks, and the dataset can't be pickled or unpickled.
+        BlockedThread: the workers are to be forks, and that isn't safe now.
     """
 
-    def __init__(self, config: WorkerConfig, count: int, method: str) -> None:
+    def __init__(self, config: WorkerConfig, count: int, method: str, timeout: float) -> None:
         self.workers: list[Worker] = []
         self._folder = None if ipc.has_unnamed_files() else tempfile.mkdtemp(prefix="datarax-compat-")
         # Unlike weakref's, this finalizer also runs when a process that multiprocessing started ends.
@@ -75,44 +84,51 @@ class Pool:
             self, _stop, (self.workers, self._folder), exitpriority=0
         )
         try:
-            (self._fork if method == "fork" else self._spawn)(config, count, method)
+            (self._fork if method == "fork" else self._spawn)(config, count, method, timeout)
         except BaseException:
             self.kill()
             raise
 
     def _start(self, count: int, method: str, target: Any, *arguments: Any) -> None:
-        ours, theirs = socket.socketpair()
-        for end in (ours, theirs):
-            end.setblocking(True)
-        _channels.add(channel := ipc.Channel(ours, self._folder))
+        ours, theirs = ipc.Channel.pair(self._folder)
+        _channels.add(ours)
         membership = distributed.get_rank(), distributed.get_world_size(), distributed.is_initialized()
         identity = worker.Identity(len(self.workers), count, membership)
-        with theirs:
-            process = processes.start(method, target, ipc.Channel(theirs, self._folder), identity, *arguments)
-        self.workers.append(Worker(identity.id, channel, process))
+        try:
+            with theirs.connection:
+                process = processes.start(method, target, theirs, identity, *arguments)
+        except BaseException:
+            ours.close()
+            raise
+        self.workers.append(Worker(identity.id, ours, process))
 
-    def _fork(self, config: WorkerConfig, count: int, method: str) -> None:
+    def _fork(self, config: WorkerConfig, count: int, method: str, timeout: float) -> None:
         jax_guard.finish_computing()
-        for _ in range(count):
-            self._start(count, method, worker.run_forked, config, _channels)
+        with tasks_paused(timeout) as is_safe:
+            if not is_safe:
+                raise BlockedThread
+            for _ in range(count):
+                self._start(count, method, worker.run_forked, config, _channels)
 
-    def _spawn(self, config: WorkerConfig, count: int, method: str) -> None:
+    def _spawn(self, config: WorkerConfig, count: int, method: str, timeout: float) -> None:
         inheritance = processes.Inheritance.read()
-        buffers: list[memoryview] = []
-        for _ in range(count):
-            self._start(count, method, worker.run_spawned, inheritance, payload := _Payload(config))
-            stream, *own = payload.parts
-            buffers = buffers or own
-            if [part.nbytes for part in own] != [part.nbytes for part in buffers]:
-                raise Unpicklable("it pickles differently each time")
-            with contextlib.suppress(ConnectionError):
-                self.workers[-1].channel.send_parts([stream])
-        # The dataset's arrays go once, and the workers share their memory.
-        first, *others = (each.channel for each in self.workers)
-        with contextlib.suppress(ConnectionError):
-            first.send_parts(buffers, others)
+        sizes = None
+        with contextlib.closing(ipc.Mailbox.new(self._folder)) as arrays:
+            for _ in range(count):
+                self._start(
+                    count, method, worker.run_spawned, inheritance, arrays, payload := _Payload(config)
+                )
+                stream, *buffers = payload.parts
+                if sizes is None:
+                    # The dataset's arrays go once, and the workers share their memory.
+                    arrays.put(buffers)
+                    sizes = [part.nbytes for part in buffers]
+                elif sizes != [part.nbytes for part in buffers]:
+                    raise Unpicklable("it pickles differently each time")
+                with contextlib.suppress(ConnectionError):
+                    self.workers[-1].channel.send_parts([stream])
         for each in self.workers:
-            if (problem := self._next_message([each], None)[1]) is not None:
+            if (problem := self._next_message([each], timeout)[1]) is not None:
                 raise Unpicklable(f"a worker can't unpickle it ({problem})")
 
     @property
@@ -128,22 +144,31 @@ class Pool:
                 each.process.kill()
             self.close()
 
+    def rest(self) -> None:
+        """Give back the memory of an epoch's batches, while the workers wait for the next."""
+        for each in self.workers:
+            if not each.unwanted:
+                each.channel.incoming.clear()
+
+    def drain(self, timeout: float) -> None:
+        """Drop the answers that are left from an earlier epoch, which would otherwise pile up."""
+        for each in self.workers:
+            while each.unwanted and self.alive:
+                self.receive([each], timeout)
+                each.unwanted -= 1
+
     def receive(self, workers: list[Worker], timeout: float) -> tuple[Worker, Loaded]:
         """The next answer from any of `workers`. An exception, or an answer of `retry`, ends the pool."""
         try:
-            while True:
-                sender, (loaded, raised) = self._next_message(workers, timeout or None)
-                if loaded.retry:
-                    self.kill()
-                elif sender.unwanted:
-                    sender.unwanted -= 1
-                    continue
-                return sender, loaded._replace(error=raised and raised.rebuild(sender.id))
+            sender, (loaded, raised) = self._next_message(workers, timeout)
         except BaseException:
             self.kill()
             raise
+        if loaded.retry:
+            self.kill()
+        return sender, loaded._replace(error=raised and raised.rebuild(sender.id))
 
-    def _next_message(self, workers: list[Worker], timeout: float | None) -> tuple[Worker, Any]:
+    def _next_message(self, workers: list[Worker], timeout: float) -> tuple[Worker, Any]:
         by_connection = {each.channel.connection: each for each in workers}
         deadline = time.monotonic() + (timeout or float("inf"))
         while True:
@@ -195,7 +220,7 @@ class _Later:
 
 
 def _stop(workers: list[Worker], folder: str | None) -> None:
-    """Returns once the workers are gone."""
+    """Returns once the workers are gone, or the system won't let them go."""
     for each in workers:
         with contextlib.suppress(OSError):
             each.channel.connection.shutdown(socket.SHUT_WR)
@@ -206,9 +231,12 @@ def _stop(workers: list[Worker], folder: str | None) -> None:
     finally:
         for each in workers:
             each.process.kill()
+        # Even a killed process stays for as long as the system holds it in a read, as of a lost mount.
+        deadline = time.monotonic() + _GRACE_SECONDS
         for each in workers:
-            each.process.join()
-            each.channel.connection.close()
-            each.process.close()
+            each.process.join(max(deadline - time.monotonic(), 0))
+            each.channel.close()
+            if each.process.exitcode is not None:
+                each.process.close()
         if folder is not None:
             shutil.rmtree(folder, ignore_errors=True)

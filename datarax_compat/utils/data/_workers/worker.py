@@ -20,7 +20,7 @@ from datarax_compat.utils.data._utils.worker import WorkerInfo, set_worker_info
 from datarax_compat.utils.data._workers import jax_guard
 from datarax_compat.utils.data._workers.batch_fetcher import BatchFetcher
 from datarax_compat.utils.data._workers.errors import Raised
-from datarax_compat.utils.data._workers.ipc import Channel
+from datarax_compat.utils.data._workers.ipc import Channel, Mailbox
 from datarax_compat.utils.data._workers.pickling import ResultReducer, loads
 from datarax_compat.utils.data._workers.processes import Inheritance, settle_in
 from native import Key
@@ -43,7 +43,7 @@ def run_forked(channel: Channel, identity: Identity, config: WorkerConfig, other
     """`others` are the main process's ends of the connections."""
     settle_in(forked=True)
     for other in others:
-        other.connection.close()
+        (other.connection if other.incoming is channel.outgoing else other).close()
 
     def give_up(where: str = "") -> NoReturn:
         with contextlib.suppress(OSError):
@@ -54,14 +54,20 @@ def run_forked(channel: Channel, identity: Identity, config: WorkerConfig, other
     _Worker(channel, identity, config, ResultReducer(None, config.skips), give_up).serve()
 
 
-def run_spawned(channel: Channel, identity: Identity, inheritance: Inheritance, _: Any) -> None:
-    """It answers with None once it has the dataset, or with why it can't unpickle it."""
+def run_spawned(
+    channel: Channel, identity: Identity, inheritance: Inheritance, arrays: Mailbox, _: Any
+) -> None:
+    """It answers with None once it has the dataset, or with why it can't unpickle it.
+
+    `arrays` holds the dataset's large arrays by the time that its pickle arrives.
+    """
     settle_in(forked=False)
     channel.connection.setblocking(True)
     inheritance.apply()
     distributed._inherit(*identity.membership)
     with contextlib.suppress(EOFError, ConnectionError):
-        parts = [*channel.receive_parts(), *channel.receive_parts(mapped=True)]
+        parts = [*channel.receive_parts(), *arrays.mapped(0)]
+        arrays.close()
         try:
             config, classes = loads(parts)
         except Exception as error:
