@@ -29,6 +29,7 @@ from native._core.keys import Key
 from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
 from native._core.narrowing import narrow_batch
+from native._core.promotion import standard_promotion, users_promotion
 from native._core.tracing import Traced, is_traced
 from native.functional import Size
 
@@ -93,7 +94,8 @@ class Operator(nnx.Module):
         if key is None and stage is not None:
             keys = stage.next_keys(self._label(), self._random)
             if keys.words[0].shape == (length,):
-                result = finish(self._run(batch, keys, stage.mode))
+                with standard_promotion():
+                    result = finish(self._run(batch, keys, stage.mode))
             else:
                 # These are no longer the pipeline's samples, so they share the first one's key.
                 result = _run_keyed(self, batch, Key(*(word[0] for word in keys.words)))
@@ -130,8 +132,9 @@ class Operator(nnx.Module):
 
     def _run_one(self, sample: Any, params: Any) -> Any:
         def change(plain: Any, given: Any) -> Any:
-            drawn = self.draw(given.to_jax(), image_size(sample)) if isinstance(given, Key) else given
-            result = self.apply(plain, drawn)
+            key = given.to_jax() if isinstance(given, Key) else None
+            with users_promotion():
+                result = self.apply(plain, given if key is None else self.draw(key, image_size(sample)))
             if result is None:
                 raise TypeError(f"{self._label()} returned None. It must return the sample.")
             return result
@@ -259,7 +262,8 @@ def _run_batch(operator: Operator, batch: Any, key: Any) -> Any:
 
 
 def _run_rows(operator: Operator, batch: Any, key: Key, sharding: Any) -> Any:
-    return finish(operator._run(batch, key.child(jnp.arange(batch_length(batch))), Batched(sharding)))
+    with standard_promotion():
+        return finish(operator._run(batch, key.child(jnp.arange(batch_length(batch))), Batched(sharding)))
 
 
 def _on_mesh(run: Callable[..., Any], state: Any, operator: Any, batch: Any, key: Any) -> tuple[Any, Any]:

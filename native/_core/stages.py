@@ -15,6 +15,7 @@ from jax.extend import core
 from native._core.fields import expose
 from native._core.keys import Key
 from native._core.modes import Mode
+from native._core.promotion import users_promotion
 from native._core.tracing import Traced
 
 _REPEATING = frozenset({"scan", "while", "shard_map"})
@@ -63,7 +64,9 @@ def _call(module: Any, inputs: Sequence[Any], keys: Key, mode: Mode) -> tuple[An
     token = running.set(stage)
     try:
         # Exposing copies the dicts, so a stage may assign into its batch.
-        return module(*map(expose, inputs)), stage
+        exposed = list(map(expose, inputs))
+        with users_promotion():
+            return module(*exposed), stage
     finally:
         running.reset(token)
 

@@ -20,6 +20,7 @@ from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
 from native._core.modes import Batched
 from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
+from native._core.promotion import standard_promotion
 from native._core.tracing import is_traced
 from native._pipeline import interleaving
 from native._pipeline.eager import is_eager
@@ -34,11 +35,12 @@ _MOST_SMALL_SIDE = 32
 
 
 def run_graph(graph: Graph, batch: Any, words: Any, sharding: NamedSharding | None) -> Any:
-    batch = batch.gather() if isinstance(batch, Rows) else interleaving.undo(batch)
-    keys = sample_keys(words, batch_length(batch))
-    if sharding is not None:
-        batch, keys = jax.lax.with_sharding_constraint((batch, keys), sharding)
-    return graph(batch, keys, Batched(sharding))
+    with standard_promotion():
+        batch = batch.gather() if isinstance(batch, Rows) else interleaving.undo(batch)
+        keys = sample_keys(words, batch_length(batch))
+        if sharding is not None:
+            batch, keys = jax.lax.with_sharding_constraint((batch, keys), sharding)
+        return graph(batch, keys, Batched(sharding))
 
 
 _shape_and_dtype = operator.attrgetter("shape", "dtype")

@@ -161,7 +161,10 @@ def open_sampler(
     if options.iterable:
         return seed, sampling, itertools.repeat(Job((), key))
     batches = (unshared(batch if options.batched else [batch]) for batch in sampling)
-    pad_to = options.batch_size or 0 if options.pad_last and not options.skips else 0
+    if options.skips:
+        # These aren't yet the batches: those are refilled from the samples that load, and then padded.
+        return seed, sampling, number_jobs(batches, key, None)
+    pad_to = options.batch_size or 0 if options.pad_last else 0
     return seed, sampling, number_jobs(batches, key, sharding, pad_to=pad_to)
 
 

@@ -1,0 +1,31 @@
+"""JAX's strict modes of rank and dtype promotion are for the user's code, and ours is traced without them."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import jax
+
+_STANDARD = "allow", "standard"
+_users: contextvars.ContextVar[tuple[str, str] | None] = contextvars.ContextVar("promotion", default=None)
+
+
+@contextlib.contextmanager
+def _promoting(modes: tuple[str, str], users: tuple[str, str] | None) -> Iterator[None]:
+    token = _users.set(users)
+    try:
+        with jax.numpy_rank_promotion(modes[0]), jax.numpy_dtype_promotion(modes[1]):
+            yield
+    finally:
+        _users.reset(token)
+
+
+def standard_promotion() -> contextlib.AbstractContextManager[None]:
+    """NumPy's broadcasting and JAX's default dtypes, which the kernels are written for."""
+    now = jax.numpy_rank_promotion.value, jax.numpy_dtype_promotion.value
+    return _promoting(_STANDARD, _users.get() or now)
+
+
+def users_promotion() -> contextlib.AbstractContextManager[None]:
+    """The modes from outside `standard_promotion`, for a call of the user's code."""
+    return contextlib.nullcontext() if (modes := _users.get()) is None else _promoting(modes, None)
