@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 import native
-from native.host import ImageCache, _batch, _compiled, read_rgb
+from native.host import ImageCache, _batch, _compiled, open_rgb
 from native.host._windows import Windows, window_by_pillow
 
 SIDE, CHUNK = 224, 64
@@ -52,7 +52,9 @@ def from_files(index: _batch.JpegIndex) -> Work:
 
 def from_cache(cache: ImageCache) -> Work:
     def work(paths: list[str], windows: Windows, out: np.ndarray) -> None:
-        images = [cache.load(path, "", lambda path=path: (read_rgb(path), True))[0] for path in paths]
+        images = [
+            cache.load(path, "", lambda path=path: (np.asarray(open_rgb(path)), True))[0] for path in paths
+        ]
         _batch.resize_windows(images, windows, out)
 
     return work

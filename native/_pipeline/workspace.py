@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from native import host
 from native._pipeline.outputs import OutputPool
+from native.host._jpeg_index import hold_index
 
 T = TypeVar("T")
 
@@ -24,9 +25,11 @@ class Workspace:
     Attributes:
         buffers: host memory for batches.
         outputs: memory for the programs' results.
+        index: keeps the JPEG index alive.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, index: object = None) -> None:
+        self.index = index
         self.buffers = host.BufferPool(_MOST_BUFFERS)
         self.outputs = OutputPool()
         self._latest: dict[Hashable, Any] = {}
@@ -52,7 +55,7 @@ def hold_workspace() -> Workspace:
     global _held
     workspace = _held()
     if workspace is None:
-        _held = weakref.ref(workspace := Workspace())
+        _held = weakref.ref(workspace := Workspace(hold_index()))
         weakref.finalize(workspace, _keep_programs, _SPARE_PROGRAMS).atexit = False
     return workspace
 

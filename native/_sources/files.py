@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -51,9 +51,8 @@ class ImageFileSource(EncodedSource):
     def _read(self, indices: Sequence[int]) -> list[Any]:
         return read_files([self.paths[index] for index in indices])
 
-    def _read_one(self, index: int) -> bytes:
-        with open(self.paths[index], "rb") as file:
-            return file.read()
+    def _read_one(self, index: int) -> bytes | IO[bytes]:
+        return self._read([index])[0] or open(self.paths[index], "rb")
 
     def _field_names(self) -> Sequence[str]:
         return () if self.labels is None else ("label",)

@@ -94,7 +94,7 @@ class EncodedSource(Source):
 
     @abc.abstractmethod
     def _read_one(self, index: int) -> Any:
-        """An image's bytes, or an error that names the file and the fix."""
+        """An image's bytes or its open file, or an error that names the file and the fix."""
 
     @abc.abstractmethod
     def _field_names(self) -> Sequence[str]:
@@ -112,8 +112,11 @@ class EncodedSource(Source):
         """The image's name in errors, such as its path."""
 
     @abc.abstractmethod
-    def _cache_id(self, index: int) -> tuple[str | os.PathLike[str], str]:
-        """The file whose change makes a cached image stale, and text that tells it from the file's others."""
+    def _cache_id(self, index: int) -> tuple[str | os.PathLike[str] | None, str]:
+        """The file whose change makes a cached image stale, and text that tells it from the file's others.
+
+        Where there is no local file, the text alone must change with the image.
+        """
 
     def _decode(self, index: int) -> np.ndarray:
         return decode_rgb(self._read_one(index), self._describe(index))

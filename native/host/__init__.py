@@ -3,7 +3,7 @@
 from native.host._buffers import BufferPool, lend
 from native.host._cache import ImageCache
 from native.host._compiled import warm_up
-from native.host._decode import open_image, open_rgb, read_rgb, start_rgb
+from native.host._decode import open_image, open_rgb
 from native.host._decode_bytes import decode_planes, image_format
 from native.host._encode import encode_jpeg, encode_png, save_float_image
 from native.host._errors import add_context
@@ -17,15 +17,7 @@ from native.host._pillow import (
     resizes_height_first,
     to_pixels,
 )
-from native.host._resize import (
-    resize_image,
-    resize_pixels,
-    resize_planes,
-    resize_window,
-    resizer_name,
-    simd_resizing,
-    span_read,
-)
+from native.host._resize import resize_image, resize_pixels, resize_planes, resizer_name
 
 __all__ = [
     "RESAMPLING",
@@ -42,17 +34,12 @@ __all__ = [
     "lend",
     "open_image",
     "open_rgb",
-    "read_rgb",
     "resize_image",
     "resize_pixels",
     "resize_planes",
-    "resize_window",
     "resizer_name",
     "resizes_height_first",
     "save_float_image",
-    "simd_resizing",
-    "span_read",
-    "start_rgb",
     "stretch_to_unit",
     "tile_images",
     "to_pixels",

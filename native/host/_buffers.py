@@ -19,6 +19,8 @@ _ALIGNMENT = 64
 """What XLA needs in order to read a NumPy array in place."""
 _SMALL = 1 << 16
 _SPARE_BYTES = 32 << 20
+_MOST_WASTE = 2
+"""An array that the user keeps holds at most this many times its own size."""
 _RECENT_SIZES = 16
 _IDLE_TAKES = 64
 """A size is no longer wanted once the pools have handed out this many buffers since it was asked for."""
@@ -85,7 +87,7 @@ class BufferPool:
     def _reuse(self, size: int) -> np.ndarray | None:
         """The smallest free buffer that is large enough, and of those the one that was used last."""
         for length, time in sorted((len(free[0]), -time) for time, free in self._free.copy().items()):
-            if size <= length <= 8 * size and (free := self._free.pop(-time, None)) is not None:
+            if size <= length <= _MOST_WASTE * size and (free := self._free.pop(-time, None)) is not None:
                 return free[0]
         return None
 

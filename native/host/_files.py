@@ -5,13 +5,17 @@ import functools
 import os
 from collections.abc import Sequence
 
+from PIL import Image
+
 from native.host import _compiled
 from native.host._calls import Kernels, Table, addresses
 from native.host._kernels import jobs
 from native.host._limits import usable_cores
 
-_LARGEST = 1 << 30
-"""One read of more may stop short. A directory reports a size beyond it too."""
+_LARGEST_UNSEEN = 4 << 20
+"""A larger file is read only if it starts as an image does. A directory reports a size beyond it too."""
+_LARGEST = 128 << 20
+"""A larger file is left to Pillow, which reads only what it needs."""
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
 )
@@ -19,7 +23,7 @@ _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize
 
 
 def read_files(paths: Sequence[str | os.PathLike[str]]) -> list[bytes | None]:
-    """Each file's bytes, or None where the read failed."""
+    """Each file's bytes, or None where the read failed, or where Pillow had better read the file itself."""
     kernels = _compiled.current()
     if kernels is None or os.name != "posix":
         return [_read(path) for path in paths]
@@ -46,18 +50,26 @@ def _read_together(kernels: Kernels, paths: Sequence[str | os.PathLike[str]]) ->
     table[jobs.PATH], table[jobs.DESCRIPTOR] = addresses(names), [-1] * len(names)
     try:
         kernels.functions["open_files"](*table.place)
-        buffers = [_new_bytes(None, size) if 1 < size < _LARGEST else None for size in table[jobs.SIZE]]
+        buffers = [
+            _new_bytes(None, size) if 1 < size <= _LARGEST_UNSEEN else None for size in table[jobs.SIZE]
+        ]
         table[jobs.BUFFER] = addresses(buffers)
     finally:
         kernels.functions["read_files"](*table.place)
-    # Python has a second try at whatever is unusual: a failure, a short read, or a file with no size.
+    # Python has a second try at whatever is unusual: a failure, a short read, a large or a sizeless file.
     rows = zip(paths, buffers, table[jobs.SIZE], strict=True)
     return [data if data and len(data) == count else _read(path) for path, data, count in rows]
 
 
 def _read(path: str | os.PathLike[str]) -> bytes | None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except (OSError, ValueError):
+        with open(path, "rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) > _LARGEST:
+                return None
+            if size > _LARGEST_UNSEEN:
+                Image.open(file)
+                file.seek(0)
+            return file.read()
+    except Exception:
+        # Each of Pillow's plugins has errors of its own, and decoding the file raises them again.
         return None

@@ -42,11 +42,15 @@ def jpeg_sizes(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
     return [size if 0 < size[0] * size[1] <= most else None for size in sizes]
 
 
-def is_sound(data: bytes, index: JpegIndex) -> bool:
-    """Whether this is a JPEG that the kernels decode without an error. If so, it is now indexed."""
-    if (kernels := _compiled.current()) is not None and index.holds(kernels, data):
-        return True
-    return not decode_jpegs([data], one_window((0, 0, 1, 1)), np.empty((1, 1, 1, 3), np.uint8), index)
+def indexed_if_sound(data: bytes, file: Any, index: JpegIndex) -> JpegIndex | None:
+    """If the kernels decode this JPEG without an error, the index that now has it. See `for_file`."""
+    if (kernels := _compiled.current()) is None:
+        return None
+    if index.holds(kernels, data):
+        return index
+    index = index.for_file(kernels, data, file)
+    left = decode_jpegs([data], one_window((0, 0, 1, 1)), np.empty((1, 1, 1, 3), np.uint8), index)
+    return None if left else index
 
 
 def decode_jpegs(

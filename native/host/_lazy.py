@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from native.host import _compiled, _views
-from native.host._jpeg import is_sound, most_pixels
+from native.host._jpeg import indexed_if_sound, most_pixels
 from native.host._pillow import RESAMPLING, to_pixels
 from native.host._views import Photo, Timer, View
 
@@ -217,13 +217,13 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
             data = self.fp.read()
         except (OSError, ValueError):
             return False
-        if not _views.timed(is_sound, data, _views.current_index()):
+        if (index := _views.timed(indexed_if_sound, data, self.fp, _views.current_index())) is None:
             return False
         # This is the state that Pillow's `load` leaves.
         if self._exclusive_fp:
             self.fp.close()
         self.fp, self.tile, self.map, self.readonly = None, [], None, 0
-        _make_lazy(self, _LazyJpeg, View.whole(Photo((self.height, self.width), data)))
+        _make_lazy(self, _LazyJpeg, View.whole(Photo((self.height, self.width), data, index=index)))
         return True
 
     def load(self) -> Any:

@@ -1,8 +1,6 @@
 """Resizing 8-bit pixels on the host, to the same bits as Pillow: by the kernels, or by Pillow itself."""
 
-import contextlib
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import PIL
@@ -25,12 +23,6 @@ _LEAST_AREA_OF_ARRAY = 48 * 48
 def resizer_name() -> str:
     """Whose pixels a resize gives. Pillow's major versions differ in the order of their passes."""
     return f"Pillow {PIL.__version__.split('.')[0]} exactly"
-
-
-@contextlib.contextmanager
-def simd_resizing() -> Iterator[None]:
-    """Does nothing, as every resize is already both fast and equal to Pillow's."""
-    yield
 
 
 def resize_windows(images: Sequence[np.ndarray], windows: Windows, out: Outputs) -> None:
@@ -105,17 +97,3 @@ def resize_planes(planes: np.ndarray, size: tuple[int, int], interpolation: str)
     windows = Windows(crop, sizes, offset, interpolation, False)
     resize_windows(each, windows, resized.reshape(len(each), *resized.shape[-3:]))
     return np.moveaxis(resized, -1, -3) if interleaved else resized[..., 0]
-
-
-def span_read(inputs: int, outputs: int, start: int, length: int) -> tuple[int, int]:
-    """The start and stop of the inputs that some outputs of a bilinear resize along one axis read."""
-    scale = inputs / outputs
-    reach = max(scale, 1) + 1
-    return max(math.floor(start * scale - reach), 0), min(math.ceil((start + length) * scale + reach), inputs)
-
-
-def resize_window(pixels: np.ndarray, size: tuple[int, int], window: tuple[int, int, int, int]) -> np.ndarray:
-    """A (top, left, height, width) `window` of a bilinear resize, without computing the rest."""
-    out = np.empty((1, *window[2:], pixels.shape[2]), np.uint8)
-    resize_windows([pixels], one_window((0, 0, *pixels.shape[:2]), size, window[:2]), out)
-    return out[0]

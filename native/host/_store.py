@@ -28,7 +28,9 @@ _RECORD = struct.Struct(f"<{_BODY.size}sI")
 """A body and its CRC-32."""
 _RECORDS_A_READ = 1 << 14
 _ALIGNMENT = 64
-_DTYPES = {dtype.str.encode(): dtype for dtype in map(np.dtype, ("u1", "<f2", "<f4"))}
+_DTYPES = {dtype.str.encode(): dtype for dtype in map(np.dtype, ("u1", "<f2", "<f4", "i1"))}
+_NOT_AN_IMAGE = b"|i1"
+"""The dtype of what is kept about an image, beside it."""
 _SAMPLES = 61
 
 
@@ -51,9 +53,10 @@ class Store:
         self._catch_up()
 
     def __len__(self) -> int:
-        """The number of keys. It reads the whole index."""
+        """The number of images. It reads the whole index."""
         records = (record for _, run in self._runs_from(0) for record in _RECORD.iter_unpack(run))
-        return len({body[:16] for body, checksum in records if zlib.crc32(body) == checksum})
+        bodies = (_BODY.unpack(body) for body, checksum in records if zlib.crc32(body) == checksum)
+        return len({key for key, *_, kind, _, _ in bodies if kind != _NOT_AN_IMAGE})
 
     def __contains__(self, key: bytes) -> bool:
         """Whether a record seems to have this key. It reads no file."""
@@ -62,6 +65,12 @@ class Store:
     @property
     def nbytes(self) -> int:
         return os.fstat(self._pixels).st_size
+
+    @property
+    def free_bytes(self) -> int:
+        """On its disk."""
+        disk = os.fstatvfs(self._pixels)
+        return disk.f_bavail * disk.f_frsize
 
     def get(self, key: bytes) -> tuple[np.ndarray, bool] | None:
         """A read-only `(H, W, C)` array, and its flag."""

@@ -51,7 +51,10 @@ class _Undecoded(UnreadPixels):
         self.shape, self._view, self._is_fresh = (*view.kept[2:], 3), view, True
 
     def group(self) -> Hashable:
-        return self._view.interpolation if self._is_fresh and self._view.photo.pixels is None else None
+        photo = self._view.photo
+        return (
+            (self._view.interpolation, id(photo.index)) if self._is_fresh and photo.pixels is None else None
+        )
 
     @staticmethod
     def read(images: Sequence["_Undecoded"], out: np.ndarray) -> None:

@@ -32,8 +32,14 @@ def current_index() -> JpegIndex:
 class Photo:
     """A sound JPEG or its pixels, which all the views of it share."""
 
-    def __init__(self, size: tuple[int, ...], data: bytes = b"", pixels: np.ndarray | None = None) -> None:
-        self.size, self.data, self.pixels = size, data, pixels
+    def __init__(
+        self,
+        size: tuple[int, ...],
+        data: bytes = b"",
+        pixels: np.ndarray | None = None,
+        index: JpegIndex | None = None,
+    ) -> None:
+        self.size, self.data, self.pixels, self.index = size, data, pixels, index
         self._decoded_area = 0
 
     def claim(self, crop: Sequence[int]) -> bool:
@@ -46,7 +52,7 @@ class Photo:
     def decoded(self) -> np.ndarray:
         if self.pixels is None:
             whole = np.empty((1, *self.size, 3), np.uint8)
-            if decode_jpegs([self.data], one_window((0, 0, *self.size)), whole, current_index()):
+            if decode_jpegs([self.data], one_window((0, 0, *self.size)), whole, self.index):
                 whole[0] = np.asarray(JpegImagePlugin.JpegImageFile(io.BytesIO(self.data)).convert("RGB"))
             self.pixels = whole[0]
         return self.pixels
@@ -96,8 +102,8 @@ def _windows(views: Sequence[View]) -> Windows:
 
 
 def decode_views(views: Sequence[View], out: Outputs) -> None:
-    """Write views that share their interpolation, each decoded from its file."""
-    for row in decode_jpegs([view.photo.data for view in views], _windows(views), out, current_index()):
+    """Write views that share their interpolation and their index, each decoded from its file."""
+    for row in decode_jpegs([view.photo.data for view in views], _windows(views), out, views[0].photo.index):
         _resize([views[row]], [out[row]])
 
 

@@ -202,13 +202,12 @@ class ShardSource(EncodedSource):
         shard, row = self._locate(index)
         return shard.describe(row)
 
-    def _cache_id(self, index: int) -> tuple[str, str]:
+    def _cache_id(self, index: int) -> tuple[str | None, str]:
         shard, row = self._locate(index)
-        # A cache wants a local file to watch. Where there is none, the text says it all.
         if isinstance(shard, Records):
-            return __file__, hashlib.sha256(self._read_one(index)).hexdigest()
+            return None, hashlib.sha256(self._read_one(index)).hexdigest()
         text = f"{shard.file.name}\0{shard.file.stamp}\0{shard.identify(row)}\0{shard.fields[0]}\0"
-        return __file__ if shard.file.remote else shard.file.name, text
+        return None if shard.file.remote else shard.file.name, text
 
     @functools.cached_property
     def _blocks(self) -> BlockTable:

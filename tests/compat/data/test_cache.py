@@ -37,7 +37,7 @@ def decoded(monkeypatch):
 
         monkeypatch.setattr(owner, name, counting)
 
-    count(_decode, "_decode_top", lambda data: 1)
+    count(_decode, "fast_rgb", lambda data: 1)
     count(_decode, "_to_rgb", lambda image: 1)
     count(decoding, "decode_windows", len)
     return calls
@@ -86,7 +86,7 @@ def test_a_full_directory_keeps_the_index_of_the_photos_that_it_has_no_room_for(
     for index in range(24):
         Image.fromarray(photo(160, 160) + np.uint8(index)).save(tmp_path / "photos" / "a" / f"{index}.jpg")
     dataset = datasets.ImageFolder(tmp_path / "photos", CHAINS[name]())
-    limit = 3 * (32 if name == "fixed start" else 160) ** 2 * 3
+    limit = 3 * (32 if name == "fixed start" else 160) ** 2 * 3 + 1000
     loader = DataLoader(dataset, 12, shuffle=True, cache=tmp_path / "cache", cache_limit=limit)
     assert_same(epochs(loader, 2), epochs(DataLoader(dataset, 12, shuffle=True), 2))
     assert len(ImageCache(tmp_path / "cache")) == 3

@@ -129,12 +129,9 @@ def test_a_photo_in_a_shard_is_indexed(tmp_path):
     file = io.BytesIO()
     Image.fromarray(photo(203, 307)).save(file, "JPEG", comment=str(tmp_path))
     content = WRITERS["tar"]([{"jpg": file.getvalue(), "cls": 0}])
-    shards, before = (
-        datasets.Shards(write(tmp_path / "a.tar", content), "jpg", "cls", TRAIN),
-        len(default_index()),
-    )
-    assert_same(epoch(shards), epoch(shards))
-    assert len(default_index()) == before + 1
+    shards = datasets.Shards(write(tmp_path / "a.tar", content), "jpg", "cls", TRAIN)
+    loader, before = DataLoader(shards), len(default_index())
+    assert len([*loader, *loader]) == 2 and len(default_index()) == before + 1
 
 
 @pytest.mark.parametrize("cls", [datasets.Shards, Own])

@@ -195,7 +195,7 @@ def test_opening_a_large_cache_takes_no_private_memory_for_each_image(tmp_path):
 
 def test_caches_in_memory_share_the_default_limit(monkeypatch):
     monkeypatch.setattr(_cache, "_in_memory", {})
-    monkeypatch.setattr(_cache, "usable_memory", lambda: 2400)
+    monkeypatch.setattr(_cache, "memory_for_rank", lambda: 2400)
     first, second, own = ImageCache(), ImageCache(), ImageCache(limit=900)
     assert [load(cache, 99) for cache in (first, second, own) * 2] == [True] * 3 + [False, True, False]
     del first, own

@@ -8,8 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from native.host import _decode, open_rgb, read_rgb
+from native import ImageFileSource
+from native.host import _decode, open_rgb
 from tests.images import noise, photo
+
+
+def read_rgb(path):
+    return ImageFileSource([path])[0]["image"]
+
 
 readers = pytest.mark.parametrize("read", [read_rgb, open_rgb])
 

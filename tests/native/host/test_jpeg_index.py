@@ -50,6 +50,7 @@ def test_a_later_run_takes_its_marks_from_the_directory(tmp_path, kernels, monke
 
 
 def test_a_cache_directory_gets_the_marks_that_were_already_in_memory(tmp_path):
+    _held = _jpeg_index.hold_index()
     decode(_jpeg_index.default_index(), files())
     decode(ImageCache(tmp_path)._jpeg_index, files())
     assert len(JpegIndex(tmp_path)._store) == 4
@@ -77,26 +78,29 @@ def test_forks_share_marks_both_ways():
 
 
 def test_the_default_index_is_shared_though_only_a_fork_has_used_it(monkeypatch):
-    monkeypatch.setattr(_jpeg_index, "_memories", {})
+    monkeypatch.setattr(_jpeg_index, "_held", lambda: None)
+    held = _jpeg_index.hold_index()
     in_a_fork(lambda: decode(_jpeg_index.default_index(), files()))()
     assert len(_jpeg_index.default_index()) == 4
+    del held
+    assert len(_jpeg_index.default_index()) == 0
 
 
 @pytest.mark.parametrize("limit", [0, 300])
 def test_photos_past_the_limit_are_still_decoded(limit, monkeypatch):
-    monkeypatch.setattr(_jpeg_index, "_memories", {})
+    monkeypatch.setattr(_jpeg_index, "_held", lambda: None)
     monkeypatch.setenv(_jpeg_index.LIMIT_VARIABLE, str(limit))
-    index = JpegIndex()
+    index, _held = JpegIndex(), _jpeg_index.hold_index()
     for seed in range(2):
         decode(index, files(0, 12), seed)
     assert index.nbytes <= index.limit == limit and len(index) < 12 and bool(len(index)) == bool(limit)
 
 
 def test_a_bad_limit_is_named(monkeypatch):
-    monkeypatch.setattr(_jpeg_index, "_memories", {})
+    monkeypatch.setattr(_jpeg_index, "_held", lambda: None)
     monkeypatch.setenv(_jpeg_index.LIMIT_VARIABLE, "4GB")
     with pytest.raises(ValueError, match=r"DATARAX_COMPAT_JPEG_INDEX_LIMIT .* '4GB'"):
-        len(JpegIndex())
+        _jpeg_index.hold_index()
     with pytest.raises(ValueError, match="number of bytes"):
         JpegIndex(limit=-1)
 

@@ -37,13 +37,6 @@ def test_a_view_is_resized_as_its_copy_is(view, either_way):
     np.testing.assert_array_equal(host.resize_pixels(pixels, (40, 50), "bilinear"), pillows(pixels, (40, 50)))
 
 
-def test_a_window_is_that_part_of_the_whole_resize(either_way):
-    pixels = noise(70, 90)
-    for size in [(40, 50), (70, 200), (20, 90)]:
-        found = host.resize_window(pixels, size, (3, 4, 15, 40))
-        np.testing.assert_array_equal(found, pillows(pixels, size)[3:18, 4:44])
-
-
 @pytest.mark.parametrize(
     "planes", [noise(90, 40).transpose(2, 0, 1), noise(90, 40, 4).transpose(2, 0, 1)[None]]
 )

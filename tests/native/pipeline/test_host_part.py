@@ -2,11 +2,14 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 
 import native
 from native import host
-from native.host import _decode
+from native.host._batch import decode_windows
+from native.host._calls import Kernels
+from native.host._kernels import jobs
+from native.host._windows import one_window
 from tests.images import noise, photo
 
 ENCODINGS = {
@@ -26,20 +29,31 @@ def jpeg(pixels, **options):
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("encoding", ENCODINGS)
-def test_the_rows_that_are_asked_for_are_pillows(tmp_path, encoding, channels):
-    path = tmp_path / "a.jpg"
-    path.write_bytes(jpeg(noise(83, 37, channels), **ENCODINGS[encoding]))
-    expected = np.asarray(Image.open(path).convert("RGB"))
+def test_the_rows_that_are_asked_for_are_pillows(encoding, channels):
+    data = jpeg(noise(83, 37, channels), **ENCODINGS[encoding])
+    expected = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
     for rows in range(1, 84):
-        pixels = host.start_rgb(path, lambda size, rows=rows: rows)()
-        assert pixels.shape == expected.shape and (pixels[:rows] == expected[:rows]).all()
+        out = np.empty((1, rows, 37, 3), np.uint8)
+        assert not decode_windows([data], one_window((0, 0, rows, 37)), out)
+        np.testing.assert_array_equal(out[0], expected[:rows])
+
+
+def centre(path):
+    return native.Pipeline(native.ImageFileSource([path]), [native.CenterCrop(8)], 1).step()["image"][0]
 
 
 def test_a_plain_jpeg_is_decoded_once_and_in_part(tmp_path, monkeypatch):
     (tmp_path / "a.jpg").write_bytes(jpeg(noise(200, 40)))
-    expected = host.read_rgb(tmp_path / "a.jpg")
-    monkeypatch.setattr(_decode, "fast_rgb", None)
-    assert (host.start_rgb(tmp_path / "a.jpg", lambda size: 8)()[:8] == expected[:8]).all()
+    expected, asked, decode = np.asarray(Image.open(tmp_path / "a.jpg")), [], Kernels.decode
+
+    def noting(kernels, table, *rest):
+        asked.append((*table[jobs.OUT_HEIGHT], *table[jobs.OUT_WIDTH]))
+        return decode(kernels, table, *rest)
+
+    monkeypatch.setattr(Kernels, "decode", noting)
+    monkeypatch.setattr(ImageFile.ImageFile, "load", None)
+    np.testing.assert_array_equal(centre(tmp_path / "a.jpg"), expected[96:104, 16:24])
+    assert asked == [(8, 8)]
 
 
 @pytest.mark.parametrize("damage", ["cut", "marker"])
@@ -47,9 +61,9 @@ def test_damage_below_the_wanted_rows_is_still_an_error(tmp_path, damage):
     data, path = jpeg(noise(200, 40)), tmp_path / "a.jpg"
     path.write_bytes(data[:-500] if damage == "cut" else data[:-500] + b"\xff\xc0\x00\x02" + data[-496:])
     with pytest.raises(OSError) as whole:
-        host.read_rgb(path)
+        host.open_rgb(path)
     with pytest.raises(whole.type, match=r"a\.jpg"):
-        host.start_rgb(path, lambda size: 8)()
+        centre(path)
 
 
 @pytest.fixture(params=["kernels", "pillow"])
@@ -88,7 +102,7 @@ def test_windows_give_the_pixels_of_the_plain_steps(tmp_path, name, resizer):
     steps = CHAINS[name]()
     batch = next(native.Pipeline(native.ImageFileSource(paths), steps, 6).load([range(6)], seed=3))["image"]
     for row, path in enumerate(paths):
-        sample, key = {"image": host.read_rgb(path)}, native.Key.of(3).child(0).child(row)
+        sample, key = {"image": np.array(host.open_rgb(path))}, native.Key.of(3).child(0).child(row)
         for place, step in enumerate(steps):
             sample = step._run(sample, key.child(place), native._core.modes.ONE)
         np.testing.assert_array_equal(batch[row], sample["image"].array)
@@ -100,6 +114,3 @@ def test_a_pil_image_is_resized_by_pillows_arithmetic(mode, interpolation, resiz
     image = Image.fromarray(photo(90, 130)).convert(mode)
     expected = image.resize((70, 50), host.RESAMPLING[interpolation])
     assert host.resize_image(image, (50, 70), interpolation) == expected
-    with host.simd_resizing():
-        quick = host.resize_image(image, (50, 70), interpolation)
-    assert quick.mode == mode and quick == expected
