@@ -46,6 +46,7 @@ nav:
       - docs/jpeg.md
       - docs/differences.md
       - docs/*.md
+  - CHANGELOG.md
 
 theme:
   name: material

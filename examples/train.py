@@ -1,7 +1,8 @@
 """Train a small Flax model from a torchvision-style pipeline, and save a picture of an augmented batch.
 
 FOLDER holds a folder for each class, or else images, each of which is then a class of its own: the model
-learns which image a crop came from. Without FOLDER, the images are ten photos that ship in scikit-image.
+learns which image a crop came from. Without FOLDER, the images are the quarters of three photos that
+ship in scikit-learn and Matplotlib.
 """
 
 import argparse
@@ -24,9 +25,10 @@ from datarax_compat.utils.data import DataLoader, RandomSampler
 BATCH_SIZE = 32
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PHOTOS = [
-    "astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png",
-    "hubble_deep_field.jpg", "ihc.png", "retina.jpg", "rocket.jpg",
-]  # fmt: skip
+    ("sklearn", "datasets/images/china.jpg"),
+    ("sklearn", "datasets/images/flower.jpg"),
+    ("matplotlib", "mpl-data/sample_data/grace_hopper.jpg"),
+]
 
 
 class FlatFolder(datasets.ImageFolder):
@@ -56,11 +58,11 @@ def open_folder(folder: Path, transform: T.Compose) -> datasets.ImageFolder:
 
 
 def write_photos(folder: Path) -> Path:
-    """As small JPEGs, which is what a training set usually holds."""
-    for name in PHOTOS:
-        with Image.open(str(importlib.resources.files("skimage") / "data" / name)) as photo:
-            photo.thumbnail((256, 256))
-            photo.save(folder / f"{Path(name).stem}.jpg", quality=90)
+    """Each photo's quarters, as JPEGs."""
+    for package, path in PHOTOS:
+        with Image.open(str(importlib.resources.files(package) / path)) as photo:
+            for number, quarter in enumerate(T.FiveCrop((photo.height // 2, photo.width // 2))(photo)[:4]):
+                quarter.save(folder / f"{Path(path).stem}-{number}.jpg", quality=90)
     return folder
 
 

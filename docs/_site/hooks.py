@@ -17,7 +17,7 @@ from mkdocs.structure.pages import Page
 from nbconvert import MarkdownExporter
 
 ROOT = Path(__file__).parents[2]
-_PAGES = ("README.md", "docs/*.md", "migration_guides/*.md")
+_PAGES = ("README.md", "CHANGELOG.md", "docs/*.md", "migration_guides/*.md")
 _SHOWN = {".md", ".png", ".jpg", ".svg", ".gif", ".html"}
 _LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[)#])")
 _MODULE = re.compile(r"^\| \[`([\w.]+)`\]\(\.\./(.+?)\)", re.MULTILINE)

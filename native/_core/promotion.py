@@ -20,10 +20,12 @@ def _promoting(modes: tuple[str, str], users: tuple[str, str] | None) -> Iterato
         _users.reset(token)
 
 
-def standard_promotion() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def standard_promotion() -> Iterator[None]:
     """NumPy's broadcasting and JAX's default dtypes, which the kernels are written for."""
     now = jax.numpy_rank_promotion.value, jax.numpy_dtype_promotion.value
-    return _promoting(_STANDARD, _users.get() or now)
+    with _promoting(_STANDARD, _users.get() or now):
+        yield
 
 
 def users_promotion() -> contextlib.AbstractContextManager[None]:

@@ -14,6 +14,7 @@ from jax.sharding import NamedSharding
 
 from native import host
 from native._core import checks
+from native._core.promotion import standard_promotion
 from native._operators.mixing import GivenMix
 from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
 from native._pipeline.explanation import Explanation
@@ -69,6 +70,7 @@ __all__ = [
     "run_on_host",
     "spans_processes",
     "stack_pixels",
+    "standard_promotion",
     "stored_count",
     "take_rows",
     "tasks_paused",

@@ -138,6 +138,18 @@ def test_an_uneven_last_batch_needs_pad_last_or_drop_last(dataset):
     assert np.asarray(values)[np.asarray(valid)].tolist() == [8, 9]
 
 
+@pytest.mark.filterwarnings("ignore:Skipped sample")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_short_last_batch_is_padded_after_samples_are_skipped(workers):
+    dataset = {index: index for index in range(19) if index not in (3, 17)}
+    options = {"pad_last": True, "sharding": sharding(), "on_error": "skip", "num_workers": workers}
+    batches = list(DataLoader(dataset, 8, sampler=range(19), **options))
+    assert all(array.sharding == sharding() for batch in batches for array in batch)
+    assert [value for values, valid in batches for value in np.asarray(values)[np.asarray(valid)]] == [
+        *dataset
+    ]
+
+
 def test_a_short_last_batch_that_the_devices_divide_needs_neither():
     loader = DataLoader(range(12), 8, sharding=sharding())
     assert [batch.addressable_data(0).shape for batch in loader] == [(2,), (1,)]

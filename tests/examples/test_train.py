@@ -36,7 +36,7 @@ def test_by_default_the_model_learns_the_shipped_photos_and_a_batch_is_pictured(
     printed = capsys.readouterr()
     first, last = map(int, re.search(r"accuracy (\d+)% -> (\d+)%", printed.out).groups())
     assert first < 40 and last > 85
-    assert "10 images in 10 classes" in printed.out and "100/100" in printed.err
+    assert "12 images in 12 classes" in printed.out and "100/100" in printed.err
     with Image.open("augmented.png") as picture:
         assert picture.size == (8 * 66 + 2, 4 * 66 + 2)
         assert np.asarray(picture).std() > 30

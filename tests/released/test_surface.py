@@ -1,5 +1,6 @@
 """A program written against the last release's names, arguments and flags keeps working."""
 
+import enum
 import functools
 import importlib
 import json
@@ -58,8 +59,13 @@ def test_no_name_or_argument_is_lost():
         module, name = path.split(":")
         try:
             value = functools.reduce(getattr, name.split("."), importlib.import_module(module))
-        except (ImportError, AttributeError):
-            lost[path] = "gone"
+        except (ImportError, AttributeError) as error:
+            # The extra of that name may not be installed.
+            if getattr(error, "name", None) != "grain":
+                lost[path] = "gone"
+            continue
+        # An enumeration's signature is Python's own, and differs among its versions.
+        if isinstance(value, enum.EnumType):
             continue
         if released is not None and (found := losses(released, surface.parameters(value) or "")):
             lost[path] = found

@@ -85,7 +85,8 @@ OTHER_STEPS = [
     lambda image, rng: Image.blend(image, image.convert(image.mode), 0.3),
     lambda image, rng: rng.choice([copy.copy, copy.deepcopy])(image),
     lambda image, rng: pickle.loads(pickle.dumps(image)),
-    lambda image, rng: np.array(image).tobytes(),
+    # With no dtype, a closed image of Pillow 11.0 would become an array of one object, which is an address.
+    lambda image, rng: np.array(image, np.uint8).tobytes(),
     lambda image, rng: image.tobytes("raw", "BGR"),
     lambda image, rng: image.save(file := io.BytesIO(), rng.choice(["JPEG", "PNG"])) or file.getvalue(),
     lambda image, rng: (image.getextrema(), image.getbbox(), image.histogram(), image.getpixel((0, 0))),
