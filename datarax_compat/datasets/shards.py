@@ -156,5 +156,5 @@ class _Selected(EncodedSource):
     def _describe(self, index: int) -> str:
         return self.sources[index]._describe(self.indices[index])
 
-    def _cache_id(self, index: int) -> tuple[str, str]:
+    def _cache_id(self, index: int) -> tuple[str | None, str]:
         return self.sources[index]._cache_id(self.indices[index])
