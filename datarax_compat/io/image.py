@@ -68,7 +68,7 @@ def decode_image(
         apply_exif_orientation: whether to turn the image upright.
     """
     if isinstance(input, str | os.PathLike):
-        return _decode(_read(input), os.fspath(input), mode, apply_exif_orientation)
+        return _decode(_read(input, is_image=True), os.fspath(input), mode, apply_exif_orientation)
     return _decode(_as_bytes(input, "input"), "input", mode, apply_exif_orientation)
 
 
@@ -78,7 +78,7 @@ def read_image(
     apply_exif_orientation: bool = False,
 ) -> Tensor:
     """`decode_image` of a file."""
-    return _decode(_read(path), str(path), mode, apply_exif_orientation)
+    return _decode(_read(path, is_image=True), str(path), mode, apply_exif_orientation)
 
 
 def decode_png(
@@ -141,9 +141,12 @@ def write_png(input: Any, filename: str | Path, compression_level: int = 6) -> T
     return write_file(filename, encode_png(input, compression_level))
 
 
-def _read(path: str | os.PathLike[str]) -> bytes:
+def _read(path: str | os.PathLike[str], is_image: bool = False) -> bytes:
+    """With `is_image`, a file that starts as none gives only that start, which decoding then refuses."""
     try:
-        content = Path(path).read_bytes()
+        with open(path, "rb") as file:
+            start = file.peek()
+            content = start if is_image and len(start) >= 12 and not host.image_format(start) else file.read()
     except OSError as error:
         raise RuntimeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if not content:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax.sharding import NamedSharding
 
 from native import host
@@ -33,7 +34,7 @@ from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
 from native.host._lazy import lazy_images
-from native.host._threads import PATIENCE, ThreadPool, tasks_paused
+from native.host._threads import ThreadPool, Turns, tasks_paused
 from native.host._unread import UnreadPixels, pixels_for_later, stack_pixels
 
 __all__ = [
@@ -118,6 +119,7 @@ class Engine:
         if threads is None:
             threads = min(host.usable_cores(), _MOST_THREADS) if self.loader.thread_safe else 1
         self.threads = checks.count("num_threads", threads)
+        self._turns = None if self.loader.thread_safe else Turns(self.threads)
         self._workspace = hold_workspace()
         self._planned: tuple[Snapshot, Plan] | None = None
 
@@ -127,6 +129,11 @@ class Engine:
             flat = self.graph.flattened()
             self._planned = Snapshot(self.graph), Plan(flat, self.loader.cut(flat), self.sharding)
         return self._planned[1]
+
+    def in_turn(self, plan: Plan, task: Callable[[], None], samples: int) -> None:
+        """A read that was blocked when its pass ended still counts among the source's `threads`."""
+        with self._turns or contextlib.nullcontext():
+            _timed(plan, task, samples)
 
     def batches_at_once(self, batch_size: int) -> int:
         """How many batches it takes to give every thread a task."""
@@ -192,8 +199,7 @@ class ThreadExecutor:
         self._tail = tail
         self._threads = ThreadPool(engine.threads) if threaded else None
         self._sends_ahead = tail and threaded and on_accelerator()
-        # A source that isn't thread-safe must be left alone before the next pass reads it.
-        self._wait_at_close = timeout or (PATIENCE if engine.loader.thread_safe else None)
+        self._wait_at_close = timeout
         self._threads_began = 0.0
         self._plan = engine.plan()
 
@@ -214,7 +220,7 @@ class ThreadExecutor:
         ticket.work = work = engine.loader.work(ticket.job, ticket.selection, plan, parts)
         if self._threads and not work.quick:
             self._threads_began = self._threads_began or time.monotonic()
-            ticket.futures = [self._threads.submit(_timed, plan, *task) for task in work.tasks]
+            ticket.futures = [self._threads.submit(engine.in_turn, plan, *task) for task in work.tasks]
 
     def collect(self, tickets: Sequence[Ticket]) -> tuple[int, Result]:
         self._follow_edits(tickets)
@@ -222,8 +228,8 @@ class ThreadExecutor:
         if self._threads and ticket.futures and not self._threads.wait(ticket.futures, self._timeout):
             self._wait_at_close = 0
             raise TimeoutError(
-                f"The batch of samples {ticket.selection.indices.tolist()} timed out after {self._timeout} "
-                "seconds. Look for a read that hangs, or raise timeout."
+                f"The batch of samples {np.asarray(ticket.job.local_indices).tolist()} timed out after "
+                f"{self._timeout} seconds. Look for a read that hangs, or raise timeout."
             )
         try:
             batch = self._host_batch(ticket) if ticket.sent is None else ticket.sent

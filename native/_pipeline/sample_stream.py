@@ -17,7 +17,7 @@ from native._pipeline.job import Job, padded
 from native._pipeline.order import Batching
 from native._pipeline.state import Cursor
 from native.host import add_context
-from native.host._threads import ThreadPool
+from native.host._threads import STREAM_PATIENCE, ThreadPool
 
 _PREVIEWED = 16
 _DRAWS_AT_ONCE = 1024
@@ -95,7 +95,7 @@ class _Pass:
 
     def jobs(self, prefetch: int) -> Generator[Job, None, None]:
         """The jobs that are not yet delivered, read `prefetch` ahead on a thread."""
-        thread = ThreadPool(1) if prefetch else None
+        thread = ThreadPool(1, STREAM_PATIENCE) if prefetch else None
         reads: collections.deque[Any] = collections.deque()
         try:
             for number in itertools.count(self.delivered.batches):

@@ -4,7 +4,6 @@ import collections
 import concurrent.futures
 import contextlib
 import itertools
-import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from native._core.keys import Key
 from native._pipeline.job import Job
 from native._pipeline.prefetch import Prefetcher
-from native.host._threads import ThreadPool
+from native.host._threads import STREAM_PATIENCE, ThreadPool, Turns
 
 _END = object()
 _Read = concurrent.futures.Future[Any]
@@ -26,7 +25,7 @@ class _ReadExecutor:
         self.depth = depth
         self._read = read
         self._unclaimed = unclaimed
-        self._thread = ThreadPool(1) if depth else None
+        self._thread = ThreadPool(1, STREAM_PATIENCE) if depth else None
 
     def submit(self, job: Job) -> _Read | None:
         if self._unclaimed:
@@ -58,7 +57,7 @@ class BatchStream:
         self._source = source
         self._prefetch = prefetch
         self._unclaimed: collections.deque[_Read] = collections.deque()
-        self._reading = threading.Lock()
+        self._reading = Turns(1)
         """A read that was blocked when its pass ended may still be going on."""
         self._reached = (0, 0, 0)
         """An iterator's epoch, and how many batches and samples of it were given."""

@@ -5,6 +5,7 @@ import contextvars
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 import warnings
 import weakref
@@ -133,7 +134,8 @@ class ImageCache:
             return None
         key = hashlib.blake2b(key + _image_info.RECIPE.encode(), digest_size=16).digest()
         if (kept := self._store.get(key)) is None or (info := _image_info.unpack(kept[0])) is None:
-            self._put(key, (_image_info.pack(info := read_info()), True), self._own_limit())
+            # Even a full cache takes it, since its image is of no use without it.
+            self._put(key, (_image_info.pack(info := read_info()), True), sys.maxsize)
         return found[0], info
 
     def _keep(self, key: bytes, made: Entry) -> Entry:

@@ -22,7 +22,12 @@ def _serves(folder: Path, name: str, *, is_ours: bool) -> bool:
     """Whether a folder is safe, and has the file or can take it. One that `is_ours` may be put right."""
     with contextlib.suppress(OSError):
         folder.mkdir(0o755, parents=True, exist_ok=True)
-        if is_ours and not folder.is_symlink() and not _is_safe(status := folder.stat()):
+        if (
+            is_ours
+            and not folder.is_symlink()
+            and not _is_safe(status := folder.stat())
+            and status.st_uid == os.geteuid()
+        ):
             folder.chmod(status.st_mode & ~_OTHERS_WRITE)
         if not _is_safe(folder.stat()):
             return False

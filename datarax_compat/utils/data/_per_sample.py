@@ -67,7 +67,7 @@ class WorkerRoute:
         self._live = set(pool.workers)
         self._free = (pool.workers[turn:] + pool.workers[:turn]) * self._ahead
         for worker in pool.workers:
-            worker.send(epoch)
+            pool.send(worker, epoch)
 
     @property
     def depth(self) -> int:
@@ -84,7 +84,7 @@ class WorkerRoute:
 
     def submit(self, job: Job) -> tuple[Worker, Job]:
         worker = self._free.pop(0)
-        worker.send(job)
+        self._pool.send(worker, job)
         return worker, job
 
     def collect(self, tickets: Sequence[tuple[Worker, Job]]) -> tuple[int, Loaded]:
@@ -107,6 +107,4 @@ class WorkerRoute:
         return self._to_device.finish(loaded, private)
 
     def close(self, tickets: Sequence[tuple[Worker, Any]]) -> None:
-        for worker, _ in tickets:
-            worker.unwanted += 1
         self._release(self._pool)

@@ -17,7 +17,7 @@ from datarax_compat.utils.data._loaded import Loaded, Route
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._per_sample import InProcessRoute, WorkerRoute
 from datarax_compat.utils.data._to_device import BatchToDevice
-from datarax_compat.utils.data._workers.pool import BlockedThread, Pool, Unpicklable
+from datarax_compat.utils.data._workers.pool import Pool, Unpicklable
 from datarax_compat.utils.data._workers.processes import start_method_of
 from native._pipeline.engine import hold_workspace, kernels_ready
 
@@ -128,29 +128,16 @@ class Session:
     def _take_pool(self, options: Options, config: WorkerConfig) -> Pool | None:
         """The idle persistent workers, or new ones; or None where the work stays in this process."""
         pool, self._pool = self._pool, None
-        if pool is not None and len(pool.workers) == options.num_workers:
+        if pool is not None and pool.alive and len(pool.workers) == options.num_workers:
             pool.drain(options.timeout)
             if pool.alive:
                 return pool
         method = "spawn" if self.used_jax else start_method_of(options.multiprocessing_context)
-        if not options.num_workers or (self.unpicklable and method != "fork"):
+        if not options.num_workers or self.unpicklable:
             return None
         if self.tally.deferred or self.tally.eager_steps:
             # Forks inherit the kernels once this process has them, and needn't load them in each epoch.
             kernels_ready()
-        self.unpicklable = ""
-        try:
-            return self._start_pool(options, config, method)
-        except BlockedThread:
-            self.warn_once(
-                "blocked",
-                "A thread of another loader or pipeline has been waiting for data for seconds. A fork could "
-                "inherit a lock that it holds, so this epoch's workers are spawned instead. To keep forks, "
-                "start this loader first, with persistent_workers=True.",
-            )
-            return self._start_pool(options, config, "spawn")
-
-    def _start_pool(self, options: Options, config: WorkerConfig, method: str) -> Pool | None:
         try:
             return Pool(config, options.num_workers, method, options.timeout)
         except Unpicklable as error:
@@ -168,8 +155,8 @@ class Session:
 
     def _keep_pool(self, pool: Pool) -> None:
         if pool.alive and self._pool is None:
+            pool.end_epoch()
             self._pool = pool
-            pool.rest()
         else:
             pool.close()
 

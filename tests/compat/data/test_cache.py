@@ -153,7 +153,9 @@ def test_a_directory_from_before_info_was_kept_still_gives_its_pixels(tmp_path, 
     for path, _ in dataset.samples:
         cache.load(path, "open_rgb", lambda path=path: (np.asarray(Image.open(path).convert("RGB")), True))
     decoded.clear()
-    assert_same(epochs(DataLoader(dataset, 5, cache=tmp_path / "cache"), 2), expected * 2)
+    assert_same(
+        epochs(DataLoader(dataset, 5, cache=tmp_path / "cache", cache_limit=cache.nbytes), 2), expected * 2
+    )
     # Only the formats whose info may follow their pixels are decoded, once.
     assert len(decoded) == 3 and len(cache) == 5
 

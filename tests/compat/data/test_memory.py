@@ -10,6 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from datarax_compat import datasets
 from datarax_compat import transforms as T
+from datarax_compat.io import decode_image, read_image
 from datarax_compat.utils.data import DataLoader
 from native._pipeline import workspace
 from native.host import _jpeg_index
@@ -61,6 +62,15 @@ def test_a_large_file_that_is_no_image_is_refused_from_its_start(tmp_path, trace
         with pytest.raises(UnidentifiedImageError, match=r"1\.jpg"):
             list(loader)
     assert traced()[1] < 30 * MB
+
+
+@pytest.mark.parametrize("read", [read_image, decode_image])
+def test_so_it_is_by_the_functions_of_io(tmp_path, traced, read):
+    with open(tmp_path / "a.jpg", "wb") as file:
+        file.truncate(600 * MB)
+    with pytest.raises(RuntimeError, match=r"a\.jpg: it is not a JPEG"):
+        read(tmp_path / "a.jpg")
+    assert traced()[1] < MB
 
 
 @pytest.mark.parametrize("padding", [5 * MB, 200 * MB])

@@ -3,12 +3,12 @@
 import gc
 import multiprocessing
 import os
+import queue
 import random
 import subprocess
 import sys
 import threading
 import time
-import warnings
 
 import numpy as np
 import psutil
@@ -19,6 +19,7 @@ import native
 from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader, IterableDataset, get_worker_info
+from datarax_compat.utils.data._workers.pool import Pool
 from native.host import _threads
 from tests.compat.data.loaders import Calling, arrays, normalized, own_dataset
 from tests.native.core.toys import Rows
@@ -115,7 +116,10 @@ def test_abandoned_epochs_of_persistent_workers_do_not_pile_up(take):
     for _ in range(300):
         take(loader)
     assert sum(mailboxes(psutil.Process())) < 8 * batch.nbytes
-    assert len(list(loader)) == 16 and sum(mailboxes(psutil.Process())) < batch.nbytes
+    assert len(list(loader)) == 16
+    # Idle workers give their memory back by themselves.
+    while sum(mailboxes(psutil.Process())) >= batch.nbytes:
+        time.sleep(0.01)
 
 
 def holding_the_lock(wait, holds):
@@ -156,28 +160,83 @@ def test_nor_does_a_fork_of_the_users():
     assert while_a_thread_holds_the_lock(lambda: time.sleep(0.5), fork) == 0
 
 
-def test_workers_are_spawned_while_a_thread_is_blocked_and_are_forks_again_after(monkeypatch):
-    monkeypatch.setattr(_threads, "PATIENCE", 0.2)
-
-    class IsFork:
-        def __len__(self):
-            return 1
-
-        def __getitem__(self, index):
-            return "pytest" in sys.modules
-
-    loader, release = DataLoader(IsFork(), num_workers=1), threading.Event()
+def test_timeout_covers_the_wait_to_fork(monkeypatch):
+    monkeypatch.setattr(_threads, "STREAM_PATIENCE", 0.1)
+    release = threading.Event()
 
     def load():
         try:
-            with pytest.warns(UserWarning, match="spawned instead"):
-                return list(loader)
+            with pytest.raises(RuntimeError, match=r"timed out .* waiting to fork"):
+                iter(DataLoader(range(2), num_workers=1, timeout=0.3))
         finally:
             release.set()
 
-    assert while_a_thread_holds_the_lock(release.wait, load) == [False]
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        assert list(loader) == [True]
+    while_a_thread_holds_the_lock(release.wait, load)
+
+
+def test_a_pipeline_can_wait_for_a_thread_of_the_users_that_forks_workers():
+    batches, inherited = queue.Queue(), os.getpid()
+
+    def fill():
+        time.sleep(0.2)
+        for batch in DataLoader(
+            Calling(2, lambda index: os.getppid() == inherited), num_workers=1, timeout=1
+        ):
+            batches.put({"label": batch})
+        batches.put(None)
+
+    threading.Thread(target=fill).start()
+    assert [batch["label"].item() for batch in native.Pipeline(iter(batches.get, None))] == [True, True]
+
+
+def test_a_fork_waits_for_a_streams_import_however_slow(tmp_path, monkeypatch):
+    monkeypatch.setattr("native._pipeline.stream.STREAM_PATIENCE", 0.01)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "slow_module.py").write_text("import time\ntime.sleep(1)\nVALUE = 7")
+    stream = native.Pipeline({"label": np.array([__import__("slow_module").VALUE])} for _ in range(1))
+    (consumer := threading.Thread(target=stream.step)).start()
+    while "slow_module" not in sys.modules:
+        time.sleep(0.001)
+    dataset = Calling(1, lambda index: __import__("slow_module").VALUE)
+    assert next(iter(DataLoader(dataset, num_workers=1, timeout=30))).item() == 7
+    consumer.join()
+
+
+def test_a_read_that_timed_out_holds_up_no_fork_and_the_source_is_still_read_by_one_thread():
+    release, reading = threading.Event(), []
+
+    def read(index):
+        reading.append(index)
+        release.wait()
+
+    pipeline = native.Pipeline(Rows(on_read=read), (), 2, timeout=0.1)
+    try:
+        for _ in range(2):
+            with pytest.raises(TimeoutError):
+                pipeline.step()
+        assert reading == [0]
+        assert len(list(DataLoader(range(2), num_workers=1, timeout=5))) == 2
+    finally:
+        release.set()
+
+
+@pytest.mark.parametrize("method", ["send", "receive"])
+def test_ctrl_c_just_after_a_message_leaves_the_next_epoch_of_persistent_workers_right(monkeypatch, method):
+    loader, real = (
+        DataLoader(range(12), 2, num_workers=2, persistent_workers=True, timeout=30),
+        getattr(Pool, method),
+    )
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        real(*arguments)
+        raise KeyboardInterrupt
+
+    next(batches := iter(loader))
+    monkeypatch.setattr(Pool, method, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    assert np.concatenate(list(loader)).tolist() == list(range(12))
 
 
 def test_timeout_covers_the_start_of_spawned_workers():
@@ -214,6 +273,20 @@ photos.samples[1] = {str(tmp_path / "pipe.jpg")!r}, 0
 for batch in DataLoader(photos, num_workers=2, timeout=3):
     break
 """)
+
+
+def test_a_thread_of_the_users_can_finish_its_epoch_during_the_exit(folder):
+    printed = in_a_process(f"""
+import atexit, threading
+exiting = threading.Event()
+atexit.register(lambda: exiting.set() or thread.join())
+from datarax_compat import datasets, transforms as T
+from datarax_compat.utils.data import DataLoader
+loader = DataLoader(datasets.ImageFolder({str(folder)!r}, T.Compose([T.Resize((8, 8)), T.ToTensor()])))
+list(loader)
+(thread := threading.Thread(target=lambda: exiting.wait() and print(len(list(loader))), daemon=True)).start()
+""")
+    assert printed == "14\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -1,3 +1,4 @@
+import copy
 import gc
 import subprocess
 import sys
@@ -110,6 +111,11 @@ def test_prefetch_reads_ahead_by_that_many_batches_and_no_more():
     assert reached.wait(30)
     batches.close()
     assert read == list(range(6))
+
+
+@pytest.mark.parametrize("source", [MemorySource(make_batch(4)), [{"label": 0}] * 4], ids=["arrays", "rows"])
+def test_a_new_pipeline_can_be_copied(source):
+    assert len(list(copy.deepcopy(Pipeline(source, (), 2)))) == 2
 
 
 def test_a_read_that_hangs_times_out():

@@ -56,8 +56,14 @@ class Mailbox:
         self._file.close()
 
     def clear(self) -> None:
-        """Give the memory back. Every message must have been taken."""
+        """Give the memory back."""
         self._file.truncate(0)
+
+    def clear_if_taken(self) -> None:
+        """For the writer, which alone knows whether a message is still to be taken."""
+        self._forget_taken()
+        if not self._untaken:
+            self.clear()
 
     def put(self, parts: Sequence[memoryview]) -> int:
         """Write a message, and return its offset."""
@@ -94,9 +100,12 @@ class Mailbox:
         self._read(words.view(np.uint8).data, offset)
         return words.tolist()
 
-    def _free_space(self, length: int) -> int:
+    def _forget_taken(self) -> None:
         while self._untaken and self._words(self._untaken[0][0], 1) == [0]:
             self._untaken.popleft()
+
+    def _free_space(self, length: int) -> int:
+        self._forget_taken()
         offset = 0
         for start, end in sorted(self._untaken):
             if offset + length <= start:

@@ -1,14 +1,17 @@
 """A loader's workers, as the main process sees them."""
 
 import contextlib
+import errno
 import multiprocessing.connection
 import multiprocessing.util
+import os
 import shutil
 import signal
 import socket
 import tempfile
 import time
 import weakref
+from collections.abc import Iterator
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -18,6 +21,7 @@ from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._workers import ipc, jax_guard, processes, worker
 from datarax_compat.utils.data._workers.pickling import DatasetReducer, dumps, loads
 from native._pipeline.engine import tasks_paused
+from native.host import add_context
 
 _GRACE_SECONDS = 2.0
 """How long a worker has to finish its batch, which may be writing files, before it is killed."""
@@ -31,27 +35,13 @@ class Unpicklable(Exception):
     """The dataset can't go to spawned workers. Its message says why."""
 
 
-class BlockedThread(Exception):
-    """A thread of ours is blocked in a task, so a fork might inherit a lock that it holds."""
-
-
 class Worker:
-    """One process and the connection to it.
-
-    Attributes:
-        unwanted: how many answers are still to come from an epoch that was left early.
-    """
+    """One process and the connection to it."""
 
     def __init__(self, id: int, channel: ipc.Channel, process: BaseProcess) -> None:
         self.id = id
         self.channel = channel
         self.process = process
-        self.unwanted = 0
-
-    def send(self, message: Any) -> None:
-        # If it has died, the next read says how.
-        with contextlib.suppress(ConnectionError):
-            self.channel.send(message)
 
     def death(self) -> RuntimeError:
         self.process.join(_GRACE_SECONDS)
@@ -73,11 +63,11 @@ class Pool:
 
     Raises:
         Unpicklable: the workers aren't forks, and the dataset can't be pickled or unpickled.
-        BlockedThread: the workers are to be forks, and that isn't safe now.
     """
 
     def __init__(self, config: WorkerConfig, count: int, method: str, timeout: float) -> None:
         self.workers: list[Worker] = []
+        self._owner = os.getpid()
         self._folder = None if ipc.has_unnamed_files() else tempfile.mkdtemp(prefix="datarax-compat-")
         # Unlike weakref's, this finalizer also runs when a process that multiprocessing started ends.
         self._finalizer = multiprocessing.util.Finalize(
@@ -85,8 +75,12 @@ class Pool:
         )
         try:
             (self._fork if method == "fork" else self._spawn)(config, count, method, timeout)
-        except BaseException:
+        except BaseException as error:
             self.kill()
+            if isinstance(error, OSError) and error.errno == errno.EMFILE:
+                add_context(
+                    error, "each worker takes 5 descriptors, so raise `ulimit -n` or use fewer workers"
+                )
             raise
 
     def _start(self, count: int, method: str, target: Any, *arguments: Any) -> None:
@@ -106,7 +100,11 @@ class Pool:
         jax_guard.finish_computing()
         with tasks_paused(timeout) as is_safe:
             if not is_safe:
-                raise BlockedThread
+                raise RuntimeError(
+                    f"DataLoader timed out after {timeout} seconds, waiting to fork its workers until "
+                    "another loader's or pipeline's threads have finished a read. Look for a read that "
+                    "hangs, or raise timeout."
+                )
             for _ in range(count):
                 self._start(count, method, worker.run_forked, config, _channels)
 
@@ -133,7 +131,7 @@ class Pool:
 
     @property
     def alive(self) -> bool:
-        return self._finalizer.still_active()
+        return self._finalizer.still_active() and os.getpid() == self._owner
 
     def close(self) -> None:
         self._finalizer()
@@ -144,29 +142,40 @@ class Pool:
                 each.process.kill()
             self.close()
 
-    def rest(self) -> None:
-        """Give back the memory of an epoch's batches, while the workers wait for the next."""
+    def send(self, receiver: Worker, message: Any) -> None:
+        # If it has died, the next read says how.
+        with self._ended_by_errors(), contextlib.suppress(ConnectionError):
+            receiver.channel.send(message)
+
+    def end_epoch(self) -> None:
+        """Have each worker say when it has done the jobs that it was given."""
         for each in self.workers:
-            if not each.unwanted:
-                each.channel.incoming.clear()
+            self.send(each, worker.END_OF_EPOCH)
 
     def drain(self, timeout: float) -> None:
-        """Drop the answers that are left from an earlier epoch, which would otherwise pile up."""
-        for each in self.workers:
-            while each.unwanted and self.alive:
-                self.receive([each], timeout)
-                each.unwanted -= 1
+        """Drop the answers up to there, which would otherwise pile up."""
+        with self._ended_by_errors():
+            for each in self.workers:
+                while (answer := self._next_message([each], timeout)[1]) is not worker.END_OF_EPOCH:
+                    if answer[0].retry:
+                        return self.kill()
 
     def receive(self, workers: list[Worker], timeout: float) -> tuple[Worker, Loaded]:
         """The next answer from any of `workers`. An exception, or an answer of `retry`, ends the pool."""
-        try:
+        with self._ended_by_errors():
             sender, (loaded, raised) = self._next_message(workers, timeout)
-        except BaseException:
-            self.kill()
-            raise
         if loaded.retry:
             self.kill()
         return sender, loaded._replace(error=raised and raised.rebuild(sender.id))
+
+    @contextlib.contextmanager
+    def _ended_by_errors(self) -> Iterator[None]:
+        """Ctrl-C can leave a message half sent or half read."""
+        try:
+            yield
+        except BaseException:
+            self.kill()
+            raise
 
     def _next_message(self, workers: list[Worker], timeout: float) -> tuple[Worker, Any]:
         by_connection = {each.channel.connection: each for each in workers}
@@ -235,6 +244,8 @@ def _stop(workers: list[Worker], folder: str | None) -> None:
         deadline = time.monotonic() + _GRACE_SECONDS
         for each in workers:
             each.process.join(max(deadline - time.monotonic(), 0))
+            # A fork of the user's may hold the file open for much longer.
+            each.channel.incoming.clear()
             each.channel.close()
             if each.process.exitcode is not None:
                 each.process.close()

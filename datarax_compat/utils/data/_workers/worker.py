@@ -29,6 +29,8 @@ from native.host import add_context
 
 _NO_JOB = Job((), Key(0, 0))
 """The main process has each job already."""
+END_OF_EPOCH = None
+"""The message after a persistent worker's last job of an epoch, which it sends back."""
 
 
 class Identity(NamedTuple):
@@ -102,14 +104,17 @@ class _Worker:
         if "torch" in sys.modules:
             # Its pool of threads doesn't survive a fork.
             sys.modules["torch"].set_num_threads(1)
-        inbox: collections.deque[EpochConfig | Job] = collections.deque()
+        inbox: collections.deque[EpochConfig | Job | None] = collections.deque()
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 # Reading ahead finds the end of the messages before doing jobs that nobody wants any more.
                 while not inbox or multiprocessing.connection.wait([self._channel.connection], 0):
                     inbox.append(self._channel.receive())
                 message = inbox.popleft()
-                if isinstance(message, EpochConfig):
+                if message is None:
+                    self._channel.outgoing.clear_if_taken()
+                    self._channel.send(END_OF_EPOCH)
+                elif isinstance(message, EpochConfig):
                     self._start_epoch(message)
                 else:
                     self._answer(message)
