@@ -93,7 +93,9 @@ class ToDtype(_Conversion):
         if (dtype := dict(self.dtypes).get(Role.IMAGE)) is None:
             return image
         planes = F.as_tensor(image)
-        return F.convert_dtype(planes, dtype) if self.scale else planes.replace(planes.data.astype(dtype))
+        if self.scale:
+            return F.convert_dtype(planes, dtype, v2=True)
+        return planes.replace(planes.data.astype(dtype))
 
     def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:
         value = sample[name]

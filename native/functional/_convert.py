@@ -42,9 +42,12 @@ def as_pillow(image: Planes) -> Planes:
     return Planes(data, True, image.layout)
 
 
-def convert_dtype(image: Planes, dtype: Any) -> Planes:
-    """Change the dtype and scale the values with it: floats span [0, 1], and integers 0 to their maximum."""
-    return image.replace(kernels.convert_dtype(image.data, dtype))
+def convert_dtype(image: Planes, dtype: Any, v2: bool = False) -> Planes:
+    """Change the dtype and scale the values with it: floats span [0, 1], and integers 0 to their maximum.
+
+    With `v2`, floats get the last bit that torchvision's v2 gives them.
+    """
+    return image.replace(kernels.convert_dtype(image.data, dtype, v2))
 
 
 def normalize(image: Planes, mean: Any, std: Any) -> Planes:

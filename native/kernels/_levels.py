@@ -6,9 +6,13 @@ import jax
 import numpy as np
 
 from native.kernels._checks import is_float, on_host
+from native.kernels._lowering import over, rounded
 from native.kernels._namespace import Array, Scalar, namespace
 
 __all__ = ["convert_dtype", "max_level", "normalize"]
+
+_HIGH = 257 / 2**16
+"""The first 16 bits of 1/255."""
 
 
 def max_level(dtype: np.dtype) -> int:
@@ -55,10 +59,11 @@ def blend(image: Array, base: Array, factor: Scalar, *, pillow: bool) -> Array:
     return saturate(xp.asarray(factor, dtype) * levels + xp.asarray(1 - factor, dtype) * base, image.dtype)
 
 
-def convert_dtype(image: Array, dtype: Any) -> Array:
+def convert_dtype(image: Array, dtype: Any, v2: bool = False) -> Array:
     """Change an image's dtype and scale its values with it, as torchvision does.
 
-    Floats span [0, 1], and integers 0 to their dtype's maximum. Any shape is accepted.
+    Floats span [0, 1], and integers 0 to their dtype's maximum. Any shape is accepted. Integers become floats
+    by a division, or with `v2` by a product with the reciprocal. The two differ in the last bit.
 
     >>> convert_dtype(np.array([0.0, 0.5, 1.0], np.float32), np.uint8)
     array([  0, 127, 255], dtype=uint8)
@@ -75,7 +80,13 @@ def convert_dtype(image: Array, dtype: Any) -> Array:
     if is_float(source):
         return _float_to_integer(image, target)
     if is_float(target):
-        return (image.astype(working_dtype(target)) / float(max_level(source))).astype(target, copy=False)
+        levels, white = image.astype(working_dtype(target)), float(max_level(source))
+        if v2:
+            return rounded(levels * (1 / white)).astype(target, copy=False)
+        if source == np.uint8 and levels.dtype == np.float32 and not on_host(image):
+            # The first product is exact, and for every level the sum rounds to the quotient. It is cheaper.
+            return (levels * _HIGH + levels * (1 / 255 - _HIGH)).astype(target)
+        return over(levels, white).astype(target, copy=False)
     shift = max_level(target).bit_length() - max_level(source).bit_length()
     if shift < 0:
         return (image >> -shift).astype(target)
@@ -116,7 +127,7 @@ def normalize(image: Array, mean: Any, std: Any) -> Array:
     mean, std = _statistic(mean, "mean", image), _statistic(std, "std", image)
     if on_host(std) and not std.all():
         raise ValueError(f"std must not be zero in {image.dtype}, but got {std.ravel().tolist()}.")
-    return (image - mean) / std
+    return over(image - mean, std)
 
 
 def _statistic(value: Any, name: str, image: Array) -> Array:

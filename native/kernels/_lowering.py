@@ -36,6 +36,23 @@ def divide(above: Array, below: Array) -> Array:
     return estimate + remainder / below
 
 
+def rounded(product: Array) -> Array:
+    """A product that is rounded before it is added to. XLA would fuse the two, and round only the sum.
+
+    A select between them stops that. This one changes only a value that is all but zero, and unlike a test
+    for NaN, the compiler can't prove it idle.
+    """
+    return product if namespace(product) is np else jnp.where(product == 1.3e-38, 0, product)
+
+
+def over(values: Array, constant: Array) -> Array:
+    """`values / constant`. XLA would multiply by the reciprocal, unless the divisor depends on the data."""
+    if namespace(values, constant) is np:
+        return values / constant
+    values = jnp.asarray(values)
+    return values / jnp.where(values == values, jnp.asarray(constant, values.dtype), values)
+
+
 def _leading_bits(values: Array, count: int) -> Array:
     words = lax.bitcast_convert_type(values.astype(np.float32), np.int32)
     return lax.bitcast_convert_type(words & np.int32(-1 << 24 - count), np.float32)
