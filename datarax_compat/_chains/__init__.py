@@ -1,13 +1,11 @@
-"""What transforms and loaders share: the translation of a chain, and values whose computation waits."""
+"""What transforms and loaders share: calling a chain's steps, and translating it for whole batches."""
 
 from datarax_compat._chains.builtin import BuiltinTransform
-from datarax_compat._chains.chain import Chain, Mix
-from datarax_compat._chains.deferred import Pending, finish_on_host, pending_of
+from datarax_compat._chains.chain import Chain
 from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable
 from datarax_compat._chains.output import TORCH, Output
-from datarax_compat._chains.scope import FallbackLog, LoaderScope
-from datarax_compat._chains.step_clock import BUILT_IN_STEPS, DECODING
-from datarax_compat._chains.steps import run_steps
+from datarax_compat._chains.step_clock import BUILT_IN_STEPS, StepClock, timing
+from datarax_compat._chains.steps import run_step, run_steps
 from datarax_compat._chains.translation import (
     name_of,
     read_torchvision_with,
@@ -15,7 +13,8 @@ from datarax_compat._chains.translation import (
     translate_each,
     translate_sequence,
 )
-from datarax_compat._chains.translation_cache import Refusal, Steps, TranslationCache
+from datarax_compat._chains.translation_cache import Steps, TranslationCache
+from native._pipeline.engine import DECODING
 
 __all__ = [
     "BUILT_IN_STEPS",
@@ -25,21 +24,17 @@ __all__ = [
     "TORCH",
     "BuiltinTransform",
     "Chain",
-    "FallbackLog",
     "Kind",
-    "LoaderScope",
-    "Mix",
     "Output",
-    "Pending",
-    "Refusal",
+    "StepClock",
     "Steps",
     "TranslationCache",
     "Untraceable",
-    "finish_on_host",
     "name_of",
-    "pending_of",
     "read_torchvision_with",
+    "run_step",
     "run_steps",
+    "timing",
     "translate",
     "translate_each",
     "translate_sequence",

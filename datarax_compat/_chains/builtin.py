@@ -7,17 +7,17 @@ from flax import nnx
 
 import native
 from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable, WrongKind
-from datarax_compat._chains.scope import LoaderScope
+from datarax_compat._chains.step_clock import BUILT_IN_STEPS, timing
 from datarax_compat._chains.translation import methods_of, translate
-from datarax_compat._random import scope, stream
+from datarax_compat._random import stream
 from datarax_compat.nn import Module
 
 
 class BuiltinTransform(Module):
     """A transform that holds torchvision's arguments.
 
-    `forward` runs it at once, on draws from torch's stream. `_operator` gives the native operator that a
-    loader runs in its place. Both read the attributes as they are now. Attributes are plain values, and a
+    `forward` runs it on draws from torch's stream. `_operator` gives the native operator that the whole-batch
+    route runs in its place. Both read the attributes as they are now. Attributes are plain values, and a
     transform keeps no cache among them, because a change to any of them makes the chain translate again.
     """
 
@@ -25,18 +25,24 @@ class BuiltinTransform(Module):
     """The kinds that `_operator` is right for. Any other is left to `forward`, and so gets its errors."""
     _gives: ClassVar[Kind | None] = None
     """The kind of the result, or None for the kind that it was given."""
+    _draws_from: ClassVar[tuple[str, ...]] = ("torch",)
+    """The generators that `forward` draws from, if it draws, named as the fields of `Seeds` are."""
+    _runs_only_our_code: ClassVar[bool] = True
+    """False for a class whose time is the user's. A container times each of its steps by itself."""
     _builtin_methods: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("datarax_compat."):
             cls._builtin_methods = methods_of(cls)
+        else:
+            cls._runs_only_our_code = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        sample = scope.sample
-        if isinstance(sample, LoaderScope) and len(args) == 1 and not kwargs:
-            return sample.call(self, args[0])
-        return self.forward(*args, **kwargs)
+        clock = timing.clock
+        if clock is None or clock.name is BUILT_IN_STEPS or kwargs or not self._runs_only_our_code:
+            return self.forward(*args, **kwargs)
+        return clock.run(BUILT_IN_STEPS, self.forward, *args)
 
     def _operator(self, kind: Kind) -> native.Operator:
         """The operator for one image of `kind`. Raises `Untraceable` with the reason where there is none."""

@@ -20,7 +20,7 @@ PICTURES = TENSORS | {Kind.PIL}
 
 
 class Untraceable(TypeError):
-    """A step has no native operator. A loader then calls it on each sample, and `to_native` raises this."""
+    """A step has no native operator. A loader then goes sample by sample, and `to_native` raises this."""
 
 
 class WrongKind(Untraceable):

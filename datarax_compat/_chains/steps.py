@@ -1,32 +1,43 @@
-"""Calling a chain's steps at once."""
+"""Calling a chain's steps."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from datarax_compat._chains.step_clock import label_of
+from datarax_compat._chains.builtin import BuiltinTransform
+from datarax_compat._chains.step_clock import BUILT_IN_STEPS, label_of, timing
 from datarax_compat._chains.translation import name_of
-from datarax_compat._random import scope
 from datarax_compat._tensor import with_torch_inputs
 from native.host import add_context
 
+_BUILT_IN_CALL = BuiltinTransform.__call__
 
-def blame(error: BaseException, index: int, step: Any) -> None:
-    add_context(error, f"in step {index} ({name_of(step)}) of the chain")
+
+def run_step(step: Callable[..., Any], index: int, *inputs: Any) -> Any:
+    """A container's step at `index`. The user's own code is timed under its name."""
+    if getattr(type(step), "_runs_only_our_code", False):
+        return step(*inputs)
+    call, clock = with_torch_inputs(step), timing.clock
+    return call(*inputs) if clock is None else clock.run(label_of(step, index), call, *inputs)
 
 
 def run_steps(steps: Iterable[Callable[..., Any]], *inputs: Any) -> Any:
     """Each step on the last one's result. Several inputs are unpacked again for each step."""
     several = len(inputs) != 1
     value = inputs if several else inputs[0]
-    log = getattr(scope.sample, "log", None)
+    clock = timing.clock
+    names = None if clock is None else clock.steps
+    # Where built-in steps are being timed already, all that their `__call__` adds is its own cost.
+    skips_call = clock is not None and clock.name is BUILT_IN_STEPS and not several
+    step: Any
     for index, step in enumerate(steps):
-        arguments = value if several else (value,)
+        if names is not None:
+            names[name_of(step)] = None
         try:
-            call = with_torch_inputs(step)
-            value = (
-                call(*arguments) if log is None else log.clock.run(label_of(step, index), call, *arguments)
-            )
+            if skips_call and type(step).__call__ is _BUILT_IN_CALL and step._runs_only_our_code:
+                value = step.forward(value)
+            else:
+                value = run_step(step, index, *value) if several else run_step(step, index, value)
         except Exception as error:
-            blame(error, index, step)
+            add_context(error, f"in step {index} ({name_of(step)}) of the chain")
             raise
     return value

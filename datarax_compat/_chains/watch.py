@@ -34,23 +34,21 @@ class Watch:
         key: equal for transforms that translate alike.
         has_operators: whether any step is a native operator of the user's.
         has_torchvision: whether any step is an object of torchvision's.
-        in_place: whether any step changes its input.
+        subclass: the name of a step whose class is the user's, whose properties no watch can follow.
+        transforms: the built-in ones among its steps, at any depth.
     """
 
     def __init__(self, transform: Any) -> None:
         self._containers: list[Any] = []
         self._copies: list[Any] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
-        self.has_operators = self.has_torchvision = self.in_place = False
-        self._keys: dict[int, Any] = {}
+        self.has_operators = self.has_torchvision = False
+        self.subclass = ""
+        self.transforms: list[Any] = []
         self.key = self._read(transform)
 
-    def key_of(self, step: Any) -> Any:
-        """The key of one of its built-in steps, or None for any other."""
-        return self._keys.get(id(step))
-
     def holds(self) -> bool:
-        """Whether nothing has changed. It takes well under a microsecond, so it can run for each sample."""
+        """Whether nothing has changed. It takes well under a microsecond, so it can run for each batch."""
         try:
             same = self._containers == self._copies
         except (ValueError, RuntimeError):
@@ -82,9 +80,10 @@ class Watch:
                 self._keep(attributes)
             return _Same(value), *(_Same(item) for attributes in modules for item in attributes.values())
         if hasattr(value, "_builtin_methods") or isinstance(value, ModuleList | Sequential):
-            self.in_place = self.in_place or bool(vars(value).get("inplace"))
-            key = self._keys[id(value)] = type(value), own_code(value), self._read(vars(value))
-            return key
+            if not type(value).__module__.startswith("datarax_compat."):
+                self.subclass = name_of(value)
+            self.transforms += [value] if hasattr(value, "_builtin_methods") else []
+            return type(value), own_code(value), self._read(vars(value))
         if is_torchvisions(value) or type(value).__module__ == "torch.nn.modules.container":
             return self._read_torchvisions(value)
         # The user's own code is called afresh each time, so only its name matters to a translation.

@@ -52,9 +52,10 @@ class Findings:
 
     @property
     def verdict(self) -> str:
-        return (
-            "The batches match." if self.first_bad is None else f"Mismatch, from batch {self.first_bad} on."
-        )
+        if self.first_bad is not None:
+            return f"Mismatch, from batch {self.first_bad} on."
+        is_identical = not any(field.error for field in self.fields)
+        return "The batches match. Their values are identical." if is_identical else "The batches match."
 
     def table(self) -> list[list[str]]:
         rows = [

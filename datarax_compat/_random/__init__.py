@@ -2,7 +2,6 @@
 
 from datarax_compat._random.generator import (
     Generator,
-    SampleScope,
     default_generator,
     get_rng_state,
     initial_seed,
@@ -15,17 +14,21 @@ from datarax_compat._random.generator import (
     shared_with_torch,
     stream,
 )
+from datarax_compat._random.sample import SampleScope, Seeds, numpy_random, python_random
 from datarax_compat._random.streams import Stream
 
 __all__ = [
     "Generator",
     "SampleScope",
+    "Seeds",
     "Stream",
     "default_generator",
     "get_rng_state",
     "initial_seed",
     "like_torch_enabled",
     "manual_seed",
+    "numpy_random",
+    "python_random",
     "restoring_torch",
     "scope",
     "seed",

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from datarax_compat._random.streams import Stream
 from datarax_compat._random.torch_stream import TorchStream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat._tensor.devices import CPU, check_device
+
+if TYPE_CHECKING:
+    from datarax_compat._random.sample import SampleScope
 
 # What a torch.Generator starts from until it is seeded.
 _UNSEEDED = 67280421310721
@@ -38,7 +41,7 @@ class Generator:
         self._watcher: torch_interop.TorchSeedWatcher | None = None
 
     @staticmethod
-    def _default(source: Stream, watcher: torch_interop.TorchSeedWatcher) -> Generator:
+    def _default(source: Stream, watcher: torch_interop.TorchSeedWatcher | None) -> Generator:
         generator = object.__new__(Generator)
         generator._stream, generator._watcher = source, watcher
         return generator
@@ -92,31 +95,6 @@ class Generator:
         return Generator().set_state(self.get_state())
 
 
-class SampleScope:
-    """The randomness of one sample in a loader, which stands in for the process-wide generator."""
-
-    __slots__ = ("_generator", "_user_seeded", "_watcher", "seed")
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self._user_seeded = False
-        self._generator: Generator | None = None
-        self._watcher = torch_interop.SampleSeedWatcher()
-
-    @property
-    def pinned(self) -> bool:
-        """Whether the user's code has seeded a generator or handled its state, and so relies on its draws."""
-        if torch_interop.torch_seed() != self._watcher.last_seed:
-            self.generator._current()
-        return self._user_seeded or self._watcher.saw_seed
-
-    @property
-    def generator(self) -> Generator:
-        if self._generator is None:
-            self._generator = Generator._default(Stream(int(self.seed) % 2**64, all_bits=True), self._watcher)
-        return self._generator
-
-
 class _Scope(threading.local):
     """The sample that this thread is loading, if any."""
 
@@ -136,7 +114,8 @@ def stream(generator: Any = None) -> Stream:
     """The stream of a `Generator`, ours or torch's, or else of the current default one."""
     if generator is None:
         sample = scope.sample
-        return (default_generator if sample is None else sample.generator)._current()
+        generator = default_generator if sample is None else sample.generator
+        return generator._current() if "torch" in sys.modules else generator._stream
     if isinstance(generator, Generator):
         return generator._current()
     torch = sys.modules.get("torch")
@@ -149,12 +128,9 @@ def stream(generator: Any = None) -> Stream:
     )
 
 
-def _pin_default() -> Generator:
+def _default() -> Generator:
     sample = scope.sample
-    if sample is None:
-        return default_generator
-    sample._user_seeded = True
-    return sample.generator
+    return default_generator if sample is None else sample.generator
 
 
 def manual_seed(seed: int, like_torch: bool = False) -> Generator:
@@ -165,7 +141,7 @@ def manual_seed(seed: int, like_torch: bool = False) -> Generator:
     in a loader, this seeds that one sample and leaves the process-wide generator and mode alone.
     """
     global _like_torch
-    generator = _pin_default().manual_seed(int(seed))
+    generator = _default().manual_seed(int(seed))
     if scope.sample is None:
         _like_torch = bool(like_torch)
     return generator
@@ -194,7 +170,7 @@ def like_torch_enabled() -> bool:
 
 def seed() -> int:
     """Reseed the default generator from the operating system, and return the new seed."""
-    return _pin_default().seed()
+    return _default().seed()
 
 
 def initial_seed() -> int:
@@ -204,12 +180,12 @@ def initial_seed() -> int:
 
 def get_rng_state() -> Tensor:
     """The default generator's state, in the bytes that `torch.set_rng_state` reads."""
-    return _pin_default().get_state()
+    return _default().get_state()
 
 
 def set_rng_state(new_state: Any) -> None:
     """Restore a state that `get_rng_state` returned, ours or torch's."""
-    _pin_default().set_state(new_state)
+    _default().set_state(new_state)
 
 
 @contextlib.contextmanager

@@ -20,11 +20,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from datarax_compat._random.state import State
 
 # From this range on, torch spends two words on an integer, to keep the bias of the modulo small.
-_WIDE_RANGE = 1 << 28
+WIDE_RANGE = 1 << 28
 # `getrandbits` counts bits in a C int.
 _WORDS_PER_CALL = 1 << 24
 _NORMAL_BLOCK = 16
-_SHORT_PERMUTATION = 256
+SHORT_PERMUTATION = 256
 _LONGEST_PERMUTATION = (2**32 - 1) // 20 - 1
 
 _one_float, _two_floats = struct.Struct("f"), struct.Struct("ff")
@@ -96,7 +96,7 @@ class Stream:
         span = int(hi - lo)
         if span <= 0:
             raise _empty_range(lo, hi)
-        return (self._bits(32) if span < _WIDE_RANGE else self._double_word()) % span + int(lo)
+        return (self._bits(32) if span < WIDE_RANGE else self._double_word()) % span + int(lo)
 
     def random_int64(self) -> int:
         """`torch.empty((), dtype=torch.int64).random_().item()`"""
@@ -115,7 +115,7 @@ class Stream:
         """`torch.randperm(n)`, as an int64 array."""
         if not 0 <= n <= _LONGEST_PERMUTATION:
             raise RuntimeError(f"randperm needs n from 0 to {_LONGEST_PERMUTATION}, but got {n}.")
-        if n > _SHORT_PERMUTATION:
+        if n > SHORT_PERMUTATION:
             return _apply_swaps(self.words(n - 1) % np.arange(n, 1, -1, dtype=np.uint32))
         order = list(range(n))
         for i in range(n - 1):
@@ -140,7 +140,7 @@ class Stream:
         span = int(hi) - int(lo)
         if span <= 0:
             raise _empty_range(lo, hi)
-        return self.below(span, count, wide=span >= _WIDE_RANGE) + int(lo)
+        return self.below(span, count, wide=span >= WIDE_RANGE) + int(lo)
 
     def below(self, span: int, count: int, wide: bool) -> np.ndarray:
         """int64 values under `span`, each made from two words if `wide` and from one otherwise."""

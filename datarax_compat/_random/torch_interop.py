@@ -45,19 +45,18 @@ class TorchSeedWatcher:
 
     __slots__ = ("is_shared", "last_seed", "torch_stream")
 
-    def __init__(self, last_seed: int | None = None) -> None:
-        self.last_seed = last_seed
+    def __init__(self) -> None:
+        self.last_seed: int | None = None
         self.torch_stream: Stream | None = None
         self.is_shared = False
 
-    def poll(self, own_seed: int) -> bool:
-        """Whether torch was seeded since the last poll. If both got the same seed, keep our own stream."""
+    def poll(self, own_seed: int) -> None:
+        """Follow torch if it was seeded since the last poll. If both got the same seed, keep our own."""
         before, self.last_seed = self.last_seed, torch_seed()
         if self.last_seed in (None, before) or (before is None and not _was_chosen(self.last_seed or 0)):
-            return False
+            return
         if self.last_seed != own_seed and self.torch_stream is None:
             self.torch_stream = TorchStream(sys.modules["torch"].default_generator)
-        return True
 
     def switch_to(self, own: Stream) -> None:
         """Draw from `own` from now on, as it has just been seeded or given a state."""
@@ -86,26 +85,3 @@ class TorchSeedWatcher:
 
 
 process_watcher = TorchSeedWatcher()
-
-
-class SampleSeedWatcher(TorchSeedWatcher):
-    """The watcher of one sample. A loader seeds torch before each, so any seed that the sample gives shows.
-
-    Attributes:
-        saw_seed: whether the sample has seeded torch.
-    """
-
-    __slots__ = ("saw_seed",)
-
-    def __init__(self) -> None:
-        super().__init__(torch_seed())
-        self.saw_seed = False
-
-    def poll(self, own_seed: int) -> bool:
-        seeded = super().poll(own_seed)
-        self.saw_seed = self.saw_seed or seeded
-        return seeded
-
-    def switch_to(self, own: Stream) -> None:
-        self.poll(-1)
-        self.torch_stream = None

@@ -12,7 +12,15 @@ from datarax_compat._tensor import (  # noqa: F401
     reductions,
     shapes,
 )
-from datarax_compat._tensor.core import OwnTensor, Size, Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor.core import (
+    OwnTensor,
+    Size,
+    Tensor,
+    as_numpy,
+    data_of,
+    is_torch_tensor,
+    pending_of,
+)
 from datarax_compat._tensor.dtypes import dtype_of, numpy_dtype
 from datarax_compat._tensor.torch_callables import with_torch_inputs
 
@@ -21,8 +29,10 @@ __all__ = [
     "Size",
     "Tensor",
     "as_numpy",
+    "data_of",
     "dtype_of",
     "is_torch_tensor",
     "numpy_dtype",
+    "pending_of",
     "with_torch_inputs",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from datarax_compat._tensor import dtypes
 from datarax_compat._tensor.arguments import array_of, axis
-from datarax_compat._tensor.core import OwnTensor, Size, Tensor, is_torch_tensor, wrap
+from datarax_compat._tensor.core import OwnTensor, Size, Tensor, is_torch_tensor, pending_image, wrap
 from datarax_compat._tensor.devices import check_device
 from datarax_compat._tensor.dtypes import is_float
 from datarax_compat._tensor.forms import method
@@ -33,19 +33,39 @@ def _copy(array: np.ndarray, dtype: np.dtype, memory_format: Any) -> np.ndarray:
     return copy
 
 
+def _copy_of(tensor: Tensor, dtype: np.dtype, memory_format: Any) -> Any:
+    """`_copy` of a tensor's data, which stays pending where it can."""
+    if memory_format is None and (image := pending_image(tensor)) is not None:
+        same = dtype == image.dtype
+        later = (
+            image.copy()
+            if same
+            else image.pointwise(dtype.name, lambda table: table.astype(dtype), ("cast", dtype))
+        )
+        if later is not None:
+            return later
+    return _copy(tensor._array, dtype, memory_format)
+
+
+def _is_already(tensor: Tensor, dtype: np.dtype, memory_format: Any) -> bool:
+    return dtype == tensor._data.dtype and (
+        memory_format is None or keeps_format(tensor._array, memory_format)
+    )
+
+
 def _plain(tensor: Tensor) -> Tensor:
-    return tensor if type(tensor) is Tensor else wrap(tensor._array)
+    return tensor if type(tensor) is Tensor else wrap(tensor._data)
 
 
 @method
 def clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
-    array = array_of(input)
-    return (input._like if isinstance(input, OwnTensor) else wrap)(_copy(array, array.dtype, memory_format))
+    tensor = input if isinstance(input, OwnTensor) else wrap(array_of(input))
+    return tensor._like(_copy_of(tensor, tensor._data.dtype, memory_format))
 
 
 @method
 def detach(input: Tensor) -> Tensor:
-    return (input._like if isinstance(input, OwnTensor) else wrap)(array_of(input))
+    return input._like(input._data) if isinstance(input, OwnTensor) else wrap(array_of(input))
 
 
 @method
@@ -74,18 +94,16 @@ def to(
         elif not isinstance(value, bool):
             check_device(value)
     check_device(device)
-    array = self._array
-    wanted = array.dtype if dtype is None else dtypes.numpy_dtype(dtype)
-    if wanted == array.dtype and keeps_format(array, memory_format) and not (copy or flags[1:] == [True]):
+    wanted = self._data.dtype if dtype is None else dtypes.numpy_dtype(dtype)
+    if _is_already(self, wanted, memory_format) and not (copy or flags[1:] == [True]):
         return self
-    return self._like(_copy(array, wanted, memory_format))
+    return self._like(_copy_of(self, wanted, memory_format))
 
 
 def _cast(tensor: Tensor, dtype: np.dtype, memory_format: Any = None) -> Tensor:
-    array = tensor._array
-    if array.dtype == dtype and keeps_format(array, memory_format):
+    if _is_already(tensor, dtype, memory_format):
         return _plain(tensor)
-    return wrap(_copy(array, dtype, memory_format))
+    return wrap(_copy_of(tensor, dtype, memory_format))
 
 
 @method
@@ -112,6 +130,9 @@ def is_pinned(self: Tensor) -> bool:
 
 @method
 def contiguous(self: Tensor, *, memory_format: Any = contiguous_format) -> Tensor:
+    image = pending_image(self) if memory_format is contiguous_format else None
+    if image is not None and (later := image.contiguous()) is not None:
+        return _plain(self) if later is image else wrap(later)
     result = _cast(self, self._array.dtype, memory_format)
     if not has_format(result._array, memory_format):
         raise RuntimeError(
@@ -139,7 +160,7 @@ def element_size(self: Tensor) -> int:
 
 @method
 def is_floating_point(input: Tensor) -> bool:
-    return is_float(array_of(input).dtype)
+    return is_float((input._data if isinstance(input, OwnTensor) else array_of(input)).dtype)
 
 
 @method

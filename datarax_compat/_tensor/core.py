@@ -18,8 +18,10 @@ from datarax_compat._tensor.devices import CPU, check_device
 from datarax_compat._tensor.literals import from_legacy_arguments
 from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
 from datarax_compat._tensor.subscripts import locate
+from native._pipeline.engine import pending
 
 _T = TypeVar("_T", bound="Tensor")
+_PENDING = frozenset({pending.PendingArray, pending.PendingBatch})
 
 
 class Size(tuple[int, ...]):
@@ -65,6 +67,10 @@ else:
         __slots__ = ()
 
         def __getattr__(self, name: str) -> Any:
+            if name == "_array" and (later := self._pending) is not None:
+                self._array = array = later.values()
+                self._pending = None
+                return array
             raise missing(type(self).__name__, name)
 
 
@@ -98,8 +104,10 @@ class Tensor(_Base, metaclass=_TensorClass):
     JAX as they are defined. `isinstance(x, Tensor)` also holds for a real torch tensor.
     """
 
-    __slots__ = ("__weakref__", "_array", "_stack_of")
+    __slots__ = ("__weakref__", "_array", "_pending", "_stack_of")
     _array: np.ndarray
+    _pending: Any
+    """None, or values that don't exist yet. `_array` is then unset, and reading it computes them."""
     _stack_of: type
     """Set on a stack of a subclass's tensors, whose class tells a loader a batch of masks from images."""
 
@@ -112,7 +120,9 @@ class Tensor(_Base, metaclass=_TensorClass):
         """`Tensor(2, 3)` is float32 zeros, and `Tensor([2, 3])` is that data as float32."""
         if cls is not Tensor and (cls.__init__ is not object.__init__ or not args):
             # The subclass has a constructor of its own, which sets the data.
-            return object.__new__(cls)
+            tensor = object.__new__(cls)
+            tensor._pending = None
+            return tensor
         if kwargs:
             raise TypeError(f"Tensor() does not take {', '.join(kwargs)}. Use tensor(data, dtype=...).")
         check_device(device)
@@ -128,32 +138,35 @@ class Tensor(_Base, metaclass=_TensorClass):
         _register(cls)
 
     @classmethod
-    def _wrap(cls, array: np.ndarray) -> Self:
-        """An instance over `array`, with no copy and no check."""
+    def _wrap(cls, array: Any) -> Self:
+        """An instance over an array or over pending values, with no copy and no check."""
         tensor = object.__new__(cls)
-        tensor._array = array
+        if type(array) in _PENDING:
+            tensor._pending = array
+        else:
+            tensor._array, tensor._pending = array, None
         return tensor
 
-    def _like(self, array: np.ndarray) -> Tensor:
+    @property
+    def _data(self) -> Any:
+        """Its pending values if it has such, and otherwise its array. Both have a shape and a dtype."""
+        return self._array if self._pending is None else self._pending
+
+    def _like(self, array: Any) -> Tensor:
         """The result of `clone`, `to` and `detach`. A subclass overrides this to keep its type there."""
         return wrap(array)
 
-    @classmethod
-    def _stack_lazily(cls, tensors: Any, dim: int) -> Tensor | None:
-        """A subclass that can stack without computing its values returns the result here."""
-        return None
-
     @property
     def shape(self) -> Size:
-        return Size(self._array.shape)
+        return Size((self._pending or self._array).shape)
 
     @property
     def ndim(self) -> int:
-        return self._array.ndim
+        return len((self._pending or self._array).shape)
 
     @property
     def dtype(self) -> dtypes.dtype:
-        return dtypes.dtype_of(self._array.dtype)
+        return dtypes.dtype_of((self._pending or self._array).dtype)
 
     @property
     def itemsize(self) -> int:
@@ -177,7 +190,7 @@ class Tensor(_Base, metaclass=_TensorClass):
 
     @data.setter
     def data(self, value: Any) -> None:
-        self._array = as_numpy(value)
+        self._array, self._pending = as_numpy(value), None
 
     @property
     def requires_grad(self) -> bool:
@@ -200,13 +213,13 @@ class Tensor(_Base, metaclass=_TensorClass):
     ndimension = dim
 
     def numel(self) -> int:
-        return self._array.size
+        return math.prod(self._data.shape)
 
     nelement = numel
 
     def as_subclass(self, cls: type[_T]) -> _T:
         """The same memory as an instance of `cls`, whose constructor is not called."""
-        return cls._wrap(self._array)
+        return cls._wrap(self._data)
 
     def numpy(self, *, force: bool = False) -> np.ndarray:
         """The same memory as an ndarray. `force` has no meaning here: there is never a copy to make."""
@@ -257,16 +270,19 @@ class Tensor(_Base, metaclass=_TensorClass):
         return jnp.array(self._array)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = self._like(self._array)
+        return self._reduce_over(self._array)
+
+    def _reduce_over(self, data: Any) -> tuple[Any, ...]:
+        kept = self._like(data)
         state = getattr(kept, "__dict__", None)
         if stack_of := getattr(self, "_stack_of", None):
             state = state, {"_stack_of": stack_of}
-        return _rebuild, (type(kept), self._array), state
+        return _rebuild, (type(kept), data), state
 
     def __len__(self) -> int:
-        if not self._array.ndim:
+        if not (shape := self._data.shape):
             raise TypeError("A tensor with no dimensions has no length. Use .item() for its value.")
-        return len(self._array)
+        return shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
         note_iteration(self)
@@ -362,9 +378,11 @@ else:
 
 
 def wrap(array: Any) -> Tensor:
-    """A plain Tensor over an array, or over the scalar that NumPy gives where no dimension is left."""
+    """A plain Tensor over an array, pending values, or the scalar that NumPy gives for no dimensions."""
+    if type(array) is not np.ndarray:
+        return Tensor._wrap(array if type(array) in _PENDING else np.asarray(array))
     tensor = object.__new__(Tensor)
-    tensor._array = array if type(array) is np.ndarray else np.asarray(array)
+    tensor._array, tensor._pending = array, None
     return tensor
 
 
@@ -388,7 +406,24 @@ def as_numpy(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
-def _rebuild(cls: type[Tensor], array: np.ndarray) -> Tensor:
+def data_of(value: Any) -> Any:
+    """As `as_numpy`, but values that are pending stay so."""
+    return value._data if isinstance(value, OwnTensor) else as_numpy(value)
+
+
+def pending_of(value: object) -> Any:
+    """A tensor's `PendingArray` or `PendingBatch` if its values don't exist yet, and otherwise None."""
+    later = value._pending if isinstance(value, OwnTensor) else None
+    return later if later is not None and later.is_pending else None
+
+
+def pending_image(value: object) -> pending.PendingArray | None:
+    """As `pending_of`, for one image alone."""
+    later = pending_of(value)
+    return later if type(later) is pending.PendingArray else None
+
+
+def _rebuild(cls: type[Tensor], array: Any) -> Tensor:
     return cls._wrap(array)
 
 

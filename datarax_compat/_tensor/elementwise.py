@@ -10,7 +10,7 @@ import numpy as np
 from datarax_compat._tensor.arguments import array_of, floats_of, in_common, number_as, operand
 from datarax_compat._tensor.core import Tensor, wrap
 from datarax_compat._tensor.dtypes import finfo, is_float, kind_of, widened
-from datarax_compat._tensor.forms import alias, in_place_too, method
+from datarax_compat._tensor.forms import alias, method, pointwise
 
 __all__ = [
     "abs", "acos", "add", "allclose", "asin", "atan", "atan2", "bitwise_and", "bitwise_left_shift",
@@ -41,7 +41,7 @@ def _unary(name: str, kernel: _Kernel, *, floating: bool = False, refuses: str =
         _refuse(name, array, refuses)
         return wrap(kernel(array.astype(np.float32) if floating and not is_float(array.dtype) else array))
 
-    return in_place_too(body, name)
+    return pointwise(body, name)
 
 
 def _binary(
@@ -52,7 +52,7 @@ def _binary(
         _refuse(name, a, refuses)
         return wrap(kernel(a, b))
 
-    return in_place_too(body, name)
+    return pointwise(body, name)
 
 
 def _rounding(name: str, kernel: _Kernel) -> Callable[..., Tensor]:
@@ -154,13 +154,13 @@ def _scaled(array: np.ndarray, alpha: float) -> np.ndarray:
     return array if alpha == 1 else array * np.asarray(alpha).astype(array.dtype)
 
 
-@in_place_too
+@pointwise
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     a, b = in_common(input, other)
     return wrap(a + _scaled(b, alpha))
 
 
-@in_place_too
+@pointwise
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     for value in (input, other):
         _refuse("sub", np.asarray(operand(value)), "b")
@@ -168,7 +168,7 @@ def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     return wrap(a - _scaled(b, alpha))
 
 
-@in_place_too
+@pointwise
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     kernels: dict[str | None, _Kernel] = {
         None: np.divide,
@@ -180,7 +180,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return wrap(_dividing(kernels[rounding_mode])(*in_common(input, other, floating=rounding_mode is None)))
 
 
-@in_place_too
+@pointwise
 def pow(input: Any, exponent: Any) -> Tensor:
     base, power = in_common(input, exponent)
     if not is_float(base.dtype) and isinstance(exponent, int) and exponent < 0:
@@ -191,7 +191,7 @@ def pow(input: Any, exponent: Any) -> Tensor:
     return wrap(np.power(base, power).astype(base.dtype, copy=False))
 
 
-@in_place_too
+@pointwise
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
     array = floats_of(input) if decimals else array_of(input)
@@ -203,7 +203,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     )
 
 
-@in_place_too
+@pointwise
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     limits = [
         (kernel, bound) for kernel, bound in ((np.maximum, min), (np.minimum, max)) if bound is not None
@@ -216,24 +216,24 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return wrap(result)
 
 
-@in_place_too
+@pointwise
 def clamp_min(input: Tensor, min: Any) -> Tensor:
     return clamp(input, min=min)
 
 
-@in_place_too
+@pointwise
 def clamp_max(input: Tensor, max: Any) -> Tensor:
     return clamp(input, max=max)
 
 
-@in_place_too
+@pointwise
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
     start, stop, share = in_common(floats_of(input), floats_of(end), weight)
     # Measured from the nearer end, so that weights of 0 and 1 give the ends exactly.
     return wrap(np.where(share < 0.5, start + share * (stop - start), stop - (stop - start) * (1 - share)))
 
 
-@in_place_too
+@pointwise
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

@@ -14,6 +14,7 @@ from datarax_compat._tensor.core import OwnTensor, Tensor, wrap
 from datarax_compat._tensor.dtypes import promote
 from datarax_compat._tensor.forms import function, into, method, retyped
 from datarax_compat._tensor.shapes import expand, narrow
+from native._pipeline.engine import pending
 
 __all__ = [
     "broadcast_tensors", "cat", "chunk", "concat", "concatenate", "hstack", "meshgrid", "split", "stack",
@@ -36,10 +37,8 @@ def _common_dtype(arrays: list[np.ndarray]) -> np.dtype:
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     _check_sequence(tensors)
-    if isinstance(tensors[0], OwnTensor):
-        lazy = type(tensors[0])._stack_lazily(tensors, dim)
-        if lazy is not None:
-            return lazy
+    if dim == 0 and (later := stack_later(tensors)) is not None:
+        return later
     arrays = [array_of(tensor) for tensor in tensors]
     shape = arrays[0].shape
     for place, array in enumerate(arrays):
@@ -52,6 +51,16 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     stacked = np.empty((*shape[:along], len(arrays), *shape[along:]), _common_dtype(arrays))
     result = wrap(np.stack(arrays, along, out=stacked))
     return result if along else as_stack_of(tensors[0], result)
+
+
+def stack_later(tensors: Sequence[Any]) -> Tensor | None:
+    """`stack(tensors)` with its values pending, if some of theirs are."""
+    if not isinstance(tensors[0], OwnTensor) or tensors[0].ndim < 3:
+        return None
+    if not all(issubclass(kind, OwnTensor) for kind in set(map(type, tensors))):
+        return None
+    batch = pending.PendingBatch.of([tensor._pending or tensor._array for tensor in tensors])
+    return None if batch is None else as_stack_of(tensors[0], wrap(batch))
 
 
 def as_stack_of(first: Any, stacked: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from datarax_compat._tensor import dtypes
 from datarax_compat._tensor.arguments import Dims, array_of, axes, axis, integers
-from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.core import Tensor, pending_image, wrap
 from datarax_compat._tensor.forms import alias, in_place_too, method
 
 __all__ = [
@@ -90,7 +90,10 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 @method
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
-    array, wanted = array_of(input), integers(order, dims)
+    wanted = integers(order, dims)
+    if (later := pending_image(input)) is not None and (view := later.permuted(wanted)) is not None:
+        return wrap(view)
+    array = array_of(input)
     if len(wanted) != array.ndim:
         raise RuntimeError(f"permute needs each dimension of the shape {array.shape} once, but got {wanted}.")
     return wrap(array.transpose(wanted))

@@ -45,11 +45,15 @@ def pil_loader(path: str | Path) -> Image.Image:
 
 def default_loader(path: str | Path) -> Any:
     """The file as an RGB PIL image. With this loader, a `DataLoader` can decode whole batches itself."""
-    return open_rgb(path)
+    return pil_loader(path)
+
+
+_PIL_LOADER, _DEFAULT_LOADER = pil_loader, default_loader
 
 
 def _is_rgb_loader(loader: object) -> bool:
-    return loader is default_loader or loader is pil_loader
+    """Whether it is one of the two above, and calls nothing that the user has put in this module."""
+    return loader is _PIL_LOADER or (loader is _DEFAULT_LOADER and pil_loader is _PIL_LOADER)
 
 
 def find_classes(directory: str | Path) -> tuple[list[str], dict[str, int]]:

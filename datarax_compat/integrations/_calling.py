@@ -8,21 +8,14 @@ import numpy as np
 from PIL import Image
 
 import native
-from datarax_compat._chains import (
-    BuiltinTransform,
-    Chain,
-    FallbackLog,
-    Kind,
-    LoaderScope,
-    Pending,
-    TranslationCache,
-)
-from datarax_compat._random import scope
+from datarax_compat._chains import BuiltinTransform, Kind, TranslationCache
+from datarax_compat._random import SampleScope, Seeds, scope
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils.data._nested import map_items
-from datarax_compat.utils.data._seeding import libraries_kept, seed_libraries
+from datarax_compat.utils.data._seeding import libraries_kept
 from native import host
-from native._pipeline.engine import hold_workspace
+from native._pipeline.engine import hold_workspace, lazy_images
+from native.functional import Planes
 
 _libraries_lock = threading.RLock()
 """`random` and `np.random` have one state for all threads."""
@@ -38,6 +31,7 @@ class Caller:
             raise TypeError(f"transform must be a Compose, a transform or a function, but got {transform!r}.")
         self._transform = transform
         self._translations = TranslationCache()
+        self._scope = SampleScope(owns_libraries=True)
         self._workspace = hold_workspace()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -49,21 +43,27 @@ class Caller:
         if not is_pixels or (pixels := np.atleast_3d(value)).shape[2] > 4:
             return self(value, key)
         if isinstance(self._transform, BuiltinTransform):
-            steps = self._translations.steps_of(self._transform)
-            if any(
-                Kind.PIL not in step._takes for step in steps.steps[:1] if isinstance(step, BuiltinTransform)
-            ):
+            first = self._translations.steps_of(self._transform).steps[:1]
+            if any(Kind.PIL not in step._takes for step in first if isinstance(step, BuiltinTransform)):
                 return self(value, key)
-            if pixels.shape[2] in (1, 3) and isinstance(chain := steps.chain(0, Kind.PIL), Chain):
-                # As in a loader's whole batches, which make no PIL image and need no lock.
-                return Pending(*chain.start(pixels, pixels.shape[:2], True, key.words), key.words).tensor()
-        return self(host.from_pixels(pixels), key)
+        result = self._keyed(Planes.of(pixels), key)
+        return self._called(host.from_pixels(pixels), key) if result is None else result
 
     def __call__(self, value: Any, key: native.Key) -> Any:
+        result = self._keyed(value, key)
+        return self._called(value, key) if result is None else result
+
+    def _keyed(self, value: Any, key: native.Key) -> Any:
+        """A chain that is wholly built in draws from the key, as whole batches do, and needs no lock."""
+        if not isinstance(self._transform, BuiltinTransform):
+            return None
+        steps = self._translations.steps_of(self._transform)
+        return None if steps.ends_in_torchvision else steps.keyed(value, key.words)
+
+    def _called(self, value: Any, key: native.Key) -> Any:
         outer = scope.sample
-        with _libraries_lock, libraries_kept():
-            seed_libraries(key.words)
-            scope.sample = LoaderScope(key.words, self._translations, FallbackLog())
+        with _libraries_lock, libraries_kept(), lazy_images():
+            self._scope.enter(Seeds.of(key.words))
             try:
                 return self._transform(value)
             finally:

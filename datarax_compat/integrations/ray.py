@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
-from datarax_compat._chains import Output, Pending, pending_of
-from datarax_compat._chains.deferred import fulfil
+from datarax_compat._tensor import pending_of
+from datarax_compat._tensor.joining import stack_later
 from datarax_compat.integrations._calling import Caller, to_numpy
 from datarax_compat.utils.data._nested import leaves
 from native import Key, host
+from native._pipeline.engine import Tails
 from native.integrations.ray import KeyedRows
 
 __all__ = ["MapTransform"]
@@ -43,6 +45,7 @@ class MapTransform(KeyedRows):
     ) -> None:
         super().__init__(seed=seed, epoch=epoch, index=index)
         self._caller = Caller(transform)
+        self._tails = Tails()
         self._names = index, column
 
     def map_rows(self, rows: list[dict[str, Any]], keys: list[Key]) -> list[dict[str, Any]]:
@@ -64,19 +67,18 @@ class MapTransform(KeyedRows):
 
     def _finish_together(self, values: list[Any]) -> None:
         values = list({id(value): value for value in values}.values())
-        parts = [part for value in values if (part := pending_of(value))]
-        for rows in self.chunks([part.tail for part in parts]):
-            stack = Pending.stack([parts[row] for row in rows])
-            assert stack is not None
-            images = stack.on_device(Output())
-            for row, image in zip(dict.fromkeys(rows), np.asarray(images), strict=False):
-                fulfil(values[row], image)
+        for rows in self.chunks([(value.shape, value.dtype) for value in values]):
+            stack = pending_of(stack_later([values[row] for row in rows]))
+            # The host is left with any size that isn't worth a compile.
+            if (images := stack and self._tails.finish(stack.stack)) is not None:
+                for row, image in zip(dict.fromkeys(rows), np.asarray(images), strict=False):
+                    values[row].data = image
 
 
 def _is_worth_compiling(value: Any) -> bool:
-    """Whether it is pending at a size that its chain fixes. Any other size would cost a compile each."""
-    pending = pending_of(value)
-    return bool(pending and not pending.lead and pending.tail.chain.operator.output_size(None))
+    """Whether it is one pending image, in a dtype that JAX holds."""
+    later = pending_of(value)
+    return later is not None and value.ndim == 3 and jax.dtypes.canonicalize_dtype(later.dtype) == later.dtype
 
 
 def _as_row(result: Any) -> dict[str, Any]:

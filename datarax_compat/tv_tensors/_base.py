@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
-from datarax_compat._tensor import Tensor, as_numpy, forms
+from datarax_compat._tensor import Tensor, data_of, forms
 from datarax_compat._tensor.creation import as_tensor
 
 _T = TypeVar("_T", bound="TVTensor")
@@ -35,9 +33,9 @@ class TVTensor(Tensor):
     @classmethod
     def wrap(cls, tensor: Tensor, like: TVTensor, **kwargs: Any) -> Self:
         """`tensor`'s memory in this class. A subclass with attributes overrides this to copy `like`'s."""
-        return cls._wrap(as_numpy(tensor))
+        return cls._wrap(data_of(tensor))
 
-    def _like(self, array: np.ndarray) -> Self:
+    def _like(self, array: Any) -> Self:
         result = self._wrap(array)
         vars(result).update(vars(self))
         return result
@@ -77,7 +75,7 @@ def wrap(wrappee: Tensor, *, like: _T, **kwargs: Any) -> _T:
     """
     if isinstance(like, TVTensor):
         return like.wrap(wrappee, like, **kwargs)
-    return Tensor._wrap(as_numpy(wrappee))
+    return Tensor._wrap(data_of(wrappee))
 
 
 class _Restorer:
@@ -112,11 +110,11 @@ def _retype(result: Any, arguments: Sequence[Any]) -> Any:
     model = next((item for item in flat if isinstance(item, TVTensor)), None)
     if model is not None and type(result) in (list, tuple):
         return type(result)(_retype(item, [model]) for item in result)
-    return model._like(result._array) if model is not None and type(result) is Tensor else result
+    return model._like(result._data) if model is not None and type(result) is Tensor else result
 
 
 def _typed(result: Tensor, source: TVTensor) -> Tensor:
-    return result if forms.retype is None else source._like(result._array)
+    return result if forms.retype is None else source._like(result._data)
 
 
 def _giving_plain(method: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 import PIL.Image
 
-from datarax_compat._tensor import as_numpy
+from datarax_compat._tensor import Tensor, as_numpy, pending_of
 from datarax_compat.tv_tensors._base import TVTensor
 from native import host
+from native._pipeline.engine import pending
 
 # From this many pixels on, Pillow packs three bands in turn faster than NumPy transposes them.
 _LARGE = 128 * 128
@@ -35,6 +36,10 @@ class Image(TVTensor):
     def __new__(
         cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
     ) -> Self:
+        later = pending.from_pillow(data) if isinstance(data, PIL.Image.Image) else None
+        data = data if later is None else Tensor._wrap(later)
+        if pending_of(data) is not None:
+            return cls._wrap(cls._to_tensor(data, dtype, device, requires_grad)._data)
         array = _array(data, dtype, device, requires_grad)
         if array.ndim < 2:
             raise ValueError(f"An Image has the shape (..., C, H, W) or (H, W), but got {array.shape}.")

@@ -22,13 +22,13 @@ Every class of torchvision's v1 and v2 is here. A dash means that torchvision la
 
 - **Compiled by a loader**: it can be part of a chain that is given one image and ends in a tensor, and that
   the loader then runs on whole batches. While images differ in size, the first steps run on the host,
-  through the one that gives them one size. With "no", the loader calls it on each sample, along with the
-  steps before it.
+  through the one that gives them one size. With "no", the loader goes
+  [sample by sample](loader.md#the-two-routes).
 - **`to_native()`**: it becomes an operator that runs under `jit`. [A few
   arguments](transforms.md#inside-jit) rule that out.
 
-A container counts as its steps do. A call on an image together with its targets is never compiled by a
-loader.
+A container counts as its steps do. A call on an image together with its targets always goes sample by
+sample.
 
 {transforms}
 
@@ -55,9 +55,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def compiles(step: Any, version: ModuleType) -> bool:
     chains = (Steps(version.Compose(steps)) for steps in ([step], [step, version.ToTensor()]))
-    return any(
-        isinstance(steps.chain(0, kind), Chain) for steps in chains for kind in (Kind.PIL, Kind.TENSOR)
-    )
+    return any(isinstance(steps.chain(kind), Chain) for steps in chains for kind in (Kind.PIL, Kind.TENSOR))
 
 
 def translates(step: Any, version: ModuleType) -> bool:

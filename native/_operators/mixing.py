@@ -17,6 +17,7 @@ from native._operators import arguments
 from native.functional import Planes, Size, size_of
 from native.kernels import Array, Scalar, namespace
 from native.kernels._checks import is_float
+from native.kernels._lowering import rounded
 
 
 class _Mixing(BatchOperator):
@@ -190,22 +191,11 @@ class CutMix(_Mixing):
         return planes.replace(mixed), 1 - (right - left) * (bottom - top) / (rows * columns)
 
 
-class GivenMix(BatchOperator):
-    """Mixes the images by a draw that was made on the host, and that each row of the field "mix" holds.
+def mixed(planes: Array, cuts: bool, drawn: Array) -> Array:
+    """`(N, C, H, W)` images, mixed by a draw that was made on the host.
 
     The draw is CutMix's box if it `cuts`, and otherwise each image's own share and its partner's.
     """
-
-    def __init__(self, cuts: bool) -> None:
-        super().__init__()
-        self.cuts = cuts
-
-    def mixed(self, planes: Array, drawn: Array) -> Array:
-        return _paste(planes, *drawn) if self.cuts else _before(planes) * drawn[1] + planes * drawn[0]
-
-    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
-        images = value["image"] if isinstance(value["image"], Planes) else Planes.of(value["image"])
-        return {"image": images.replace(self.mixed(images.data, value["mix"][0]))}
-
-    def _label(self) -> str:
-        return "CutMix" if self.cuts else "MixUp"
+    if cuts:
+        return _paste(planes, *drawn)
+    return rounded(_before(planes) * drawn[1]) + rounded(planes * drawn[0])

@@ -16,47 +16,54 @@ from jax.sharding import NamedSharding
 from native import host
 from native._core import checks
 from native._core.promotion import standard_promotion
-from native._operators.mixing import GivenMix
+from native._core.tracing import is_finding_shapes
+from native._pipeline import pending
 from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, linear
 from native._pipeline.job import Job, number_jobs, padded, with_mask
+from native._pipeline.keyed import KeyedGraph
 from native._pipeline.loading import Selection, Work, loader_for
 from native._pipeline.placement import on_accelerator
 from native._pipeline.plan import Plan
 from native._pipeline.prefetch import Executor, Prefetcher
 from native._pipeline.processes import check_alike, in_each_process, of_first_process, spans_processes
 from native._pipeline.program import Snapshot
-from native._pipeline.split import Split, is_random, run_on_host
+from native._pipeline.split import Split, is_random
 from native._pipeline.stacking import UnequalSamples
+from native._pipeline.stacks import Mix
+from native._pipeline.tails import Tails
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
 from native.host._lazy import lazy_images
+from native.host._pending.deferral import DECODING
 from native.host._threads import ThreadPool, Turns, tasks_paused
-from native.host._unread import UnreadPixels, pixels_for_later, stack_pixels
 
 __all__ = [
+    "DECODING",
     "ArraySource",
     "EncodedSource",
     "Engine",
     "Envelope",
     "Executor",
-    "GivenMix",
     "Job",
+    "KeyedGraph",
+    "Mix",
     "Position",
     "Prefetcher",
     "Result",
     "Rows",
     "Selection",
     "Split",
+    "Tails",
     "ThreadExecutor",
     "UnequalSamples",
-    "UnreadPixels",
     "check_alike",
     "hold_workspace",
     "in_each_process",
+    "is_finding_shapes",
     "is_random",
     "kernel_status",
     "kernels_ready",
@@ -66,11 +73,9 @@ __all__ = [
     "of_first_process",
     "on_accelerator",
     "padded",
-    "pixels_for_later",
+    "pending",
     "replay",
-    "run_on_host",
     "spans_processes",
-    "stack_pixels",
     "standard_promotion",
     "stored_count",
     "take_rows",

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from native._core.narrowing import narrowed
 
@@ -46,6 +46,36 @@ def put_on_devices(batch: Any, sharding: NamedSharding | None) -> Any:
         return jax.make_array_from_process_local_data(sharding, rows, shape)
 
     return jax.tree.map(joined, batch)
+
+
+@functools.lru_cache(maxsize=16)
+def local_sharding(sharding: NamedSharding) -> NamedSharding:
+    """One on this process's devices alone, which gives each the part of `local_rows` that `sharding` does."""
+    indices = sharding.addressable_devices_indices_map((_count_shards(sharding),))
+    shards = [
+        [device for device, index in indices.items() if index and (index[0].start or 0) == shard]
+        for shard in _local_shards(sharding)
+    ]
+    # A process may hold more copies of one shard than of another.
+    devices = np.array([each[: min(map(len, shards))] for each in shards])
+    return NamedSharding(Mesh(devices, ("rows", "copies")), PartitionSpec("rows"))
+
+
+def from_local_shards(array: jax.Array, sharding: NamedSharding) -> jax.Array:
+    """The global array of which this process's rows are `array`, under `local_sharding`."""
+    mine, count = _local_shards(sharding), _count_shards(sharding)
+    rows = len(array) // len(mine)
+    parts = {
+        (shard.device, mine[(shard.index[0].start or 0) // rows]): shard.data
+        for shard in array.addressable_shards
+    }
+    any_copy = {shard: data for (_, shard), data in parts.items()}
+    placed = [
+        parts[device, shard] if (device, shard) in parts else jax.device_put(any_copy[shard], device)
+        for device, index in sharding.addressable_devices_indices_map((count,)).items()
+        for shard in [index[0].start or 0 if index else 0]
+    ]
+    return jax.make_array_from_single_device_arrays((rows * count, *array.shape[1:]), sharding, placed)
 
 
 def local_rows(sharding: NamedSharding | None, length: int) -> np.ndarray | None:

@@ -10,19 +10,14 @@ from native._core.fields import expose
 from native._core.keys import Key
 from native._core.modes import ONE
 from native._core.operator import Operator
-from native._core.probing import probe
 from native._operators.windows import only_moves_pixels
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import linear
+from native._pipeline.keyed import KeyedGraph
 from native._pipeline.plan import Plan, host_steps
 from native._pipeline.program import Snapshot
 from native._pipeline.workspace import hold_workspace
 from native.functional import Size
-
-
-def run_on_host(operator: Operator, sample: Any, key: Key) -> Any:
-    """An operator's result for one sample, with its images left as `Planes`."""
-    return operator._run(sample, key, ONE)
 
 
 def is_random(operator: Operator) -> bool:
@@ -44,9 +39,10 @@ class Split:
         graph = self._graph.flattened()
         self._plan = Plan(graph, host_steps(graph, size)[0], sharding)
         self._snapshot: Snapshot | None = None
+        self._keyed: KeyedGraph | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_snapshot": None}
+        return vars(self) | {"_snapshot": None, "_keyed": None}
 
     def follow_edits(self, *, started: bool) -> None:
         """Plan again if the operators, or what they capture, have changed.
@@ -77,9 +73,12 @@ class Split:
     def finish(self, sample: Any, key: Key) -> Any:
         return expose(self._plan.tail(sample, key, ONE))
 
-    def probe_tail(self, sample: Any) -> Any:
-        """The tail's result for a sample like this, as far as its shapes go. See `probe`."""
-        return probe(list(self._plan.tail.modules), sample)
+    def keyed_tail(self) -> KeyedGraph:
+        """The tail as it is now, for a pending image to take as a step."""
+        self.follow_edits(started=True)
+        if self._keyed is None or self._keyed.graph is not self._plan.tail:
+            self._keyed = KeyedGraph(self._plan.tail)
+        return self._keyed
 
     def finish_batch(self, batch: Any, keys: Key) -> Any:
         self.follow_edits(started=True)

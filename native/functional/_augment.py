@@ -10,6 +10,7 @@ import numpy as np
 from native import kernels
 from native.functional import _color, _tone
 from native.functional._planes import Picture, Planes, Size, size_of
+from native.functional._recording import Form, described, step_for
 from native.functional._warp import rotate, warp_affine
 from native.kernels import Array, Scalar, namespace
 
@@ -48,7 +49,30 @@ RECOLOURINGS: dict[str, Callable[[Picture, Scalar], Picture]] = {
     "Invert": lambda image, _: _tone.invert(image),
 }
 
+_BLEND_FUNCTIONS = {
+    "Brightness": _color.adjust_brightness,
+    "Color": _color.adjust_saturation,
+    "Contrast": _color.adjust_contrast,
+    "Sharpness": _color.adjust_sharpness,
+}
+_PLAIN_FUNCTIONS = {"AutoContrast": _tone.autocontrast, "Equalize": _tone.equalize, "Invert": _tone.invert}
 
+
+def _augment_step(function: Any, form: Form, name: str, magnitude: Any, interpolation: str, fill: Any) -> Any:
+    if name in _BLEND_FUNCTIONS:
+        return step_for(_BLEND_FUNCTIONS[name], form, 1 + magnitude)
+    if name in WARPS:
+        return step_for(
+            warp_affine, form, augment_matrix(name, magnitude, form.shape[:2]), interpolation, fill
+        )
+    if name == "Posterize":
+        return step_for(_tone.posterize, form, _whole(magnitude))
+    if name == "Solarize":
+        return step_for(_tone.solarize, form, magnitude if form.dtype == np.uint8 else magnitude / 255)
+    return step_for(_PLAIN_FUNCTIONS[name], form) if name in _PLAIN_FUNCTIONS else None
+
+
+@described(_augment_step)
 def augment(
     image: Picture, name: str, magnitude: Scalar = 0.0, interpolation: str = "nearest", fill: Any = None
 ) -> Picture:

@@ -1,11 +1,16 @@
 """Colour changes and filters of PIL images and arrays. A factor may be traced where the image is an array."""
 
+import functools
+import math
 from collections.abc import Callable
+from typing import Any
 
 from PIL import Image, ImageEnhance
 
 from native import kernels
 from native.functional._planes import Picture, Planes, Size, either, on_array
+from native.functional._recording import Form, are_integers, are_numbers, call_of, recorded
+from native.functional._steps import Call, Colour
 from native.host._adjust import adjust_colour
 from native.kernels import Array, Scalar
 
@@ -30,21 +35,40 @@ def _enhance(image: Picture, factor: Scalar, quality: str, kernel: Callable[...,
     )
 
 
+def _colour_step(quality: str, function: Any, form: Form, factor: Any) -> Call | None:
+    least, most = (-0.5, 0.5) if quality == "hue" else (0, 1e3)
+    is_rgb = form.shape[2] == 3
+    # A grey image has no saturation or hue, and is given back as it is.
+    if not (
+        are_numbers(factor, least=least, most=most) and (is_rgb or quality in ("brightness", "contrast"))
+    ):
+        return None
+    if quality == "hue" and form.pillow:
+        # Pillow turns by whole steps. The middle of one gives that step in float32 too.
+        factor = (int(factor * 255) + math.copysign(0.5, factor)) / 255
+    reach = "histogram" if quality == "contrast" else "pixel"
+    return call_of(quality, function, form, reach, (), (factor,), Colour if is_rgb and form.pillow else Call)
+
+
+@recorded(functools.partial(_colour_step, "brightness"))
 def adjust_brightness(image: Picture, factor: Scalar) -> Picture:
     """Black at 0, and unchanged at 1."""
     return _enhance(image, factor, "brightness", kernels.adjust_brightness)
 
 
+@recorded(functools.partial(_colour_step, "contrast"))
 def adjust_contrast(image: Picture, factor: Scalar) -> Picture:
     """The mean grey at 0, and unchanged at 1."""
     return _enhance(image, factor, "contrast", kernels.adjust_contrast)
 
 
+@recorded(functools.partial(_colour_step, "saturation"), keeps_info=True)
 def adjust_saturation(image: Picture, factor: Scalar) -> Picture:
     """Greyscale at 0, and unchanged at 1."""
     return _enhance(image, factor, "saturation", kernels.adjust_saturation)
 
 
+@recorded(functools.partial(_colour_step, "hue"), keeps_info=True)
 def adjust_hue(image: Picture, factor: Scalar) -> Picture:
     """Turn the hue by a share of the colour wheel, from -0.5 to 0.5."""
 
@@ -58,6 +82,11 @@ def adjust_hue(image: Picture, factor: Scalar) -> Picture:
     )
 
 
+def _grey_step(function: Any, form: Form, channels: int = 1) -> Call | None:
+    return call_of("grey", function, form, "pixel", (3,)) if channels == form.shape[2] == 3 else None
+
+
+@recorded(_grey_step, keeps_info=True)
 def to_grayscale(image: Picture, channels: int = 1) -> Picture:
     """The image's luma, in 1 channel or repeated in 3."""
     if channels not in (1, 3):
@@ -69,11 +98,33 @@ def to_grayscale(image: Picture, channels: int = 1) -> Picture:
     )
 
 
+def _blur(image: Picture, kernel_size: Size, vertical: Scalar, horizontal: Scalar) -> Picture:
+    return gaussian_blur(image, kernel_size, (vertical, horizontal))
+
+
+def _blur_step(function: Any, form: Form, kernel_size: Size, sigma: tuple[Any, Any]) -> Call | None:
+    sides = zip(kernel_size, form.shape[:2], strict=True)
+    fits = are_integers(*kernel_size) and all(0 < size < 2 * side and size % 2 for size, side in sides)
+    if not (fits and len(sigma) == 2 and are_numbers(*sigma, least=1e-6)):
+        return None
+    step = call_of("blur", _blur, form, "neighbours", (tuple(kernel_size),), tuple(sigma))
+    # Pillow has no such blur, so the host would use NumPy.
+    step.prefers_tail = True
+    return step
+
+
+@recorded(_blur_step)
 def gaussian_blur(image: Picture, kernel_size: Size, sigma: tuple[Scalar, Scalar]) -> Picture:
     """Blur with a kernel of (rows, columns), and a (vertical, horizontal) standard deviation."""
     return on_array(image, lambda data: kernels.gaussian_blur(data, kernel_size, sigma))
 
 
+def _sharpness_step(function: Any, form: Form, factor: Any) -> Call | None:
+    fits = min(form.shape[:2]) >= 3 and are_numbers(factor, least=0, most=1e3)
+    return call_of("sharpness", function, form, "neighbours", (), (factor,)) if fits else None
+
+
+@recorded(_sharpness_step, keeps_info=True)
 def adjust_sharpness(image: Picture, factor: Scalar) -> Picture:
     """Smoothed at 0, unchanged at 1, and sharper above."""
     return either(

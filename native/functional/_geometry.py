@@ -10,6 +10,12 @@ from PIL import Image
 
 from native import host, kernels
 from native.functional._planes import Picture, Planes, Size, host_pixels, planes_of, size_of
+from native.functional._recording import Form, are_integers, described, on_pillow, plain_fill
+from native.host._lazy import face_of
+from native.host._pending.deferral import current
+from native.host._pending.image import MIRROR, UINT8, Step
+from native.host._pending.steps import UPSIDE_DOWN, Resize, framed
+from native.host._plain_images import cropped, flipped, padded_with_black
 from native.kernels import Array, Scalar, namespace
 
 __all__ = [
@@ -26,25 +32,34 @@ __all__ = [
 
 Padding = tuple[int, int, int, int]
 Window = tuple[Scalar, Scalar, Scalar, Scalar]
+_LEFT_RIGHT, _TOP_BOTTOM = Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM
 
 
+@described(lambda function, form: MIRROR)
 def flip_horizontal(image: Picture) -> Picture:
     if isinstance(image, Planes):
         return image.replace(kernels.flip_horizontal(image.data))
-    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return flipped(image, _LEFT_RIGHT) or image.transpose(_LEFT_RIGHT)
 
 
+@described(lambda function, form: UPSIDE_DOWN)
 def flip_vertical(image: Picture) -> Picture:
     if isinstance(image, Planes):
         return image.replace(kernels.flip_vertical(image.data))
-    return image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+    return flipped(image, _TOP_BOTTOM) or image.transpose(_TOP_BOTTOM)
 
 
+def _crop_step(function: Any, form: Form, top: Any, left: Any, height: Any, width: Any) -> Step | None:
+    is_window = are_integers(top, left, height, width) and height > 0 and width > 0
+    return framed((top, left, height, width), form.shape) if is_window else None
+
+
+@described(_crop_step)
 def crop(image: Picture, top: Scalar, left: Scalar, height: int, width: int) -> Picture:
     """A window of the image. What lies outside the image is zero."""
     if isinstance(image, Planes):
         return image.replace(kernels.crop(image.data, top, left, height, width))
-    return image.crop((left, top, left + width, top + height))
+    return cropped(image, top, left, height, width) or image.crop((left, top, left + width, top + height))
 
 
 def center_offsets(size: Size, window: Size) -> tuple[int, int]:
@@ -66,21 +81,40 @@ def padding_sides(padding: int | Sequence[int]) -> Padding:
     >>> padding_sides((1, 2))
     (1, 2, 1, 2)
     """
+    if type(padding) is int:
+        return padding, padding, padding, padding
     amounts: Any = list(padding) if isinstance(padding, list | tuple) else [padding]
     if len(amounts) not in (1, 2, 4):
         raise ValueError(f"padding must be an integer, or 1, 2 or 4 of them, but got {padding!r}.")
-    if not all(isinstance(amount, Integral) for amount in amounts):
+    if not all(isinstance(amount, (int, Integral)) for amount in amounts):
         raise TypeError(f"padding must be an integer, or 1, 2 or 4 of them, but got {padding!r}.")
     left, top, right, bottom = (int(amount) for amount in amounts * (4 // len(amounts)))
     return left, top, right, bottom
 
 
+def _pad_step(
+    function: Any, form: Form, padding: Padding, fill: Any = 0, mode: str = "constant"
+) -> Step | None:
+    colour = plain_fill(fill, form)
+    if mode != "constant" or colour is None or not are_integers(*padding) or min(padding) < 0:
+        return None
+    left, top, right, bottom = padding
+    window = -top, -left, top + form.shape[0] + bottom, left + form.shape[1] + right
+    return framed(window, form.shape, colour)
+
+
+@described(_pad_step)
 def pad(image: Picture, padding: Padding, fill: Any = 0, mode: str = "constant") -> Picture:
     """Add (left, top, right, bottom) pixels. A negative amount crops."""
     if isinstance(image, Planes):
         return image.replace(kernels.pad(image.data, padding, fill, mode))
     left, top, right, bottom = padding
     if mode == "constant":
+        is_black = fill is None or (type(fill) in (int, float) and not fill)
+        if is_black and (padded := padded_with_black(image, left, top, right, bottom)) is not None:
+            return padded
+        if current() is not None and (later := on_pillow(pad, image, padding, fill)) is not None:
+            return face_of(later, {})
         size = (left + image.width + right, top + image.height + bottom)
         padded = Image.new(image.mode, size, host.fill_colour(fill, image))
         padded.paste(image, (left, top))
@@ -115,6 +149,26 @@ def resized_size(size: Size, target: int | Sequence[int] | None, max_size: int |
     return (long, short) if size[1] <= size[0] else (short, long)
 
 
+def _resize_step(
+    function: Any,
+    form: Form,
+    size: Size,
+    interpolation: str = "bilinear",
+    antialias: bool = True,
+    *,
+    eight_bit: bool = False,
+) -> Step | None:
+    if not (are_integers(*size) and min(size) > 0 and size != form.shape[:2] and form.dtype == UINT8):
+        return None
+    return Resize(size, interpolation, False) if _has_kernel(interpolation, antialias, eight_bit) else None
+
+
+def _has_kernel(interpolation: str, antialias: bool, eight_bit: bool) -> bool:
+    """Whether the host's kernel gives torch's pixels for a uint8 tensor."""
+    return eight_bit and antialias and interpolation in ("bilinear", "bicubic", "lanczos")
+
+
+@described(_resize_step)
 def resize(
     image: Picture,
     size: Size,
@@ -135,9 +189,7 @@ def resize(
     if (pixels := host_pixels(image)) is not None:
         return image.replace(host.resize_pixels(pixels, size, interpolation).transpose(2, 0, 1))
     data = image.data
-    simd = (
-        eight_bit and antialias and not image.pillow and interpolation in ("bilinear", "bicubic", "lanczos")
-    )
+    simd = not image.pillow and _has_kernel(interpolation, antialias, eight_bit)
     if simd and isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.size and min(size) > 0:
         return image.replace(host.resize_planes(data, size, interpolation))
     return _resize_window(image, (0, 0, *size_of(image)), size, interpolation, antialias, eight_bit)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,11 +11,29 @@ from PIL import Image
 from native import host, kernels
 from native.functional._convert import as_tensor
 from native.functional._planes import Picture, Planes, on_array
+from native.functional._recording import Form, are_integers, described
+from native.functional._steps import Erase
 from native.kernels import Array, Scalar, namespace
+from native.kernels._lowering import narrow
 
 __all__ = ["add_noise", "erase", "jpeg", "linear_transform", "permute_channels"]
 
 
+def _erase_step(
+    function: Any, form: Form, top: Any, left: Any, height: Any, width: Any, value: Any
+) -> Erase | None:
+    rows, columns, channels = form.shape
+    if not are_integers(top, left, height, width):
+        return None
+    if not (0 <= top < top + height <= rows and 0 <= left < left + width <= columns):
+        return None
+    values = narrow(np.asarray(value), form.dtype)
+    is_flat = values.shape[-2:] in ((), (1,), (1, 1))
+    shape = (channels, 1, 1) if is_flat else (channels, height, width)
+    return Erase((top, left, height, width), np.broadcast_to(values, shape).copy())
+
+
+@described(_erase_step)
 def erase(image: Picture, top: Scalar, left: Scalar, height: Scalar, width: Scalar, value: Array) -> Picture:
     """A copy with `value` in a window: a number, `(C, 1, 1)` or `(C, height, width)`.
 

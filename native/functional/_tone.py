@@ -1,19 +1,36 @@
 """Changes that map each level to another. An argument may be traced where the image is an array."""
 
+import math
+from typing import Any
+
+import numpy as np
 from PIL import Image, ImageOps
 
 from native import kernels
 from native.functional._planes import Picture, Planes, either
-from native.kernels import Scalar
+from native.functional._recording import Form, are_integers, are_numbers, call_of, recorded
+from native.functional._steps import Call
+from native.kernels import Scalar, namespace
 
 __all__ = ["adjust_gamma", "autocontrast", "equalize", "invert", "posterize", "solarize"]
 
 
+@recorded(lambda function, form: call_of("invert", function, form, "pixel"), keeps_info=True)
 def invert(image: Picture) -> Picture:
     """The negative: white minus each level."""
     return image.replace(kernels.invert(image.data)) if isinstance(image, Planes) else ImageOps.invert(image)
 
 
+def _posterize(image: Picture, bits: Scalar) -> Picture:
+    return posterize(image, namespace(bits).asarray(bits).astype(np.int32))
+
+
+def _posterize_step(function: Any, form: Form, bits: Any) -> Call | None:
+    fits = are_integers(bits) and 1 <= bits <= 8
+    return call_of("posterize", _posterize, form, "pixel", (), (bits,)) if fits else None
+
+
+@recorded(_posterize_step, keeps_info=True)
 def posterize(image: Picture, bits: Scalar) -> Picture:
     """Keep the highest `bits` bits of each level, from 0 to 8."""
     if isinstance(image, Planes):
@@ -21,6 +38,15 @@ def posterize(image: Picture, bits: Scalar) -> Picture:
     return ImageOps.posterize(image, bits.item() if hasattr(bits, "item") else bits)
 
 
+def _solarize_step(function: Any, form: Form, threshold: Any) -> Call | None:
+    if not are_numbers(threshold, most=256 if form.pillow else kernels.max_level(form.dtype)):
+        return None
+    # Pillow compares in float64, and a whole level means the same in float32.
+    level = math.ceil(threshold) if form.pillow else threshold
+    return call_of("solarize", function, form, "pixel", (), (level,))
+
+
+@recorded(_solarize_step, keeps_info=True)
 def solarize(image: Picture, threshold: Scalar) -> Picture:
     """Invert the levels at or above `threshold`, which is on the image's scale."""
     return either(
@@ -31,6 +57,11 @@ def solarize(image: Picture, threshold: Scalar) -> Picture:
     )
 
 
+def _autocontrast_step(function: Any, form: Form) -> Call:
+    return call_of("autocontrast", function, form, "histogram")
+
+
+@recorded(_autocontrast_step, keeps_info=True)
 def autocontrast(image: Picture) -> Picture:
     """Stretch each channel to span black to white."""
     return either(
@@ -38,6 +69,7 @@ def autocontrast(image: Picture) -> Picture:
     )
 
 
+@recorded(lambda function, form: call_of("equalize", function, form, "histogram"), keeps_info=True)
 def equalize(image: Picture) -> Picture:
     """Flatten the histogram of each channel."""
     return either(image, ImageOps.equalize, lambda data, _: kernels.equalize(data))

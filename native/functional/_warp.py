@@ -13,7 +13,10 @@ import numpy as np
 from PIL import Image
 
 from native import host, kernels
+from native.functional._fixed_warps import fixed_warp_step, rotation_rows, suits
 from native.functional._planes import Picture, either, on_array, size_of
+from native.functional._recording import Form, are_numbers, call_of, described, plain_fill, recorded
+from native.functional._steps import Call
 from native.kernels import Array, Scalar
 
 __all__ = ["affine", "elastic", "perspective", "rotate"]
@@ -21,6 +24,83 @@ __all__ = ["affine", "elastic", "perspective", "rotate"]
 Pair = Sequence[Scalar] | Array
 
 
+def _warp_step(
+    label: str, function: Any, form: Form, numbers: Any, interpolation: str, fill: Any
+) -> Call | None:
+    """For a tensor. In float32, a compiled warp would move a few of Pillow's pixels."""
+    numbers, colour = tuple(np.ravel(numbers).tolist()), plain_fill(fill, form)
+    if colour is None or interpolation not in ("nearest", "bilinear"):
+        return None
+    settings = interpolation, None if fill is None else colour
+    return call_of(label, function, form, "neighbours", settings, numbers) if are_numbers(*numbers) else None
+
+
+def _from_corner(matrix: Array, size: Sequence[int]) -> tuple[float, ...]:
+    """The matrix as Pillow takes it, which measures from the corner."""
+    a, b, c, d, e, f = matrix.tolist()
+    x, y = size[1] / 2, size[0] / 2
+    return a, b, a * -x + b * -y + x + c, d, e, d * -x + e * -y + y + f
+
+
+def _by_matrix(image: Picture, interpolation: str, fill: Any, *matrix: Scalar) -> Picture:
+    return warp_affine(image, kernels.namespace(*matrix).asarray(matrix), interpolation, fill)
+
+
+def _by_coefficients(image: Picture, interpolation: str, fill: Any, *coefficients: Scalar) -> Picture:
+    return perspective(image, kernels.namespace(*coefficients).asarray(coefficients), interpolation, fill)
+
+
+def _matrix_step(function: Any, form: Form, matrix: Array, interpolation: str, fill: Any) -> Call | None:
+    if form.pillow:
+        fits = suits(form, interpolation)
+        return fixed_warp_step(form, _from_corner(matrix, form.shape[:2]), fill) if fits else None
+    return _warp_step("affine", _by_matrix, form, matrix, interpolation, fill)
+
+
+def _affine_step(
+    function: Any,
+    form: Form,
+    angle: Any,
+    translate: Any,
+    scale: Any,
+    shear: Any,
+    interpolation: str,
+    fill: Any,
+    center: Any,
+) -> Call | None:
+    matrix = kernels.affine_matrix(form.shape[:2], angle, translate, scale, shear, center)
+    return _matrix_step(function, form, matrix, interpolation, fill)
+
+
+def _rotate_step(
+    function: Any,
+    form: Form,
+    angle: Any,
+    interpolation: str = "nearest",
+    expand: bool = False,
+    center: Any = None,
+    fill: Any = None,
+) -> Call | None:
+    if form.pillow:
+        fits = (
+            not expand and center is None and are_numbers(angle) and angle % 90 and suits(form, interpolation)
+        )
+        return fixed_warp_step(form, rotation_rows(form, float(angle)), fill) if fits else None
+    if expand:
+        return None
+    matrix = kernels.rotation_matrix(form.shape[:2], angle, center)
+    return _matrix_step(function, form, matrix, interpolation, fill)
+
+
+def _perspective_step(
+    function: Any, form: Form, coefficients: Any, interpolation: str = "bilinear", fill: Any = None
+) -> Call | None:
+    if len(coefficients) != 8:
+        return None
+    return _warp_step("perspective", _by_coefficients, form, coefficients, interpolation, fill)
+
+
+@described(_affine_step)
 def affine(
     image: Picture,
     angle: Scalar = 0.0,
@@ -36,13 +116,12 @@ def affine(
     return warp_affine(image, matrix, interpolation, fill)
 
 
+@recorded(_matrix_step, keeps_info=True)
 def warp_affine(image: Picture, matrix: Array, interpolation: str, fill: Any) -> Picture:
     def on_pillow(pil: Image.Image) -> Image.Image:
-        # Pillow measures from the corner.
-        a, b, c, d, e, f = matrix.tolist()
-        x, y = pil.width / 2, pil.height / 2
-        rows = a, b, a * -x + b * -y + x + c, d, e, d * -x + e * -y + y + f
-        return _transform(pil, Image.Transform.AFFINE, rows, interpolation, fill)
+        return _transform(
+            pil, Image.Transform.AFFINE, _from_corner(matrix, size_of(pil)), interpolation, fill
+        )
 
     return either(
         image,
@@ -54,6 +133,7 @@ def warp_affine(image: Picture, matrix: Array, interpolation: str, fill: Any) ->
     )
 
 
+@recorded(_rotate_step, keeps_info=True)
 def rotate(
     image: Picture,
     angle: Scalar,
@@ -78,6 +158,7 @@ def rotate(
     return either(image, on_pillow, on_planes, *jax.tree.leaves((angle, center, fill)))
 
 
+@described(_perspective_step)
 def perspective(
     image: Picture, coefficients: Sequence[Scalar] | Array, interpolation: str = "bilinear", fill: Any = None
 ) -> Picture:

@@ -2,8 +2,9 @@
 
 from PIL import Image
 
-from native.host import _compiled, _lazy
+from native.host import _compiled
 from native.host._colour import colour_by_kernel, colour_by_pillow
+from native.host._pillow import from_pixels, to_pixels
 
 _LEAST_AREA = 48 * 48
 """For a smaller image, calling the kernel costs more than it saves."""
@@ -18,7 +19,6 @@ def adjust_colour(image: Image.Image, quality: str, factor: float) -> Image.Imag
     kernels = _compiled.current() if suits else None
     if kernels is None or not kernels.colours:
         return colour_by_pillow(image, quality, factor)
-    # In a loader the result is lazy, so the next change reads its pixels with no copy.
-    result = _lazy.image_of(colour_by_kernel(kernels, _lazy.pixels_of(image), quality, factor))
+    result = from_pixels(colour_by_kernel(kernels, to_pixels(image), quality, factor))
     result.info = image.info.copy() if quality in ("saturation", "hue") else {}
     return result

@@ -1,104 +1,106 @@
-"""PIL images that decode only the part of a JPEG that is used, for users' own `Image.open`.
+"""The PIL face of a pending image, and the JPEGs that open as one in users' own `Image.open`.
 
-Inside `lazy_images()`, a JPEG opens as a subclass of Pillow's own class. Its `convert("RGB")`, `crop` and
-`resize` only note a window. Whatever first needs pixels gets that window from the kernels, and the image then
-turns into the plain class that Pillow would have made.
+The face is an instance of a stand-in for Pillow's class. Its `convert("RGB")`, `crop`, `resize` and flips
+only record a step. Whatever first needs pixels computes them, and the image then takes the plain class.
 """
 
+import abc
 import contextlib
+import copyreg
 import functools
-import operator
-import os
+import io
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from native.host import _compiled, _views
+from native.host import _compiled
 from native.host._jpeg import indexed_if_sound, most_pixels
-from native.host._pillow import RESAMPLING, to_pixels
-from native.host._views import Photo, Timer, View
+from native.host._pending.deferral import DECODING, NO_CLOCK, Clock, Deferral, current, deferring, timed
+from native.host._pending.image import MIRROR, PendingImage, Step
+from native.host._pending.sources import Jpeg, current_index
+from native.host._pending.steps import UPSIDE_DOWN, Resize, framed
+from native.host._pillow import RESAMPLING
 
-_SWITCH = "DATARAX_COMPAT_LAZY_IMAGES"
 _LEAST_AREA = 128 * 128
 """Pillow decodes a smaller image in less time than the bookkeeping here takes."""
 _INTERPOLATIONS = {resample: name for name, resample in RESAMPLING.items()}
+_FLIPS = {Image.Transpose.FLIP_LEFT_RIGHT: MIRROR, Image.Transpose.FLIP_TOP_BOTTOM: UPSIDE_DOWN}
+_MODES = {1: "L", 3: "RGB"}
+_set_class = vars(object)["__class__"].__set__
 
 
 @contextlib.contextmanager
-def lazy_images(timer: Timer = operator.call) -> Iterator[None]:
-    """Have `Image.open` give lazy JPEGs on this thread, unless `DATARAX_COMPAT_LAZY_IMAGES` is 0.
-
-    Their decoding, which happens inside whatever first needs pixels, goes through `timer`.
-    """
-    is_on = os.environ.get(_SWITCH) != "0"
-    factory, accepts = Image.OPEN["JPEG"]
-    # A plugin of the user's own that has replaced Pillow's is left alone.
-    if is_on and factory is JpegImagePlugin.jpeg_factory:
-        Image.register_open("JPEG", _open, accepts)
-    token = _views.timer.set(timer if is_on else None)
-    try:
-        yield
-    finally:
-        _views.timer.reset(token)
+def lazy_images(clock: Clock = NO_CLOCK, planar: bool = True) -> Iterator[Deferral | None]:
+    """A `Deferral`, in which `Image.open` also gives pending JPEGs."""
+    with deferring(clock, planar) as deferral:
+        factory, accepts = Image.OPEN["JPEG"]
+        # A plugin of the user's own that has replaced Pillow's is left alone.
+        if deferral is not None and factory is JpegImagePlugin.jpeg_factory:
+            Image.register_open("JPEG", _open, accepts)
+        yield deferral
 
 
 def _is_worthwhile(area: int) -> bool:
-    return _views.timer.get() is not None and area >= _LEAST_AREA and _compiled.kernels_ready()
+    return current() is not None and area >= _LEAST_AREA and _compiled.kernels_ready()
 
 
 def _open(*arguments: Any) -> Any:
     image = JpegImagePlugin.jpeg_factory(*arguments)
     if type(image) is JpegImagePlugin.JpegImageFile and _is_worthwhile(image.width * image.height):
-        image.__class__ = _OpenJpeg
+        _set_class(image, _OpenJpeg)
     return image
 
 
 def opened_as_rgb(image: Image.Image) -> Image.Image | None:
-    """The lazy `convert("RGB")` of a newly opened image, or None if Pillow has to decode it."""
-    return image.convert("RGB") if isinstance(image, _OpenJpeg) and image._defer() else None
+    """The pending `convert("RGB")` of a newly opened image, or None if Pillow has to decode it."""
+    return image.convert("RGB") if type(image) is _OpenJpeg and image._defer() else None
 
 
 def image_of(pixels: np.ndarray) -> Image.Image:
-    """`Image.fromarray` of `(H, W, 3)` uint8 pixels that never change. It is lazy inside `lazy_images`."""
+    """`Image.fromarray` of `(H, W, 3)` uint8 pixels that never change. It may be pending."""
     if not _is_worthwhile(pixels.shape[0] * pixels.shape[1]):
         return Image.fromarray(pixels)
-    return _new_image(View.of_pixels(pixels), {})
+    return face_of(PendingImage(np.asarray(pixels)), {})
 
 
-def pixels_of(image: Image.Image) -> np.ndarray:
-    """`to_pixels`, which for a lazy image is its own memory, and is only to be read."""
-    view = rgb_view(image)
-    if view is None:
-        return to_pixels(image)
-    pixels = view.pixels()
-    if "_view" in vars(image):
-        vars(image)["_view"] = View.of_pixels(pixels)
-    return pixels
-
-
-def _new_image(view: View, info: dict[Any, Any]) -> Image.Image:
+def face_of(pending: PendingImage, info: dict[Any, Any]) -> Image.Image:
+    """A PIL image of a pending one, which is uint8 with 1 or 3 channels."""
     image = Image.Image()
-    image._mode, image._size, image.info = "RGB", (view.kept[3], view.kept[2]), info.copy()
-    _make_lazy(image, _Lazy, view)
+    height, width, channels = pending.shape
+    image._mode, image._size, image.info = _MODES[channels], (width, height), info.copy()
+    _make_face(image, _Face, pending)
+    if pending.root_size > height * width * channels and (deferral := current()) is not None:
+        deferral.at_end(image, _let_go)
     return image
 
 
-def _make_lazy(image: Image.Image, kind: type[Image.Image], view: View) -> None:
+def _let_go(image: Image.Image) -> None:
+    if (pending := _pending_in(image)) is not None:
+        pending.let_go()
+
+
+def _make_face(image: Image.Image, kind: type[Image.Image], pending: PendingImage) -> None:
     vars(image).pop("_im", None)
-    vars(image)["_view"] = view
-    image.__class__ = kind
+    vars(image)["_pending"] = pending
+    _set_class(image, kind)
 
 
-def _view_of(image: Image.Image) -> View | None:
-    """An image's view, until it has pixels of its own."""
-    return None if "_im" in vars(image) else vars(image).get("_view")
+def _pending_in(image: Image.Image) -> PendingImage | None:
+    state = vars(image)
+    return None if "_im" in state else state.get("_pending")
 
 
-def rgb_view(image: Image.Image) -> View | None:
-    """The view of a lazy RGB image, and None for any other."""
-    return _view_of(image) if isinstance(image, _Lazy) and image.mode == "RGB" else None
+def pending_behind(image: Image.Image) -> PendingImage | None:
+    """The pending image of which this is the face, if it is one."""
+    if type(type(image)) is not _StandInClass:
+        return None
+    if type(image) is _OpenJpeg:
+        image._defer()
+    pending = _pending_in(image)
+    # A grey JPEG is decoded as RGB, which only its `convert("RGB")` can use.
+    return pending if pending is not None and _MODES[pending.shape[2]] == image.mode else None
 
 
 def _are_integers(values: Any, count: int) -> bool:
@@ -106,37 +108,67 @@ def _are_integers(values: Any, count: int) -> bool:
     return is_sequence and all(isinstance(value, (int, np.integer)) for value in values)
 
 
+def fits_pillow(height: int, width: int) -> bool:
+    """Whether Pillow makes an image of this size without an error or a warning."""
+    return height > 0 and width > 0 and height * width <= min(most_pixels(), 1 << 28)
+
+
 def _settle(image: Image.Image) -> None:
-    """Gives an image its pixels, if it has a view, and the class that Pillow would have given it."""
-    if (view := _view_of(image)) is not None:
-        made = Image.new("RGB", image.size, None)
-        made.frombytes(np.ascontiguousarray(view.pixels()).data)
+    """Gives an image its pixels, if they are pending, and the class that Pillow would have given it."""
+    if (pending := _pending_in(image)) is not None:
+        made = Image.new(_MODES[pending.shape[2]], image.size, None)
+        made.frombytes(np.ascontiguousarray(pending.pixels()).data)
         # Two threads may get here at once. The first one's pixels are kept, as it may already draw on them.
-        vars(image).setdefault("_im", (made if image.mode == "RGB" else made.getchannel(0)).im)
-    if isinstance(image, _StandIn):
-        is_file = isinstance(image, JpegImagePlugin.JpegImageFile)
-        image.__class__ = JpegImagePlugin.JpegImageFile if is_file else Image.Image  # type: ignore[assignment]
-    vars(image).pop("_view", None)
+        vars(image).setdefault("_im", (made if image.mode == made.mode else made.getchannel(0)).im)
+    _set_class(image, image.__class__)
+    vars(image).pop("_pending", None)
 
 
-class _StandIn(Image.Image):
-    """An image that becomes its plain class before anything that depends on the class."""
+def _plain(cls: Any) -> Any:
+    return vars(cls)["__class__"] if type(cls) is _StandInClass else cls
 
-    def __eq__(self, other: object) -> bool:
-        _settle(self)
-        return self == other
 
-    def __repr__(self) -> str:
-        _settle(self)
-        return repr(self)
+class _StandInClass(abc.ABCMeta):
+    """Makes a stand-in compare, hash and pickle as the class in its `__class__`, and bear that one's name.
+
+    Code that looks a setting up by `type(image)`, as torchvision does for `fill`, so finds Pillow's entry.
+    """
+
+    def __init__(cls, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        for name in ("__name__", "__qualname__", "__module__"):
+            setattr(cls, name, getattr(_plain(cls), name))
+
+    def __eq__(cls, other: object) -> bool:
+        return _plain(cls) is _plain(other)
+
+    def __hash__(cls) -> int:
+        return hash(_plain(cls))
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, _plain(cls))
+
+    # An abstract base asks its subclasses in turn, so asking the plain class here would never end.
+    __subclasscheck__: Any = type.__subclasscheck__
+
+
+copyreg.pickle(_StandInClass, lambda cls: (_plain, (_plain(cls),)))
+
+
+class _StandIn(Image.Image, metaclass=_StandInClass):
+    """An image that takes its plain class before it is pickled."""
+
+    __class__: Any = Image.Image
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         _settle(self)
         return self.__reduce_ex__(protocol)
 
 
-class _Lazy(_StandIn):
-    """An image that counts as loaded, and whose pixels are a `View`."""
+class _Face(_StandIn):
+    """An image that counts as loaded, and whose pixels are pending."""
+
+    __class__: Any = Image.Image
 
     # Each of Pillow's methods reaches the pixels through this attribute.
     @property
@@ -149,21 +181,29 @@ class _Lazy(_StandIn):
         vars(self)["_im"] = core
         _settle(self)
 
+    def _waiting(self) -> PendingImage | None:
+        """Its pending image, where a step may be added to that."""
+        return None if current() is None else pending_behind(self)
+
+    def _then(self, pending: PendingImage, step: Step) -> Image.Image:
+        return face_of(pending.then(step), self.info)
+
     def convert(self, mode: str | None = None, *more: Any, **options: Any) -> Image.Image:
-        view = _view_of(self)
-        if view is None or mode != "RGB" or more or options or "transparency" in self.info:
-            return Image.Image.convert(self, mode, *more, **options)
-        return _new_image(view, self.info)
+        pending = _pending_in(self)
+        is_simple = not (more or options or "transparency" in self.info)
+        if pending is not None and is_simple and mode == _MODES[pending.shape[2]]:
+            return face_of(pending, self.info)
+        return Image.Image.convert(self, mode, *more, **options)
 
     def copy(self) -> Image.Image:
-        view = rgb_view(self)
-        return Image.Image.copy(self) if view is None else _new_image(view, self.info)
+        pending = self._waiting()
+        return Image.Image.copy(self) if pending is None else face_of(pending, self.info)
 
     def crop(self, box: Any = None) -> Image.Image:
-        if (view := rgb_view(self)) is not None and _are_integers(box, 4):
+        if (pending := self._waiting()) is not None and _are_integers(box, 4):
             left, top, right, bottom = map(int, box)
-            if 0 <= left < right <= self.width and 0 <= top < bottom <= self.height:
-                return _new_image(view.cropped(top, left, bottom - top, right - left), self.info)
+            if fits_pillow(bottom - top, right - left) and max(abs(left), abs(top)) < 1 << 30:
+                return self._then(pending, framed((top, left, bottom - top, right - left), pending.shape))
         return Image.Image.crop(self, box)
 
     def resize(
@@ -173,21 +213,30 @@ class _Lazy(_StandIn):
         is_simple = (
             box is None and reducing_gap is None and isinstance(chosen, int) and chosen in _INTERPOLATIONS
         )
-        if (view := rgb_view(self)) is not None and is_simple and _are_integers(size, 2):
+        if (pending := self._waiting()) is not None and is_simple and _are_integers(size, 2):
             width, height = map(int, size)
-            if min(width, height) > 0 and width * height <= min(most_pixels(), 1 << 28):
-                return _new_image(view.resized_to((height, width), _INTERPOLATIONS[chosen]), self.info)
+            if (width, height) == self.size:
+                return self.copy()
+            if fits_pillow(height, width):
+                return self._then(pending, Resize((height, width), _INTERPOLATIONS[chosen]))
         return Image.Image.resize(self, size, resample, box, reducing_gap)
 
+    def transpose(self, method: Any) -> Image.Image:
+        if (pending := self._waiting()) is not None and isinstance(method, int) and method in _FLIPS:
+            return self._then(pending, _FLIPS[method])  # type: ignore[index]
+        return Image.Image.transpose(self, method)
+
     def tobytes(self, *arguments: Any, **options: Any) -> bytes:
-        if rgb_view(self) is None or arguments or options:
+        if (pending := pending_behind(self)) is None or arguments or options:
             return Image.Image.tobytes(self, *arguments, **options)
         # NumPy reads an image this way, which then never needs Pillow's own copy of the pixels.
-        return pixels_of(self).tobytes()
+        return pending.pixels().tobytes()
 
 
-class _LazyJpeg(_Lazy, JpegImagePlugin.JpegImageFile):
+class _JpegFace(_Face, JpegImagePlugin.JpegImageFile):
     """An opened JPEG whose file has been read, and found sound."""
+
+    __class__: Any = JpegImagePlugin.JpegImageFile
 
 
 def _deferring(method: Any) -> Any:
@@ -201,8 +250,18 @@ def _deferring(method: Any) -> Any:
     return defer_first
 
 
+def _read_all(file: Any) -> bytes:
+    file.seek(0)
+    if isinstance(file, io.BufferedReader | io.BytesIO):
+        return file.read()
+    # All that Pillow asks of a file is a `read` that takes a size.
+    return b"".join(iter(functools.partial(file.read, 1 << 18), b""))
+
+
 class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
     """A JPEG of which only the header has been read."""
+
+    __class__: Any = JpegImagePlugin.JpegImageFile
 
     def _defer(self) -> bool:
         """Reads the file in place of loading it, if it is sound. Any other must fail now, as in Pillow."""
@@ -213,17 +272,16 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
         if not is_as_opened or self.fp is None:
             return False
         try:
-            self.fp.seek(0)
-            data = self.fp.read()
+            data = _read_all(self.fp)
         except (OSError, ValueError):
             return False
-        if (index := _views.timed(indexed_if_sound, data, self.fp, _views.current_index())) is None:
+        if (index := timed(DECODING, indexed_if_sound, data, self.fp, current_index())) is None:
             return False
         # This is the state that Pillow's `load` leaves.
         if self._exclusive_fp:
             self.fp.close()
         self.fp, self.tile, self.map, self.readonly = None, [], None, 0
-        _make_lazy(self, _LazyJpeg, View.whole(Photo((self.height, self.width), data, index=index)))
+        _make_face(self, _JpegFace, PendingImage(Jpeg(data, index), (self.height, self.width, 3)))
         return True
 
     def load(self) -> Any:
@@ -234,3 +292,4 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
     copy = _deferring(Image.Image.copy)
     crop = _deferring(Image.Image.crop)
     resize = _deferring(Image.Image.resize)
+    transpose = _deferring(Image.Image.transpose)

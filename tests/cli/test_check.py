@@ -92,7 +92,7 @@ def test_every_generator_is_seeded_alike(project, command, one_process, name):
     project(data=DATA)
     status, output = command("check", f"data.py:{name}", "--seconds", "0", "--seed", "3")
     assert status == 0
-    assert "The batches match." in output
+    assert "The batches match. Their values are identical." in output
     assert "Speed" not in output
 
 

@@ -100,7 +100,8 @@ def test_a_loader_compiles_what_the_table_of_costs_says():
     def explain(transform):
         return after["DataLoader"](after["datasets"].ImageFolder("photos", transform), 4).explain()
 
-    assert explain(T.Compose([crop, blur, *tail])).jitted[:3] == ("ColorJitter", "ToTensor", "Normalize")
+    assert explain(T.Compose([crop, blur, *tail])).jitted == ("brightness", "ToTensor", "Normalize")
+    assert explain(T.Compose([crop, *tail[:2], T.Lambda(lambda x: x * 2 - 1)])).jitted[-2:] == ("mul", "sub")
     assert explain(T.Compose([stock, cutout])).jitted == ()
     assert explain(lambda image: [stock(image), stock(image)]).way == "deferred"
     assert explain(after["compiled"]).way == "whole batches"

@@ -10,7 +10,7 @@ import torchvision
 
 import datarax_compat as ours
 from datarax_compat import transforms as T
-from datarax_compat._random import SampleScope, torch_interop
+from datarax_compat._random import torch_interop
 from tests.compat.data.loaders import Calling, assert_same, epochs, joined
 from tests.images import noise, to_pil
 
@@ -137,11 +137,3 @@ def test_a_seed_in_getitem_leaves_the_order_of_epochs_alone():
         return joined(epochs(loader, 3))[2].tolist()
 
     assert order(functools.partial(pair, cropping(), int)) == order(lambda index: (0, 0, index))
-
-
-def test_only_a_sample_that_seeds_torch_loses_the_batched_path():
-    seeding = SampleScope(1)
-    assert not seeding.pinned
-    torch.manual_seed(3)
-    assert seeding.pinned
-    assert not SampleScope(2).pinned

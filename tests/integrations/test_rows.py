@@ -112,15 +112,19 @@ def test_a_chain_can_begin_with_decoding_or_with_to_pil_image():
     crop = T.Compose([T.RandomCrop(8), T.ToTensor()])
     files = ray_batch(list(map(encoded, images())), EVERY)
     decoded = MapTransform(T.Compose([lambda data: Image.open(io.BytesIO(data)), crop]), seed=SEED)
-    converted = MapTransform(T.Compose([T.ToPILImage(), crop]), seed=SEED)
-    np.testing.assert_array_equal(decoded(files)["image"], converted(ray_batch(images(), EVERY))["image"])
+    rows, called = ray_batch(images(), EVERY), MapTransform(lambda image: crop(image), seed=SEED)
+    np.testing.assert_array_equal(decoded(files)["image"], called(rows)["image"])
+    converted = MapTransform(T.Compose([T.ToPILImage(), *crop.transforms]), seed=SEED)
+    keyed = T.Compose([T.RandomHorizontalFlip(0), *crop.transforms]).to_native()
+    np.testing.assert_array_equal(converted(rows)["image"], from_pipeline(keyed))
 
 
 def test_several_views_become_one_array():
     chain = T.Compose([T.RandomCrop(8), T.ToTensor()])
     views = MapTransform(lambda image: [chain(image), chain(image)], seed=SEED)(ray_batch(images(), EVERY))
     first, second = views["image"].swapaxes(0, 1)
-    np.testing.assert_array_equal(first, from_pipeline(chain.to_native()), strict=True)
+    alone = MapTransform(lambda image: chain(image), seed=SEED)(ray_batch(images(), EVERY))
+    np.testing.assert_array_equal(first, alone["image"], strict=True)
     assert not np.array_equal(first, second)
 
 

@@ -9,6 +9,7 @@ from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
 class TimmTransform(BuiltinTransform):
     """A transform with timm's arguments. `forward` draws from `random` and `np.random`, in timm's order."""
 
+    _draws_from: ClassVar[tuple[str, ...]] = ("python",)
     _shown: ClassVar[tuple[str, ...]] = ()
     """The attributes that `repr` shows."""
 

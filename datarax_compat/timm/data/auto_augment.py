@@ -1,7 +1,6 @@
 """timm's RandAugment and AutoAugment, and the strings that configure them."""
 
 import math
-import random
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from PIL import Image
 
 import native
 from datarax_compat._chains import Kind, Untraceable, translate
+from datarax_compat._random import numpy_random, python_random
 from datarax_compat.timm.data._base import TimmTransform
 from datarax_compat.timm.data._policies import INCREASING_STEPS, POLICIES, RAND_STEPS, STEP_SETS
 
@@ -77,20 +77,20 @@ class AugmentOp(TimmTransform):
             raise TypeError(
                 f"{self.name} takes a PIL image, but got {type(img).__name__}. Put it before ToTensor."
             )
-        if self.prob < 1 and random.random() > self.prob:
+        if self.prob < 1 and python_random().random() > self.prob:
             return img
         step, magnitude = self._step(), self.magnitude
         if self.magnitude_std == math.inf:
-            magnitude = random.uniform(0, magnitude)
+            magnitude = python_random().uniform(0, magnitude)
         elif self.magnitude_std:
-            magnitude = random.gauss(magnitude, self.magnitude_std)
-        argument = step.argument(magnitude, random.random() if step.needs_coin else 0.0)
+            magnitude = python_random().gauss(magnitude, self.magnitude_std)
+        argument = step.argument(magnitude, python_random().random() if step.needs_coin else 0.0)
         if not step.is_warp:
             return step.apply(img, argument)
         names = self._interpolations()
         # Even a choice among one uses up a draw.
         interpolation = (
-            random.choice(names) if isinstance(self.kwargs["resample"], list | tuple) else names[0]
+            python_random().choice(names) if isinstance(self.kwargs["resample"], list | tuple) else names[0]
         )
         return step.apply(img, argument, interpolation, self.kwargs["fillcolor"])
 
@@ -125,6 +125,7 @@ class RandAugment(TimmTransform):
     """Run `num_layers` of `ops`, chosen at random. With `choice_weights`, none is chosen twice."""
 
     _takes = frozenset({Kind.PIL})
+    _draws_from = ("numpy",)
     _shown = ("num_layers", "ops")
 
     def __init__(
@@ -136,7 +137,7 @@ class RandAugment(TimmTransform):
 
     def forward(self, img: Image.Image) -> Any:
         weights = self.choice_weights
-        for place in np.random.choice(len(self.ops), self.num_layers, weights is None, weights):
+        for place in numpy_random().choice(len(self.ops), self.num_layers, weights is None, weights):
             img = self.ops[place](img)
         return img
 
@@ -154,7 +155,7 @@ class AutoAugment(TimmTransform):
         self.policy = policy
 
     def forward(self, img: Image.Image) -> Any:
-        for op in random.choice(self.policy):
+        for op in python_random().choice(self.policy):
             img = op(img)
         return img
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
+from datarax_compat._random import numpy_random
 from datarax_compat._tensor import is_torch_tensor
 from datarax_compat._tensor.core import wrap
 from native import kernels
@@ -175,11 +176,11 @@ class Mixup:
 
     def _draw_for_batch(self) -> tuple[np.ndarray, np.ndarray]:
         """The batch's own share and whether it is cut, each as an array of one."""
-        if not (self.mixup_enabled and np.random.rand() < self.mix_prob):
+        if not (self.mixup_enabled and numpy_random().rand() < self.mix_prob):
             return np.ones(1), np.zeros(1, bool)
         alphas = self._alphas()
-        cuts = np.random.rand() < self.switch_prob if len(alphas) == 2 else True in alphas
-        return np.random.beta(alphas[cuts], alphas[cuts], 1), np.array([cuts])
+        cuts = numpy_random().rand() < self.switch_prob if len(alphas) == 2 else True in alphas
+        return numpy_random().beta(alphas[cuts], alphas[cuts], 1), np.array([cuts])
 
     def _draw_for_each(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """`count` own shares, and whether each is cut."""
@@ -188,22 +189,26 @@ class Mixup:
             return shares, np.zeros(count, bool)
         alphas = self._alphas()
         cuts = (
-            np.random.rand(count) < self.switch_prob if len(alphas) == 2 else np.full(count, True in alphas)
+            numpy_random().rand(count) < self.switch_prob
+            if len(alphas) == 2
+            else np.full(count, True in alphas)
         )
         for method, alpha in alphas.items():
-            np.copyto(shares, np.random.beta(alpha, alpha, count), where=cuts == method)
-        shares[np.random.rand(count) >= self.mix_prob] = 1
+            np.copyto(shares, numpy_random().beta(alpha, alpha, count), where=cuts == method)
+        shares[numpy_random().rand(count) >= self.mix_prob] = 1
         return shares, cuts
 
     def _draw_window(self, share: Any, size: tuple[int, int]) -> tuple[int, ...]:
         if self.cutmix_minmax is not None:
             low, high = self.cutmix_minmax
-            sides = [np.random.randint(int(side * low), int(side * high)) for side in size]
-            return *(np.random.randint(side - cut + 1) for side, cut in zip(size, sides, strict=True)), *sides
+            sides = [numpy_random().randint(int(side * low), int(side * high)) for side in size]
+            return *(
+                numpy_random().randint(side - cut + 1) for side, cut in zip(size, sides, strict=True)
+            ), *sides
         spans = []
         for side in size:
             length = int(side * np.sqrt(1 - share))
-            start = np.random.randint(side) - length // 2
+            start = numpy_random().randint(side) - length // 2
             spans.append((max(start, 0), min(start + length, side)))
         return *(start for start, _ in spans), *(stop - start for start, stop in spans)
 

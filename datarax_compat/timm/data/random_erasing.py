@@ -1,8 +1,8 @@
 """timm's random erasing."""
 
+import functools
 import math
-import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -10,11 +10,17 @@ import numpy as np
 
 import native
 from datarax_compat._chains import TENSORS, Kind
+from datarax_compat._random import python_random
 from datarax_compat._random.functions import randn
-from datarax_compat._tensor import as_numpy
+from datarax_compat._tensor import as_numpy, pending_of
 from datarax_compat.timm.data._base import TimmTransform
+from datarax_compat.transforms.functional import erase
 
 __all__ = ["RandomErasing"]
+
+
+def _fill(image: np.ndarray, top: int, left: int, height: int, width: int, value: Any) -> None:
+    image[:, top : top + height, left : left + width] = value
 
 
 class RandomErasing(TimmTransform):
@@ -35,8 +41,7 @@ class RandomErasing(TimmTransform):
 
     _takes = TENSORS
     _shown = ("probability", "mode", "min_count", "max_count")
-    # A loader doesn't defer a first step that changes its input.
-    inplace = True
+    _draws_from = ("python", "torch")
 
     def __init__(
         self,
@@ -78,28 +83,43 @@ class RandomErasing(TimmTransform):
             raise ValueError(
                 f"RandomErasing works on the CPU, but got a tensor on {input.device}. Call .cpu()."
             )
+        if input.ndim == 3 and pending_of(input) is not None:
+            self._erase(input, functools.partial(erase, input, inplace=True))
+            return input
         images = as_numpy(input)
         kept = len(images) // self.num_splits if self.num_splits > 1 else 0
         for image in [images] if images.ndim == 3 else images[kept:]:
-            for rows, columns in self._draw_blocks(*image.shape[1:]):
-                block = image[:, rows, columns]
-                shape = block.shape if self.mode == "pixel" else (len(block), 1, 1)
-                block[...] = 0 if self.mode == "const" else randn(shape, dtype=image.dtype).numpy()
+            self._erase(image, functools.partial(_fill, image))
         return input
 
-    def _draw_blocks(self, rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
-        if random.random() > self.probability:
+    def _erase(self, image: Any, fill: Callable[..., Any]) -> None:
+        channels = image.shape[0]
+        for top, left, height, width in self._draw_blocks(*image.shape[1:]):
+            shape = (channels, height, width) if self.mode == "pixel" else (channels, 1, 1)
+            fill(
+                top,
+                left,
+                height,
+                width,
+                0 if self.mode == "const" else randn(shape, dtype=image.dtype).numpy(),
+            )
+
+    def _draw_blocks(self, rows: int, columns: int) -> Iterator[tuple[int, int, int, int]]:
+        if python_random().random() > self.probability:
             return
         fixed = self.min_count == self.max_count
-        count = self.min_count if fixed else random.randint(self.min_count, self.max_count)
+        count = self.min_count if fixed else python_random().randint(self.min_count, self.max_count)
         for _ in range(count):
             for _ in range(10):
-                area = random.uniform(self.min_area, self.max_area) * (rows * columns) / count
-                aspect = math.exp(random.uniform(*self.log_aspect_ratio))
+                area = python_random().uniform(self.min_area, self.max_area) * (rows * columns) / count
+                aspect = math.exp(python_random().uniform(*self.log_aspect_ratio))
                 height, width = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
                 if height < rows and width < columns:
-                    top, left = random.randint(0, rows - height), random.randint(0, columns - width)
-                    yield slice(top, top + height), slice(left, left + width)
+                    top, left = (
+                        python_random().randint(0, rows - height),
+                        python_random().randint(0, columns - width),
+                    )
+                    yield top, left, height, width
                     break
 
     def _operator(self, kind: Kind) -> native.Operator:

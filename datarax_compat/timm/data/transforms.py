@@ -1,7 +1,6 @@
 """timm's crop and conversions, and its names for interpolations."""
 
 import math
-import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from PIL import Image
 
 import native
 from datarax_compat._chains import PICTURES, TENSORS, Kind
+from datarax_compat._random import python_random
 from datarax_compat._tensor.conversion import is_tensor
 from datarax_compat.timm.data._base import TimmTransform
 from datarax_compat.transforms import InterpolationMode, PILToTensor, RandomResizedCrop, ToTensor
@@ -72,18 +72,23 @@ class RandomResizedCropAndInterpolation(TimmTransform):
         """Draw (top, left, height, width). Where ten tries don't fit, it is the largest centred window."""
         columns, rows = F.get_image_size(img)
         for _ in range(10):
-            area = random.uniform(*scale) * (rows * columns)
-            aspect = math.exp(random.uniform(*map(math.log, ratio)))
+            area = python_random().uniform(*scale) * (rows * columns)
+            aspect = math.exp(python_random().uniform(*map(math.log, ratio)))
             height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
             if height <= rows and width <= columns:
-                return random.randint(0, rows - height), random.randint(0, columns - width), height, width
+                return (
+                    python_random().randint(0, rows - height),
+                    python_random().randint(0, columns - width),
+                    height,
+                    width,
+                )
         height = round(columns / min(ratio)) if columns / rows < min(ratio) else rows
         width = round(rows * max(ratio)) if columns / rows > max(ratio) else columns
         return (rows - height) // 2, (columns - width) // 2, height, width
 
     def forward(self, img: Any) -> Any:
         window, mode = self.get_params(img, self.scale, self.ratio), self.interpolation
-        mode = random.choice(mode) if isinstance(mode, list | tuple) else mode
+        mode = python_random().choice(mode) if isinstance(mode, list | tuple) else mode
         return F.resized_crop(img, *window, list(self.size), mode)
 
     def _operator(self, kind: Kind) -> native.Operator:

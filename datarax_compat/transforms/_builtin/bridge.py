@@ -1,5 +1,6 @@
 """Native operators as transforms."""
 
+import weakref
 from typing import Any
 
 import jax
@@ -15,9 +16,10 @@ from datarax_compat.transforms._core.base import TransformBase
 from datarax_compat.transforms._core.samples import ANNOTATIONS, IMAGES, check_type
 from datarax_compat.transforms._core.shapes import get_size
 from datarax_compat.transforms._core.transform import Transform
-from datarax_compat.transforms._core.values import array_of, is_tensor, tensor_like
+from datarax_compat.transforms._core.values import array_of, is_tensor, later, tensor_like
 from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, Mask
 from native import host
+from native._pipeline.engine import KeyedGraph, pending
 from native.functional import Planes
 
 
@@ -53,6 +55,9 @@ def _as_pil(pixels: np.ndarray, original: PIL.Image.Image, op: native.Operator) 
     return host.from_pixels_like(pixels, original) if same_channels else host.from_pixels(pixels)
 
 
+_graphs: weakref.WeakKeyDictionary[TransformBase, KeyedGraph] = weakref.WeakKeyDictionary()
+
+
 class _FromNative(TransformBase):
     """A transform that runs a native operator."""
 
@@ -63,6 +68,21 @@ class _FromNative(TransformBase):
                 "in native.ElementOperator."
             )
         self.op = op
+
+    def _changed(self, image: Any, key: int) -> Any:
+        """In a loader the operator waits for the batch's tail, since a forked worker can't use JAX."""
+        if not pending.may_wait():
+            return run_on_image(self.op, image, key)[0]
+        graph = _graphs.get(self)
+        if graph is None or graph.graph.modules[0] is not self.op or not graph.is_current():
+            graph = _graphs[self] = KeyedGraph.of(self.op)
+        # An operator gives its batch's first row the first child of its key.
+        words = native.Key.of(key).child(0).words
+        if isinstance(image, PIL.Image.Image):
+            result = pending.with_operators(image, graph, words)
+        else:
+            result = later(pending.with_operators, image, graph, words)
+        return run_on_image(self.op, image, key)[0] if result is None else result
 
     def _operator(self, kind: Kind) -> native.Operator:
         return self.op
@@ -76,7 +96,7 @@ class _FromNative(TransformBase):
 
 class FromNativeV1(_FromNative):
     def forward(self, img: Any) -> Any:
-        return run_on_image(self.op, img, draw_key())[0]
+        return self._changed(img, draw_key())
 
 
 def from_native_v1(op: native.Operator) -> FromNativeV1:
@@ -101,7 +121,7 @@ class FromNativeV2(_FromNative, Transform):
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         if not isinstance(inpt, ANNOTATIONS):
-            return run_on_image(self.op, inpt, params["key"])[0] if check_type(inpt, IMAGES) else inpt
+            return self._changed(inpt, params["key"]) if check_type(inpt, IMAGES) else inpt
         if isinstance(inpt, Mask):
             layers = as_numpy(inpt).reshape(-1, *inpt.shape[-2:]).transpose(1, 2, 0)
             moved = self._run_with_image("mask", layers, params)[0].transpose(2, 0, 1)

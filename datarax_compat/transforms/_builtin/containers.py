@@ -1,14 +1,13 @@
 """Transforms that hold other transforms, or the user's function."""
 
-import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import native
-from datarax_compat._chains import Kind, Untraceable, run_steps, translate_each, translate_sequence
-from datarax_compat._random import stream
+from datarax_compat._chains import Kind, Untraceable, run_step, run_steps, translate_each, translate_sequence
+from datarax_compat._random import python_random, stream
 from datarax_compat._tensor import with_torch_inputs
 from datarax_compat.nn import ModuleList
 from datarax_compat.transforms._core.base import TransformBase, identity_operator
@@ -76,6 +75,7 @@ class _Compose(TransformBase):
     """
 
     transforms: Any
+    _draws_from = ()
 
     def _sequential_steps(self) -> Transforms:
         return self.transforms
@@ -145,6 +145,8 @@ class RandomApplyV2(_RandomApply, Transform):
 class RandomTransforms(TransformBase):
     """The base of v1's transforms that draw from a list of others."""
 
+    _draws_from = ("python",)
+
     def __init__(self, transforms: Transforms) -> None:
         self.transforms = checked_sequence(transforms)
 
@@ -178,8 +180,8 @@ class RandomChoiceV1(_RandomChoice, RandomTransforms):
         self.p = p
 
     def forward(self, *args: Any) -> Any:
-        (step,) = random.choices(self.transforms, self.p)
-        return with_torch_inputs(step)(*args)
+        (index,) = python_random().choices(range(len(self.transforms)), self.p)
+        return run_step(self.transforms[index], index, *args)
 
     def __repr__(self) -> str:
         return f"{_v1_repr(self)}(p={self.p})"
@@ -197,7 +199,8 @@ class RandomChoiceV2(_RandomChoice, Transform):
             raise RuntimeError(f"The weights in p can't be negative, but are {p!r}.")
 
     def forward(self, *inputs: Any) -> Any:
-        return with_torch_inputs(self.transforms[stream().multinomial(np.float32(self.p))])(*inputs)
+        index = stream().multinomial(np.float32(self.p))
+        return run_step(self.transforms[index], index, *inputs)
 
 
 class _RandomOrder(TransformBase):
@@ -211,10 +214,10 @@ class _RandomOrder(TransformBase):
 
 class RandomOrderV1(_RandomOrder, RandomTransforms):
     def forward(self, img: Any) -> Any:
-        steps = list(self.transforms)
-        random.shuffle(steps)
-        for step in steps:
-            img = with_torch_inputs(step)(img)
+        order = list(range(len(self.transforms)))
+        python_random().shuffle(order)
+        for index in order:
+            img = run_step(self.transforms[index], index, img)
         return img
 
 
@@ -224,7 +227,7 @@ class RandomOrderV2(_RandomOrder, Transform):
 
     def forward(self, *inputs: Any) -> Any:
         for index in stream().randperm(len(self.transforms)):
-            result = with_torch_inputs(self.transforms[index])(*inputs)
+            result = run_step(self.transforms[index], index, *inputs)
             inputs = result if len(inputs) > 1 else (result,)
         return result
 
@@ -234,6 +237,8 @@ class _Lambda(TransformBase):
 
     v2 calls it on each leaf that has one of `types`. With none given, that is strings and numbers too.
     """
+
+    _runs_only_our_code = False
 
     def __init__(self, lambd: Callable[[Any], Any]) -> None:
         if not callable(lambd):

@@ -11,7 +11,7 @@ import PIL.Image
 
 import native
 from datarax_compat._chains import PICTURES, TENSORS, Kind, Untraceable
-from datarax_compat._tensor import Tensor, dtypes, numpy_dtype
+from datarax_compat._tensor import Tensor, dtypes, numpy_dtype, pending_of
 from datarax_compat.transforms._core.base import TYPE_OF_KIND, TransformBase, identity_operator
 from datarax_compat.transforms._core.dispatch import add_kernel, dispatched
 from datarax_compat.transforms._core.samples import IMAGES, check_type, for_type, type_of
@@ -21,6 +21,7 @@ from datarax_compat.transforms._core.values import (
     array_of,
     is_pure_tensor,
     is_tensor,
+    later,
     tensor_like,
     to_python,
     unwrapped,
@@ -30,9 +31,11 @@ from datarax_compat.transforms._core.values import (
 from datarax_compat.tv_tensors import BoundingBoxes, Image, KeyPoints, Mask, TVTensor, Video
 from datarax_compat.tv_tensors._pixels import planes_of
 from native import functional, host, kernels
+from native._pipeline.engine import pending
 from native.functional import Planes
 
 _MISSING = object()
+_TO_TENSOR = "ToTensor", kernels.convert_dtype, np.float32
 _SIXTEEN_BITS = "I;16" if sys.byteorder == "little" else "I;16B"
 # For each number of channels and dtype, the modes that can hold it. The first is the default.
 _MODES = {
@@ -56,7 +59,7 @@ def to_tensor(pic: PIL.Image.Image | np.ndarray) -> Tensor:
     """
     picture: functional.Picture
     if isinstance(pic, PIL.Image.Image):
-        picture = pic
+        picture, values = pic, pending.from_pillow(pic, *_TO_TENSOR)
     elif not isinstance(pic, np.ndarray):
         hint = " It is a tensor already, so leave this step out." if is_tensor(pic) else ""
         raise TypeError(f"pic must be a PIL image or a NumPy array, but got {type(pic).__name__}.{hint}")
@@ -64,6 +67,9 @@ def to_tensor(pic: PIL.Image.Image | np.ndarray) -> Tensor:
         raise ValueError(f"pic must have the shape (H, W, C) or (H, W), but got {pic.shape}.")
     else:
         picture = Planes.of(pic)
+        values = pending.convert(picture.data, *_TO_TENSOR)
+    if values is not None:
+        return Tensor._wrap(values)
     return contiguous_tensor(functional.to_tensor(picture).data)
 
 
@@ -111,7 +117,7 @@ def pil_to_tensor(pic: PIL.Image.Image) -> Tensor:
     """A copy of a PIL image as `(C, H, W)`, with its values and dtype unchanged."""
     if not isinstance(pic, PIL.Image.Image):
         raise TypeError(f"pic must be a PIL image, but got {type(pic).__name__}.")
-    return Tensor._wrap(planes_of(pic))
+    return Tensor._wrap(pending.from_pillow(pic) or planes_of(pic))
 
 
 class _PILToTensor(TransformBase):
@@ -244,14 +250,36 @@ class ToPILImageV2(_ToPILImage, Transform):
         return to_pil_image(inpt, mode=self.mode)
 
 
+def _cast(data: Any, dtype: np.dtype) -> Any:
+    return data.astype(dtype)
+
+
+def _scaled_as_in_v2(data: Any, dtype: np.dtype) -> Any:
+    return kernels.convert_dtype(data, dtype, v2=True)
+
+
+def _to_floats_later(image: Value, dtype: np.dtype, label: str, change: Any) -> Value | None:
+    """A pending result, or None where the conversion runs at once. Masks widen at once."""
+    values = pending_of(image)
+    if values is not None and values.dtype == dtype:
+        return image
+    widens = dtype.kind == "f" and not isinstance(image, Mask | BoundingBoxes | KeyPoints)
+    return later(pending.convert, image, label, change, dtype) if widens else None
+
+
 @dispatched(types=(Tensor, Image, Video))
 def to_dtype(inpt: Value, dtype: Any = dtypes.float32, scale: bool = False) -> Value:
     """Cast a tensor. With `scale`, white stays white: 1 for floats, and an integer dtype's maximum."""
-    data, wanted = array_of(inpt), numpy_dtype(dtype)
+    wanted = numpy_dtype(dtype)
+    if (
+        result := _to_floats_later(inpt, wanted, "ToDtype", _scaled_as_in_v2 if scale else _cast)
+    ) is not None:
+        return result
+    data = array_of(inpt)
     if scale:
         if data.dtype == bool and wanted.kind in "iu":
             raise TypeError(f"Booleans can't be scaled to {wanted}. Pass scale=False, and then multiply.")
-        return tensor_like(kernels.convert_dtype(data, wanted), inpt, share=True)
+        return tensor_like(_scaled_as_in_v2(data, wanted), inpt, share=True)
     if data.dtype == np.uint16 and wanted.kind == "i" and wanted.itemsize <= 2:
         # A cast would wrap bright pixels to negative numbers.
         limit = np.iinfo(wanted).max
@@ -269,12 +297,23 @@ def _cast_labels(inpt: Value, dtype: Any = dtypes.float32, scale: bool = False) 
 add_kernel(to_dtype, _cast_labels, Mask, BoundingBoxes, KeyPoints)
 
 
+def _convert(image: Value, dtype: Any, scaled: Any) -> Value:
+    had, wanted = (pending_of(image) or array_of(image)).dtype, numpy_dtype(dtype)
+    # A tv_tensor survives a plain cast, and no arithmetic.
+    original = image if had == wanted or had.kind == wanted.kind == "f" else unwrapped(image)
+    if (result := _to_floats_later(original, wanted, "ConvertImageDtype", scaled)) is not None:
+        return result
+    return tensor_like(scaled(array_of(image), wanted), original, share=True)
+
+
 def convert_image_dtype(image: Value, dtype: Any = dtypes.float32) -> Value:
     """Cast a tensor and scale its values: floats span [0, 1], and integers 0 to their dtype's maximum."""
-    data, wanted = array_of(image), numpy_dtype(dtype)
-    # A tv_tensor survives a plain cast, and no arithmetic.
-    original = image if data.dtype == wanted or data.dtype.kind == wanted.kind == "f" else unwrapped(image)
-    return tensor_like(kernels.convert_dtype(data, wanted), original, share=True)
+    return _convert(image, dtype, kernels.convert_dtype)
+
+
+def convert_image_dtype_v2(image: Value, dtype: Any = dtypes.float32) -> Value:
+    """Cast a tensor and scale its values, as `to_dtype` does with `scale=True`."""
+    return _convert(image, dtype, _scaled_as_in_v2)
 
 
 def traceable_dtype(dtype: Any) -> np.dtype:
@@ -311,6 +350,9 @@ class ConvertImageDtypeV2(_ConvertImageDtype, Transform):
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(to_dtype, inpt, dtype=self.dtype, scale=True)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.ToDtype(traceable_dtype(self.dtype), scale=True)
 
 
 class ToDtype(Transform):
@@ -372,12 +414,16 @@ def _is_dtype(value: Any) -> bool:
 @dispatched(types=(Tensor, Image, Video))
 def normalize(inpt: Value, mean: list[float], std: list[float], inplace: bool = False) -> Value:
     """`(inpt - mean) / std` for a float tensor `(..., C, H, W)`, with one value or one for each channel."""
-    result = tensor_like(kernels.normalize(array_of(inpt), to_python(mean), to_python(std)), inpt)
+    result = later(pending.normalize, inpt, mean, std)
+    if result is None:
+        result = tensor_like(kernels.normalize(array_of(inpt), to_python(mean), to_python(std)), inpt)
     return write_in_place(inpt, result) if inplace else result
 
 
 def normalize_v1(tensor: Value, mean: list[float], std: list[float], inplace: bool = False) -> Value:
     """`(tensor - mean) / std` for floats `(..., C, H, W)`, with one value or one for each channel."""
+    if type(tensor) is Tensor and not inplace and (values := pending.normalize(tensor._pending, mean, std)):
+        return Tensor._wrap(values)
     result = normalize(unwrapped(tensor), mean, std, inplace)
     if result.shape != tensor.shape:
         raise RuntimeError(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import PIL.Image
+
 import native
 from datarax_compat._chains import Kind, Untraceable
 from datarax_compat._random import stream
@@ -19,8 +21,6 @@ from datarax_compat.transforms._core.values import (
     on_boxes,
     on_pixels,
     on_positions,
-    picture_like,
-    to_picture,
     to_python,
 )
 from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, KeyPoints, Mask
@@ -115,10 +115,15 @@ class _RandomCrop(PaddingBase):
         return draw_position(rows, columns, height, width)
 
 
+_DRAW_CROP = _RandomCrop.get_params
+
+
 class RandomCropV1(_RandomCrop):
     _repr_format = "size={size}, padding={padding}"
 
     def forward(self, img: Any) -> Any:
+        if type(img) is PIL.Image.Image and (window := self._window_in_black(img)) is not None:
+            return functional.crop(img, *window)
         if self.padding is not None:
             img = pad_v1(img, self.padding, self.fill, self.padding_mode)
         if self.pad_if_needed:
@@ -127,6 +132,24 @@ class RandomCropV1(_RandomCrop):
             if any(shortfall):
                 img = pad_v1(img, shortfall, self.fill, self.padding_mode)
         return crop_v1(img, *self.get_params(img, self.size))
+
+    def _window_in_black(self, image: PIL.Image.Image) -> Window | None:
+        """Where a black border is all that padding adds, the window of the image itself that is kept.
+
+        A crop is black outside the image anyway, and on a small image the pad would take half of the time.
+        """
+        border, (columns, rows), (height, width) = self.padding, image.size, self.size
+        is_black = (
+            type(border) is type(self.fill) is int and not self.fill and self.padding_mode == "constant"
+        )
+        if not is_black or image.mode not in ("RGB", "L") or image.info or self.get_params is not _DRAW_CROP:
+            return None
+        rows, columns = rows + 2 * border, columns + 2 * border
+        if border <= 0 or rows <= height or columns <= width:
+            return None
+        draws = stream()
+        top, left = draws.randint(0, rows - height + 1), draws.randint(0, columns - width + 1)
+        return top - border, left - border, height, width
 
     def _operator(self, kind: Kind) -> native.Operator:
         return native.RandomCrop(self.size, self.padding, self.pad_if_needed, **self._border_args(kind))
@@ -179,11 +202,16 @@ def crop_size(size: Any) -> Size:
     return lengths[0], lengths[-1]
 
 
+def _size_of(image: Value) -> Size:
+    _, rows, columns = get_dimensions(image)
+    return rows, columns
+
+
 @dispatched()
 def center_crop(inpt: Value, output_size: list[int]) -> Value:
     """The middle of the image, padded with zeros where `output_size` is larger."""
     window = crop_size(output_size)
-    top, left = functional.center_offsets(functional.size_of(to_picture(inpt)), window)
+    top, left = functional.center_offsets(_size_of(inpt), window)
     return on_pixels(functional.crop, inpt, top, left, *window, share=True)
 
 
@@ -246,14 +274,12 @@ class CenterCropV2(_CenterCrop, Transform):
 def five_crop(inpt: Value, size: list[int]) -> tuple[Value, ...]:
     """Crops of the top left, top right, bottom left and bottom right corners, and of the middle."""
     height, width = crop_size(size)
-    picture = to_picture(inpt)
-    rows, columns = functional.size_of(picture)
+    rows, columns = _size_of(inpt)
     if height > rows or width > columns:
         raise ValueError(f"A crop of {(height, width)} doesn't fit in an image of {(rows, columns)}.")
     down, across = rows - height, columns - width
     corners = (0, 0), (0, across), (down, 0), (down, across), (round(down / 2), round(across / 2))
-    crops = (functional.crop(picture, top, left, height, width) for top, left in corners)
-    return tuple(picture_like(view, inpt, share=True) for view in crops)
+    return tuple(on_pixels(functional.crop, inpt, *corner, height, width, share=True) for corner in corners)
 
 
 @dispatched()

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import PIL.Image
+
 import native
 from datarax_compat._chains import Kind
 from datarax_compat.transforms._core.base import RandomApplyBaseV1, TransformBase
@@ -47,7 +49,9 @@ class _RandomHorizontalFlip(TransformBase):
 
 class RandomHorizontalFlipV1(_RandomHorizontalFlip, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
-        return hflip_v1(img) if self._applies() else img
+        if not self._applies():
+            return img
+        return functional.flip_horizontal(img) if isinstance(img, PIL.Image.Image) else hflip_v1(img)
 
 
 class RandomHorizontalFlipV2(_RandomHorizontalFlip, RandomApplyBaseV2):

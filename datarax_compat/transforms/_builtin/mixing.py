@@ -9,8 +9,9 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import TENSORS, Kind, Mix, pending_of
+from datarax_compat._chains import TENSORS, Kind
 from datarax_compat._random import stream
+from datarax_compat._tensor import Tensor, pending_of
 from datarax_compat.transforms._core import checks
 from datarax_compat.transforms._core.samples import (
     ANNOTATIONS,
@@ -28,7 +29,7 @@ from datarax_compat.transforms._core.transform import Transform
 from datarax_compat.transforms._core.values import array_of, is_tensor, tensor_like, unwrapped
 from datarax_compat.tv_tensors import Video
 from native import kernels
-from native._pipeline.engine import standard_promotion
+from native._pipeline.engine import Mix, standard_promotion
 from native.kernels import Array, namespace
 
 
@@ -116,9 +117,9 @@ class _Mixing(Transform):
                 f"{type(self).__name__} needs a batch ({axes}), where N is {params['batch_size']} as for the "
                 f"labels, but got {tuple(inpt.shape)}. Apply it after collation."
             )
-        pending = pending_of(inpt)
-        if pending is not None and pending.mix is None and pending.tail.result.dtype == np.float32:
-            return pending._replace(mix=self._as_mix(params)).tensor()
+        stack = pending_of(inpt) if type(inpt) is Tensor else None
+        if stack is not None and (mixed := stack.mixed(self._as_mix(params))) is not None:
+            return Tensor._wrap(mixed)
         return tensor_like(self._mix(array_of(inpt), params), inpt)
 
 

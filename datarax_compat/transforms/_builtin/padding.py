@@ -34,7 +34,7 @@ def pad(inpt: Value, padding: list[int], fill: Fill = None, padding_mode: str = 
     `padding_mode` is "constant", which uses `fill`, or "edge", "reflect" or "symmetric".
     """
     sides, fill = functional.padding_sides(to_python(padding)), to_python(fill)
-    if not (fill is None or isinstance(fill, (Number, list))):
+    if not (fill is None or isinstance(fill, (int, float, list, Number))):
         raise TypeError(f"fill must be a number or one for each channel, but got {fill!r}.")
     if padding_mode not in kernels.PAD_MODES:
         is_pil = isinstance(inpt, PIL.Image.Image)
@@ -67,7 +67,7 @@ def pad_v1(img: Value, padding: list[int], fill: Fill = 0, padding_mode: str = "
     """
     if not isinstance(padding_mode, str):
         raise TypeError(f"padding_mode must be a string, but got {padding_mode!r}.")
-    if isinstance(fill, list | tuple) and not isinstance(img, PIL.Image.Image):
+    if isinstance(fill, (list, tuple)) and not isinstance(img, PIL.Image.Image):
         raise TypeError(f"A tensor's fill must be one number, but got {fill}. v2's pad takes a colour.")
     return pad(unwrapped(img), padding, fill, padding_mode)
 

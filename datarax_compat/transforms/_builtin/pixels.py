@@ -51,7 +51,8 @@ def erase(inpt: Value, i: int, j: int, h: int, w: int, v: Value, inplace: bool =
 
 def erase_v1(img: Value, i: int, j: int, h: int, w: int, v: Value, inplace: bool = False) -> Value:
     """Fill `h` rows and `w` columns of a tensor, from row `i` and column `j`, with `v`."""
-    array_of(img, "img")
+    if not is_tensor(img):
+        array_of(img, "img")
     return erase(img, i, j, h, w, v, inplace)
 
 

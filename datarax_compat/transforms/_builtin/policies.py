@@ -12,7 +12,7 @@ import PIL.Image
 import native
 from datarax_compat._chains import Kind, Untraceable
 from datarax_compat._random import stream
-from datarax_compat._tensor import Tensor
+from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.transforms._builtin.conversions import pil_to_tensor, to_pil_image
 from datarax_compat.transforms._builtin.tone import equalize_v1, posterize_v1, solarize_v1
 from datarax_compat.transforms._core import checks
@@ -28,7 +28,7 @@ from datarax_compat.transforms._core.samples import (
 )
 from datarax_compat.transforms._core.shapes import get_dimensions, get_size
 from datarax_compat.transforms._core.transform import Transform
-from datarax_compat.transforms._core.values import array_of, picture_like, tensor_like, to_picture
+from datarax_compat.transforms._core.values import array_of, on_pixels, tensor_like
 from datarax_compat.tv_tensors import Video
 from native.functional import AUGMENT_POLICIES, augment, augment_magnitudes
 
@@ -74,8 +74,7 @@ class _Augmenting(TransformBase):
         return stream().rand() <= 0.5 if self._is_v2 else stream().randint(0, 2) == 1
 
     def _native_step(self, image: Any, name: str, magnitude: float, fill: Any) -> Any:
-        result = augment(to_picture(image), name, magnitude, self._native_interpolation(), fill)
-        return picture_like(result, image)
+        return on_pixels(augment, image, name, magnitude, self._native_interpolation(), fill)
 
     def _signed_step(self, image: Any, table: Table, name: str, level: int | range) -> Any:
         """The operation at the bin `level`, or at one drawn from that range, and with a random sign."""
@@ -110,6 +109,8 @@ class _AugmentingV1(_Augmenting):
 
     def _table(self, image: Any, bins: int) -> Table:
         _, rows, columns = get_dimensions(image)
+        if getattr(self._augmentation_space, "__func__", None) is _OWN_SPACE:
+            return _own_table(self._space, bins, (rows, columns))
         return _v1_table(self._augmentation_space(bins, (rows, columns)))
 
     def _step(self, image: Any, name: str, magnitude: float) -> Any:
@@ -121,6 +122,19 @@ class _AugmentingV1(_Augmenting):
         if name == "Solarize":
             return solarize_v1(image, magnitude)
         return self._native_step(image, name, magnitude, self.fill)
+
+
+_OWN_SPACE = _AugmentingV1._augmentation_space
+
+
+@functools.lru_cache(maxsize=256)
+def _own_table(space: str, bins: int, size: tuple[int, int]) -> Table:
+    """What `_augmentation_space` gives unless it is overridden, without making its tensors for each image."""
+    table = {}
+    for name, (values, signed) in augment_magnitudes(space, bins, size).items():
+        listed = None if values is None else np.array(values, np.float32).tolist()
+        table[name] = (lambda listed=listed: listed), signed
+    return table
 
 
 def _v1_table(space: Mapping[str, tuple[Any, bool]]) -> Table:
@@ -361,16 +375,25 @@ class _AugMix(_Augmenting):
         self.alpha = checks.positive("alpha", alpha)
         self.all_ops = all_ops
 
+    def _sample_dirichlet(self, params: Tensor) -> Tensor:
+        # Users' subclasses override this, under torchvision's name, to choose the weights.
+        return Tensor._wrap(stream().dirichlet(as_numpy(params)))
+
     def _augment(self, image: Any) -> Any:
         """Each image or video of a batch gets its own weights."""
         if isinstance(image, PIL.Image.Image):
             return to_pil_image(self._augment(pil_to_tensor(image)))
         table, draws, pixels = self._table(image, _AUGMIX_BINS), stream(), array_of(image)
+
+        def shares(count: int) -> np.ndarray:
+            alphas = Tensor._wrap(np.full((len(batch), count), self.alpha, np.float32))
+            return as_numpy(self._sample_dirichlet(alphas)).T
+
         axes = 5 if isinstance(image, Video) else 4
         batch = pixels.reshape((1,) * (axes - pixels.ndim) + pixels.shape)
         column = (len(batch),) + (1,) * (batch.ndim - 1)
-        kept, mixed = draws.dirichlet([[self.alpha] * 2] * len(batch)).T
-        weights = draws.dirichlet([[self.alpha] * self.mixture_width] * len(batch)).T * mixed
+        kept, mixed = shares(2)
+        weights = shares(self.mixture_width) * mixed
         total = kept.reshape(column) * batch
         for weight in weights:
             chain = image

@@ -12,6 +12,7 @@ import PIL.Image
 import native
 from datarax_compat._chains import Kind, Untraceable
 from datarax_compat._random import stream
+from datarax_compat._tensor import pending_of
 from datarax_compat.transforms._builtin.crops import (
     Window,
     crop,
@@ -37,10 +38,9 @@ from datarax_compat.transforms._core.values import (
     array_of,
     check_axes,
     on_boxes,
+    on_pixels,
     on_positions,
-    picture_like,
     tensor_like,
-    to_picture,
     to_python,
     unwrapped,
 )
@@ -77,8 +77,9 @@ def _resize_to(inpt: Value, size: Size, interpolation: str, antialias: bool | No
         if antialias is False:
             warnings.warn("A PIL image is always antialiased, so antialias=False is ignored.", stacklevel=3)
         return functional.resize(inpt, size, interpolation)
-    resized = functional.resize(to_picture(inpt), size, interpolation, bool(antialias), **options)
-    return picture_like(resized, inpt, share=True)
+    if pending_of(inpt) is not None and inpt.shape[-2:] == size:
+        return inpt
+    return on_pixels(functional.resize, inpt, size, interpolation, bool(antialias), share=True, **options)
 
 
 @dispatched(ValueError)

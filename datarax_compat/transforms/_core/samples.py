@@ -125,7 +125,7 @@ def for_type(setting: Any, cls: type, default: Any = None) -> Any:
     if not isinstance(setting, dict):
         return setting
     for key, value in setting.items():
-        if key is cls or (isinstance(key, type) and is_foreign(key) and own_class(key) is cls):
+        if key == cls or (isinstance(key, type) and is_foreign(key) and own_class(key) is cls):
             return value
     return setting.get("others", default)
 

@@ -15,8 +15,9 @@ from native import functional
 def get_dimensions(inpt: Value) -> list[int]:
     """[channels, height, width]."""
     if isinstance(inpt, PIL.Image.Image):
-        return [len(inpt.getbands()), inpt.height, inpt.width]
-    # Reading the shape alone leaves a deferred tensor uncomputed.
+        width, height = inpt.size
+        return [3 if inpt.mode == "RGB" else len(inpt.getbands()), height, width]
+    # Reading the shape alone leaves a pending tensor uncomputed.
     if is_tensor(inpt) and inpt.ndim > 2:
         return list(inpt.shape[-3:])
     return [1, *functional.size_of(to_picture(inpt))]

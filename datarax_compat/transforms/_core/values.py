@@ -10,15 +10,18 @@ import numpy as np
 import PIL.Image
 
 from datarax_compat._tensor import OwnTensor, Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor.forms import overwrite_later
 from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
 from datarax_compat.tv_tensors._coordinates import box_format
 from datarax_compat.tv_tensors._foreign import is_foreign
+from native._pipeline.engine import pending
 from native.functional import Picture, Planes
 from native.kernels import Array
 
 Value: TypeAlias = Any
 """A PIL image, or a tensor: a Tensor, a torch tensor or a `jax.Array`."""
 Fill: TypeAlias = float | list[float] | tuple[float, ...] | None
+_PLAIN = frozenset({int, float, str, type(None)})
 
 
 def is_tensor(value: object) -> bool:
@@ -38,10 +41,10 @@ def array_of(value: Any, name: str = "The input") -> Array:
 
 def to_python(value: Any) -> Any:
     """An argument with its tensors as Python numbers and lists. What is traced stays so."""
-    if isinstance(value, (int, float, str)) or value is None:
+    if type(value) in _PLAIN or isinstance(value, (int, float, str)):
         return value
     if isinstance(value, (list, tuple)):
-        return [to_python(item) for item in value]
+        return [item if type(item) in _PLAIN else to_python(item) for item in value]
     if isinstance(value, jax.core.Tracer) or not hasattr(value, "tolist"):
         return value
     return value.tolist()
@@ -100,11 +103,27 @@ def check_axes(value: Value, too_few: type[Exception], too_many: type[Exception]
     return unwrapped(value)
 
 
-def on_pixels(function: Callable[..., Picture], value: Value, *args: Any, share: bool = False) -> Value:
+def later(record: Callable[..., Any], value: Value, *args: Any, **options: Any) -> Value | None:
+    """`record(value's data, ...)` as a pending tensor of `value`'s kind, or None if it has to run at once."""
+    if isinstance(value, OwnTensor):
+        values = record(value._pending or value._array, *args, **options)
+    else:
+        values = record(as_numpy(value), *args, **options) if is_torch_tensor(value) else None
+    if values is None:
+        return None
+    result = Tensor._wrap(values)
+    return value.wrap(result, value) if isinstance(value, TVTensor) else result
+
+
+def on_pixels(
+    function: Callable[..., Picture], value: Value, *args: Any, share: bool = False, **options: Any
+) -> Value:
     """`function(picture, *args)`, from and to the kind of `value`."""
     if isinstance(value, PIL.Image.Image):
-        return function(value, *args)
-    return picture_like(function(to_picture(value), *args), value, share)
+        return function(value, *args, **options)
+    if (result := later(pending.record, value, function, *args, **options)) is not None:
+        return result
+    return picture_like(function(to_picture(value), *args, **options), value, share)
 
 
 def write_in_place(target: Value, result: Value) -> Value:
@@ -116,6 +135,8 @@ def write_in_place(target: Value, result: Value) -> Value:
             f"A result of shape {tuple(result.shape)} doesn't fit into a tensor of {tuple(target.shape)}. "
             "Check the number of channels, or pass inplace=False."
         )
+    if overwrite_later(target, result):
+        return target
     array = as_numpy(target)
     Tensor._wrap(array).copy_(result)
     return tensor_like(array, target, share=True)

@@ -11,8 +11,8 @@ _KEEPS_UP = 0.05
 _LEAST_GAIN = 1.15
 _REMOVABLE = 2 / 3
 """The part of a step's time that caching it or replacing it is taken to save."""
-_LIKE_TORCH_GAIN = 2.0
-"""Cautious: compiled batches gain more than this on every workload with a built-in chain."""
+_LIKE_TORCH_GAIN = 1.5
+"""Cautious: whole batches gain more than this on every workload with a built-in chain."""
 
 
 def best_change(
@@ -38,7 +38,7 @@ def _changes(
     if scales and workers < cores:
         yield cores / workers, f"set num_workers={cores}, since {workers} of {cores} cores now load samples"
     if options.like_torch:
-        yield _LIKE_TORCH_GAIN, "leave out like_torch=True, which keeps every step from being compiled"
+        yield _LIKE_TORCH_GAIN, "leave out like_torch=True, which rules out whole batches"
     for name, spent in seconds.items():
         share = spent / (sum(seconds.values()) or 1)
         gain, amount = 1 / (1 - _REMOVABLE * share), f"{share:.0%} of a sample's time on the host"

@@ -57,12 +57,14 @@ class Checkpoint:
             pass over them must find them.
         drawn_from: the names of the `other_generators` that the sampler has drawn from.
         carried: for each worker that keeps a stateful dataset, its state at the end of its last pass.
+        persistent: the latest epoch's `EpochConfig.persistent`.
     """
 
     epoch: EpochPosition | None = None
     counters: dict[str, int] = dataclasses.field(default_factory=dict)
     drawn_from: set[str] = dataclasses.field(default_factory=set)
     carried: dict[int, Any] = dataclasses.field(default_factory=dict)
+    persistent: tuple[int, int] | None = None
 
 
 def all_generators(options: Options) -> dict[str, Handle]:
@@ -83,6 +85,7 @@ def dump(options: Options, checkpoint: Checkpoint) -> dict[str, Any]:
         },
         counters=dict(checkpoint.counters),
         carried=[list(pair) for pair in checkpoint.carried.items()],
+        persistent=checkpoint.persistent and [str(checkpoint.persistent[0]), checkpoint.persistent[1]],
         epoch=None if epoch is None or epoch.over else _dump_epoch(epoch, handles),
     )
 
@@ -117,6 +120,9 @@ def load(options: Options, stored: Any) -> Checkpoint:
         epoch = None if stored["epoch"] is None else _load_epoch(stored["epoch"], handles, count)
         carried = {stored_count(worker): state for worker, state in stored["carried"]}
         checkpoint = Checkpoint(epoch, _load_counters(stored["counters"]), set(others), carried)
+        if (persistent := stored.get("persistent")) is not None:
+            # The seed is stored as text, since not every reader of JSON keeps 63 bits.
+            checkpoint.persistent = stored_count(int(persistent[0])), stored_count(persistent[1])
         rank = None if stored["rank"] is None else stored_count(stored["rank"])
     if rank not in (None, options.rank()):
         _check_fits_other_rank(options, checkpoint, own, rank)

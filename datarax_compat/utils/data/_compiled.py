@@ -1,5 +1,6 @@
 """The whole-batch route, which loads a built-in dataset on the engine without calling `__getitem__`."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -94,15 +95,16 @@ class _Ticket(NamedTuple):
 
     job: Job
     picked: Picked | None = None
-    """None if this route can't load the job."""
+    """None if the engine can't load the job."""
     running: Any = None
     """The engine's ticket."""
-    refusal: str = ""
+    is_stale: bool = False
+    """Whether the dataset no longer fits this route's engine."""
     failed: set[int] | None = None
 
 
 class CompiledRoute:
-    """One epoch of whole batches. Where it can't be sure of giving `dataset[i]`, it steps aside.
+    """One epoch of whole batches. A batch that the engine can't load comes from the dataset, with its draws.
 
     With workers, it sees the dataset as it was when the epoch began, as they would. With none, it looks again
     for each batch, and steps aside for a new `CompiledRoute` if something has changed.
@@ -159,11 +161,14 @@ class CompiledRoute:
     def submit(self, job: Job) -> _Ticket:
         try:
             if (picked := self._pick(job)) is None:
-                return _Ticket(job)
-            takes_any = self._assembles and self._is_live
-            fields = {} if picked.targets is None or takes_any else {"label": integer_labels(picked.targets)}
-        except NeedsSamples as error:
-            return _Ticket(job, refusal=str(error))
+                return _Ticket(job, is_stale=True)
+        except NeedsSamples:
+            return _Ticket(job)
+        fields = {}
+        if picked.targets is not None and not self._assembles:
+            # Other targets are collated when the batch is collected.
+            with contextlib.suppress(NeedsSamples):
+                fields["label"] = integer_labels(picked.targets)
         may_stay = self._view.is_one_dataset and not self._assembles
         source = self._engines.source(picked, self._options.output, may_stay)
         failed: set[int] | None = set() if self._options.skips else None
@@ -196,48 +201,57 @@ class CompiledRoute:
         return self._threads
 
     def collect(self, tickets: Sequence[_Ticket]) -> tuple[int, Loaded]:
-        job, picked, _, refusal, failed = tickets[0]
-        if picked is not None and self._is_live and self._prefetches:
-            picked = self._picked_again(job, picked)
+        job, picked, _, is_stale, failed = tickets[0]
+        if self._is_live and self._prefetches and not is_stale:
+            picked, is_stale = self._picked_again(job, picked)
+        if is_stale:
+            return 0, Loaded(job, retry=True)
         if picked is None:
-            return 0, Loaded(job, retry=True, refusal=refusal)
+            return 0, self._stand_in(job)
         assert self._threads is not None
         try:
             _, result = self._threads.collect([each.running for each in tickets if each.running])
         except TimeoutError as timeout:
             raise RuntimeError(f"DataLoader timed out. {timeout}") from None
         if not self._assembles:
-            return 0, self._loaded(result)
+            return 0, self._loaded(result, picked)
         try:
-            return 0, self._fetcher.assemble(job, host_rows(self._view, picked, result, failed or ()))
-        except NeedsSamples as error:
-            return 0, Loaded(job, retry=True, refusal=str(error))
+            rows = host_rows(self._view, picked, result, failed or ())
+        except NeedsSamples:
+            rows = None
+        return 0, self._stand_in(job) if rows is None else self._fetcher.assemble(job, rows)
 
-    def _loaded(self, result: Result) -> Loaded:
+    def _stand_in(self, job: Job) -> Loaded:
+        loaded = self._fetcher.stand_in(job, self._view)
+        return loaded if self._assembles else self._to_device.finish(loaded, private=True)
+
+    def _loaded(self, result: Result, picked: Picked) -> Loaded:
         job, batch, error = result
-        if error is None:
-            return Loaded(job, [batch["image"], batch["label"]], size=job.size)
-        if isinstance(error, UnequalSamples):
-            return Loaded(job, error=error)
-        # The dataset's own error is the one to raise. If it has none, the fault is this route's.
-        if (loaded := self._fetcher(job)).error is not None:
-            return loaded
-        return Loaded(job, retry=True, refusal=f"a whole batch failed where its samples load ({error!r})")
+        if error is not None:
+            # The dataset's own error is the one to raise, if it has one.
+            return Loaded(job, error=error) if isinstance(error, UnequalSamples) else self._stand_in(job)
+        try:
+            if "label" not in batch:
+                targets = self._fetcher.collate(picked.listed_targets(), list(job.local_indices), job)
+                batch = batch | {"label": self._to_device.beside_images(targets)}
+        except Exception as failure:
+            return Loaded(job, error=failure)
+        return Loaded(job, [batch["image"], batch["label"]], size=job.size)
 
-    def _picked_again(self, job: Job, picked: Picked) -> Picked | None:
-        """The job's samples as they are now, or None if what was loaded ahead no longer fits them."""
+    def _picked_again(self, job: Job, picked: Picked | None) -> tuple[Picked | None, bool]:
+        """The job's samples as they are now, and whether what was loaded ahead no longer fits them."""
         try:
             now = self._pick(job)
         except NeedsSamples:
-            return None
-        if now is None or now.names != picked.names:
-            return None
+            return None, picked is not None
+        if now is None or picked is None or now.names != picked.names:
+            return None, True
         # 1 and 1.0 are equal, but don't collate alike.
         pairs = zip(now.listed_targets(), picked.listed_targets(), strict=True)
         fits = self._assembles or all(
             new is old or (type(new) is type(old) and new == old) for new, old in pairs
         )
-        return now if fits else None
+        return now, not fits
 
     def finish(self, loaded: Loaded) -> Loaded:
         if not self._assembles:

@@ -1,15 +1,18 @@
 """A built-in dataset, seen through the `Subset`s and `ConcatDataset`s around it."""
 
 import array
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import native
-from datarax_compat._chains import Chain, Kind, Steps, TranslationCache
+from datarax_compat._chains import Chain, Steps, TranslationCache, Untraceable, translate
 from datarax_compat._contents import ArrayContents, Contents, NeedsSamples, Picked, copy_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.utils.data.dataset import ConcatDataset, Subset
+from native._pipeline.engine import Job, is_random
 
 _WRAPPER_METHODS = {cls: cls.__getitem__ for cls in (Subset, ConcatDataset)}
 _SUBSET_GETITEMS = Subset.__getitems__
@@ -29,6 +32,8 @@ class _Subset:
     """A `Subset` in the tree of wrappers."""
 
     def __init__(self, inner: "_Node", indices: Any) -> None:
+        if not (type(indices) in (list, tuple, range, np.ndarray, Tensor) or is_torch_tensor(indices)):
+            raise NeedsSamples(f"a Subset's indices are a {type(indices).__name__}")
         self.contents: Contents = inner.contents
         self._inner = inner
         self._indices = indices
@@ -37,8 +42,6 @@ class _Subset:
         table = self._indices
         if type(table) in (list, tuple, range):
             return self._inner.pick(integers(list(map(table.__getitem__, indices.tolist()))), cache)
-        if not (type(table) in (np.ndarray, Tensor) or is_torch_tensor(table)):
-            raise NeedsSamples(f"a Subset's indices are a {type(table).__name__}")
         return self._inner.pick(integers(as_numpy(table)[indices]), cache)
 
 
@@ -74,6 +77,7 @@ class DatasetView:
         target_transform: the one that all parts of the dataset share.
         has_operators: whether a step is a native operator of the user's.
         has_torchvision: whether a step is an object of torchvision's.
+        loading: how the engine gets an image, for `explain()`.
         image_size: the (height, width) that all images share before the transform, if they do.
 
     Raises:
@@ -81,11 +85,13 @@ class DatasetView:
     """
 
     def __init__(self, dataset: Any, translations: TranslationCache, snapshot: bool = False) -> None:
+        self._dataset = dataset
         self._snapshot = snapshot
         self._leaves: list[tuple[Any, Contents]] = []
         self._root = self._read(dataset)
         first, contents = self._leaves[0]
         steps = [_steps_of(each, translations) for each, _ in self._leaves]
+        self._steps = steps[0]
         self.chain = _chain_of(steps[0])
         self.has_operators = steps[0].watch.has_operators
         self.has_torchvision = steps[0].watch.has_torchvision
@@ -93,6 +99,7 @@ class DatasetView:
         self.image_size = contents.images.shape[1:3] if isinstance(contents, ArrayContents) else None
         self.form = type(contents), contents.form
         self.is_encoded = not isinstance(contents, ArrayContents)
+        self.loading = "decode" if self.is_encoded else "load"
         self.is_one_dataset = len(self._leaves) == 1
         self.target_transform = first.target_transform
         for (other, its_contents), its_steps in zip(self._leaves[1:], steps[1:], strict=True):
@@ -105,6 +112,29 @@ class DatasetView:
         """Whether the same plan and the same functions load both."""
         same = self.chain is other.chain and self.target_transform is other.target_transform
         return same and self.form == other.form
+
+    def generators(self) -> set[str]:
+        """Those that the chain would draw from if it were called, named as the fields of `Seeds` are."""
+        if not is_random(self.chain.operator):
+            return set()
+        return {name for step in self._steps.watch.transforms for name in _generators_of(step)}
+
+    def keyed_samples(self, job: Job) -> Callable[[int], Any]:
+        """What gives the dataset's sample for a row of the job, with the draws that the engine has for it."""
+        indices, keys = job.local_indices, list(job.local_keys().each())
+        key = keys[0]
+
+        def transform(image: Any) -> Any:
+            result = self._steps.keyed(image, key.words)
+            return self._steps.transform(image) if result is None else result
+
+        def sample(row: int) -> Any:
+            nonlocal key
+            key = keys[row]
+            return dataset[indices[row]]
+
+        dataset = _with_transform(self._dataset, transform)
+        return sample
 
     def _read(self, dataset: Any) -> _Node:
         kind: Any = type(dataset)
@@ -132,6 +162,27 @@ class DatasetView:
             raise NeedsSamples(f"a sample is not a usual one ({type(error).__name__}: {error})") from error
 
 
+def _generators_of(step: Any) -> tuple[str, ...]:
+    """A step that has no operator of its own is one of a container's, and is taken to draw."""
+    for kind in step._takes:
+        with contextlib.suppress(Untraceable):
+            return step._draws_from if is_random(translate(step, kind)[0]) else ()
+    return step._draws_from
+
+
+def _with_transform(dataset: Any, transform: Callable[[Any], Any]) -> Any:
+    """A shallow copy of a built-in dataset, and of the wrappers around it, that has another transform."""
+    clone: Any = object.__new__(type(dataset))
+    vars(clone).update(vars(dataset))
+    if type(dataset) is Subset:
+        clone.dataset = _with_transform(dataset.dataset, transform)
+    elif type(dataset) is ConcatDataset:
+        clone.datasets = [_with_transform(part, transform) for part in dataset.datasets]
+    else:
+        clone.transform = transform
+    return clone
+
+
 def decodes_files(dataset: Any) -> bool:
     """Whether it is a built-in dataset of encoded images, or a `Subset` of one."""
     while type(dataset) is Subset:
@@ -142,14 +193,13 @@ def decodes_files(dataset: Any) -> bool:
 
 def _steps_of(dataset: Any, translations: TranslationCache) -> Steps:
     if dataset.transform is None:
-        raise NeedsSamples("the transform doesn't translate: there is none")
+        raise NeedsSamples("the dataset has no transform")
     return translations.steps_of(dataset.transform)
 
 
 def _chain_of(steps: Steps) -> Chain:
-    chain = steps.chain(0, Kind.PIL)
-    if not isinstance(chain, Chain):
-        raise NeedsSamples(f"the transform doesn't translate: {chain.reason}")
+    if not isinstance(chain := steps.chain(), Chain):
+        raise NeedsSamples(chain)
     return chain
 
 

@@ -14,7 +14,7 @@ from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._session import Session
 from native._pipeline.engine import kernel_status
 
-_USED_EARLY = "the user's code uses each deferred value before it is stacked, or the batch after"
+_HOOKED = "worker_init_fn sets a generator that the chain draws from, or changes the dataset"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Report:
     """How a loader runs. Print it for a summary.
 
     Attributes:
-        way: "whole batches", "deferred" (the user's code, then a compiled tail) or "eager" (nothing
-            compiled).
+        way: "whole batches", "deferred" (sample by sample, and then a compiled tail) or "eager" (sample by
+            sample, with nothing compiled).
         reasons: what keeps it from a faster way.
         host: the steps that run for each sample, on threads or in workers.
         jitted: the steps that run for each batch, in a compiled program.
@@ -110,16 +110,19 @@ def _of_route(options: Options, session: Session) -> Report:
         )
     if on_threads is not None and tally.source == "decode":
         seconds[DECODING] = on_threads.host_seconds
-    tails = [split.explain() for split in session.to_device.splits]
-    reasons = [*tally.reasons, session.refusal]
-    if tally.deferred and not tails:
-        reasons.append(_USED_EARLY)
+    tails = session.to_device.tails.explain()
+    reasons = [session.refusal or (_HOOKED if options.worker_init_fn and tally.source == "" else "")]
+    if not tails:
+        reasons += [
+            f"{name} needs the values of an image, which so can't wait for the batch"
+            for name in tally.readers
+        ]
     if session.used_jax:
         reasons.append(f"workers are spawned, since they compute with JAX at {session.used_jax}")
     if session.unpicklable:
         reasons.append(f"the dataset can't go to workers: {session.unpicklable}")
     first = tally.source or dataset_call(options.dataset, options.iterable)
-    host = first, *tally.eager_steps, *(step for tail in tails for step in tail.host)
+    host = first, *tally.steps
     return Report(
         ("whole batches" if tally.source else "deferred") if tails else "eager",
         tuple(filter(None, reasons)),

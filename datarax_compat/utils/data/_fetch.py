@@ -5,27 +5,19 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from datarax_compat._chains import (
-    BUILT_IN_STEPS,
-    DECODING,
-    FallbackLog,
-    LoaderScope,
-    TranslationCache,
-    name_of,
-)
-from datarax_compat._random import scope, shared_with_torch
+from datarax_compat._chains import BUILT_IN_STEPS, StepClock, name_of, timing
+from datarax_compat._random import SampleScope, scope, shared_with_torch
 from datarax_compat._tensor import with_torch_inputs
+from datarax_compat.utils.data._dataset_view import DatasetView
 from datarax_compat.utils.data._host_rows import HostRows
 from datarax_compat.utils.data._loaded import Cost, Loaded, Progress
-from datarax_compat.utils.data._seeding import libraries_kept, owns_libraries, seed_libraries
+from datarax_compat.utils.data._seeding import collate_seeds, libraries_kept, owns_libraries, sample_seeds
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
+from datarax_compat.utils.data._utils.worker import get_worker_info
 from datarax_compat.utils.data.dataset import Subset
 from native import ImageCache, Key
-from native._pipeline.engine import Job, lazy_images
+from native._pipeline.engine import Job, Tails, lazy_images
 from native.host import add_context
-
-_COLLATE = 1 << 29
-"""Where the key of a batch's collate function lies below its first sample's."""
 
 
 class WorkerConfig(NamedTuple):
@@ -41,6 +33,7 @@ class WorkerConfig(NamedTuple):
     skips: bool
     worker_init_fn: Callable[[int], Any] | None
     cache: ImageCache | None
+    channels_last: bool = False
 
 
 class EpochConfig(NamedTuple):
@@ -56,17 +49,17 @@ class EpochConfig(NamedTuple):
     """Under `like_torch`, what the generators of a worker that has been replaced had come to."""
     whole_batches: bool = False
     """Whether workers are to load a built-in dataset a batch at a time."""
+    persistent: tuple[int, int] | None = None
+    """For workers that persist and have a `worker_init_fn`: the seed that they start with, and the number
+    of passes that they have made. A resumed run's workers are new, and must draw as the old ones would."""
+    hooked: Mapping[str, Key] = {}
+    """In a worker, a key in place of the epoch's for each generator that `worker_init_fn` has set."""
 
 
 class Failure(NamedTuple):
     """In place of a sample that is to be skipped."""
 
     reason: str
-
-
-def _words_of(job: Job) -> list[Any]:
-    """Each sample's key."""
-    return list(zip(*(words.tolist() for words in job.local_keys().words), strict=True))
 
 
 def _fetches_batches(dataset: Any) -> bool:
@@ -81,16 +74,20 @@ def dataset_call(dataset: Any, iterable: bool) -> str:
 
 
 class Fetcher:
-    """Loads one epoch's batches. Unless it follows torch, each sample draws from a key of its own."""
+    """Loads one epoch's batches. Unless it follows torch, it seeds the generators for each sample."""
 
     def __init__(self, config: WorkerConfig, epoch: EpochConfig, worker: int = 0) -> None:
         self._config = config
         self._epoch = epoch
         self._worker = worker
-        self._translations = TranslationCache()
-        self._log = FallbackLog()
+        self._clock = StepClock()
+        self._tails = Tails() if get_worker_info() is None else None
+        self._scopes: dict[tuple[bool, bool], SampleScope] = {}
+        self._deferral: Any = None
         self._seeds_libraries = False
+        self._steps: dict[str, None] = {}
         self._source = ""
+        self._translated_torchvision = False
 
     def __call__(self, job: Job) -> Loaded:
         """The user's exception is a result too."""
@@ -100,27 +97,36 @@ class Fetcher:
         """What calling it gives, for a job whose images the engine has loaded."""
         return self._run(self._assemble, job, rows)
 
+    def stand_in(self, job: Job, view: DatasetView) -> Loaded:
+        """A job of the whole-batch route that the engine can't load, from the dataset and with its draws."""
+        return self._run(self._stand_in, job, view)
+
     def _run(self, fetch: Callable[..., Loaded], job: Job, *more: Any) -> Loaded:
-        log, self._source = self._log, ""
+        clock, self._source, self._steps = self._clock, "", {}
+        name = dataset_call(self._config.dataset, self._config.iterable)
+        # One sample is enough to name the steps.
+        clock.steps = self._steps
         try:
             with self._scoped():
-                name = dataset_call(self._config.dataset, self._config.iterable)
-                loaded = log.clock.run(name, fetch, job, *more)
+                loaded = clock.run(name, fetch, job, *more)
+                readers = list(self._deferral.readers if self._deferral else ())
+                if self._deferral is not None:
+                    clock.run(BUILT_IN_STEPS, self._deferral.end)
         except Exception as error:
             if isinstance(error, StopIteration):
                 cause, error = error, RuntimeError(f"The dataset raised StopIteration: {error}")
                 error.__cause__ = cause
-            log.clock.drain()
+            clock.drain()
             return Loaded(job, error=error, worker=self._worker)
-        seconds = log.clock.drain()
+        seconds = clock.drain()
         if self._source:
             del seconds[name]
-        cost = Cost(seconds, *log.drain(), log.deferred, log.translated_torchvision, self._source)
+        cost = Cost(seconds, list(self._steps), readers, self._translated_torchvision, self._source)
         return loaded._replace(worker=self._worker, cost=cost)
 
     @contextlib.contextmanager
     def _scoped(self) -> Iterator[None]:
-        outer = scope.sample
+        outer = scope.sample, timing.clock
         self._seeds_libraries = not self._epoch.like_torch and owns_libraries()
         try:
             with contextlib.ExitStack() as stack:
@@ -130,78 +136,85 @@ class Fetcher:
                     stack.enter_context(shared_with_torch())
                 if self._config.cache is not None:
                     stack.enter_context(self._config.cache.serving())
-                stack.enter_context(lazy_images(functools.partial(self._log.clock.run, DECODING)))
+                timing.clock = self._clock
+                self._deferral = stack.enter_context(lazy_images(self._clock, not self._config.channels_last))
                 yield
         finally:
-            scope.sample = outer
+            scope.sample, timing.clock = outer
 
-    def _enter(self, words: Any) -> None:
-        if self._seeds_libraries:
-            seed_libraries(words)
-        if not self._epoch.like_torch:
-            scope.sample = LoaderScope(words, self._translations, self._log)
+    def _scope(self, collating: bool = False) -> SampleScope | None:
+        """None if it follows torch. A collate function has its own, so that a stream's can go on."""
+        key = self._seeds_libraries, collating
+        if key not in self._scopes and not self._epoch.like_torch:
+            self._scopes[key] = SampleScope(self._seeds_libraries)
+        return self._scopes.get(key)
+
+    def _enter(self, seeds: tuple[int, int, int], collating: bool = False, all_bits: bool = False) -> None:
+        """Seed the generators for what follows."""
+        if (sample_scope := self._scope(collating)) is not None:
+            sample_scope.enter(seeds, all_bits)
 
     def _fetch(self, job: Job) -> Loaded:
-        indices, keys = list(job.local_indices), _words_of(job)
-        if self._config.batched and _fetches_batches(self._config.dataset):
-            return self._finish(job, self._load_together(indices, keys), indices)
-        return self._finish(job, self._load_each(indices, keys), indices)
+        dataset, indices = self._config.dataset, list(job.local_indices)
+        if self._config.batched and _fetches_batches(dataset):
+            return self._finish(job, self._load_together(job, indices))
+        return self._finish(job, self._load_each(job, lambda row: dataset[indices[row]]))
 
-    def _finish(self, job: Job, samples: Any, indices: list[Any]) -> Loaded:
+    def _finish(self, job: Job, samples: Any) -> Loaded:
         if self._config.skips:
             return Loaded(job, samples, size=job.size)
-        return Loaded(job, self._collate(samples, indices, job.key, job.start), size=job.size)
+        return Loaded(job, self._collate(samples, list(job.local_indices), job.key, job.start), size=job.size)
+
+    def _stand_in(self, job: Job, view: DatasetView) -> Loaded:
+        self._source = view.loading
+        return self._finish(job, self._load_each(job, view.keyed_samples(job)))
 
     def _assemble(self, job: Job, rows: HostRows) -> Loaded:
-        indices, config, self._source = list(job.local_indices), self._config, rows.source
-        self._log.deferred = True
+        config, self._source = self._config, rows.view.loading
+        transform = rows.view.target_transform
+        target = functools.partial(self._target, transform, rows.targets)
         if config.collate_fn is default_collate and not config.skips:
-            targets = rows.targets
-            if rows.target_transform is not None:
-                targets = self._load_each(indices, _words_of(job), functools.partial(self._target, rows))
-            labels = self._collate(tuple(targets), indices, job.key, job.start)
-            return Loaded(job, [rows.images.tensor(), labels], size=job.size)
+            targets = rows.targets if transform is None else self._load_each(job, target)
+            labels = self._collate(tuple(targets), list(job.local_indices), job.key, job.start)
+            return Loaded(job, [rows.stacked(), labels], size=job.size)
+        images, from_dataset = rows.each(), rows.view.keyed_samples(job) if rows.failed else None
 
         def sample(row: int) -> Any:
-            if row in rows.failed:
-                return config.dataset[indices[row]]
-            return rows.images.row(row).tensor(), self._target(rows, row)
+            return from_dataset(row) if from_dataset and row in rows.failed else (images[row], target(row))
 
-        if rows.target_transform is None and not rows.failed:
-            return self._finish(job, list(map(sample, range(len(indices)))), indices)
-        return self._finish(job, self._load_each(indices, _words_of(job), sample), indices)
+        if transform is None and not rows.failed:
+            return self._finish(job, list(map(sample, range(len(images)))))
+        return self._finish(job, self._load_each(job, sample))
 
-    def _target(self, rows: HostRows, row: int) -> Any:
-        if rows.target_transform is None:
-            return rows.targets[row]
-        if isinstance(scope.sample, LoaderScope):
-            # The image's transform was the sample's first call.
-            scope.sample.calls = 1
-        self._log.add(rows.target_transform, None)
-        return self._log.clock.run("target_transform", rows.target_transform, rows.targets[row])
+    def _target(self, transform: Any, targets: list[Any], row: int) -> Any:
+        if transform is None:
+            return targets[row]
+        self._steps[name_of(transform)] = None
+        return self._clock.run("target_transform", transform, targets[row])
 
-    def _load_each(self, indices: list[Any], keys: list[Any], of_row: Any = None) -> list[Any]:
-        """`of_row` takes a sample's row, and stands in for the dataset."""
-        # Not `map`, which a dataset's StopIteration would end without a word.
-        return [self._load(index, keys[row], of_row, row) for row, index in enumerate(indices)]
+    def _load_each(self, job: Job, load: Callable[[int], Any]) -> list[Any]:
+        """`load` takes a sample's row."""
+        samples, sample_scope = [], self._scope()
+        for row, seeds in enumerate(sample_seeds(job, self._epoch.hooked)):
+            if sample_scope is not None:
+                sample_scope.enter(seeds)
+            try:
+                samples.append(load(row))
+            except Exception as error:
+                if not self._config.skips:
+                    add_context(error, f"while loading sample {job.local_indices[row]}")
+                    raise
+                samples.append(Failure(f"{type(error).__name__}: {error}"))
+            self._clock.steps = None
+        return samples
 
-    def _load(self, index: Any, words: Any, of_row: Any, row: int) -> Any:
-        self._enter(words)
-        try:
-            return self._config.dataset[index] if of_row is None else of_row(row)
-        except Exception as error:
-            if self._config.skips:
-                return Failure(f"{type(error).__name__}: {error}")
-            add_context(error, f"while loading sample {index}")
-            raise
-
-    def _load_together(self, indices: list[Any], keys: list[Any]) -> Any:
-        self._enter(keys[0])
+    def _load_together(self, job: Job, indices: list[Any]) -> Any:
+        self._enter(sample_seeds(job, self._epoch.hooked)[0])
         try:
             return self._config.dataset.__getitems__(indices)
         except Exception as error:
             if self._config.skips:
-                return self._load_each(indices, keys)
+                return self._load_each(job, lambda row: self._config.dataset[indices[row]])
             add_context(error, f"while loading the samples {indices}")
             raise
 
@@ -211,13 +224,14 @@ class Fetcher:
 
     def _collate(self, samples: Any, indices: list[Any], key: Key, start: int) -> Any:
         if not (is_ours := self._config.collate_fn in (default_collate, default_convert)):
-            self._enter(key.child(start).child(_COLLATE).words)
-        if isinstance(scope.sample, LoaderScope):
-            scope.sample.collating = True
+            self._enter(collate_seeds(key, start, self._epoch.hooked), collating=True, all_bits=True)
+        if self._deferral is not None:
+            # A few views of one sample aren't worth a compiled program, but a batch is.
+            self._deferral.tails = self._tails
         try:
             collate, given = self._config.collate_fn, samples if self._config.batched else samples[0]
             name = BUILT_IN_STEPS if is_ours else name_of(collate)
-            return self._log.clock.run(name, with_torch_inputs(collate), given)
+            return self._clock.run(name, with_torch_inputs(collate), given)
         except UnequalSamples as error:
             which = (
                 f"samples {indices[0]} and {indices[error.row]}" if error.row < len(indices) else "samples"

@@ -1,27 +1,31 @@
-"""A whole batch after its host part, in the form that the per-sample route goes on from."""
+"""A whole batch after its host part, in the form that the user's functions go on from."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from datarax_compat._chains import Pending
 from datarax_compat._contents import NeedsSamples, Picked
+from datarax_compat._tensor import Tensor
 from datarax_compat.utils.data._dataset_view import DatasetView
-from native._pipeline.engine import Result
+from native._pipeline.engine import Result, pending
 from native.functional import Planes, as_picture
 
 
 class HostRows(NamedTuple):
     """A job's images, which still lack their compiled tail, and their targets as the dataset holds them."""
 
-    images: Pending
+    view: DatasetView
+    images: pending.PendingBatch
     targets: list[Any]
-    target_transform: Callable[[Any], Any] | None
     failed: Collection[int]
     """The rows whose images didn't load. Their pixels mean nothing."""
-    source: str
-    """How the images were loaded, for `explain()`."""
+
+    def stacked(self) -> Tensor:
+        return Tensor._wrap(self.images)
+
+    def each(self) -> list[Tensor]:
+        return list(map(self.view.chain.gives._wrap, self.images.rows()))
 
 
 def host_rows(view: DatasetView, picked: Picked, result: Result, failed: Collection[int]) -> HostRows:
@@ -34,10 +38,9 @@ def host_rows(view: DatasetView, picked: Picked, result: Result, failed: Collect
         raise NeedsSamples(f"its samples don't load as one batch ({result.error!r})")
     planes = as_picture(result.batch["image"])
     assert isinstance(planes, Planes)
-    pixels = np.moveaxis(planes.data, -3, -1)
-    tail = view.chain.tail(view.image_size, pixels.shape[1:], pixels.dtype, planes.pillow)
-    if isinstance(error := tail.probe(), Exception):
-        raise NeedsSamples(f"a step may refuse the image ({str(error).splitlines()[0]})")
+    tail, words = view.chain.split(view.image_size).keyed_tail(), np.stack(result.job.local_keys().words, 1)
+    images = pending.after_host_part(np.moveaxis(planes.data, -3, -1), planes.pillow, tail, words)
+    if images is None:
+        raise NeedsSamples("a step may refuse the images")
     targets = result.batch["label"].tolist() if picked.targets is None else picked.listed_targets()
-    images = Pending(tail, pixels, np.stack(result.job.local_keys().words, axis=1), (len(pixels),))
-    return HostRows(images, targets, view.target_transform, failed, "decode" if view.is_encoded else "load")
+    return HostRows(view, images, targets, failed)

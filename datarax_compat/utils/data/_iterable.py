@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from datarax_compat._chains import pending_of
-from datarax_compat._random import scope
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat._random import Seeds, scope
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor, pending_of
 from datarax_compat.utils.data._fetch import EpochConfig, Fetcher, WorkerConfig
 from datarax_compat.utils.data._loaded import Loaded, Progress
 from datarax_compat.utils.data._nested import leaves
@@ -58,7 +57,7 @@ class IterableFetcher(Fetcher):
         if resumed and self._stateful:
             dataset.load_state_dict(copy.deepcopy(resumed.state))
             self._count = resumed.samples
-        self._enter(self._key.words)
+        self._enter(Seeds.of(self._key.words), all_bits=True)
         if not resumed and self._worker in self._epoch.carried:
             self._samples = _pass_after(dataset, copy.deepcopy(self._epoch.carried[self._worker]))
         else:
@@ -88,7 +87,6 @@ class IterableFetcher(Fetcher):
             return Loaded(job, progress=self._progress._replace(ended=True))
         if not self._epoch.like_torch:
             scope.sample, states = self._held
-            scope.sample.collating = False
             if states is not None and self._seeds_libraries:
                 set_library_states(states)
         try:
@@ -109,7 +107,7 @@ class IterableFetcher(Fetcher):
     def _each(self) -> Iterator[Any]:
         while True:
             if self._stateful:
-                self._enter(self._key.child(self._count).words)
+                self._enter(Seeds.of(self._key.child(self._count).words), all_bits=True)
             try:
                 sample = next(self._samples)
             except StopIteration:
@@ -143,7 +141,7 @@ def _digest(sample: Any) -> int:
     checksum = 0
     for leaf in itertools.islice(leaves(sample), 64):
         if (pending := pending_of(leaf)) is not None:
-            leaf = np.asarray(pending.pixels)
+            leaf = pending.for_checksum()
         if isinstance(leaf, Tensor | np.ndarray | np.generic) or is_torch_tensor(leaf):
             array = as_numpy(leaf)
             leaf = None if array.dtype.hasobject else array.flat[:: array.size // 256 + 1].tobytes()

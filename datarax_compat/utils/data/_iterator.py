@@ -17,7 +17,13 @@ from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._order import Order
 from datarax_compat.utils.data._session import Session
 from datarax_compat.utils.data._skipping import Refiller, Skipped
-from native._pipeline.engine import with_mask
+from native._pipeline.engine import Position, with_mask
+
+
+def _next_worker(options: Options, position: Position) -> int:
+    """A resumed epoch deals its jobs as the whole one did, since a worker's own seed may count."""
+    jobs = position.samples // (options.batch_size or 1) if options.skips else position.batches
+    return jobs % max(options.num_workers, 1)
 
 
 class EpochIterator:
@@ -46,8 +52,15 @@ class EpochIterator:
         # These follow what has been collected, which may be a batch ahead of what has been delivered.
         self._progress: dict[int, Progress] = dict(order.epoch.progress)
         self._generators: dict[int, Any] = {}
-        self._turn = order.epoch.turn
-        self._config = EpochConfig(order.seed, options.like_torch, self._progress, restores, self._generators)
+        self._turn = order.epoch.turn if options.iterable else _next_worker(options, order.epoch.position)
+        self._config = EpochConfig(
+            order.seed,
+            options.like_torch,
+            self._progress,
+            restores,
+            self._generators,
+            persistent=order.persistent,
+        )
         self._ready: collections.deque[Loaded] = collections.deque()
         self._ended = False
         self._broken: BaseException | None = None
@@ -158,13 +171,6 @@ class EpochIterator:
             self._progress[loaded.worker] = loaded.progress
         if loaded.generators is not None:
             self._generators[loaded.worker] = loaded.generators
-        if loaded.seeded_in_init:
-            self._session.warn_once(
-                "seed",
-                "worker_init_fn sets a seed, which has no effect on the samples: each is seeded from the "
-                "loader's seed, the rank, the epoch and its position. Leave that out, and choose the seed "
-                "with manual_seed or generator=. It counts only with like_torch=True.",
-            )
 
     def _record_progress(self, loaded: Loaded) -> None:
         if (progress := loaded.progress) is None:

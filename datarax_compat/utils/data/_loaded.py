@@ -18,13 +18,13 @@ class Progress(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """What the user's side took for a batch, and the steps and reasons that no earlier batch has told."""
+    """What the user's side took for a batch."""
 
     seconds: dict[str, float]
     """In each piece of work."""
-    eager_steps: list[str]
-    reasons: list[str]
-    deferred: bool
+    steps: list[str]
+    readers: list[str]
+    """The pieces of work that asked for the values of a pending tensor."""
     translated_torchvision: bool
     source: str
     """How the engine loaded the batch's images. Empty if the dataset was called for them."""
@@ -43,8 +43,6 @@ class Loaded(NamedTuple):
     cost: Cost | None = None
     generators: Any = None
     """Under `like_torch`, the states of the worker's generators after this batch."""
-    seeded_in_init: bool = False
-    """Whether the worker's `worker_init_fn` has set a seed that doesn't count."""
     retry: bool = False
     """Whether the route has stepped aside, so that another must do this job and those after it."""
     refusal: str = ""

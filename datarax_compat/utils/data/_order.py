@@ -37,6 +37,7 @@ class Order(NamedTuple):
 
     Attributes:
         discard: how many batches to load and drop, where that is the only way to a stored position.
+        persistent: as in `EpochConfig`.
     """
 
     seed: int
@@ -44,6 +45,7 @@ class Order(NamedTuple):
     sampler: SamplerPass
     epoch: EpochPosition
     discard: int = 0
+    persistent: tuple[int, int] | None = None
 
 
 def draw_seed(options: Options) -> int:

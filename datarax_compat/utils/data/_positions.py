@@ -42,6 +42,10 @@ class Positions:
         self._resumes, self._unordered = False, options.like_torch or not options.in_order
         order = _order.resume(options, resumed) if resumed else session.begin(options)
         checkpoint.epoch, self._pass = order.epoch, order.sampler
+        if options.persistent_workers and options.worker_init_fn and not options.like_torch:
+            known = checkpoint.persistent
+            checkpoint.persistent = (known[0], known[1] + (not resumed)) if known else (order.seed, 0)
+            order = order._replace(persistent=checkpoint.persistent)
         restores = self._restores
         # A pass that had ended gives nothing now, so its state is for the epoch after.
         self._restores = {

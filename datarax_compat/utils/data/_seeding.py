@@ -1,16 +1,23 @@
 """The generators that users' own code draws from."""
 
 import contextlib
+import hashlib
 import random
+import struct
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from datarax_compat._random import default_generator, manual_seed
+from datarax_compat._random import Seeds, default_generator, manual_seed
 from datarax_compat._tensor import Tensor, as_numpy
+from native import Key
+from native._pipeline.engine import Job
+
+_COLLATE = 1 << 29
+"""Where the key of a batch's collate function lies below its first sample's."""
 
 
 def torch_generator() -> Any:
@@ -21,14 +28,6 @@ def torch_generator() -> Any:
 def owns_libraries() -> bool:
     """Whether this thread may seed the libraries. From any other, that would disturb the training loop."""
     return threading.current_thread() is threading.main_thread()
-
-
-def seed_libraries(words: tuple[int, int]) -> None:
-    """Seed `random`, `np.random` and any torch from a sample's key."""
-    random.seed(seed := words[0] << 32 | words[1])
-    np.random.seed(words[0] ^ words[1])
-    if "torch" in sys.modules and (generator := torch_generator()):
-        generator.manual_seed(seed)
 
 
 def library_states() -> tuple[Any, ...]:
@@ -73,24 +72,40 @@ def seed_worker(base: int, worker: int, like_torch: bool) -> None:
         sys.modules["torch"].manual_seed(seed)
 
 
-def seed_marks() -> list[Any]:
-    """For each generator, a value that changes when it gets another seed."""
-    generator = torch_generator()
-    return [
-        random.getstate()[1],
-        str(np.random.get_state(legacy=False)["state"]),
-        default_generator.initial_seed(),
-        generator and generator.initial_seed(),
-    ]
+def generator_marks() -> dict[str, list[bytes]]:
+    """The generators' states, by the fields of `Seeds`. Ours comes before any torch's."""
+    (python, numpy, torch), ours = all_states()
+    with np.printoptions(threshold=sys.maxsize):
+        marks = {"python": [repr(python).encode()], "numpy": [repr(numpy).encode()]}
+    return marks | {"torch": [state.tobytes() for state in (ours, torch) if state is not None]}
 
 
-def has_new_seed(before: list[Any], worker_seed: int) -> bool:
-    """Whether a generator has changed since `seed_marks`, other than by the usual recipe.
+def keys_left_by_hook(before: dict[str, list[bytes]]) -> dict[str, Key]:
+    """For each generator whose state has changed since `generator_marks`, a key made from its new state."""
+    keys = {}
+    for name, states in generator_marks().items():
+        # A hook may have imported torch, whose first state is no seed of the user's.
+        if changed := [new for old, new in zip(before[name], states, strict=False) if new != old]:
+            keys[name] = Key(*struct.unpack("<II", hashlib.blake2b(changed[0], digest_size=8).digest()))
+    return keys
 
-    That recipe seeds each library from the worker's own seed, which a loader does for each sample anyway.
-    """
-    usual = [before]
-    for seed in (worker_seed, worker_seed % 2**32):
-        numpy_state = np.random.RandomState(seed % 2**32).get_state(legacy=False)["state"]
-        usual.append([random.Random(seed).getstate()[1], str(numpy_state), seed, seed])
-    return any(mark not in allowed for mark, *allowed in zip(seed_marks(), *usual, strict=True))
+
+def sample_seeds(job: Job, hooked: Mapping[str, Key]) -> list[tuple[int, int, int]]:
+    """The `Seeds` of a job's samples. `hooked` has keys that stand in for the epoch's, by generator."""
+
+    def of(key: Key) -> Seeds:
+        return Seeds.of([words.astype(np.uint64) for words in job._replace(key=key).local_keys().words])
+
+    return list(zip(*(column.tolist() for column in _mixed(of, job.key, hooked)), strict=True))
+
+
+def collate_seeds(key: Key, start: int, hooked: Mapping[str, Key]) -> Seeds:
+    """For the collate function of the batch that begins at the position `start`."""
+    seeds = Seeds(*_mixed(lambda each: Seeds.of(each.child(start).child(_COLLATE).words), key, hooked))
+    # Ours starts from all the bits of its seed there, as `random` does, so the two need different ones.
+    return seeds._replace(python=seeds.python + 2**64)
+
+
+def _mixed(seeds_of: Callable[[Key], Seeds], key: Key, hooked: Mapping[str, Key]) -> list[Any]:
+    usual = seeds_of(key)
+    return [getattr(seeds_of(hooked[name]) if name in hooked else usual, name) for name in Seeds._fields]

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 import native
-from datarax_compat._chains import Output
+from datarax_compat._chains import DECODING, Output
 from datarax_compat._contents import NeedsSamples
 from datarax_compat.utils.data import _order, _sampler_state
 from datarax_compat.utils.data._compiled import CompiledRoute, Engines, NeedsWorkers
@@ -17,6 +17,7 @@ from datarax_compat.utils.data._loaded import Loaded, Route
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._per_sample import InProcessRoute, WorkerRoute
 from datarax_compat.utils.data._to_device import BatchToDevice
+from datarax_compat.utils.data._workers.batch_fetcher import BatchFetcher
 from datarax_compat.utils.data._workers.pool import Pool, Unpicklable
 from datarax_compat.utils.data._workers.processes import start_method_of
 from native._pipeline.engine import hold_workspace, kernels_ready
@@ -28,9 +29,8 @@ class Tally:
 
     samples: int = 0
     seconds: dict[str, float] = dataclasses.field(default_factory=lambda: collections.defaultdict(float))
-    eager_steps: dict[str, None] = dataclasses.field(default_factory=dict)
-    reasons: dict[str, None] = dataclasses.field(default_factory=dict)
-    deferred: bool = False
+    steps: dict[str, None] = dataclasses.field(default_factory=dict)
+    readers: dict[str, None] = dataclasses.field(default_factory=dict)
     translated_torchvision: bool = False
     source: str | None = None
     """`Cost.source` of the latest batch, or None if the engine made all of it."""
@@ -47,9 +47,8 @@ class Tally:
         if (cost := loaded.cost) is not None:
             for name, seconds in cost.seconds.items():
                 self.seconds[name] += seconds
-            self.eager_steps.update(dict.fromkeys(cost.eager_steps))
-            self.reasons.update(dict.fromkeys(cost.reasons))
-            self.deferred |= cost.deferred
+            self.steps.update(dict.fromkeys(cost.steps))
+            self.readers.update(dict.fromkeys(cost.readers))
             self.translated_torchvision |= cost.translated_torchvision
 
 
@@ -73,7 +72,7 @@ class Session:
         self._cache: native.ImageCache | None = None
         self._workspace = hold_workspace()
         self._pool: Pool | None = None
-        self._seed = 0
+        self._seed = self._pool_seed = 0
         self._warned: set[str] = set()
 
     def open_cache(self) -> native.ImageCache | None:
@@ -104,6 +103,7 @@ class Session:
             skips=options.skips,
             worker_init_fn=options.worker_init_fn,
             cache=self.open_cache(),
+            channels_last=options.output.channels_last,
         )
 
     def route(self, options: Options, epoch: EpochConfig, turn: int, refusal: str = "") -> tuple[Route, int]:
@@ -118,8 +118,14 @@ class Session:
                 return CompiledRoute(options, self.engines, cache, fetcher, self.to_device, may_prefetch), 1
             except NeedsWorkers:
                 epoch = epoch._replace(whole_batches=True)
+                fetcher = BatchFetcher(config, epoch, 0)
             except NeedsSamples as error:
                 self.refusal = str(error)
+        if epoch.persistent and self._pool is not None and epoch.persistent[0] != self._pool_seed:
+            # These workers were started for another run, before a state was loaded.
+            self._pool.close()
+            self._pool = None
+        self._pool_seed = epoch.persistent[0] if epoch.persistent else epoch.seed
         if (pool := self._take_pool(options, config)) is None:
             return InProcessRoute(options, fetcher, self.to_device), 1
         release = self._keep_pool if options.persistent_workers else Pool.close
@@ -135,7 +141,7 @@ class Session:
         method = "spawn" if self.used_jax else start_method_of(options.multiprocessing_context)
         if not options.num_workers or self.unpicklable:
             return None
-        if self.tally.deferred or self.tally.eager_steps:
+        if DECODING in self.tally.seconds or self.tally.steps:
             # Forks inherit the kernels once this process has them, and needn't load them in each epoch.
             kernels_ready()
         try:

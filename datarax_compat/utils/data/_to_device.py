@@ -12,15 +12,14 @@ import numpy as np
 
 import native
 from datarax_compat import tv_tensors
-from datarax_compat._chains import Output, Pending, pending_of
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat._chains import Output
+from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor, pending_of
 from datarax_compat.tv_tensors._foreign import is_foreign, own_class
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._nested import items_of, leaves, with_items
 from datarax_compat.utils.data.dataset import Dataset
-from native._pipeline.engine import Split, spans_processes, workspace
+from native._pipeline.engine import Tails, pending, spans_processes, workspace
 
-_MOST_SPLITS = 8
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.ndarray})
 _OPAQUE = (
     type,
@@ -55,12 +54,12 @@ class BatchToDevice:
     `channels_last` and `dtype` change only the tensors that hold images.
 
     Attributes:
-        splits: the chains that have finished the latest batches.
+        tails: the programs that finish its pending stacks.
     """
 
     def __init__(self, output: Output) -> None:
         self._output = output
-        self.splits: dict[Split, None] = {}
+        self.tails = Tails()
         self._image_dtypes: set[np.dtype] | None = None
         """Those of the images that it has converted, or None before its first batch."""
 
@@ -70,6 +69,10 @@ class BatchToDevice:
             _check_stacked(batch)
         self._image_dtypes = self._image_dtypes or set()
         return self._convert(batch, "batch", private, {})
+
+    def beside_images(self, targets: Any) -> Any:
+        """The collated targets of a batch whose images the engine has finished."""
+        return self._convert(targets, "batch[1]", True, {})
 
     def check_options_apply(self, batch: Any) -> None:
         """Refuse an option that has changed nothing in the loader's first batch."""
@@ -99,8 +102,10 @@ class BatchToDevice:
             return loaded._replace(error=error)
 
     def _convert(self, value: Any, name: str, private: bool, clones: dict[int, Any]) -> Any:
-        if (pending := pending_of(value)) is not None and pending.lead and self._can_finish(pending):
-            return self._finish(pending)
+        if type(later := pending_of(value)) is pending.PendingBatch:
+            images = self._finish(later.stack, _holds_images(value))
+            if images is not None:
+                return images
         if _is_tensor(value):
             return self._array(as_numpy(value), name, private, _holds_images(value))
         if id(value) in clones:
@@ -118,23 +123,19 @@ class BatchToDevice:
                 object.__setattr__(clone, attribute, item)
         return clone
 
-    def _can_finish(self, pending: Pending) -> bool:
-        # A collate function mixes this process's samples, where a program would mix those of all.
-        return pending.mix is None or not spans_processes(self._output.sharding)
-
-    def _finish(self, pending: Pending) -> jax.Array:
+    def _finish(self, stack: Any, holds_images: bool) -> jax.Array | None:
+        """None where the host is to compute the stack."""
         sharding = self._output.sharding
-        # Several views of each sample have more than 4 axes, so the options for images leave them alone.
-        output = self._output if len(pending.lead) == 1 else Output(sharding=sharding)
-        self.splits.pop(split := pending.tail.split(output, pending.mix), None)
-        self.splits[split] = None
-        if len(self.splits) > _MOST_SPLITS:
-            del self.splits[next(iter(self.splits))]
-        images = pending.on_device(output)
-        if len(pending.lead) == 1:
+        # A collate function mixes this process's samples, where a program would mix those of all.
+        if stack.mix is not None and spans_processes(sharding):
+            return None
+        output = self._output if holds_images else Output(sharding=sharding)
+        images = self.tails.finish(stack, *output)
+        if images is not None and holds_images:
             self._note_images(images)
+        if images is None or len(stack.lead) == 1:
             return images
-        return jax.device_put(images.reshape(-1, *pending.lead[1:], *images.shape[1:]), sharding)
+        return jax.device_put(images.reshape(-1, *stack.lead[1:], *images.shape[1:]), sharding)
 
     def _array(self, array: np.ndarray, name: str, private: bool, holds_images: bool) -> jax.Array:
         dtype = array.dtype

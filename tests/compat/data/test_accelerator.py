@@ -10,6 +10,7 @@ from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader
 from native._pipeline import engine
 from native._pipeline.plan import Plan
+from native._pipeline.tails import Tails
 from tests.compat.data.loaders import arrays, assert_same, epochs, normalized, own_dataset, train
 from tests.executors import AtOnce
 
@@ -58,9 +59,9 @@ def test_whole_batches_send_uint8_once_and_before_it_is_asked_for(folder, accele
 
 def test_workers_batches_are_launched_one_ahead(folder, accelerate, monkeypatch):
     loader = DataLoader(own_dataset(folder, train()), 2, num_workers=1)
-    expected, launched, run_tail = epochs(loader), [], Plan.run_tail
+    expected, launched, finish = epochs(loader), [], Tails.finish
     accelerate()
-    monkeypatch.setattr(Plan, "run_tail", lambda *arguments: launched.append(1) or run_tail(*arguments))
+    monkeypatch.setattr(Tails, "finish", lambda *arguments: launched.append(1) or finish(*arguments))
     assert_same(epochs(loader), expected)
     launched.clear()
     assert [len(launched) for _ in loader] == [2, 3, 4, 5, 6, 7, 7]

@@ -12,7 +12,7 @@ import datarax_compat
 import native
 from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
-from datarax_compat._chains import pending_of
+from datarax_compat._tensor import pending_of
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader, default_collate
 from tests.compat.data.loaders import (
@@ -39,15 +39,13 @@ def jitter():
     return normalized(T, T.RandomCrop(16, padding=2), T.RandomApply([T.ColorJitter(0.4, 0.4)], 0.7))
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_the_users_own_dataset_gets_the_draws_of_whole_batches(folder, workers):
-    whole = DataLoader(datasets.ImageFolder(folder, train()), 7, shuffle=True)
-    own = DataLoader(own_dataset(folder, train()), 7, shuffle=True, num_workers=workers)
-    assert_same(epochs(own, 2), epochs(whole, 2), 1e-5)
-    assert (whole.explain().way, own.explain().way) == ("whole batches", "deferred")
+def test_the_users_own_dataset_draws_alike_on_any_number_of_workers(folder):
+    here, there = (DataLoader(own_dataset(folder, train()), 7, True, num_workers=count) for count in (0, 2))
+    assert_same(epochs(there, 2), epochs(here, 2))
+    assert here.explain().way == there.explain().way == "deferred"
 
 
-def test_the_three_ways_agree(folder):
+def test_both_routes_agree_with_the_dataset(folder):
     chain = normalized(T, T.Resize(40), T.CenterCrop(32), T.Grayscale(3), T.GaussianBlur(3, 1.0))
     dataset = datasets.ImageFolder(folder, chain)
     eager = np.stack([image for image, _ in dataset])

@@ -1,6 +1,7 @@
 import types
 
 import pytest
+from PIL import Image
 
 import datarax_compat
 from datarax_compat import datasets
@@ -8,7 +9,11 @@ from datarax_compat import transforms as T
 from datarax_compat._chains import step_clock
 from datarax_compat.utils.data import DataLoader, _iterator
 from native import host
+from native.functional._steps import Colour
+from native.host._pending import sources
+from native.host._pending.steps import Frame
 from tests.compat.data.loaders import Calling, assert_same, epochs, normalized, own_dataset, train
+from tests.images import photo
 
 
 def test_whole_batches_are_split_into_host_and_jitted_steps(folder):
@@ -32,15 +37,15 @@ def test_the_users_step_that_forces_the_slow_path_is_named(folder, workers):
     chain = normalized(T, T.RandomResizedCrop(24), cutout, T.RandomHorizontalFlip())
     told = DataLoader(datasets.ImageFolder(folder, chain), 7, num_workers=workers).explain()
     assert told.way == "deferred" and "step 1 (cutout)" in told.reasons[0]
-    assert told.host == ("ImageFolder.__getitem__", "RandomResizedCrop", "cutout", "default_collate")
-    assert told.jitted[:2] == ("RandomHorizontalFlip", "ToTensor") and told.host_seconds > 0
+    assert told.host[:3] == ("ImageFolder.__getitem__", "RandomResizedCrop", "cutout")
+    assert told.jitted == ("ToTensor", "Normalize") and told.host_seconds > 0
 
 
 def test_code_that_uses_a_value_before_collation_is_reported(folder):
     inner = own_dataset(folder, train())
-    told = DataLoader(Calling(14, lambda index: inner[index][0] * 2), 7).explain()
+    told = DataLoader(Calling(14, lambda index: inner[index][0].numpy()), 7).explain()
     assert (told.way, told.jitted, told.compiles) == ("eager", (), 0)
-    assert any("before it is stacked" in reason for reason in told.reasons)
+    assert any("Calling.__getitem__ needs the values" in reason for reason in told.reasons)
 
 
 def test_explaining_a_new_loader_does_not_change_its_batches(folder):
@@ -94,6 +99,32 @@ def test_each_own_step_has_its_time_and_the_best_change_is_named(
     assert own == {"step 1 (step)": 1, "step 0 (Lambda of step)": 3} and told.host_seconds == 4
     assert told.waiting == pytest.approx(8 / (8 + step_time))
     assert told.advice.startswith(advice) and advice in str(told)
+
+
+def test_work_that_waited_is_charged_to_the_step_that_asked_for_it(tmp_path, clock, monkeypatch):
+    def slowed(owner, name, seconds):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: costing(clock, seconds)(real(*arguments)))
+
+    def darken(image):
+        return T.functional.adjust_brightness(image, 0.5)
+
+    def look(image):
+        return image.rotate(9)
+
+    Image.fromarray(photo(200, 200)).save(path := tmp_path / "photo.jpg")
+    slowed(sources, "decode_jpegs", 8)
+    slowed(Colour, "compute", 2)
+    slowed(Frame, "compute", 1)
+    chain = normalized(T, darken, T.Pad(2), look, darken)
+    told = DataLoader(Calling(1, lambda index: chain(Image.open(path)))).explain()
+    charged = {name: seconds for name, seconds in told.step_seconds.items() if seconds}
+    assert charged == {
+        "decoding and resizing": 8,
+        "step 0 (darken)": 2,
+        "built-in steps": 1,
+        "step 3 (darken)": 2,
+    }
 
 
 def test_a_cache_is_advised_only_where_it_would_hold_something(folder):

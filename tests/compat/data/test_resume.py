@@ -166,14 +166,19 @@ def test_state_from_another_loader_is_refused(length, size, words):
         DataLoader(range(length), size).load_state_dict(DataLoader(range(10), 2).state_dict())
 
 
+def assert_as_stored(batches, stored):
+    """Each batch's indices and draws from `random`. Its last field came from a seed that is gone."""
+    assert_same(
+        [[np.ravel(field).tolist() for field in batch[:2]] for batch in batches],
+        [batch[:2] for batch in stored["batches"]],
+    )
+
+
 def test_a_stored_version_1_state_resumes_at_known_values():
     loader = DataLoader(noisy(), 2, shuffle=True)
     stored = json.loads(FIXTURE.read_text())
     loader.load_state_dict(stored["state"])
-    assert_same(
-        [[np.ravel(field).tolist() for field in batch] for batch in epochs(loader, 2, seed=None)],
-        stored["batches"],
-    )
+    assert_as_stored(epochs(loader, 2, seed=None), stored)
     with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         loader.load_state_dict({**stored["state"], "version": 3})
 
@@ -204,9 +209,8 @@ def test_a_stored_version_2_state_resumes_at_known_values():
     # It also holds the state of real torch in another process, which must not count as a new seed.
     stored = json.loads(FIXTURE.with_name("loader_state_v2.json").read_text())
     (loader := version_2_loader()).load_state_dict(stored["state"])
-    batches = [[np.ravel(field).tolist() for field in batch] for batch in itertools.islice(loader, 8)]
     assert stored["state"]["version"] == 2
-    assert_same(batches, stored["batches"])
+    assert_as_stored(itertools.islice(loader, 8), stored)
 
 
 @pytest.mark.parametrize("workers", [0, 1])

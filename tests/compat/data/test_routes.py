@@ -14,7 +14,7 @@ CHAINS = {
     "crop": lambda T: normalized(T, T.CenterCrop(6)),
     "resize": lambda T: normalized(T, T.CenterCrop(8), T.RandomHorizontalFlip(1), T.Pad(1)),
     "own step": lambda T: normalized(T, T.CenterCrop(6), lambda image: image.rotate(180)),
-    "own last step": lambda T: T.Compose([T.CenterCrop(6), T.ToTensor(), lambda image: image * 2]),
+    "own last step": lambda T: T.Compose([T.CenterCrop(6), T.ToTensor(), lambda image: image.flip(2)]),
 }
 INDEX_TYPES = {
     "list": lambda side, order: order,
@@ -27,7 +27,7 @@ INDEX_TYPES = {
 COLLATES = {
     "default": lambda side: None,
     "wrapped": lambda side: lambda samples: side.data.default_collate(samples[::-1]),
-    "reads": lambda side: lambda samples: side.data.default_collate([(x + 1, y) for x, y in samples]),
+    "reads": lambda side: lambda samples: side.data.default_collate([(x.flip(1), y) for x, y in samples]),
 }
 
 
@@ -61,7 +61,7 @@ class Parts(NamedTuple):
     def way(self):
         if self.chain == "own last step" or self.collate == "reads":
             return "eager"
-        is_plain = self.source == "own" or self.chain == "own step" or self.wrapper in ("negative", "dict")
+        is_plain = self.source == "own" or self.chain == "own step" or self.wrapper == "dict"
         return "deferred" if is_plain else "whole batches"
 
 

@@ -121,17 +121,6 @@ def test_ranks_never_share_draws_and_rank_0_has_those_of_a_single_process():
     assert ranks[0] == draws() and len({*ranks[0], *ranks[1]}) == 24
 
 
-def test_a_seed_in_worker_init_fn_gets_one_warning_unless_it_is_the_workers_own(recwarn):
-    def usual(worker):
-        np.random.seed(datarax_compat.initial_seed() % 2**32)
-
-    for init in (usual, lambda worker: np.random.seed(100 + worker)):
-        assert not [each for each in recwarn if each.category is UserWarning]
-        epochs(DataLoader(range(4), num_workers=2, worker_init_fn=init), 2)
-    (warning,) = [each for each in recwarn if each.category is UserWarning]
-    assert "worker_init_fn sets a seed" in str(warning.message)
-
-
 def test_off_the_main_thread_a_loader_leaves_random_and_numpy_alone():
     seen = []
     random.seed(3)

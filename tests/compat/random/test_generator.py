@@ -19,9 +19,9 @@ def default_mode():
 
 @contextmanager
 def in_sample(seed):
-    scope.sample = SampleScope(seed)
+    SampleScope(owns_libraries=False).enter((0, 0, seed))
     try:
-        yield scope.sample
+        yield
     finally:
         scope.sample = None
 
@@ -83,15 +83,15 @@ def test_the_last_manual_seed_sets_the_mode():
     assert not like_torch_enabled()
 
 
-def test_a_samples_draws_depend_on_all_64_bits_of_its_seed():
-    def draws(seed):
-        with in_sample(seed) as sample:
-            values = ours.rand(4).tolist()
-            assert ours.initial_seed() == seed
-            assert not sample.pinned
-            return values
-
-    assert draws(5) == draws(5) != draws(5 + 2**63)
+@pytest.mark.parametrize("seed", [5, 7 + 2**63])
+def test_a_sample_draws_what_torch_draws_from_its_seed(seed):
+    theirs = torch.Generator().manual_seed(seed)
+    with in_sample(seed):
+        assert ours.initial_seed() == seed
+        assert ours.rand(700).tolist() == torch.rand(700, generator=theirs).tolist()
+        assert stream().randint(2, 9) == torch.randint(2, 9, (), generator=theirs).item()
+        assert stream().rand() == torch.rand(1, generator=theirs).item()
+        assert ours.get_rng_state().tolist() == theirs.get_state().tolist()
 
 
 @pytest.mark.parametrize(
@@ -103,13 +103,12 @@ def test_a_samples_draws_depend_on_all_64_bits_of_its_seed():
         lambda: ours.set_rng_state(ours.Generator().get_state()),
     ],
 )
-def test_seeding_in_a_sample_pins_it_and_leaves_the_process_alone(use):
+def test_seeding_in_a_sample_leaves_the_process_alone(use):
     ours.manual_seed(1, like_torch=True)
     before = ours.get_rng_state()
-    with in_sample(8) as sample:
+    with in_sample(8):
         use()
         ours.rand(3)
-    assert sample.pinned
     assert like_torch_enabled()
     assert ours.get_rng_state().equal(before)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from native import functional
 from native.host import _compiled
-from native.host._adjust import adjust_colour
 from native.host._colour import colour_by_kernel, colour_by_pillow
 from native.host._lazy import lazy_images
 from tests.images import photo
@@ -44,10 +44,10 @@ def test_any_factor_changes_colours_as_in_pillow():
 def test_a_lazy_result_is_pillows_image_and_shares_nothing_with_its_input(quality):
     image = Image.fromarray(photo(150, 160))
     image.info["dpi"] = 72, 72
-    first = colour_by_pillow(image, quality, 0.4)
+    first, adjust = colour_by_pillow(image, quality, 0.4), getattr(functional, f"adjust_{quality}")
     with lazy_images():
-        lazy = adjust_colour(image, quality, 0.4)
-        second = adjust_colour(lazy, quality, 0.3)
+        lazy = adjust(image, 0.4)
+        second = adjust(lazy, 0.3)
         assert type(lazy) is not Image.Image
         assert np.array_equal(lazy, first) and lazy.info == first.info
         lazy.paste(0, (0, 0, 50, 50))

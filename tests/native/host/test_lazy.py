@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
-from native.host import ImageCache, _lazy, _views, open_rgb
+from native.host import ImageCache, _lazy, open_rgb
 from native.host._lazy import lazy_images
+from native.host._pending import sources
 from tests.native.host.test_decode import FILES, encoded, pillow, saved
 
 
@@ -135,9 +136,9 @@ def test_random_programs_cannot_tell_a_lazy_image_from_a_plain_one(kind):
 @pytest.fixture
 def decoded(monkeypatch):
     """The crop of each decode that lazy images ask for."""
-    crops, real = [], _views.decode_jpegs
+    crops, real = [], sources.decode_jpegs
     monkeypatch.setattr(
-        _views, "decode_jpegs", lambda *args: crops.append(args[1].crop[0].tolist()) or real(*args)
+        sources, "decode_jpegs", lambda *args: crops.append(args[1].crop[0].tolist()) or real(*args)
     )
     return crops
 
@@ -148,17 +149,17 @@ def test_only_the_window_is_decoded_and_the_file_is_no_longer_needed(tmp_path, d
     expected = Image.fromarray(pillow(path)).crop((4, 3, 30, 20)).resize((9, 8)).crop((1, 1, 5, 5))
     with lazy_images():
         image = read(path)
-    path.write_bytes(b"")
-    view = image.crop((4, 3, 30, 20)).resize((9, 8)).crop((1, 1, 5, 5))
-    assert decoded == [] and np.array_equal(view, expected) and np.array_equal(view.copy(), expected)
+        path.write_bytes(b"")
+        view = image.crop((4, 3, 30, 20)).resize((9, 8)).crop((1, 1, 5, 5))
+        assert decoded == [] and np.array_equal(view, expected) and np.array_equal(view.copy(), expected)
     assert decoded == [[3, 4, 17, 26]]
 
 
 def test_many_views_decode_the_photo_once_more_at_most(decoded):
     with lazy_images():
         image = Image.open(io.BytesIO(encoded())).convert("RGB")
-    for top in range(10):
-        image.crop((0, top, 51, top + 20)).load()
+        for top in range(10):
+            image.crop((0, top, 51, top + 20)).load()
     assert decoded == [[0, 0, 20, 51], [1, 0, 20, 51], [0, 0, 37, 51]]
 
 

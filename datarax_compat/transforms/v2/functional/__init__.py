@@ -25,7 +25,7 @@ pil_to_tensor = _builtin.conversions.pil_to_tensor
 to_image = _builtin.conversions.to_image
 to_pil_image = _builtin.conversions.to_pil_image
 to_dtype, to_dtype_image, to_dtype_video = _kernels(_builtin.conversions.to_dtype)
-convert_image_dtype = _builtin.conversions.convert_image_dtype
+convert_image_dtype = _builtin.conversions.convert_image_dtype_v2
 normalize, normalize_image, normalize_video = _kernels(_builtin.conversions.normalize)
 
 horizontal_flip, horizontal_flip_image, horizontal_flip_video = _kernels(_builtin.flips.horizontal_flip)

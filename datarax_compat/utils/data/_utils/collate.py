@@ -7,9 +7,8 @@ import jax
 import numpy as np
 from PIL import Image
 
-from datarax_compat._chains import pending_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
-from datarax_compat._tensor.joining import as_stack_of, stack
+from datarax_compat._tensor.joining import as_stack_of, stack, stack_later
 from datarax_compat.utils.data._nested import is_sequence, map_items, with_items
 from native._pipeline.engine import workspace
 
@@ -40,8 +39,8 @@ def _refusal(found: object) -> TypeError:
 
 
 def _stack(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Tensor:
-    if pending_of(batch[0]) and (lazy := type(batch[0])._stack_lazily(batch, 0)) is not None:
-        return lazy
+    if (later := stack_later(batch)) is not None:
+        return later
     arrays = [as_numpy(value) for value in batch]
     first = arrays[0]
     if first.dtype.kind in "OSU":

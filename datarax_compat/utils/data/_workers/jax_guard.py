@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 import jax
 
+from native._pipeline.engine import is_finding_shapes
+
 _COMPILE_EVENTS = "/jax/core/compile/"
 _held = contextlib.ExitStack()
 
@@ -36,7 +38,7 @@ def forbid_jax(on_use: Callable[[], NoReturn]) -> None:
     """Have `on_use` called in place of any computation or transfer, where no `except` can catch it."""
 
     def on_event(event: str, value: Any, **details: Any) -> None:
-        if event.startswith(_COMPILE_EVENTS):
+        if event.startswith(_COMPILE_EVENTS) and not is_finding_shapes():
             on_use()
 
     # With execution forbidden, no function is found in JAX's caches, so every call starts by tracing.

@@ -15,7 +15,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from datarax_compat._chains import Chain, Pending, pending_of
+from datarax_compat._tensor import pending_of
+from native._pipeline.engine import KeyedGraph, pending
 
 Reducer = Callable[[Any], Any]
 """Gives an object's reduction, `NotImplemented` for plain pickle's, or None for cloudpickle's."""
@@ -112,10 +113,12 @@ class ResultReducer:
         self._pickled: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 
     def __call__(self, value: Any) -> Any:
-        if (pending := pending_of(value)) is not None:
-            return (Pending.tensor, (pending,)) if self._samples or pending.lead else None
-        if type(value) is Chain:
-            return _chain, (self._once(value, lambda: value.__reduce__()[1]),)
+        if (later := pending_of(value)) is not None and (
+            self._samples or type(later) is pending.PendingBatch
+        ):
+            return value._reduce_over(later)
+        if type(value) is KeyedGraph:
+            return _keyed_graph, (self._once(value, lambda: value.graph),)
         if isinstance(value, type) and not _is_importable(value):
             token = id(value) if self._ids is None else self._ids.get(id(value), 0)
             return _own_class, (token, value.__qualname__, self._by_value(value))
@@ -181,6 +184,6 @@ def _function(pickled: bytes) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def _chain(pickled: bytes) -> Chain:
-    """Every batch from a worker names its chain, which must stay one object to keep its plan."""
-    return Chain(*loads(pickle.loads(pickled)))
+def _keyed_graph(pickled: bytes) -> KeyedGraph:
+    """Every batch from a worker names its operators, which must stay one object to keep their program."""
+    return KeyedGraph(loads(pickle.loads(pickled)))

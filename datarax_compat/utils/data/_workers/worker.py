@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, NoReturn
 
 from datarax_compat import distributed
-from datarax_compat._chains import finish_on_host
 from datarax_compat._random import scope
 from datarax_compat.utils.data import _seeding
 from datarax_compat.utils.data._fetch import EpochConfig, Fetcher, WorkerConfig
@@ -95,10 +94,9 @@ class _Worker:
         self._fetch: Fetcher | None = None
         self._like_torch = False
         self._init_error: Exception | None = None
-        self._seeded_in_init = False
+        self._hooked: dict[str, Key] = {}
 
     def serve(self) -> None:
-        finish_on_host()
         scope.sample = None
         distributed._inherit(*self._identity.membership)
         if "torch" in sys.modules:
@@ -125,22 +123,25 @@ class _Worker:
             self._initialise(epoch)
         if worker in epoch.generators:
             _seeding.set_all_states(epoch.generators[worker])
+        passes = epoch.persistent[1] if epoch.persistent else 0
+        epoch = epoch._replace(hooked={name: key.child(passes) for name, key in self._hooked.items()})
         self._fetch = (BatchFetcher if epoch.whole_batches else fetcher_for)(self._config, epoch, worker)
         self._like_torch = epoch.like_torch
 
     def _initialise(self, epoch: EpochConfig) -> None:
         worker, count, _ = self._identity
-        _seeding.seed_worker(epoch.seed, worker, epoch.like_torch)
-        set_worker_info(WorkerInfo(worker, count, epoch.seed + worker, self._config.dataset))
+        seed = epoch.persistent[0] if epoch.persistent else epoch.seed
+        _seeding.seed_worker(seed, worker, epoch.like_torch)
+        set_worker_info(WorkerInfo(worker, count, seed + worker, self._config.dataset))
         if self._config.worker_init_fn is None:
             return
-        before = _seeding.seed_marks()
+        before = _seeding.generator_marks()
         try:
             self._config.worker_init_fn(worker)
         except Exception as error:
             add_context(error, f"in worker_init_fn({worker})")
             self._init_error = error
-        self._seeded_in_init = not epoch.like_torch and _seeding.has_new_seed(before, epoch.seed + worker)
+        self._hooked = _seeding.keys_left_by_hook(before)
 
     def _answer(self, job: Job) -> None:
         assert self._fetch is not None
@@ -149,7 +150,7 @@ class _Worker:
             self._give_up("a call of a compiled function")
         if self._like_torch and self._give_up and not self._config.iterable:
             loaded = loaded._replace(generators=_seeding.all_states())
-        loaded = loaded._replace(job=_NO_JOB, worker=self._identity.id, seeded_in_init=self._seeded_in_init)
+        loaded = loaded._replace(job=_NO_JOB, worker=self._identity.id)
         try:
             self._send(loaded)
         except ConnectionError:

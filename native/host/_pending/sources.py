@@ -1,0 +1,110 @@
+"""Where a pending image's pixels come from, if not from an array."""
+
+import io
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from native.host import _cache
+from native.host._jpeg import decode_jpegs
+from native.host._jpeg_index import JpegIndex
+from native.host._pending.deferral import DECODING, timed
+from native.host._pending.image import PendingImage, Read, Source, Step, cut
+from native.host._pending.steps import Resize
+from native.host._pillow import to_pixels
+from native.host._plain_images import core_of
+from native.host._resize import resize_windows
+from native.host._windows import Windows, windows_of
+
+MOST_SMALL_AREA = 64 * 64
+"""Up to this area, the Python in a call of Pillow takes longer than the work on the pixels."""
+
+
+def current_index() -> JpegIndex:
+    return _cache.index_of(_cache.current.get())
+
+
+class Jpeg(Source):
+    """A sound JPEG file's bytes, read as RGB, and the index that has its marks.
+
+    Decoding empties the processor's caches, and so halves the speed of any Python between two photos. A
+    batch's photos are therefore decoded in one call.
+    """
+
+    __slots__ = ("data", "index", "nbytes")
+    writes_planes = True
+
+    def __init__(self, data: bytes, index: JpegIndex) -> None:
+        self.data, self.index, self.nbytes = data, index, len(data)
+
+    def fuses(self, step: Step) -> bool:
+        return type(step) is Resize
+
+    def group(self, read: Read) -> Hashable:
+        return *_resampling(read), id(self.index)
+
+    @staticmethod
+    def read(reads: Sequence[Read], out: Any) -> None:
+        timed(DECODING, _decode, reads, out)
+
+
+def _resampling(read: Read) -> tuple[str, bool]:
+    resize: Any = read.fused and read.fused.step
+    return (resize.interpolation, resize.pillow) if resize else ("nearest", True)
+
+
+def _windows(reads: Sequence[Read]) -> Windows:
+    rows = [
+        (*window, *fused.step.size, *fused.window[:2]) if fused else (*window, *window[2:], 0, 0)  # type: ignore[attr-defined]
+        for _, window, fused in reads
+    ]
+    return windows_of(rows, *_resampling(reads[0]))
+
+
+def _decode(reads: Sequence[Read], out: Any) -> None:
+    files = [read.source.data for read in reads]
+    for row in decode_jpegs(files, _windows(reads), out, reads[0].source.index):
+        pixels = to_pixels(JpegImagePlugin.JpegImageFile(io.BytesIO(files[row])).convert("RGB"))
+        resize_windows([pixels], _windows([reads[row]]), [out[row]])
+
+
+class _SmallCopy(Source):
+    """A small image's copy, in Pillow's own memory. Many are pasted in a column, and read as one."""
+
+    __slots__ = ("core", "nbytes")
+    is_small = True
+
+    def __init__(self, core: Any, nbytes: int) -> None:
+        self.core, self.nbytes = core, nbytes
+
+    def group(self, read: Read) -> Hashable:
+        return self.core.size, self.core.mode
+
+    @staticmethod
+    def read(reads: Sequence[Read], out: Any) -> None:
+        images = np.empty(
+            (len(reads), *reads[0].source.core.size[::-1], reads[0].source.core.bands), np.uint8
+        )
+        _SmallCopy.read_whole([read.source for read in reads], images)
+        for read, pixels, target in zip(reads, images, out, strict=True):
+            target[...] = cut(pixels, read.window)
+
+    @staticmethod
+    def read_whole(sources: Sequence[Any], out: np.ndarray) -> None:
+        width, height = sources[0].core.size
+        column = Image.new(sources[0].core.mode, (width, len(sources) * height), None)
+        paste = column.im.paste
+        for top, source in zip(range(0, column.height, height), sources, strict=True):
+            paste(source.core, (0, top, width, top + height))
+        out[...] = to_pixels(column).reshape(out.shape)
+
+
+def copy_of(image: Image.Image) -> PendingImage | None:
+    """The pixels that a PIL image has now, if it is RGB or grey and isn't empty."""
+    if (core := core_of(image)) is not None:
+        (width, height), channels = core.size, core.bands
+        if 0 < width * height <= MOST_SMALL_AREA:
+            return PendingImage(_SmallCopy(core.copy(), width * height * channels), (height, width, channels))
+    return PendingImage(to_pixels(image)) if image.mode in ("RGB", "L") and 0 not in image.size else None
