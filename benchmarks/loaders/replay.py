@@ -14,8 +14,8 @@ from torchvision.transforms import functional as F
 
 import datarax_compat
 import native
-from benchmarks.loaders import workloads
-from datarax_compat._random import SampleScope
+from benchmarks.loaders import sides, workloads
+from datarax_compat._random import Seeds
 
 _JITTERS = {
     "brightness": F.adjust_brightness,
@@ -27,6 +27,8 @@ _JITTERS = {
 
 def check(name: str, folder: Path, loader: Any) -> float:
     """The mean error of the first batch's first view, in levels of 255."""
+    if name == "photo-like-torch":
+        return _check_like_torch(folder)
     datarax_compat.manual_seed(0)
     images = next(iter(loader))[0]
     images = np.asarray(images[0] if workloads.has_two_views(name) else images)
@@ -36,17 +38,20 @@ def check(name: str, folder: Path, loader: Any) -> float:
     source = "photo-train" if name == "photo-tar" else name.replace("own-dataset", "plain")
     plain = workloads.dataset(source, folder, torchvision.datasets, None)
     theirs, ours = (workloads.chain(name, module).transforms for module in (T, datarax_compat.transforms))
-    # A chain runs at once through the user's last step, on draws from the sample's own generators.
-    at_once = {"photo-own-crop": 1, "photo-own-transform": 4, "photo-timm": len(ours)}.get(name, 0)
-    operators = {at: step.to_native().operators[0] for at, step in enumerate(ours[:-2]) if at >= at_once}
+    # Whole batches draw from keys. Sample by sample, torchvision draws the same from a sample's seeds.
+    is_keyed = loader.explain().way == "whole batches"
+    operators = {
+        at: step.to_native().operators[0]
+        for at, step in enumerate(ours[:-2] if is_keyed else ())
+        if name != "photo-timm-ported"
+    }
     errors = []
     for row, index in enumerate(indices):
         key, image = epoch.child(row), plain[index][0]
-        random.seed(seed := key.words[0] << 32 | key.words[1])
-        np.random.seed(key.words[0] ^ key.words[1])
-        torch.set_rng_state(torch.from_numpy(SampleScope(seed).generator.get_state().numpy()))
-        if name == "photo-timm":
-            torch.manual_seed(seed)
+        seeds = Seeds.of(key.words)
+        random.seed(seeds.python)
+        np.random.seed(seeds.numpy)
+        torch.manual_seed(seeds.torch)
         if name == "photo-timm-ported":
             image = _by_pillow(loader.dataset.transform, key, image)
         for at, step in enumerate(() if name == "photo-timm-ported" else theirs):
@@ -55,8 +60,22 @@ def check(name: str, folder: Path, loader: Any) -> float:
                 if at in operators
                 else step(image)
             )
-        errors.append(np.abs(images[row] - np.asarray(image)) * np.array(workloads.STD)[:, None, None] * 255)
+        errors.append(_in_levels(name, images[row] - np.asarray(image)))
     return float(np.mean(errors))
+
+
+def _in_levels(name: str, difference: np.ndarray) -> np.ndarray:
+    white = 0.5 if name == "photo-own-tensor-step" else np.array(workloads.STD)[:, None, None]
+    return np.abs(difference) * white * 255
+
+
+def _check_like_torch(folder: Path) -> float:
+    """Under one seed, new loaders of both kinds must give the same batch."""
+    name = "photo-like-torch"
+    torch.manual_seed(0)
+    theirs = next(iter(sides.torch(name, folder, 2)))[0].numpy()
+    ours = np.asarray(next(iter(sides.ours(name, folder, 2)))[0])
+    return float(np.mean(_in_levels(name, ours - theirs)))
 
 
 def _by_pillow(chain: Any, key: native.Key, image: Image.Image) -> Any:

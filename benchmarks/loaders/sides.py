@@ -33,6 +33,8 @@ def ours(name: str, folder: Path, workers: int) -> Any:
     # An older checkout may have no kernels to wait for.
     if hasattr(datarax_compat, "warm_up"):
         datarax_compat.warm_up()
+    if name == "photo-like-torch":
+        datarax_compat.manual_seed(0, like_torch=True)
     dataset = workloads.dataset(name, folder, datasets, workloads.chain(name, transforms))
     return loader_of(data, dataset, name, workers, **({"cache": "memory"} if name.endswith("cached") else {}))
 

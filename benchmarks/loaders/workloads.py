@@ -15,13 +15,15 @@ _VARIANTS = {
     "photo-train-first-epoch": "photo-train",
     "photo-train-cached": "photo-train",
     "photo-tar": "photo-train",
+    "photo-like-torch": "photo-train",
     "photo-timm-ported": "photo-timm",
 }
 """Workloads that torch does in just the way that it does another."""
 WORKLOADS = (
     *("photo-train", "photo-train-first-epoch", "photo-train-cached", "photo-tar"),
     *("photo-eval", "photo-large", "photo-trivial", "photo-simclr"),
-    *("photo-own-dataset", "photo-own-crop", "photo-own-transform", "photo-timm", "photo-timm-ported"),
+    *("photo-own-dataset", "photo-own-crop", "photo-own-transform", "photo-own-tensor-step"),
+    *("photo-like-torch", "photo-timm", "photo-timm-ported"),
     *("small-basic", "small-own-dataset", "small-simclr", "small-randaugment"),
 )
 
@@ -109,6 +111,8 @@ def steps(name: str, T: Any) -> list[Any]:
 
 
 def chain(name: str, T: Any) -> Any:
+    if name == "photo-own-tensor-step":
+        return T.Compose([*steps(name, T), T.ToTensor(), T.Lambda(lambda x: x * 2 - 1)])
     if baseline_of(name) != "photo-timm":
         return T.Compose([*steps(name, T), T.ToTensor(), T.Normalize(MEAN, STD)])
     timm = importlib.import_module("timm.data" if name == "photo-timm" else "datarax_compat.timm.data")
