@@ -108,6 +108,9 @@ class Tails:
         """The stack's values as `(M, ...)`, or None where a program isn't worth compiling for them."""
         self._forget_old_shapes()
         host = stack.rows.host_batch()
+        if host.pixels.itemsize > 4 and not host.stages:
+            # The caller narrows these, and can name the field that doesn't fit.
+            return None
         count, *shape = host.pixels.shape
         form = (*shape, host.pixels.dtype)
         parts = [lined.compiled(self._operations[lined.shape, lined.dtype]) for lined in host.stages]

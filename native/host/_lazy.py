@@ -96,7 +96,7 @@ def pending_behind(image: Image.Image) -> PendingImage | None:
     """The pending image of which this is the face, if it is one."""
     if type(type(image)) is not _StandInClass:
         return None
-    if type(image) is _OpenJpeg:
+    if type(image) is _OpenJpeg and image.mode == "RGB":
         image._defer()
     pending = _pending_in(image)
     # A grey JPEG is decoded as RGB, which only its `convert("RGB")` can use.

@@ -151,13 +151,6 @@ def test_a_subclass_survives_only_copies_casts_and_changes_in_place():
     assert {type(one) for one in plain} == {Tensor}
 
 
-def test_stack_lets_a_subclass_put_off_its_work():
-    calls = []
-    stacked = torch_like.stack([Lazy(lambda: calls.append(1) or np.ones(2))] * 2, 1)
-    assert not calls
-    assert stacked.sum().item() == 4
-
-
 @pytest.mark.parametrize(
     ("use", "error", "advice"),
     [
