@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from datarax_compat._random.generator import stream
+from datarax_compat._random.generator import scope, stream
+from datarax_compat._random.streams import Stream
 from datarax_compat._random.weighted import choose
 from datarax_compat._tensor.arguments import array_of, floats_of, integers, new_dtype, operand, writable
 from datarax_compat._tensor.core import Tensor, wrap
@@ -19,6 +20,11 @@ __all__ = [
     "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
     "randn_like", "randperm",
 ]  # fmt: skip
+
+
+def _source(generator: Any) -> Stream:
+    sample = scope.sample
+    return stream(sample.for_users_function() if generator is None and sample is not None else generator)
 
 
 def _in_memory_order(array: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -51,7 +57,7 @@ def uniform_(
     low, to = float(_from_keyword(low, named)), float(to)
     if self._array.size == 1 and self._array.dtype == np.float32:
         # Users' transforms draw their parameters like this, for every sample.
-        writable(self._array)[...] = stream(generator).uniform(low, to)
+        writable(self._array)[...] = _source(generator).uniform(low, to)
         return self
     dtype, own = _working_dtype(self), self._array.dtype.type
     if not low <= to:
@@ -59,7 +65,7 @@ def uniform_(
     lo, hi = dtype.type(low), dtype.type(to)
 
     def draw(count: int) -> np.ndarray:
-        values = stream(generator).uniforms(count, dtype)
+        values = _source(generator).uniforms(count, dtype)
         if (lo, hi) != (0, 1):
             # In float64, for the single rounding of torch's fused multiply-add.
             values = values * np.float64(hi - lo) + lo
@@ -79,7 +85,7 @@ def _from_keyword(default: Any, named: dict[str, Any]) -> Any:
 
 @method
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Any = None) -> Tensor:
-    dtype, source = _working_dtype(self), stream(generator)
+    dtype, source = _working_dtype(self), _source(generator)
     if not std >= 0:
         raise RuntimeError(f"std must not be negative, but got {std}.")
     if self._array.flags.c_contiguous:
@@ -92,7 +98,7 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Any = None) -> 
     floats_of(self)
     if not lambd > 0:
         raise RuntimeError(f"lambd must be positive, but got {lambd}.")
-    return _fill(self, lambda count: stream(generator).exponentials(count) / float(lambd))
+    return _fill(self, lambda count: _source(generator).exponentials(count) / float(lambd))
 
 
 @method
@@ -101,7 +107,7 @@ def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Any = N
     if to is None and not named:
         low, to = None, low
     low = _from_keyword(low, named)
-    dtype, source = self._array.dtype, stream(generator)
+    dtype, source = self._array.dtype, _source(generator)
     if is_float(dtype):
         lowest, highest = -(2**63), int(2 / finfo(dtype).eps)
     else:
@@ -123,7 +129,7 @@ def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
         raise RuntimeError(f"Probabilities must be from 0 to 1, but got {chance.min()} to {chance.max()}.")
     chance = widened(chance)
     chances = _in_memory_order(np.broadcast_to(chance, self.shape), self._array).ravel()
-    return _fill(self, lambda count: stream(generator).uniforms(count, chance.dtype) < chances)
+    return _fill(self, lambda count: _source(generator).uniforms(count, chance.dtype) < chances)
 
 
 @method
@@ -140,7 +146,7 @@ def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Any = None
 ) -> Tensor:
     """Indices drawn in proportion to the weights in each row."""
-    return wrap(choose(stream(generator), array_of(input), num_samples, replacement))
+    return wrap(choose(_source(generator), array_of(input), num_samples, replacement))
 
 
 @function
@@ -148,7 +154,7 @@ def rand(*sizes: Any, generator: Any = None, **options: Any) -> Tensor:
     """Uniform on [0, 1)."""
     if sizes in ((1,), ((),)) and not options:
         # Users' transforms toss a coin like this for every sample.
-        return wrap(np.array(stream(generator).rand(), np.float32, ndmin=int(sizes == (1,))))
+        return wrap(np.array(_source(generator).rand(), np.float32, ndmin=int(sizes == (1,))))
     return uniform_(empty(*sizes, **options), generator=generator)
 
 
@@ -207,7 +213,7 @@ def randint(
     if not isinstance(size, Sequence):
         raise TypeError(f"randint needs a tuple as its size, as in randint(0, 10, (1,)), but got {size!r}.")
     if size in ((1,), ()) and dtype is None and not options:
-        drawn = stream(generator).randint(*integers(_bounds(args, low, high)))
+        drawn = _source(generator).randint(*integers(_bounds(args, low, high)))
         return wrap(np.array(drawn, np.int64, ndmin=len(size)))
     target = empty(size, dtype=np.int64 if dtype is None else dtype, **options)
     return random_(target, *_bounds(args, low, high), generator=generator)
@@ -233,4 +239,4 @@ def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any
     wanted = new_dtype(dtype, np.int64, **options)
     if wanted.kind in "iu" and n - 1 > np.iinfo(wanted).max:
         raise RuntimeError(f"Integers up to {n - 1} do not fit in {wanted}. Use a wider dtype.")
-    return wrap(stream(generator).randperm(*integers((n,))).astype(wanted, copy=False))
+    return wrap(_source(generator).randperm(*integers((n,))).astype(wanted, copy=False))

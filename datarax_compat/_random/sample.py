@@ -105,6 +105,10 @@ class SampleScope:
             generator._use_own_stream()
         scope.sample = self
 
+    def for_users_function(self) -> Generator:
+        """The generator for `rand` and its like."""
+        return self.generator
+
     def python(self) -> Any:
         self._python = self._python or random.Random(self._seeds.python)
         return self._python

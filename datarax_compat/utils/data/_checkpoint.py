@@ -8,19 +8,22 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from datarax_compat.utils.data import _stored_values
 from datarax_compat.utils.data._generators import (
     Handle,
     loader_generators,
     other_generators,
     seed_of,
+    stream_generators,
 )
 from datarax_compat.utils.data._iterable import is_stateful
-from datarax_compat.utils.data._loaded import Progress
+from datarax_compat.utils.data._loaded import Progress, StreamDraws
 from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._sampler_pass import SamplerRecord
+from datarax_compat.utils.data._sampler_pass import Bookmark, SamplerRecord
+from datarax_compat.utils.data._sampler_state import States
 from native._pipeline.engine import Envelope, Position, stored_count
 
-_ENVELOPE = Envelope("DataLoader", 2)
+_ENVELOPE = Envelope("DataLoader", 3)
 
 
 @dataclasses.dataclass
@@ -34,6 +37,7 @@ class EpochPosition:
         counters: the samplers' integer attributes at the start.
         workers, progress, turn: for an iterable dataset, the number of passes over it, how far each has come,
             and which gives the next batch.
+        old_seeds: whether it began before version 3, which matters only to a stream.
     """
 
     start: list[bytes]
@@ -45,6 +49,7 @@ class EpochPosition:
     progress: dict[int, Progress] = dataclasses.field(default_factory=dict)
     turn: int = 0
     over: bool = False
+    old_seeds: bool = False
 
 
 @dataclasses.dataclass
@@ -58,6 +63,11 @@ class Checkpoint:
         drawn_from: the names of the `other_generators` that the sampler has drawn from.
         carried: for each worker that keeps a stateful dataset, its state at the end of its last pass.
         persistent: the latest epoch's `EpochConfig.persistent`.
+        stream_generators: as in `EpochConfig`.
+        stream_drew: whether a stream has drawn from generators that live on, and so may differ by rank.
+        earlier: the epochs that changed a sampler with no `state_dict`, and must be replayed to restore it.
+        samplers: the samplers' own states.
+        first_states: a checksum of those when the run began, by which another rank knows if they fit it.
     """
 
     epoch: EpochPosition | None = None
@@ -65,6 +75,11 @@ class Checkpoint:
     drawn_from: set[str] = dataclasses.field(default_factory=set)
     carried: dict[int, Any] = dataclasses.field(default_factory=dict)
     persistent: tuple[int, int] | None = None
+    stream_generators: dict[int, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    stream_drew: bool = False
+    earlier: list[EpochPosition] = dataclasses.field(default_factory=list)
+    samplers: States = dataclasses.field(default_factory=dict)
+    first_states: int | None = None
 
 
 def all_generators(options: Options) -> dict[str, Handle]:
@@ -86,6 +101,11 @@ def dump(options: Options, checkpoint: Checkpoint) -> dict[str, Any]:
         counters=dict(checkpoint.counters),
         carried=[list(pair) for pair in checkpoint.carried.items()],
         persistent=checkpoint.persistent and [str(checkpoint.persistent[0]), checkpoint.persistent[1]],
+        stream_generators=[[worker, _coded(each)] for worker, each in checkpoint.stream_generators.items()],
+        stream_drew=checkpoint.stream_drew,
+        earlier=[_dump_epoch(each, handles) for each in checkpoint.earlier],
+        samplers=checkpoint.samplers,
+        first_states=checkpoint.first_states,
         epoch=None if epoch is None or epoch.over else _dump_epoch(epoch, handles),
     )
 
@@ -94,7 +114,8 @@ def _dump_epoch(epoch: EpochPosition, handles: dict[str, Handle]) -> dict[str, A
     record, sampler = epoch.sampler, None
     if record is not None:
         start = {name: handles[name].encode(state) for name, state in record.start.items() if name in handles}
-        sampler = {"start": start, "pulls": record.pulls, "parted": sorted(record.parted)}
+        bookmark = record.bookmark and list(record.bookmark)
+        sampler = {**vars(record), "start": start, "parted": sorted(record.parted), "bookmark": bookmark}
     return {
         "start": list(map(handles["0"].encode, epoch.start)),
         "rank": epoch.rank,
@@ -103,15 +124,37 @@ def _dump_epoch(epoch: EpochPosition, handles: dict[str, Handle]) -> dict[str, A
         **dataclasses.asdict(epoch.position),
         "workers": epoch.workers,
         "turn": epoch.turn,
-        "progress": [[worker, *progress] for worker, progress in epoch.progress.items()],
+        "progress": [[worker, *_dump_progress(progress)] for worker, progress in epoch.progress.items()],
+        "old_seeds": epoch.old_seeds,
     }
 
 
-def load(options: Options, stored: Any) -> Checkpoint:
-    """Check all of `stored`, and then set the generators."""
+def _coded(states: Mapping[str, Any], way: str = "encode") -> dict[str, Any]:
+    handles = stream_generators()
+    return {name: getattr(handles[name], way)(state) for name, state in states.items()}
+
+
+def _dump_progress(progress: Progress) -> list[Any]:
+    draws = progress.draws
+    stored = draws and [*map(_coded, draws[:-1]), list(draws.parted)]
+    return [*progress[:4], stored, progress.state_before_last]
+
+
+def _load_progress(
+    samples: Any, digest: Any, state: Any, ended: Any, draws: Any, before_last: Any
+) -> Progress:
+    if draws is not None:
+        start, before, after, now = (_coded(states, "decode") for states in draws[:-1])
+        draws = StreamDraws(start, before, after, now, list(map(str, draws[-1])))
+    return Progress(stored_count(samples), stored_count(digest), state, bool(ended), draws, before_last)
+
+
+def load(options: Options, stored: Any, first_states: int) -> Checkpoint:
+    """Check all of `stored`, and then set the generators. `first_states` is this loader's."""
     handles, count = all_generators(options), len(loader_generators(options))
     with _ENVELOPE.reading(stored) as version:
         stored = _from_version_1(stored) if version == 1 else stored
+        stored = _from_version_2(stored) if version <= 2 else stored
         own = list(map(handles["0"].decode, stored["generators"]))
         saved = {**stored["settings"], "number of generators": len(own)}
     _ENVELOPE.check_settings(saved, {**options.settings(), "number of generators": count})
@@ -120,12 +163,21 @@ def load(options: Options, stored: Any) -> Checkpoint:
         epoch = None if stored["epoch"] is None else _load_epoch(stored["epoch"], handles, count)
         carried = {stored_count(worker): state for worker, state in stored["carried"]}
         checkpoint = Checkpoint(epoch, _load_counters(stored["counters"]), set(others), carried)
-        if (persistent := stored.get("persistent")) is not None:
+        if (persistent := stored["persistent"]) is not None:
             # The seed is stored as text, since not every reader of JSON keeps 63 bits.
             checkpoint.persistent = stored_count(int(persistent[0])), stored_count(persistent[1])
+        checkpoint.stream_generators = {
+            stored_count(worker): _coded(states, "decode") for worker, states in stored["stream_generators"]
+        }
+        checkpoint.stream_drew = bool(stored["stream_drew"])
+        checkpoint.earlier = [_load_epoch(each, handles, count) for each in stored["earlier"]]
+        checkpoint.samplers, checkpoint.first_states = (
+            _load_states(stored["samplers"]),
+            stored["first_states"],
+        )
         rank = None if stored["rank"] is None else stored_count(stored["rank"])
     if rank not in (None, options.rank()):
-        _check_fits_other_rank(options, checkpoint, own, rank)
+        _check_fits_other_rank(options, checkpoint, own, rank, first_states)
     for name, state in [*zip(handles, own, strict=False), *others.items()]:
         handles[name].set(state)
     return checkpoint
@@ -139,6 +191,23 @@ def _from_version_1(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {**stored, "rank": None, "other_generators": {}, "counters": {}, "carried": [], "epoch": epoch}
 
 
+def _from_version_2(stored: Mapping[str, Any]) -> dict[str, Any]:
+    epoch = stored["epoch"]
+    if epoch is not None:
+        new = {"states": {}, "bookmark": None, "draws_late": False, "ended": False}
+        sampler = epoch["sampler"] and {**epoch["sampler"], **new}
+        progress = [[*each, None, None] for each in epoch["progress"]]
+        epoch = {**epoch, "sampler": sampler, "progress": progress, "old_seeds": True}
+    streams = {"persistent": None, "stream_generators": [], "stream_drew": False}
+    return {**stored, **streams, "earlier": [], "samplers": {}, "first_states": None, "epoch": epoch}
+
+
+def _load_states(stored: Any) -> States:
+    for state in stored.values():
+        _stored_values.decode(state)
+    return {str(stored_count(int(depth))): state for depth, state in stored.items()}
+
+
 def _load_epoch(stored: Any, handles: dict[str, Handle], generators: int) -> EpochPosition:
     start = list(map(handles["0"].decode, stored["start"]))
     if len(start) != generators:
@@ -149,6 +218,10 @@ def _load_epoch(stored: Any, handles: dict[str, Handle], generators: int) -> Epo
         states = {name: state for name, state in sampler["start"].items() if name in handles}
         states = {name: handles[name].decode(state) for name, state in states.items()}
         record = SamplerRecord(states, stored_count(sampler["pulls"]), set(map(str, sampler["parted"])))
+        record.states, record.draws_late = _load_states(sampler["states"]), bool(sampler["draws_late"])
+        record.ended = bool(sampler["ended"])
+        if (mark := sampler["bookmark"]) is not None:
+            record.bookmark = Bookmark(stored_count(mark[0]), _load_states(mark[1]), stored_count(mark[2]))
     return EpochPosition(
         start,
         None if stored["rank"] is None else stored_count(stored["rank"]),
@@ -156,11 +229,9 @@ def _load_epoch(stored: Any, handles: dict[str, Handle], generators: int) -> Epo
         _load_counters(stored["counters"]),
         Position(*(stored_count(stored[name]) for name in ("batches", "samples", "checksum"))),
         stored_count(stored["workers"]),
-        {
-            stored_count(worker): Progress(stored_count(samples), stored_count(digest), state, bool(ended))
-            for worker, samples, digest, state, ended in stored["progress"]
-        },
+        {stored_count(worker): _load_progress(*progress) for worker, *progress in stored["progress"]},
         stored_count(stored["turn"]),
+        old_seeds=bool(stored["old_seeds"]),
     )
 
 
@@ -168,7 +239,9 @@ def _load_counters(stored: Any) -> dict[str, int]:
     return {str(name): int(value) for name, value in stored.items()}
 
 
-def _check_fits_other_rank(options: Options, checkpoint: Checkpoint, states: list[bytes], rank: Any) -> None:
+def _check_fits_other_rank(
+    options: Options, checkpoint: Checkpoint, states: list[bytes], rank: Any, first_states: int
+) -> None:
     """One rank's state stands for another's only if both have drawn from the same generators' states."""
     seeds = [
         (seed_of(handle.get()), seed_of(state))
@@ -178,6 +251,10 @@ def _check_fits_other_rank(options: Options, checkpoint: Checkpoint, states: lis
     if unlike := [(ours, theirs) for ours, theirs in seeds if ours != theirs]:
         problem = f"rank {here}'s seed is {unlike[0][0]}, and rank {rank}'s was {unlike[0][1]}"
         fix = "Call manual_seed with the run's one seed on every rank before load_state_dict. Or else "
+    elif checkpoint.stream_drew:
+        problem = "the stream has drawn from generators that outlive its pass, which may differ by rank"
+    elif checkpoint.samplers and checkpoint.first_states != first_states:
+        problem = f"it holds the sampler's own state, which began as another on rank {rank}"
     elif checkpoint.drawn_from:
         problem = (
             f"the sampler draws from {' and '.join(sorted(checkpoint.drawn_from))}, which may differ by rank"

@@ -8,7 +8,7 @@ from datarax_compat.utils.data import _sampler_state
 from datarax_compat.utils.data._advice import best_change
 from datarax_compat.utils.data._checkpoint import all_generators
 from datarax_compat.utils.data._dataset_view import decodes_files
-from datarax_compat.utils.data._fetch import dataset_call
+from datarax_compat.utils.data._fetch import EpochConfig, dataset_call
 from datarax_compat.utils.data._iterator import EpochIterator
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._session import Session
@@ -142,7 +142,9 @@ def _load_one_batch(options: Options, session: Session) -> None:
     handles = list(all_generators(options).values())
     states, counters = [handle.get() for handle in handles], _sampler_state.counters(options.samplers())
     try:
-        next(EpochIterator(options, session, session.begin(options), {}, lambda *_: None, []), None)
+        order = session.begin(options)
+        config = EpochConfig(order.seed, options.like_torch, {}, {}, {})
+        next(EpochIterator(options, session, order, config, lambda *_: None, []), None)
     finally:
         _sampler_state.set_attributes(list(options.samplers()), counters)
         for handle, state in zip(handles, states, strict=True):

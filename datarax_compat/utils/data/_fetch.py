@@ -50,10 +50,16 @@ class EpochConfig(NamedTuple):
     whole_batches: bool = False
     """Whether workers are to load a built-in dataset a batch at a time."""
     persistent: tuple[int, int] | None = None
-    """For workers that persist and have a `worker_init_fn`: the seed that they start with, and the number
-    of passes that they have made. A resumed run's workers are new, and must draw as the old ones would."""
+    """For persistent workers with a stream or a `worker_init_fn`: the seed that they start with, and the
+    number of passes that they have made. A resumed run's new workers must draw as the old ones would."""
     hooked: Mapping[str, Key] = {}
     """In a worker, a key in place of the epoch's for each generator that `worker_init_fn` has set."""
+    stream_generators: Mapping[int, Any] = {}
+    """What the generators of a stream's persistent worker had come to, as in `StreamDraws`."""
+    old_seeds: bool = False
+    """Whether a stream's pass goes on from a state before version 3."""
+    strict: bool = True
+    """Whether a stream that doesn't repeat what it gave before is an error."""
 
 
 class Failure(NamedTuple):
@@ -130,10 +136,7 @@ class Fetcher:
         self._seeds_libraries = not self._epoch.like_torch and owns_libraries()
         try:
             with contextlib.ExitStack() as stack:
-                if self._seeds_libraries:
-                    stack.enter_context(libraries_kept())
-                elif self._epoch.like_torch and owns_libraries():
-                    stack.enter_context(shared_with_torch())
+                stack.enter_context(self._generators_for_batch())
                 if self._config.cache is not None:
                     stack.enter_context(self._config.cache.serving())
                 timing.clock = self._clock
@@ -148,6 +151,11 @@ class Fetcher:
         if key not in self._scopes and not self._epoch.like_torch:
             self._scopes[key] = SampleScope(self._seeds_libraries)
         return self._scopes.get(key)
+
+    def _generators_for_batch(self) -> contextlib.AbstractContextManager[Any]:
+        if not owns_libraries():
+            return contextlib.nullcontext()
+        return shared_with_torch() if self._epoch.like_torch else libraries_kept()
 
     def _enter(self, seeds: tuple[int, int, int], collating: bool = False, all_bits: bool = False) -> None:
         """Seed the generators for what follows."""

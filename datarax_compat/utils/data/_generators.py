@@ -152,6 +152,13 @@ def loader_generators(options: Options) -> list[TorchHandle]:
     return [handle for handle in handles if isinstance(handle, TorchHandle)]
 
 
+def stream_generators(
+    ours: Any = default_generator, python: Any = random, numpy: Any = np.random
+) -> dict[str, Handle]:
+    """Those that a stream draws from. While it runs, torch's generator is ours."""
+    return {"0": TorchHandle(ours), "random": PythonHandle(python), "np.random": NumpyHandle(numpy)}
+
+
 def other_generators(options: Options) -> dict[str, Handle]:
     """By name, the libraries' global generators, and any more that the samplers hold."""
     found: dict[str, Handle] = {"random": PythonHandle(random), "np.random": NumpyHandle(np.random)}

@@ -11,7 +11,6 @@ import numpy as np
 import native
 from datarax_compat.utils.data._compiled import CompiledRoute
 from datarax_compat.utils.data._fetch import EpochConfig, Fetcher
-from datarax_compat.utils.data._iterable import is_stateful
 from datarax_compat.utils.data._loaded import Loaded, Progress, Route
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._order import Order
@@ -30,8 +29,7 @@ class EpochIterator:
     """One pass over a loader's data. After an error in one batch it can go on with the next, as torch's can.
 
     Args:
-        restores: by worker, the state to put back in a stateful dataset before its pass.
-        carry: is told the state in which each pass leaves such a dataset, if the dataset lives on.
+        carry: is told how far each pass over a stream has come, where the dataset outlives the pass.
         skipped: gains the samples that are skipped.
     """
 
@@ -40,8 +38,8 @@ class EpochIterator:
         options: Options,
         session: Session,
         order: Order,
-        restores: dict[int, Any],
-        carry: Callable[[int, Any], None],
+        config: EpochConfig,
+        carry: Callable[[int, Progress], None],
         skipped: list[Skipped],
     ) -> None:
         self._options = options
@@ -53,14 +51,7 @@ class EpochIterator:
         self._progress: dict[int, Progress] = dict(order.epoch.progress)
         self._generators: dict[int, Any] = {}
         self._turn = order.epoch.turn if options.iterable else _next_worker(options, order.epoch.position)
-        self._config = EpochConfig(
-            order.seed,
-            options.like_torch,
-            self._progress,
-            restores,
-            self._generators,
-            persistent=order.persistent,
-        )
+        self._config = config._replace(progress=self._progress, generators=self._generators)
         self._ready: collections.deque[Loaded] = collections.deque()
         self._ended = False
         self._broken: BaseException | None = None
@@ -180,8 +171,8 @@ class EpochIterator:
         if not loaded.is_empty:
             epoch.turn = (loaded.worker + 1) % epoch.workers
         lives_on = options.persistent_workers or not options.num_workers or self._session.unpicklable
-        if progress.ended and lives_on and is_stateful(options.dataset):
-            self._carry(loaded.worker, progress.state)
+        if lives_on:
+            self._carry(loaded.worker, progress)
 
     def _with_mask(self, loaded: Loaded) -> Any:
         mask = np.arange(self._options.batch_size or 0) < loaded.size

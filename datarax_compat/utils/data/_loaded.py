@@ -4,6 +4,21 @@ from typing import Any, NamedTuple, Protocol
 
 from native._pipeline.engine import Executor, Job
 
+GO_ON = "Or go on from the same count in a new order, with load_state_dict(state, strict=False)."
+
+
+class StreamDraws(NamedTuple):
+    """The states of the generators that a stream draws from, by name."""
+
+    start: dict[str, Any]
+    """Of all of them, when its pass began. The others hold only those that it has drawn from."""
+    before_last: dict[str, Any]
+    after_last: dict[str, Any]
+    """Around its latest sample, if it has `state_dict`."""
+    now: dict[str, Any]
+    parted: list[str]
+    """As in `OwnDraws`."""
+
 
 class Progress(NamedTuple):
     """How far one worker's pass over an iterable dataset has come."""
@@ -15,6 +30,10 @@ class Progress(NamedTuple):
     """The dataset's own, if it has `state_dict`."""
     ended: bool = False
     """Whether the pass has run to its end, so that `state` is what the dataset has between two passes."""
+    draws: StreamDraws | None = None
+    """None under `like_torch`, and in a pass that has the seeds of a state before version 3."""
+    state_before_last: Any = None
+    """The dataset's own, before its latest sample."""
 
 
 class Cost(NamedTuple):

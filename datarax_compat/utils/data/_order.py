@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from datarax_compat._random import stream
 from datarax_compat.utils.data import _sampler_state
 from datarax_compat.utils.data._checkpoint import EpochPosition, all_generators
 from datarax_compat.utils.data._generators import LIBRARIES, Handle, loader_generators
-from datarax_compat.utils.data._loaded import Loaded
+from datarax_compat.utils.data._loaded import GO_ON, Loaded
 from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._sampler_pass import SamplerPass, SamplerRecord, unshared
+from datarax_compat.utils.data._sampler_pass import Bookmark, SamplerPass, SamplerRecord
 from datarax_compat.utils.data._seeding import owns_libraries
 from native import Key
 from native._pipeline.engine import (
@@ -37,7 +37,6 @@ class Order(NamedTuple):
 
     Attributes:
         discard: how many batches to load and drop, where that is the only way to a stored position.
-        persistent: as in `EpochConfig`.
     """
 
     seed: int
@@ -45,7 +44,6 @@ class Order(NamedTuple):
     sampler: SamplerPass
     epoch: EpochPosition
     discard: int = 0
-    persistent: tuple[int, int] | None = None
 
 
 def draw_seed(options: Options) -> int:
@@ -63,7 +61,8 @@ def begin(options: Options, kept_seed: int | None = None) -> Order:
         start = [state.tobytes() for state in states]
     others = {name: handle.get() for name, handle in _watched(options).items() if not name.isdigit()}
     counters = _sampler_state.counters(options.samplers())
-    epoch = EpochPosition(start, options.rank(), SamplerRecord(others), counters)
+    record = SamplerRecord(others, states=_sampler_state.read_states(options.samplers()))
+    epoch = EpochPosition(start, options.rank(), record, counters)
     with _kept(generators[:1] if start[0] != own[0] else []):
         if start != own:
             rewind(options, epoch)
@@ -76,41 +75,107 @@ def begin(options: Options, kept_seed: int | None = None) -> Order:
     return Order(seed, prefetcher, sampling, epoch)
 
 
-def resume(options: Options, epoch: EpochPosition) -> Order:
-    """Replay the sampler up to a stored position. Nothing before that is loaded, unless `discard` says so."""
-    generators = loader_generators(options)
+def resume(options: Options, epoch: EpochPosition, strict: bool) -> Order:
+    """Bring the sampler to a stored position. Nothing before that is loaded, unless `discard` says so."""
     if options.spans_processes:
-        _check_alike(options, epoch, len(generators))
-    rank, stored = options.rank(), epoch.position
-    is_other = epoch.rank not in (None, rank)
-    if is_other:
-        _check_same_epoch(options, epoch, rank)
-    # Version 1 doesn't say how far the sampler had drawn, so its own generators are left where replay ends.
-    kept: list[Handle] = [*all_generators(options).values()] if epoch.sampler else [generators[0]]
-    pulls, epoch.sampler = epoch.sampler and epoch.sampler.pulls, epoch.sampler or SamplerRecord()
-    if is_other:
-        epoch.sampler.start.clear()
-    with _kept(kept):
-        rewind(options, epoch)
-        seed, sampling, jobs = open_sampler(options, epoch)
-        discard = 0
-        rest: list[Job] = []
+        _check_alike(options, epoch, len(loader_generators(options)))
+    is_other = epoch.rank not in (None, options.rank())
+    if is_other and strict and not (epoch.sampler and epoch.sampler.bookmark):
+        _check_same_epoch(options, epoch, options.rank())
+    order = _first_that_fits(options, epoch, is_other, strict)
+    epoch.rank = options.rank()
+    _check_order(options, order.jobs)
+    return order
+
+
+def _first_that_fits(options: Options, epoch: EpochPosition, is_other: bool, strict: bool) -> Order:
+    record, samplers = epoch.sampler or SamplerRecord(), list(options.samplers())
+    if record.ended:
+        with _rewound(options, epoch, is_other):
+            seed, sampling, _ = open_sampler(options, epoch, start=epoch.position.samples, samplers=[])
+        return Order(seed, Prefetcher(()), sampling, epoch)
+    bookmark = record.bookmark
+    # Draws after the first batch can't be had again from the generators' states at the start.
+    if bookmark and (is_other or not record.draws_late):
+        order = _from_bookmark(options, epoch, bookmark, is_other)
+        is_sure = is_other or _sampler_state.are_built_in(samplers)
+        if is_sure or checksum_of_next(order.jobs) == bookmark.next_checksum:
+            return order
+    latest = _sampler_state.read_states(samplers) if record.states and not bookmark else {}
+    order, reached = replay_epoch(options, epoch, is_other)
+    if (reached.samples, reached.checksum) == (epoch.position.samples, epoch.position.checksum):
+        # The training loop may have told the sampler things since the epoch began.
+        if latest and not is_other and latest != _sampler_state.read_states(samplers):
+            _sampler_state.write_states(samplers, latest)
+        return order
+    if bookmark:
+        return _from_bookmark(options, epoch, bookmark, is_other, seed=order.seed)
+    if strict:
+        raise another_order(options, epoch, f"the first {epoch.position.samples} samples")
+    epoch.position.samples, epoch.position.checksum = reached.samples, reached.checksum
+    return order
+
+
+def replay_epoch(options: Options, epoch: EpochPosition, is_other: bool) -> tuple[Order, Position]:
+    """Run the sampler from the epoch's start up to its position. It also gives the position reached."""
+    stored, pulls = epoch.position, epoch.sampler and epoch.sampler.pulls
+    discard, reached, rest = 0, stored, list[Job]()
+    with _rewound(options, epoch, is_other):
+        assert epoch.sampler is not None
+        _sampler_state.write_states(list(options.samplers()), epoch.sampler.states)
         if is_other and (options.iterable or options.skips):
             # How many samples make up its batches differs by rank.
             discard, epoch.position, epoch.progress, epoch.turn = stored.batches, Position(), {}, 0
-        elif is_other:
-            epoch.position = replay(jobs, batches=stored.batches)[0]
-        elif not options.iterable:
+            reached = epoch.position
+        seed, sampling, jobs = open_sampler(options, epoch)
+        if is_other and not (options.iterable or options.skips):
+            reached = replay(jobs, batches=stored.batches)[0]
+            stored.samples, stored.checksum = reached.samples, reached.checksum
+        elif not (is_other or options.iterable):
             reached, rest = replay(jobs, samples=stored.samples)
-            if (reached.samples, reached.checksum) != (stored.samples, stored.checksum):
-                raise _another_order(options, epoch, rank)
             stored.batches = stored.batches or reached.batches
         prefetcher = Prefetcher[Loaded](itertools.chain(rest, jobs))
         if not options.iterable:
             prefetcher.peek(len(rest) + max(pulls - sampling.pulls, 0) if pulls else 1)
-    epoch.rank = rank
-    _check_order(options, prefetcher)
-    return Order(seed, prefetcher, sampling, epoch, discard)
+    return Order(seed, prefetcher, sampling, epoch, discard), reached
+
+
+def _from_bookmark(
+    options: Options, epoch: EpochPosition, bookmark: Bookmark, is_other: bool, seed: int | None = None
+) -> Order:
+    """The sampler is entered under the generators of the epoch's start, as it may shuffle there.
+
+    Given the epoch's `seed`, it goes on under those of the checkpoint instead.
+    """
+    with _rewound(options, epoch, is_other) if seed is None else contextlib.nullcontext():
+        _sampler_state.write_states(list(options.samplers()), bookmark.states)
+        seed, sampling, jobs = open_sampler(options, epoch, seed, start=bookmark.samples)
+        # Skipping samples can leave the position inside a batch of indices.
+        inside = epoch.position.samples - bookmark.samples
+        rest = [job._replace(start=epoch.position.samples) for job in replay(jobs, samples=inside)[1]]
+        (prefetcher := Prefetcher[Loaded](itertools.chain(rest, jobs))).peek()
+    return Order(seed, prefetcher, sampling, epoch)
+
+
+def checksum_of_next(jobs: Prefetcher[Loaded]) -> int:
+    position = Position()
+    for job in jobs.peek():
+        position.advance(job)
+    return position.checksum
+
+
+@contextlib.contextmanager
+def _rewound(options: Options, epoch: EpochPosition, is_other: bool) -> Iterator[None]:
+    """A block in which the generators are as they were at the epoch's start."""
+    handles = all_generators(options)
+    # Version 1 doesn't say how far the sampler had drawn, so its own generators are left where replay ends.
+    kept = [*handles.values()] if epoch.sampler else [handles["0"]]
+    epoch.sampler = epoch.sampler or SamplerRecord()
+    if is_other:
+        epoch.sampler.start.clear()
+    with _kept(kept):
+        rewind(options, epoch)
+        yield
 
 
 def rewind(options: Options, epoch: EpochPosition) -> None:
@@ -146,28 +211,33 @@ def _watched(options: Options) -> dict[str, Handle]:
 
 
 def open_sampler(
-    options: Options, epoch: EpochPosition, kept_seed: int | None = None
+    options: Options,
+    epoch: EpochPosition,
+    kept_seed: int | None = None,
+    start: int = 0,
+    samplers: list[Any] | None = None,
 ) -> tuple[int, SamplerPass, Iterator[Job]]:
-    """The epoch's seed and jobs, drawn in torch's order from the generators as they are."""
+    """The epoch's seed and its jobs from the position `start` on, drawn in torch's order."""
     assert epoch.sampler is not None
-    sampling = SamplerPass(epoch.sampler, _watched(options))
-    sampler = () if options.iterable else next(options.samplers())
-    sampling.open(sampler)
+    if samplers is None:
+        samplers = [] if options.iterable else list(options.samplers())
+    sampling = SamplerPass(samplers, options.batched, epoch.sampler, _watched(options), epoch.position)
+    sampling.samples = start
+    sampling.open()
     seed = draw_seed(options) if kept_seed is None else kept_seed
-    sampling.follow()
+    sampling.draws.follow()
     if options.like_torch and options.num_workers and kept_seed is None:
         # torch asks the sampler a second time when it starts workers.
-        sampling.open(sampler)
+        sampling.open()
     sharding = options.output.sharding
     key = Key.of(seed).child(0 if sharding is not None else options.rank())
     if options.iterable:
         return seed, sampling, itertools.repeat(Job((), key))
-    batches = (unshared(batch if options.batched else [batch]) for batch in sampling)
     if options.skips:
         # These aren't yet the batches: those are refilled from the samples that load, and then padded.
-        return seed, sampling, number_jobs(batches, key, None)
+        return seed, sampling, number_jobs(sampling, key, None, start)
     pad_to = options.batch_size or 0 if options.pad_last else 0
-    return seed, sampling, number_jobs(batches, key, sharding, pad_to=pad_to)
+    return seed, sampling, number_jobs(sampling, key, sharding, start, pad_to)
 
 
 def name_of_sampler(options: Options) -> str:
@@ -183,13 +253,12 @@ def _changed_counters(epoch: EpochPosition, now: dict[str, int]) -> list[str]:
     ]
 
 
-def _another_order(options: Options, epoch: EpochPosition, rank: int) -> RuntimeError:
+def another_order(options: Options, epoch: EpochPosition, part: str) -> RuntimeError:
     fix = "Build it and call its set_epoch as before, and have it draw only from seeded generators."
-    if epoch.rank is None and rank:
+    if epoch.rank is None and (rank := options.rank()):
         fix += f" If the state is another rank's, rank {rank} needs its own."
     return RuntimeError(
-        f"Can't resume exactly: {name_of_sampler(options)} now gives another order for the first "
-        f"{epoch.position.samples} samples. {fix}"
+        f"Can't resume exactly: {name_of_sampler(options)} now gives another order for {part}. {fix} {GO_ON}"
     )
 
 
@@ -198,7 +267,7 @@ def _check_same_epoch(options: Options, epoch: EpochPosition, rank: int) -> None
     if changed := _changed_counters(epoch, _sampler_state.counters(options.samplers())):
         raise RuntimeError(
             f"Can't resume rank {rank} exactly from rank {epoch.rank}'s state: {name_of_sampler(options)} "
-            f"has changed, for {changed[0]}. Build it and call its set_epoch as before."
+            f"has changed, for {changed[0]}. Build it and call its set_epoch as before. {GO_ON}"
         )
 
 

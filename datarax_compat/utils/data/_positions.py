@@ -1,13 +1,16 @@
 """Where a loader is in its epochs: what `state_dict` saves, and what `load_state_dict` has set."""
 
+import json
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from datarax_compat.utils.data import _checkpoint, _order, _sampler_state
-from datarax_compat.utils.data._checkpoint import Checkpoint
+from datarax_compat.utils.data._checkpoint import Checkpoint, EpochPosition
+from datarax_compat.utils.data._fetch import EpochConfig
+from datarax_compat.utils.data._loaded import Progress
 from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._rehearsal import Rehearsal
-from datarax_compat.utils.data._sampler_pass import SamplerPass
+from datarax_compat.utils.data._sampler_pass import Bookmark
 from datarax_compat.utils.data._session import Session
 
 _UNORDERED = (
@@ -22,52 +25,116 @@ class Positions:
     def __init__(self, options: Options) -> None:
         self._checkpoint = Checkpoint()
         self._initial = _sampler_state.counters(options.samplers())
-        self._resumes = False
+        self._first: tuple[dict[str, Any], int] | None = None
+        """The samplers before anything ran them: a snapshot, and a checksum of their own states."""
+        self._resumes = self._unordered = self._in_workers = False
+        self._strict = True
         self._restores: dict[int, Any] = {}
-        self._pass: SamplerPass | None = None
-        self._rehearsal: Rehearsal | None = None
-        self._unordered = False
+        self._order: _order.Order | None = None
 
-    def start_epoch(self, options: Options, session: Session) -> tuple[_order.Order, dict[int, Any]]:
-        """The next epoch, or the rest of a stored one; and the states to put back in a stateful dataset."""
-        self._note_draws()
+    def start_epoch(self, options: Options, session: Session) -> tuple[_order.Order, EpochConfig]:
+        """The next epoch, or the rest of a stored one."""
         checkpoint, samplers = self._checkpoint, list(options.samplers())
-        resumed = checkpoint.epoch if self._resumes else None
+        checkpoint.first_states = self._as_built(samplers)[1]
+        self._close_pass()
+        resumed, strict = checkpoint.epoch if self._resumes else None, self._strict
         if self._resumes:
             self._restore_counters(samplers)
         checkpoint.counters = self._changed_counters(samplers)
-        if not _sampler_state.are_built_in(samplers) and not options.like_torch:
-            start = _sampler_state.snapshot(samplers)
-            self._rehearsal = Rehearsal(self._rehearsal.first if self._rehearsal else start, start)
         self._resumes, self._unordered = False, options.like_torch or not options.in_order
-        order = _order.resume(options, resumed) if resumed else session.begin(options)
-        checkpoint.epoch, self._pass = order.epoch, order.sampler
-        if options.persistent_workers and options.worker_init_fn and not options.like_torch:
+        self._strict, self._in_workers = True, bool(options.num_workers)
+        self._order = order = _order.resume(options, resumed, strict) if resumed else session.begin(options)
+        checkpoint.epoch = order.epoch
+        persists = options.persistent_workers and not options.like_torch
+        if persists and (options.worker_init_fn or options.iterable) and not order.epoch.old_seeds:
             known = checkpoint.persistent
             checkpoint.persistent = (known[0], known[1] + (not resumed)) if known else (order.seed, 0)
-            order = order._replace(persistent=checkpoint.persistent)
-        restores = self._restores
+        config = EpochConfig(
+            order.seed,
+            options.like_torch,
+            order.epoch.progress,
+            self._restores,
+            {},
+            persistent=checkpoint.persistent if persists else None,
+            stream_generators=dict(checkpoint.stream_generators),
+            old_seeds=order.epoch.old_seeds,
+            strict=strict,
+        )
         # A pass that had ended gives nothing now, so its state is for the epoch after.
         self._restores = {
-            worker: state for worker, state in restores.items() if _has_ended(order.epoch, worker)
+            worker: state for worker, state in self._restores.items() if _has_ended(order.epoch, worker)
         }
-        return order, restores
+        return order, config
 
-    def carry(self, worker: int, state: Any) -> None:
-        """Take note of the state in which a pass has left a dataset that lives on into the next."""
-        self._checkpoint.carried[worker] = state
+    def carry(self, worker: int, progress: Progress) -> None:
+        """Take note of how a pass leaves a stream and its generators, which live on into the next."""
+        checkpoint = self._checkpoint
+        if progress.ended and progress.state is not None:
+            checkpoint.carried[worker] = progress.state
+        if (draws := progress.draws) is None:
+            return
+        checkpoint.stream_drew |= bool(draws.now)
+        if self._in_workers:
+            checkpoint.stream_generators[worker] = draws.start | draws.now
+        else:
+            checkpoint.drawn_from |= draws.now.keys() - {"0"}
 
-    def _note_draws(self) -> None:
-        if self._pass is not None:
-            self._checkpoint.drawn_from |= {name for name in self._pass.drawn_from if not name.isdigit()}
+    def dump(self, options: Options) -> dict[str, Any]:
+        checkpoint, samplers = self._checkpoint, list(options.samplers())
+        under_way = checkpoint.epoch is not None and not checkpoint.epoch.over
+        if options.like_torch or not options.in_order or (under_way and self._unordered):
+            raise RuntimeError(_UNORDERED)
+        if not self._resumes:
+            checkpoint.first_states = self._as_built(samplers)[1]
+            if not under_way:
+                self._close_pass()
+                checkpoint.counters = self._changed_counters(samplers)
+            elif self._order is not None:
+                _set_bookmark(self._order, samplers)
+                self._note_draws(self._order)
+            checkpoint.samplers = _sampler_state.read_states(samplers)
+        return _checkpoint.dump(options, checkpoint)
+
+    def load(self, options: Options, stored: Mapping[str, Any], strict: bool) -> None:
+        samplers = list(options.samplers())
+        attributes, first_states = self._as_built(samplers)
+        self._checkpoint = checkpoint = _checkpoint.load(options, stored, first_states)
+        self._resumes, self._strict, self._restores = True, strict, dict(checkpoint.carried)
+        self._order, self._unordered = None, False
+        if checkpoint.earlier:
+            _sampler_state.set_attributes(samplers, _sampler_state.copied(attributes))
+            _replay_earlier(options, checkpoint.earlier, strict)
+        _sampler_state.write_states(samplers, checkpoint.samplers)
+
+    def _as_built(self, samplers: list[Any]) -> tuple[dict[str, Any], int]:
+        if self._first is None:
+            states = json.dumps(_sampler_state.read_states(samplers))
+            self._first = _sampler_state.snapshot(samplers), zlib.crc32(states.encode())
+        return self._first
+
+    def _note_draws(self, order: _order.Order) -> None:
+        self._checkpoint.drawn_from |= {name for name in order.sampler.draws.drawn_from if not name.isdigit()}
+
+    def _close_pass(self) -> None:
+        order, self._order = self._order, None
+        if order is None:
+            return
+        self._note_draws(order)
+        order.sampler.close()
+        if order.sampler.left_state and (record := order.epoch.sampler) and not self._unordered:
+            drawn_from = self._checkpoint.drawn_from
+            record.start = {name: state for name, state in record.start.items() if name in drawn_from}
+            self._checkpoint.earlier.append(order.epoch)
 
     def _changed_counters(self, samplers: list[Any]) -> dict[str, int]:
         """Those that a sampler keeps for itself. One with `set_epoch` is the user's to set."""
+        stateful = _sampler_state.read_states(samplers)
         return {
             path: value
             for path, value in _sampler_state.counters(samplers).items()
             if value != self._initial.get(path)
-            and not hasattr(samplers[int(path.partition(".")[0])], "set_epoch")
+            and (depth := path.partition(".")[0]) not in stateful
+            and not hasattr(samplers[int(depth)], "set_epoch")
         }
 
     def _restore_counters(self, samplers: list[Any]) -> None:
@@ -75,24 +142,35 @@ class Positions:
         stored = self._checkpoint.counters
         _sampler_state.set_attributes(samplers, {path: stored[path] for path in stored.keys() & now.keys()})
 
-    def dump(self, options: Options) -> dict[str, Any]:
-        epoch = self._checkpoint.epoch
-        under_way = epoch is not None and not epoch.over
-        if options.like_torch or not options.in_order or (under_way and self._unordered):
-            raise RuntimeError(_UNORDERED)
-        self._note_draws()
-        if not self._resumes:
-            if not under_way:
-                self._checkpoint.counters = self._changed_counters(list(options.samplers()))
-            elif epoch is not None and self._rehearsal is not None:
-                self._rehearsal.check(options, epoch)
-        return _checkpoint.dump(options, self._checkpoint)
 
-    def load(self, options: Options, stored: Mapping[str, Any]) -> None:
-        self._checkpoint = _checkpoint.load(options, stored)
-        self._resumes, self._restores = True, dict(self._checkpoint.carried)
-        self._pass, self._rehearsal, self._unordered = None, None, False
+def _set_bookmark(order: _order.Order, samplers: list[Any]) -> None:
+    record = order.epoch.sampler
+    if record is None or not record.states:
+        return
+    sampler, delivered = order.sampler, order.epoch.position.samples
+    # The state as it is now also holds whatever the training loop has told the sampler since its last batch.
+    live = (delivered, _sampler_state.read_states(samplers)) if sampler.samples == delivered else None
+    # Only asking tells whether the sampler has ended, and so whether its state is that of the next epoch.
+    record.ended = not order.jobs.peek() and order.jobs.error is None and sampler.samples == delivered
+    mark = (live or sampler.latest_mark()) if sampler.holds_position else None
+    record.bookmark = mark and Bookmark(*mark, _order.checksum_of_next(order.jobs))
 
 
-def _has_ended(epoch: _checkpoint.EpochPosition, worker: int) -> bool:
+def _replay_earlier(options: Options, epochs: list[EpochPosition], strict: bool) -> None:
+    samplers = list(options.samplers())
+    counters = _sampler_state.counters(samplers)
+    try:
+        for epoch in epochs:
+            is_other = epoch.rank != options.rank()
+            names = [path for path in epoch.counters if not is_other or path.endswith(".epoch")]
+            _sampler_state.set_attributes(samplers, {path: epoch.counters[path] for path in names})
+            reached = _order.replay_epoch(options, epoch, is_other)[1]
+            if strict and reached.checksum != epoch.position.checksum:
+                raise _order.another_order(options, epoch, "an earlier epoch, on which its next depends")
+            epoch.rank, epoch.position.checksum = options.rank(), reached.checksum
+    finally:
+        _sampler_state.set_attributes(samplers, counters)
+
+
+def _has_ended(epoch: EpochPosition, worker: int) -> bool:
     return worker in epoch.progress and epoch.progress[worker].ended

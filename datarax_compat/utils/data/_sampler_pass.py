@@ -1,18 +1,34 @@
-"""Iterating over a sampler so that a resumed run can make it give the same order again.
+"""Iterating over a sampler so that a resumed run can make it give the same order again."""
 
-A sampler can't be saved, so it is replayed from the start of its epoch. If it draws from a shared generator
-as it goes, a validation pass or the training loop may draw in between. So it always finds each generator as
-it left it, and its order depends only on the generators' states at the start.
-"""
-
+import collections
+import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from datarax_compat._tensor import Tensor, is_torch_tensor
+from datarax_compat.utils.data import _sampler_state
 from datarax_compat.utils.data._generators import Handle
+from datarax_compat.utils.data._own_draws import OwnDraws
+from datarax_compat.utils.data._sampler_state import States
+from native._pipeline.engine import Position
+
+_FIRST_BATCH = 2
+"""The number of the pull that gives it, since `iter` is the first."""
+_MOST_MARKED = 1 << 18
+"""The characters of a state that is too large to copy after every batch."""
+
+
+class Bookmark(NamedTuple):
+    """A place inside an epoch, from which a sampler whose own state holds its position can go on."""
+
+    samples: int
+    states: States
+    next_checksum: int
+    """Of the indices that follow, by which a resumed run knows that the sampler has gone on from there."""
 
 
 @dataclasses.dataclass
@@ -22,74 +38,113 @@ class SamplerRecord:
     Attributes:
         start: by name, the states that the other generators had then.
         pulls: how often it has been asked for a batch, counting `iter`. Prefetching runs ahead of delivery.
-        parted: the generators from which it has drawn after something else had.
+        parted: as in `OwnDraws`.
+        states: the samplers' own, at the epoch's start.
+        bookmark: that of the latest checkpoint, if there is one.
+        draws_late: whether it has drawn after its first batch.
+        ended: whether it had nothing more to give at the latest checkpoint. Set only if it has a state.
     """
 
     start: dict[str, Any] = dataclasses.field(default_factory=dict)
     pulls: int = 0
     parted: set[str] = dataclasses.field(default_factory=set)
+    states: States = dataclasses.field(default_factory=dict)
+    bookmark: Bookmark | None = None
+    draws_late: bool = False
+    ended: bool = False
 
 
 class SamplerPass:
     """The batches of indices of one epoch.
 
-    While nothing else draws from a generator, the sampler's draws move it on, as they do in torch.
-
     Args:
+        samplers: the one to iterate over, and then each that it wraps.
         watched: by name, the generators that the sampler may draw from after its first batch.
+        delivered: the epoch's position, behind which no bookmark is needed.
 
     Attributes:
-        drawn_from: the names of those that it has drawn from.
+        samples: how many indices it has given.
+        holds_position: whether the samplers' own states say how far they have come.
+        left_state: whether the pass has changed a sampler that has no `state_dict`, in a way that its next
+            pass may depend on. None until the pass is closed.
     """
 
-    def __init__(self, record: SamplerRecord, watched: Mapping[str, Handle]) -> None:
-        self.pulls = 0
-        self.drawn_from: set[str] = set()
+    def __init__(
+        self,
+        samplers: list[Any],
+        batched: bool,
+        record: SamplerRecord,
+        watched: Mapping[str, Handle],
+        delivered: Position,
+    ) -> None:
+        self.pulls = self.samples = 0
+        self.draws = OwnDraws(watched, record.parted)
+        self.left_state: bool | None = None
+        self._samplers = samplers
+        self._batched = batched
         self._record = record
-        self._watched = watched
-        self._own: dict[str, Any] = {}
+        self._delivered = delivered
         self._batches: Iterator[Any] = iter(())
+        self._attributes = _sampler_state.snapshot(samplers)
+        self.holds_position = bool(record.states) and _sampler_state.hold_no_indices(samplers, record.states)
+        self._marks = collections.deque[tuple[int, States]]() if self.holds_position else None
 
-    def follow(self) -> None:
-        """Have the sampler go on from the generators as they are now."""
-        self._own = {name: handle.get() for name, handle in self._watched.items()}
-
-    def open(self, sampler: Any) -> None:
-        self.follow()
-        self._batches = self._pull(lambda: iter(sampler))
+    def open(self) -> None:
+        self.draws.follow()
+        self._mark()
+        with self._pulling():
+            self._batches = iter(self._samplers[0] if self._samplers else ())
 
     def __iter__(self) -> "SamplerPass":
         return self
 
-    def __next__(self) -> Any:
-        return self._pull(self._batches.__next__)
+    def __next__(self) -> list[Any]:
+        # The first batch may change a state for the whole epoch, so the second tells if it holds a position.
+        tells = self._marks is not None and self.pulls == _FIRST_BATCH
+        before = _sampler_state.read_states(self._samplers) if tells else None
+        try:
+            with self._pulling():
+                batch = next(self._batches)
+        except StopIteration:
+            self.close()
+            raise
+        indices = _unshared(batch if self._batched else [batch])
+        self.samples += len(indices)
+        self._mark(before)
+        return indices
 
-    def _pull(self, ask: Callable[[], Any]) -> Any:
+    def close(self) -> None:
+        if self.left_state is None:
+            self.left_state = _sampler_state.have_changed(self._samplers, self._attributes)
+            self._attributes = {}
+
+    def latest_mark(self) -> tuple[int, States] | None:
+        """The samples and the states at the end of the last batch of indices that is wholly delivered."""
+        while self._marks and len(self._marks) > 1 and self._marks[1][0] <= self._delivered.samples:
+            self._marks.popleft()
+        return self._marks[0] if self._marks else None
+
+    def _mark(self, unmoved: States | None = None) -> None:
+        if self._marks is None:
+            return
+        states = _sampler_state.read_states(self._samplers)
+        if unmoved is not None and (states == unmoved or len(json.dumps(states)) > _MOST_MARKED):
+            self._marks, self.holds_position = None, states != unmoved
+        else:
+            self._marks.append((self.samples, states))
+            self.latest_mark()
+
+    @contextlib.contextmanager
+    def _pulling(self) -> Iterator[None]:
         self.pulls += 1
         self._record.pulls = max(self._record.pulls, self.pulls)
-        shared = {name: now for name, own in self._own.items() if (now := self._watched[name].get()) != own}
-        for name in shared:
-            self._watched[name].set(self._own[name])
-        try:
-            return ask()
-        finally:
-            for name, handle in self._watched.items():
-                self._settle(name, handle, shared.get(name))
-
-    def _settle(self, name: str, handle: Handle, shared: Any) -> None:
-        """Keep the sampler's state of a generator, and put back everyone else's if that is another."""
-        before, self._own[name] = self._own[name], handle.get()
-        if self._own[name] != before:
-            self.drawn_from.add(name)
-            if shared is not None and name not in self._record.parted:
-                # The others would draw what the sampler has drawn, and so would its own next epoch.
-                self._record.parted.add(name)
-                shared = handle.stirred(shared)
-        if shared is not None:
-            handle.set(shared)
+        before = self.draws.states
+        with self.draws.running():
+            yield
+        self._record.draws_late |= self.pulls > _FIRST_BATCH and self.draws.states != before
 
 
-def unshared(indices: Any) -> list[Any]:
+def _unshared(indices: Any) -> list[Any]:
     """A batch's indices as a list that the sampler can't change by using its objects again."""
     indices = list(_copied(indices))
     return indices if set(map(type, indices)) <= {int} else list(map(_copied, indices))

@@ -1,12 +1,14 @@
-"""The attributes of a user's sampler: those that a stored state carries, and those that it can't."""
+"""What a sampler keeps: its own `state_dict`, and the attributes of one that has none."""
 
 import collections
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat.utils.data import _stored_values
 from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
 from datarax_compat.utils.data.distributed import DistributedSampler
 from datarax_compat.utils.data.sampler import (
@@ -16,6 +18,9 @@ from datarax_compat.utils.data.sampler import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+
+States = dict[str, Any]
+"""By a sampler's depth, its `state_dict()` as JSON values."""
 
 _BUILT_IN = (
     *(BatchSampler, BlockShuffleSampler, DistributedSampler, RandomSampler, SequentialSampler),
@@ -30,6 +35,40 @@ _MOST_NESTED = 100_000
 def are_built_in(samplers: Iterable[Any]) -> bool:
     """Whether they run no code of the user's."""
     return all(type(sampler) in _BUILT_IN for sampler in samplers)
+
+
+def can_be_asked_ahead(samplers: Iterable[Any]) -> bool:
+    """Whether nobody can tell: they run no code of the user's, and read no indices that could be edited."""
+    samplers = list(samplers)
+    read = [each.indices if type(each) is SubsetRandomSampler else each for each in samplers]
+    return are_built_in(samplers) and not any(isinstance(each, list | np.ndarray | Tensor) for each in read)
+
+
+def read_states(samplers: Iterable[Any]) -> States:
+    """A sampler whose state can't be read or stored is left out, and so is replayed like one with none."""
+    states = {}
+    for depth, sampler in enumerate(samplers):
+        if hasattr(sampler, "state_dict") and hasattr(sampler, "load_state_dict"):
+            # This runs in every epoch, so it must not end a run that takes no checkpoint.
+            with contextlib.suppress(Exception):
+                states[str(depth)] = _stored_values.encode(sampler.state_dict())
+    return states
+
+
+def write_states(samplers: list[Any], states: States) -> None:
+    for depth, state in states.items():
+        sampler = samplers[int(depth)] if int(depth) < len(samplers) else None
+        if not hasattr(sampler, "load_state_dict"):
+            raise ValueError(
+                f"The state holds a sampler's own, but {type(sampler).__name__} has no load_state_dict. "
+                "Build the DataLoader as it was, or start a new run."
+            )
+        sampler.load_state_dict(_stored_values.decode(state))  # type: ignore[union-attr]
+
+
+def hold_no_indices(samplers: list[Any], states: States) -> bool:
+    """Whether those around the outermost one with a state surely keep none of its indices for later."""
+    return all(type(sampler) is BatchSampler for sampler in samplers[: min(map(int, states))])
 
 
 def draws_as_it_goes(samplers: Iterable[Any]) -> bool:
@@ -58,9 +97,30 @@ def counters(samplers: Iterable[Any]) -> dict[str, int]:
     return {name: value for name, value in attributes(samplers).items() if type(value) is int}
 
 
-def snapshot(samplers: Iterable[Any]) -> dict[str, Any]:
-    """The attributes, with copies of their containers and arrays."""
-    return {name: _copied(value, _MOST_DEPTH) for name, value in attributes(samplers).items()}
+def _loose_attributes(samplers: list[Any]) -> dict[str, Any]:
+    """Those of the user's samplers that neither a `state_dict` nor `counters` carries."""
+    if are_built_in(samplers):
+        return {}
+    stateful = read_states(samplers)
+    own = [None if str(at) in stateful or are_built_in([each]) else each for at, each in enumerate(samplers)]
+    return {name: value for name, value in attributes(own).items() if type(value) is not int}
+
+
+def snapshot(samplers: list[Any]) -> dict[str, Any]:
+    """The loose attributes, with copies of their containers and arrays."""
+    return copied(_loose_attributes(samplers))
+
+
+def copied(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: _copied(value, _MOST_DEPTH) for name, value in values.items()}
+
+
+def have_changed(samplers: list[Any], before: dict[str, Any]) -> bool:
+    """Whether they differ from a `snapshot`. An iterator among the attributes may have moved unseen."""
+    now = _loose_attributes(samplers)
+    return any(
+        isinstance(value, Iterator) or _differs(value, before.get(name)) for name, value in now.items()
+    )
 
 
 def _copied(value: Any, depth: int) -> Any:
@@ -78,7 +138,7 @@ def _copied(value: Any, depth: int) -> Any:
     return clone
 
 
-def differs(value: Any, other: Any) -> bool:
+def _differs(value: Any, other: Any) -> bool:
     """Whether an attribute's contents differ from a snapshot's."""
     if value is other:
         return False
@@ -87,7 +147,7 @@ def differs(value: Any, other: Any) -> bool:
     if isinstance(value, Tensor | np.ndarray) or is_torch_tensor(value):
         return not np.array_equal(as_numpy(value), as_numpy(other))
     if isinstance(value, dict):
-        return list(value) != list(other) or any(map(differs, value.values(), other.values()))
+        return list(value) != list(other) or any(map(_differs, value.values(), other.values()))
     if isinstance(value, list | collections.deque):
-        return len(value) != len(other) or any(map(differs, value, other))
+        return len(value) != len(other) or any(map(_differs, value, other))
     return not isinstance(value, int | float | str | set) or value != other

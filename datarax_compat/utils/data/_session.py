@@ -11,8 +11,8 @@ from datarax_compat._contents import NeedsSamples
 from datarax_compat.utils.data import _order, _sampler_state
 from datarax_compat.utils.data._compiled import CompiledRoute, Engines, NeedsWorkers
 from datarax_compat.utils.data._fetch import EpochConfig, WorkerConfig
+from datarax_compat.utils.data._fetchers import fetcher_for
 from datarax_compat.utils.data._frames import users_stacklevel
-from datarax_compat.utils.data._iterable import fetcher_for
 from datarax_compat.utils.data._loaded import Loaded, Route
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._per_sample import InProcessRoute, WorkerRoute
@@ -72,7 +72,7 @@ class Session:
         self._cache: native.ImageCache | None = None
         self._workspace = hold_workspace()
         self._pool: Pool | None = None
-        self._seed = self._pool_seed = 0
+        self._seed = 0
         self._warned: set[str] = set()
 
     def open_cache(self) -> native.ImageCache | None:
@@ -112,7 +112,7 @@ class Session:
         fetcher = fetcher_for(config, epoch)
         self.refusal = refusal
         if not refusal:
-            may_prefetch = _sampler_state.are_built_in(options.samplers())
+            may_prefetch = _sampler_state.can_be_asked_ahead(options.samplers())
             try:
                 cache = self.open_cache()
                 return CompiledRoute(options, self.engines, cache, fetcher, self.to_device, may_prefetch), 1
@@ -121,11 +121,6 @@ class Session:
                 fetcher = BatchFetcher(config, epoch, 0)
             except NeedsSamples as error:
                 self.refusal = str(error)
-        if epoch.persistent and self._pool is not None and epoch.persistent[0] != self._pool_seed:
-            # These workers were started for another run, before a state was loaded.
-            self._pool.close()
-            self._pool = None
-        self._pool_seed = epoch.persistent[0] if epoch.persistent else epoch.seed
         if (pool := self._take_pool(options, config)) is None:
             return InProcessRoute(options, fetcher, self.to_device), 1
         release = self._keep_pool if options.persistent_workers else Pool.close
@@ -158,6 +153,11 @@ class Session:
             "connections on first use in __getitem__, not in __init__.",
         )
         return None
+
+    def close_pool(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
 
     def _keep_pool(self, pool: Pool) -> None:
         if pool.alive and self._pool is None:

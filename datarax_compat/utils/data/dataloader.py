@@ -192,8 +192,8 @@ class DataLoader(Generic[_T_co]):
             raise AssertionError("prefetch_factor must be at least 1, or workers would have nothing to do.")
         self.skipped = []
         options = self._options()
-        order, restores = self._positions.start_epoch(options, self._session)
-        return EpochIterator(options, self._session, order, restores, self._positions.carry, self.skipped)
+        order, config = self._positions.start_epoch(options, self._session)
+        return EpochIterator(options, self._session, order, config, self._positions.carry, self.skipped)
 
     def to_native(self) -> native.Pipeline:
         """The `Pipeline` for this loader's batches, with a pair as `{"image": ..., "label": ...}`.
@@ -218,9 +218,16 @@ class DataLoader(Generic[_T_co]):
         """
         return self._positions.dump(self._options())
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
         """Have the next loop go on from the batch after the one at which `state_dict` was taken.
 
         It also sets the generators that later epochs draw from, the one of `manual_seed` among them.
+
+        Args:
+            strict: whether it is an error if the sampler or the stream doesn't give its order again. That
+                shows here, or when the loop starts. With False, the loop goes on from the same count in the
+                new order, so this one epoch may repeat some samples and miss others.
         """
-        self._positions.load(self._options(), state_dict)
+        self._positions.load(self._options(), state_dict, strict)
+        # Persistent workers have drawn on, and their copies of the dataset may have changed.
+        self._session.close_pool()

@@ -179,8 +179,8 @@ def test_a_stored_version_1_state_resumes_at_known_values():
     stored = json.loads(FIXTURE.read_text())
     loader.load_state_dict(stored["state"])
     assert_as_stored(epochs(loader, 2, seed=None), stored)
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
-        loader.load_state_dict({**stored["state"], "version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
+        loader.load_state_dict({**stored["state"], "version": 4})
 
 
 class Endless:
@@ -255,15 +255,6 @@ def test_rank_0s_state_resumes_a_rank_that_was_seeded_alike_and_is_refused_by_an
     assert_same(list(resumed), expected)
     with pytest.raises(ValueError, match=r"can't resume rank 1.*seed"):
         of_rank(1, seed=5).load_state_dict(state)
-
-
-def test_a_state_whose_order_cannot_be_made_again_is_refused_when_it_is_taken():
-    class Unseeded:
-        def __iter__(self):
-            return iter(np.random.default_rng().permutation(1000).tolist())
-
-    with pytest.raises(RuntimeError, match="Unseeded"):
-        state_after_one_batch(DataLoader(range(1000), 8, sampler=Unseeded()))
 
 
 JUNK = st.recursive(

@@ -12,7 +12,7 @@ import types
 import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 from PIL import Image, ImageFile
@@ -20,7 +20,6 @@ from PIL import Image, ImageFile
 from datarax_compat import distributed
 from datarax_compat.utils.data._workers import jax_guard
 
-T = TypeVar("T")
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _HAS_MASKS = hasattr(signal, "pthread_sigmask")
 
@@ -164,28 +163,3 @@ class Inheritance(NamedTuple):
 def _answer(module: Any, names: tuple[str, ...], values: Any) -> None:
     for name, value in zip(names, values, strict=True):
         setattr(module, name, lambda *_, value=value, **__: value)
-
-
-def call_in_fork(function: Callable[[], T], timeout: float) -> T | None:
-    """`function()`, with no effect on this process. None if it fails, takes too long, or needs JAX."""
-    if start_method_of(None) != "fork":
-        return None
-    ours, theirs = multiprocessing.Pipe(duplex=False)
-
-    def run() -> None:
-        settle_in(forked=True)
-        jax_guard.forbid_jax(lambda: os._exit(1))
-        with open(os.devnull, "w") as sys.stdout, contextlib.suppress(Exception):
-            theirs.send(function())
-        os._exit(0)
-
-    with ours:
-        with theirs:
-            process = start("fork", run)
-        try:
-            return ours.recv() if ours.poll(timeout) else None
-        except EOFError:
-            return None
-        finally:
-            process.kill()
-            process.join()

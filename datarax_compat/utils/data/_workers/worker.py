@@ -12,8 +12,8 @@ from datarax_compat import distributed
 from datarax_compat._random import scope
 from datarax_compat.utils.data import _seeding
 from datarax_compat.utils.data._fetch import EpochConfig, Fetcher, WorkerConfig
+from datarax_compat.utils.data._fetchers import fetcher_for
 from datarax_compat.utils.data._frames import users_line
-from datarax_compat.utils.data._iterable import fetcher_for
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._utils.worker import WorkerInfo, set_worker_info
 from datarax_compat.utils.data._workers import jax_guard
