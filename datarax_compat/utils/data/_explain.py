@@ -140,13 +140,16 @@ def _of_route(options: Options, session: Session) -> Report:
 def _load_one_batch(options: Options, session: Session) -> None:
     """Leaves the generators and the loader's position as they were."""
     handles = list(all_generators(options).values())
-    states, counters = [handle.get() for handle in handles], _sampler_state.counters(options.samplers())
+    states, samplers = [handle.get() for handle in handles], list(options.samplers())
+    attributes = _sampler_state.counters(samplers) | _sampler_state.snapshot(samplers)
+    own_states = _sampler_state.read_states(samplers)
     try:
         order = session.begin(options)
         config = EpochConfig(order.seed, options.like_torch, {}, {}, {})
         next(EpochIterator(options, session, order, config, lambda *_: None, []), None)
     finally:
-        _sampler_state.set_attributes(list(options.samplers()), counters)
+        _sampler_state.set_attributes(samplers, attributes)
+        _sampler_state.write_states(samplers, own_states)
         for handle, state in zip(handles, states, strict=True):
             if handle.get() != state:
                 handle.set(state)

@@ -224,6 +224,18 @@ def test_a_sampler_that_keeps_nothing_is_not_replayed_between_epochs_and_its_sta
     assert not state["earlier"] and len(list(resumed)) == 2
 
 
+@pytest.mark.parametrize("sampler", [CountsEpochs, Positional, Reshuffling])
+def test_explain_leaves_a_sampler_as_it_was(sampler):
+    epochs = []
+    for explains in (False, True):
+        random.seed(0)
+        datarax_compat.manual_seed(0)
+        loader = DataLoader(noisy(), 2, sampler=sampler())
+        assert not explains or loader.explain().way
+        epochs.append(list(run(loader, 2)))
+    assert epochs[0] == epochs[1]
+
+
 def test_a_loader_that_has_run_on_can_go_back_to_a_state():
     list(run(loader := DataLoader(noisy(), 5, sampler=Reshuffling()), 2))
     state, expected = loader.state_dict(), list(run(loader, 2))
