@@ -194,11 +194,11 @@ def _from_version_1(stored: Mapping[str, Any]) -> dict[str, Any]:
 def _from_version_2(stored: Mapping[str, Any]) -> dict[str, Any]:
     epoch = stored["epoch"]
     if epoch is not None:
-        new = {"states": {}, "bookmark": None, "draws_late": False, "ended": False}
+        new: dict[str, Any] = {"states": {}, "bookmark": None, "draws_late": False, "ended": False}
         sampler = epoch["sampler"] and {**epoch["sampler"], **new}
         progress = [[*each, None, None] for each in epoch["progress"]]
         epoch = {**epoch, "sampler": sampler, "progress": progress, "old_seeds": True}
-    streams = {"persistent": None, "stream_generators": [], "stream_drew": False}
+    streams: dict[str, Any] = {"persistent": None, "stream_generators": [], "stream_drew": False}
     return {**stored, **streams, "earlier": [], "samplers": {}, "first_states": None, "epoch": epoch}
 
 

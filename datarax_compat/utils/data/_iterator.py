@@ -59,8 +59,8 @@ class EpochIterator:
         self._returned: float | None = None
         self._refiller = None
         if options.skips:
-            config = session.worker_config(options)
-            self._refiller = Refiller(config, Fetcher(config, self._config), skipped)
+            data = session.worker_config(options)
+            self._refiller = Refiller(data, Fetcher(data, self._config), skipped)
         self._close = weakref.finalize(self, self._jobs.close)
         self._close.atexit = False
         self._route = self._start_route()

@@ -106,7 +106,7 @@ class OldPass(StreamPass):
         finally:
             self._held = self._held or library_states()
 
-    def _collate(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def _collate(self, *arguments: Any) -> Any:
         # The collate function had seeds of its own.
         self._held = library_states()
         return super()._collate(*arguments)
