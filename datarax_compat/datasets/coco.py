@@ -111,6 +111,7 @@ def _read_index(path: str | Path) -> Any:
         # Tools that cut COCO down copy the categories into the captions, and pycocotools then looks for ids.
         index.dataset.pop("categories", None)
     try:
+        _mend_ids(index.dataset, path)
         index.createIndex()
         sorted(index.imgs)
     except TypeError as error:
@@ -118,3 +119,29 @@ def _read_index(path: str | Path) -> Any:
     except KeyError as error:
         raise KeyError(f"An entry in {path} lacks the key {error}, which COCO's format requires.") from error
     return index
+
+
+def _mend_ids(content: dict[str, Any], path: str | Path) -> None:
+    """pycocotools looks everything up by id, so one that repeats or has two spellings mixes images up."""
+    images: dict[str, dict[str, Any]] = {}
+    for image in content["images"]:
+        first = images.setdefault(str(image["id"]), image)
+        if first.get("file_name") != image.get("file_name"):
+            raise ValueError(
+                f"In {path}, {first.get('file_name')} and {image.get('file_name')} both have the id "
+                f"{image['id']!r}, so nothing says whose its annotations are. Give each image its own id."
+            )
+    annotations = content.get("annotations", [])
+    for annotation in annotations:
+        if (owner := images.get(str(annotation["image_id"]))) is not None:
+            annotation["image_id"] = owner["id"]
+    if len({annotation["id"] for annotation in annotations}) < len(annotations):
+        # Some tools count from 0 again for each image.
+        for number, annotation in enumerate(annotations, 1):
+            annotation["id"] = number
+    # Category ids become labels, which have to be numbers.
+    ids = [(entry, "id") for entry in content.get("categories", [])]
+    ids += [(entry, "category_id") for entry in annotations if "category_id" in entry]
+    if all(str(entry[key]).isdecimal() for entry, key in ids):
+        for entry, key in ids:
+            entry[key] = int(entry[key])

@@ -59,6 +59,22 @@ def test_ids_may_be_strings(tmp_path, annotations):
     assert [len(notes) for _, notes in datasets.CocoDetection(tmp_path, annotations)] == [0, 2, 1]
 
 
+def test_ids_that_repeat_or_have_two_spellings_keep_each_images_objects(tmp_path, annotations):
+    content = json.loads(annotations.read_text(encoding="utf-8"))
+    for note in content["annotations"]:
+        note.update(id=0, image_id=str(note["image_id"]), category_id="1")
+    dataset = datasets.CocoDetection(tmp_path, write(annotations, json.dumps(content)))
+    assert [[note["caption"] for note in notes] for _, notes in dataset] == [
+        ["café 2"],
+        [],
+        ["café 9", "café 5"],
+    ]
+    assert datasets.wrap_dataset_for_transforms_v2(dataset)[2][1]["labels"].tolist() == [1, 1]
+    content["images"][1]["id"] = 30
+    with pytest.raises(ValueError, match=r"notes\.json, 30\.jpg and 4\.jpg both have the id 30"):
+        datasets.CocoDetection(tmp_path, write(annotations, json.dumps(content)))
+
+
 def test_json_reads_the_same_however_saved(tmp_path, annotations):
     assert_reads_every_spelling(annotations, lambda: list(datasets.CocoDetection(tmp_path, annotations)))
 
