@@ -109,6 +109,7 @@ from native._pipeline.placement import local_rows, to_device
 from native._pipeline.split import SplitOperator
 from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource, MemorySourceConfig
+from native._sources.shards.file import StorageError
 from native._sources.shards.source import ShardSource
 from native.host import ImageCache
 
@@ -185,6 +186,7 @@ __all__ = [
     "SanitizeKeyPoints",
     "ShardSource",
     "SplitOperator",
+    "StorageError",
     "TenCrop",
     "ToDtype",
     "ToPILImage",

@@ -6,41 +6,12 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-# A list, not "every hidden name", because a class may be called ".22 rifle".
-_FOLDERS = frozenset(
-    {
-        "$RECYCLE.BIN",
-        ".AppleDouble",
-        ".Spotlight-V100",
-        ".TemporaryItems",
-        ".Trash",
-        ".Trashes",
-        ".cache",
-        ".dvc",
-        ".fseventsd",
-        ".git",
-        ".hg",
-        ".huggingface",
-        ".idea",
-        ".ipynb_checkpoints",
-        ".svn",
-        ".thumbnails",
-        ".vscode",
-        "@eaDir",
-        "System Volume Information",
-        "__MACOSX",
-        "__pycache__",
-        "lost+found",
-    }
-)
+from native._pipeline.engine import is_junk_folder as is_junk_folder
+
 FILE_PREFIX = "._"
 """macOS keeps the metadata of `x.jpg` in `._x.jpg` on foreign disks and in archives."""
 
 _skipped: contextvars.ContextVar[list[str]] = contextvars.ContextVar("skipped")
-
-
-def is_junk_folder(name: str) -> bool:
-    return name in _FOLDERS or name.startswith(".Trash-")
 
 
 @contextlib.contextmanager

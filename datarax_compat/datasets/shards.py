@@ -1,19 +1,22 @@
 """A dataset over shards: large files that each hold many samples."""
 
+import copy
 import dataclasses
 import functools
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 import native
+from datarax_compat import tv_tensors
 from datarax_compat._contents import Contents, Picked
 from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets.vision import VisionDataset
 from native._pipeline.engine import EncodedSource
+from native.host import add_context
 
 __all__ = ["Shards"]
 
@@ -22,18 +25,23 @@ __all__ = ["Shards"]
 class Shards(VisionDataset):
     """The images in WebDataset tars, or in Parquet, Arrow, TFRecord or zip files, read in place by index.
 
-    A sample is `(RGB PIL image, target)`, or the image alone with no `target`. The first use of a shard finds
-    where its samples lie, and stores that for later runs.
+    A sample is `(RGB PIL image, target)`, or whichever of the two is asked for. The first use of a shard
+    finds where its samples lie, and stores that for later runs.
 
     Args:
         files: a path or fsspec URL, a glob, a brace pattern such as "train-{000..127}.tar", or a list of
-            those. It may also be any sequence of bytes, such as ArrayRecord's, whose items are image files
-            or, with `image`, `tf.train.Example`s.
+            those. It may also be any sequence of records, such as ArrayRecord's: dicts of fields, image
+            files or, with `image`, `tf.train.Example`s.
         image: the field with the encoded image: a column, a feature, or the ending of an archive's members.
-        target: a field, a tuple of fields, or None. In an archive, "cls" is an int, "txt" is text and "json"
-            is parsed. "__key__" is the sample's name, and "__folder__" a label for the folder it lies in.
+        target: a field, a tuple of fields, a dict that names fields, or None. In an archive, "cls" is an
+            int, "txt" is text and "json" is parsed. "json.width" is a path into a field. "__key__" is the
+            sample's name, and "__folder__" the label that `ImageFolder` would give it.
         transform: applied to the image.
         target_transform: applied to the target.
+        transforms: takes the image and the target, and returns both. It excludes the other two.
+        root: the folder in each archive that holds the samples or, with "__folder__", the class folders.
+        decode: for some of the target's fields, "bytes", "text", "image" for an RGB PIL image, "mask" for a
+            `tv_tensors.Mask`, or a function of the stored value.
         offsets_dir: where the offsets are stored. By default, `datarax-compat/offsets` in the user's cache.
         storage_options: passed to fsspec, for URLs.
         cache_dir: a folder in which blocks of remote shards are kept for later epochs and runs.
@@ -44,28 +52,42 @@ class Shards(VisionDataset):
         self,
         files: Any,
         image: str | None = None,
-        target: str | Sequence[str] | None = None,
+        target: str | Sequence[str] | Mapping[str, str] | None = None,
         transform: Callable | None = None,
         target_transform: Callable | None = None,
         *,
+        transforms: Callable | None = None,
+        root: str | None = None,
+        decode: Mapping[str, str | Callable[[Any], Any]] | None = None,
         offsets_dir: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         cache_limit: int | None = None,
     ) -> None:
-        if target is None and target_transform is not None:
-            raise ValueError("target is None, so there is nothing for target_transform. Name a field.")
-        super().__init__(transform=transform, target_transform=target_transform)
-        self._image, self._target = image, target
+        for name, step in ("target_transform", target_transform), ("transforms", transforms):
+            if target is None and step is not None:
+                raise ValueError(f"target is None, so there is nothing for {name}. Name a field.")
+        self._has_image = image is not None or target is None
+        for name, step in ("transform", transform), ("transforms", transforms):
+            if not self._has_image and step is not None:
+                raise ValueError(
+                    f'image is None, so there is nothing for {name}. Name a field, such as "jpg".'
+                )
+        super().__init__(transforms=transforms, transform=transform, target_transform=target_transform)
+        self._is_joint = transforms is not None
+        self._image, self._target = image, dict(target) if isinstance(target, Mapping) else target
         self._source = native.ShardSource(
             files,
             image,
-            target,
+            tuple(target.values()) if isinstance(target, Mapping) else target,
+            root=root,
+            decode=decode,
             offsets_dir=offsets_dir,
             storage_options=storage_options,
             cache_dir=cache_dir,
             cache_limit=cache_limit,
         )
+        self._masks = {field for field, decoder in (decode or {}).items() if decoder == "mask"}
         if self._source.classes is not None:
             self.classes = self._source.classes
             self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
@@ -77,16 +99,70 @@ class Shards(VisionDataset):
 
     @functools.cached_property
     def targets(self) -> list[Any]:
-        """Each sample's target. Integer labels are stored with the offsets, and any other is read."""
+        """Each sample's target, with None for a value that is null, missing or unreadable.
+
+        Integer labels are stored with the offsets, and any other is read.
+        """
         if self._source._labels is not None:
             return self._source._labels.tolist()
-        return [self._source._target(index) for index in range(len(self._source))]
+        targets = [None] * len(self._source)
+        for index, values in (
+            self._source._metadata(self._source._targets) if self._target is not None else ()
+        ):
+            targets[index] = self._as_target(values)
+        return targets
+
+    def metadata(self, *fields: str) -> np.ndarray:
+        """Fields of numbers as a `(len(self), len(fields))` array of floats, with NaN for what is missing.
+
+        No image is decoded, and the fields need not be targets.
+        """
+        numbers = np.empty((len(self._source), len(fields)))
+        for index, values in self._source._metadata(_checked_fields(fields)):
+            for field, value in zip(fields, values, strict=True):
+                if not isinstance(value, int | float | np.number | None):
+                    raise TypeError(
+                        f"The field {field!r} of {self._source._describe(index)} is a "
+                        f"{type(value).__name__}, not a number. Name a path into it, as in 'json.width'."
+                    )
+            numbers[index] = [np.nan if value is None else value for value in values]
+        return numbers
+
+    def filter(self, function: Callable[..., Any], fields: str | Sequence[str] | None = None) -> Self:
+        """A dataset of the samples for which `function` is true. No image is decoded.
+
+        Args:
+            function: takes a sample's value of each field, which is None where it is null or missing.
+            fields: any fields of the shards. By default, `function` takes the target.
+        """
+        if fields is None and self._target is None:
+            raise ValueError('target is None, so name the fields to filter by, such as "json.width".')
+        source, kept = self._source, np.zeros(len(self._source), bool)
+        for index, values in source._metadata(source._targets if fields is None else _checked_fields(fields)):
+            try:
+                kept[index] = bool(function(self._as_target(values)) if fields is None else function(*values))
+            except Exception as error:
+                note = ", which has None for what it lacks" if any(value is None for value in values) else ""
+                add_context(error, f"while filtering {source._describe(index)}{note}")
+                raise
+        if not kept.any():
+            raise ValueError(f"The filter keeps none of the {len(kept)} samples.")
+        dataset = copy.copy(self)
+        dataset._source = source._select(np.flatnonzero(kept))
+        vars(dataset).pop("targets", None)
+        return dataset
 
     def __getitem__(self, index: int) -> Any:
+        if not self._has_image:
+            target = self._as_target(self._source._target_values(index))
+            return target if self.target_transform is None else self.target_transform(target)
         image = self._source._open(index)
         if self._target is None:
             return image if self.transform is None else self.transform(image)
-        return self._transformed(image, self._source._target(index))
+        target = self._as_target(self._source._target_values(index))
+        if self._is_joint and self.transforms is not None:
+            return self.transforms(*self._transformed(image, target))
+        return self._transformed(image, target)
 
     def __len__(self) -> int:
         return len(self._source)
@@ -94,8 +170,42 @@ class Shards(VisionDataset):
     def extra_repr(self) -> str:
         return f"Shards: {len(self._source.files)}\nImage: {self._image!r}\nTarget: {self._target!r}"
 
+    def _as_target(self, values: list[Any]) -> Any:
+        """The values in the form that `target` has."""
+        if self._masks:
+            fields = zip(self._source._targets, values, strict=True)
+            values = [_as_mask(value) if field in self._masks else value for field, value in fields]
+        if isinstance(self._target, dict):
+            return dict(zip(self._target, values, strict=True))
+        return values[0] if isinstance(self._target, str) else tuple(values)
+
+    def _why_by_sample(self) -> str:
+        """Why a loader has to call `__getitem__`, if that is not because of a subclass."""
+        if not is_builtin(self):
+            return ""
+        if not self._has_image or self._target is None:
+            return f"{type(self).__name__} has no {'target' if self._has_image else 'image'}"
+        if self._is_joint and self.transforms is not None:
+            return "transforms= takes the image and the target together"
+        if self._source._labels is None:
+            return f"the target {self._target!r} is not an integer label in every sample"
+        return ""
+
     def _contents(self) -> Contents | None:
-        return _ShardContents(self._source) if is_builtin(self) and self._source._labels is not None else None
+        return _ShardContents(self._source) if is_builtin(self) and not self._why_by_sample() else None
+
+
+def _checked_fields(fields: Any) -> Sequence[str]:
+    names = [fields] if isinstance(fields, str) else fields
+    if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
+        raise TypeError(f'fields must be one or more names, such as "json.width", but is {fields!r}.')
+    return names
+
+
+def _as_mask(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_mask, value))
+    return None if value is None else tv_tensors.Mask(value)
 
 
 class _ShardContents(Contents):

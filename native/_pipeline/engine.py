@@ -30,6 +30,7 @@ from native._pipeline.program import Snapshot
 from native._pipeline.split import Split, is_random, run_on_host
 from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace, workspace
+from native._sources.junk import is_junk_folder
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
@@ -57,6 +58,7 @@ __all__ = [
     "check_alike",
     "hold_workspace",
     "in_each_process",
+    "is_junk_folder",
     "is_random",
     "kernel_status",
     "kernels_ready",

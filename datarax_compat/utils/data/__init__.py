@@ -2,6 +2,8 @@
 
 from datarax_compat.utils.data import _utils, dataloader, dataset, distributed, sampler  # noqa: F401
 from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
+from datarax_compat.utils.data._bucket_sampler import BucketSampler
+from datarax_compat.utils.data._mixture_sampler import MixtureSampler
 from datarax_compat.utils.data.dataloader import DataLoader, default_collate, default_convert, get_worker_info
 from datarax_compat.utils.data.dataset import (
     ChainDataset,
@@ -26,12 +28,14 @@ from datarax_compat.utils.data.sampler import (
 __all__ = [
     "BatchSampler",
     "BlockShuffleSampler",
+    "BucketSampler",
     "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
     "DistributedSampler",
     "IterableDataset",
+    "MixtureSampler",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",

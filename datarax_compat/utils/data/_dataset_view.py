@@ -116,7 +116,8 @@ class DatasetView:
                 return _Subset(self._read(dataset.dataset), indices)
         contents = dataset._contents() if hasattr(kind, "_builtin_methods") else None
         if contents is None:
-            raise NeedsSamples(f"{kind.__name__} loads its samples with code of its own")
+            reason = getattr(kind, "_why_by_sample", lambda _: "")(dataset)
+            raise NeedsSamples(reason or f"{kind.__name__} loads its samples with code of its own")
         self._leaves.append((dataset, contents))
         return _Leaf(contents.snapshot() if self._snapshot else contents)
 

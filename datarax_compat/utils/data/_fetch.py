@@ -20,7 +20,7 @@ from datarax_compat.utils.data._loaded import Cost, Loaded, Progress
 from datarax_compat.utils.data._seeding import libraries_kept, owns_libraries, seed_libraries
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
 from datarax_compat.utils.data.dataset import Subset
-from native import ImageCache, Key
+from native import ImageCache, Key, StorageError
 from native._pipeline.engine import Job, lazy_images
 from native.host import add_context
 
@@ -190,7 +190,7 @@ class Fetcher:
         try:
             return self._config.dataset[index] if of_row is None else of_row(row)
         except Exception as error:
-            if self._config.skips:
+            if self._config.skips and not isinstance(error, StorageError):
                 return Failure(f"{type(error).__name__}: {error}")
             add_context(error, f"while loading sample {index}")
             raise

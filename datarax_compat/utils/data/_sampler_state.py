@@ -8,6 +8,8 @@ import numpy as np
 
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
+from datarax_compat.utils.data._bucket_sampler import BucketSampler
+from datarax_compat.utils.data._mixture_sampler import MixtureSampler
 from datarax_compat.utils.data.distributed import DistributedSampler
 from datarax_compat.utils.data.sampler import (
     BatchSampler,
@@ -20,6 +22,7 @@ from datarax_compat.utils.data.sampler import (
 _BUILT_IN = (
     *(BatchSampler, BlockShuffleSampler, DistributedSampler, RandomSampler, SequentialSampler),
     *(SubsetRandomSampler, WeightedRandomSampler, list, tuple, range, np.ndarray, Tensor),
+    *(BucketSampler, MixtureSampler),
 )
 _CONTAINERS = (list, dict, set, collections.deque, collections.defaultdict, collections.OrderedDict)
 _MOST_DEPTH = 2

@@ -1,12 +1,8 @@
-"""The base of tar and zip shards.
-
-A sample is the members whose names differ only in their ending, which names the field.
-"""
+"""The base of tar and zip shards, in which a field is the ending of a member's name."""
 
 import abc
-import contextlib
 import json
-import os
+import posixpath
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -15,135 +11,79 @@ import numpy as np
 
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile
-from native._sources.shards.shard import Blocks, Offsets, Shard, blocks_of, label_offsets, no_field
+from native._sources.shards.shard import (
+    FOLDER,
+    KEY,
+    NO_LABEL,
+    Blocks,
+    MissingValueError,
+    Offsets,
+    Request,
+    Shard,
+    blocks_of,
+    follow_path,
+    no_field,
+    split_path,
+)
 
-KEY, FOLDER = "__key__", "__folder__"
-"""Fields that every sample has: its name without the ending, and a label for the folder that it lies in."""
+IMAGE_ENDINGS = ("jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp")
+"""Those that `ImageFolder` takes, and that the field "*" stands for."""
+MISSING, REPEATED = -1, -2
+"""In place of a member's offset: the sample has no member for the field, or has several."""
 
 _LONGEST_LABEL = 32
 _INTEGER_ENDINGS = frozenset({"cls", "cls2", "class", "count", "index", "inx", "id"})
 _TEXT_ENDINGS = frozenset({"txt", "text", "transcript"})
 _JSON_ENDINGS = frozenset({"json", "jsn"})
-_JUNK_FOLDERS = ("__MACOSX/", ".ipynb_checkpoints/")
 _MOST_FIELDS = 1000
 
 
-def is_data(name: str) -> bool:
-    """Whether a member can be a field. Hidden files and those without an ending can't."""
-    base = name.rpartition("/")[2]
-    return "." in base and not base.startswith(".") and not any(junk in name for junk in _JUNK_FOLDERS)
-
-
-def is_label(field: str, size: int) -> bool:
-    return field.rpartition(".")[2] in _INTEGER_ENDINGS and size <= _LONGEST_LABEL
-
-
-class Members:
-    """Collects an archive's members during a scan. `columns` follow `row` in each field's table."""
-
-    def __init__(self, file: ShardFile, columns: Sequence[tuple[str, str]]) -> None:
-        self._file, self._dtype = file, np.dtype([("row", "<u4"), *columns])
-        self.keys: list[str] = []
-        self._tables: dict[str, list[tuple[int, ...]]] = {}
-        self._labels: dict[str, dict[int, int]] = {}
-
-    def add(self, row: int, field: str, *values: int) -> None:
-        self._tables.setdefault(field, []).append((row, *values))
-        if len(self._tables) > _MOST_FIELDS:
-            raise ValueError(
-                f"The names in {self._file.name} have over {_MOST_FIELDS} different endings, such as "
-                f"{field!r}. A name must be a key and a field, as in 0001.jpg, so take other dots out."
-            )
-
-    def add_label(self, row: int, field: str, content: bytes) -> None:
-        with contextlib.suppress(ValueError):
-            self._labels.setdefault(field, {})[row] = _decode(content, field)
-
-    def offsets(self) -> Offsets:
-        tables = [np.array(rows, self._dtype) for rows in self._tables.values()]
-        for field, table in zip(self._tables, tables, strict=True):
-            if len(twice := np.flatnonzero(np.bincount(table["row"]) > 1)):
-                name = f"{self.keys[twice[0]]}.{field}"
-                raise ValueError(f"{self._file.name} holds {name} twice. Give each sample its own name.")
-        folders: dict[str, int] = {}
-        names = (key.rpartition("/")[0].rpartition("/")[2] for key in self.keys)
-        numbers = np.fromiter((folders.setdefault(name, len(folders)) for name in names), "<u4")
-        return {
-            "length": len(self.keys),
-            "endings": list(self._tables),
-            "folder_names": _packed(list(folders)),
-            "folders": numbers,
-            "keys": _packed(self.keys),
-            **{f"members:{field}": table for field, table in zip(self._tables, tables, strict=True)},
-            **label_offsets(self._labels, len(self.keys)),
-        }
-
-
 class ArchiveShard(Shard):
-    """A tar or zip file. A field may list endings, as in "jpg;png", of which a sample's first is used."""
+    """A tar or zip file. A field may list endings, as in "jpg;png", of which a sample's first is used.
 
-    _HINT = ""
+    A subclass says which members make up a sample. It fills `_members`, which has a table for each position
+    in `fields` that is read from a member. The table has a line for each sample: the member's ending as a
+    position in `_endings`, its offset, its size, and whatever else `_content` takes.
+    """
+
+    _HINT = ' "jpg;png" names either ending.'
     """What to add to the error for a missing field."""
+    _members: dict[int, np.ndarray]
 
-    def __init__(
-        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
-    ) -> None:
-        super().__init__(file, offsets, fields, decoded)
-        self.length, self._endings = offsets["length"], offsets["endings"]
-        self._packed_keys = offsets["keys"]
+    def __init__(self, file: ShardFile, offsets: Offsets, request: Request, decoded: DecodedCache) -> None:
+        super().__init__(file, offsets, request, decoded)
+        self._endings, self._raw = offsets["endings"], request.raw
         self._keys: list[str] | None = None
-        self._rows: np.ndarray | None = None
-        """Which of the archive's samples these are, if they are not all of them in order."""
-        self._folders = (offsets["folder_names"], offsets["folders"]) if FOLDER in fields else None
-        self._members = {
-            position: self._members_of(field, offsets)
-            for position, field in enumerate(fields)
-            if position == 0 or field not in (KEY, FOLDER)
-        }
+        self._steps: dict[int, list[str]] = {}
+        self._wanted: dict[int, list[int]] = {}
+        """By position in `fields`, the field's endings, as positions in `_endings`."""
+        for position, field in enumerate(self.fields):
+            if position and field in (KEY, FOLDER):
+                continue
+            start, steps = split_path(field, lambda start: bool(self._numbers(start)))
+            if steps and start.rpartition(".")[2].lower() not in _JSON_ENDINGS:
+                start, steps = field, []
+            self._wanted[position], self._steps[position] = self._numbers(start), steps
+            if self._endings and not self._wanted[position] and position < request.sampled:
+                raise no_field(file.name, field, self._endings, self._HINT)
 
     @staticmethod
     def _stored_name(field: str) -> str:
         return ";".join(endings_of(field))
 
-    def _members_of(self, field: str, offsets: Offsets) -> np.ndarray:
-        """The field's member in each sample, with a negative offset where there is none.
-
-        The column `row` is reused for the member's ending, as a position in `_endings`.
-        """
-        numbers = [self._endings.index(name) for name in endings_of(field) if name in self._endings]
-        if not numbers and self.length:
-            raise no_field(self.file.name, field, self._endings, self._HINT)
-        members = np.empty(0, [("row", "<u4"), ("offset", "<i8"), ("size", "<i8")])
-        for number in reversed(numbers):
-            table = offsets[f"members:{self._endings[number]}"]
-            if not len(members):
-                members = np.zeros(self.length, table.dtype)
-                members["offset"] = -1
-            members[table["row"]] = table
-            members["row"][table["row"]] = number
-        return members
+    def _numbers(self, field: str) -> list[int]:
+        return [self._endings.index(name) for name in endings_of(field) if name in self._endings]
 
     @property
     def keys(self) -> list[str]:
         # Not a cached_property, whose lock in Python 3.11 may be held by another thread at a fork.
         if self._keys is None:
-            keys = _unpacked(self._packed_keys)
-            self._keys = keys if self._rows is None else [keys[row] for row in self._rows]
+            self._keys = self._unpack_keys()
         return self._keys
 
-    def folders(self) -> tuple[list[str], np.ndarray]:
-        """The names of the folders that hold samples, and each sample's folder as a position among them.
-
-        The archive's own name stands for its top level.
-        """
-        assert self._folders is not None
-        names, numbers = _unpacked(self._folders[0]), self._folders[1]
-        used, numbers = np.unique(numbers if self._rows is None else numbers[self._rows], return_inverse=True)
-        top = os.path.basename(self.file.name).rpartition(".")[0]
-        return [top if names[number] in ("", ".") else names[number] for number in used], numbers
-
-    def identify(self, row: int) -> int:
-        return row if self._rows is None else int(self._rows[row])
+    @abc.abstractmethod
+    def _unpack_keys(self) -> list[str]:
+        """Each sample's name without its ending."""
 
     def describe(self, row: int) -> str:
         return f"sample {self.keys[row]!r} of {self.file.name}"
@@ -156,22 +96,30 @@ class ArchiveShard(Shard):
         if position not in self._members:
             return self.keys[row]
         number, offset, *rest = self._members[position][row].item()
-        if offset < 0:
+        if offset == REPEATED:
             raise ValueError(
-                f"The field {field!r} is missing from {self.describe(row)}. Add it, or remove the sample."
-                f"{self._HINT}"
+                f"There are several members for the field {field!r} of {self.describe(row)}, and nothing "
+                "says which belong together. Give each sample its own name."
             )
-        data = self._content(row, offset, *rest)
-        try:
-            return _decode(data, self._endings[number]) if position else data
-        except (ValueError, RecursionError) as error:
-            raise ValueError(
-                f"Cannot read the field {field!r} of {self.describe(row)}: {error}. Correct the sample."
-            ) from error
+        value = None if offset == MISSING else self._content(row, offset, *rest)
+        steps = self._steps[position]
+        if value is not None and (steps or (position and field not in self._raw)):
+            try:
+                value = follow_path(value, steps) if steps else _decode(value, self._endings[number])
+            except (ValueError, RecursionError) as error:
+                raise ValueError(
+                    f"Cannot read the field {field!r} of {self.describe(row)}: {error}. Correct the sample."
+                ) from error
+        if offset == MISSING or (value is None and steps):
+            raise MissingValueError(
+                f"The field {field!r} is missing from {self.describe(row)}. Add it, or filter the sample out."
+                f"{self._HINT if offset == MISSING else ''}"
+            )
+        return value
 
-    @abc.abstractmethod
     def _content(self, row: int, offset: int, size: int, *rest: int) -> bytes:
         """The bytes of a member, given its line of the table."""
+        return self.file.read(offset, size)
 
     def blocks(self) -> Blocks:
         starts = np.stack([members["offset"] for members in self._members.values()])
@@ -184,15 +132,40 @@ class ArchiveShard(Shard):
 
 
 def endings_of(field: str) -> list[str]:
-    return [ending.strip().lstrip(".") for ending in field.lower().split(";")]
+    endings = [ending.strip().lstrip(".") for ending in field.lower().split(";")]
+    return [each for ending in endings for each in (IMAGE_ENDINGS if ending == "*" else [ending])]
 
 
-def _packed(names: list[str]) -> np.ndarray:
+def folder_of(name: str) -> str:
+    """The folder that a member is unpacked into, which is empty for the top."""
+    return posixpath.normpath("/" + name.rpartition("/")[0]).lstrip("/")
+
+
+def is_label(name: str, size: int) -> bool:
+    return name.rpartition(".")[2].lower() in _INTEGER_ENDINGS and size <= _LONGEST_LABEL
+
+
+def label_in(content: bytes | None) -> int:
+    try:
+        return NO_LABEL if content is None else _decode(content, "cls")
+    except ValueError:
+        return NO_LABEL
+
+
+def check_endings(file: ShardFile, count: int, last: str) -> None:
+    if count > _MOST_FIELDS:
+        raise ValueError(
+            f"The names in {file.name} have over {_MOST_FIELDS} different endings, such as {last!r}. A name "
+            "must be a key and a field, as in 0001.jpg, so take other dots out."
+        )
+
+
+def packed(names: list[str]) -> np.ndarray:
     return np.frombuffer(zlib.compress(json.dumps(names).encode()), np.uint8)
 
 
-def _unpacked(packed: np.ndarray) -> list[str]:
-    return json.loads(zlib.decompress(packed.data))
+def unpacked(names: np.ndarray) -> list[str]:
+    return json.loads(zlib.decompress(names.data))
 
 
 def _decode(data: bytes, field: str) -> Any:

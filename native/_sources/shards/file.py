@@ -1,21 +1,33 @@
 """A shard's bytes, read by offset."""
 
 import abc
+import contextlib
 import io
 import os
+from collections.abc import Iterator
+
+
+class StorageError(OSError):
+    """A shard is gone, has changed or can't be reached. No sample is at fault, so it is never skipped."""
+
+
+class MissingShardError(StorageError, FileNotFoundError):
+    """A shard is not where its name says."""
 
 
 class ShardFile(abc.ABC):
     """A file that is read in ranges. It holds nothing open, so threads, forks and pickled copies can read it.
 
     Attributes:
-        name: the absolute path, or the URL.
+        name: how messages show it: the absolute path, or the URL without anything that may be secret.
+        identity: text that tells it from every other file. It may be secret, so only its hash is stored.
         size: the length in bytes.
         stamp: text that changes when the content does.
         remote: whether a read has to wait for the network.
     """
 
     name: str
+    identity: str
     size: int
     stamp: str
     remote: bool
@@ -30,7 +42,7 @@ class ShardFile(abc.ABC):
         return OSError(f"{self.name} is truncated or damaged: {problem}. Copy or download it again.")
 
     def changed(self) -> OSError:
-        return OSError(f"{self.name} has changed since it was opened. Make the dataset again.")
+        return StorageError(f"{self.name} has changed since it was opened. Make the dataset again.")
 
     @abc.abstractmethod
     def _read(self, offset: int, length: int) -> bytes: ...
@@ -43,7 +55,8 @@ class LocalFile(ShardFile):
 
     def __init__(self, path: str) -> None:
         status = os.stat(path)
-        self.name, self.size, self._written = path, status.st_size, status.st_mtime_ns
+        self.name = self.identity = path
+        self.size, self._written = status.st_size, status.st_mtime_ns
         # A copy can keep the old time of writing, but not the time of the last change.
         self.stamp = f"{self.size} {self._written} {status.st_ctime_ns}"
 
@@ -51,8 +64,20 @@ class LocalFile(ShardFile):
         if (status.st_size, status.st_mtime_ns) != (self.size, self._written):
             raise self.changed()
 
+    @contextlib.contextmanager
+    def reporting_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except StorageError:
+            raise
+        except OSError as error:
+            kind = MissingShardError if isinstance(error, FileNotFoundError) else StorageError
+            raise kind(
+                f"Cannot read {self.name} ({error.strerror or error}). Check that its storage is still there."
+            ) from error
+
     def _read(self, offset: int, length: int) -> bytes:
-        with open(self.name, "rb", buffering=0) as file:
+        with self.reporting_loss(), open(self.name, "rb", buffering=0) as file:
             file.seek(offset)
             data = file.read(length)
             # One call gives at most 2 GB.

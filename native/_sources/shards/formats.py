@@ -2,11 +2,12 @@
 
 import os
 
+from native._sources.shards.archive import endings_of
 from native._sources.shards.arrow import ArrowShard
 from native._sources.shards.file import ShardFile
 from native._sources.shards.parquet import ParquetShard
-from native._sources.shards.shard import Shard
-from native._sources.shards.tar import TarShard
+from native._sources.shards.shard import Request, Shard
+from native._sources.shards.tar import TarOfFolders, TarShard
 from native._sources.shards.tfrecord import TFRecordShard
 from native._sources.shards.zip import ZipShard
 
@@ -16,6 +17,7 @@ FORMATS: dict[str, type[Shard]] = {
     "arrow": ArrowShard,
     "tfrecord": TFRecordShard,
     "zip": ZipShard,
+    "tar-of-folders": TarOfFolders,
 }
 _SIGNATURES = {
     b"PAR1": "parquet",
@@ -28,9 +30,22 @@ _DECOMPRESSORS = {b"\x1f\x8b\x08": "gunzip", b"BZh": "bunzip2", b"\xfd7zXZ": "un
 _RIEGELI = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
 
 
+def reading_of(kind: str, request: Request) -> str:
+    """Which of the two ways of reading a tar the request calls for. Other formats have one."""
+    if kind not in ("tar", "tar-of-folders"):
+        return kind
+    # An ending with a dot in it, such as "seg.png", is a field only in WebDataset's layout.
+    names = [name for field in request.fields[: request.sampled] for name in endings_of(field)]
+    is_dotted = any("." in name and not name.startswith(("json.", "jsn.")) for name in names)
+    return "tar-of-folders" if request.by_folder and not is_dotted else "tar"
+
+
 def format_of(file: ShardFile) -> str:
     """A key of `FORMATS`."""
     if not file.size:
+        # TFRecord alone has no header, so that is what a writer leaves when it gets no samples.
+        if ".tfrecord" in os.path.basename(file.name).lower():
+            return "tfrecord"
         raise file.damaged("it is empty")
     head = file.read(0, min(file.size, 512))
     if head[257:262] == b"ustar":

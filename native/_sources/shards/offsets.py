@@ -1,12 +1,16 @@
 """Finds each shard's offsets once, and stores them.
 
-A shard's offsets are one file, named by the hash of the shard's path:
+A shard's offsets are one file, named by the hash of the shard's identity. A tar that is read as class
+folders has a second one.
 
 | part | content |
 |---|---|
 | header | `_MAGIC`, the version, and the length and CRC-32 of the next part |
 | JSON | "stamp", "format", "values", and the dtype, shape, offset, length and CRC-32 of the "arrays" |
 | the rest | the arrays' bytes, of which only those that are wanted are read |
+
+Version 2 has the same parts as version 1. What each format keeps in them is brought up to date by its
+`from_version_1`.
 """
 
 import contextlib
@@ -14,23 +18,25 @@ import hashlib
 import json
 import os
 import struct
-import sys
 import threading
-import time
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import platformdirs
+from tqdm import tqdm
 
-from native._sources.shards.file import ShardFile
-from native._sources.shards.formats import FORMATS, format_of
-from native._sources.shards.shard import Offsets, Shard
+from native._sources.shards.decoded import DecodedCache
+from native._sources.shards.file import ShardFile, StorageError
+from native._sources.shards.formats import FORMATS, format_of, reading_of
+from native._sources.shards.shard import Offsets, Request, Shard
 
-VERSION = 1
+VERSION = 2
+_AS_FOLDERS = "-as-folders"
 _MAGIC = b"dxshard\n"
 _HEADER = struct.Struct("<8sIII")
 
@@ -44,8 +50,8 @@ class _OffsetsFile(Mapping[str, Any]):
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._size = file, os.fstat(file.fileno()).st_size
-        magic, version, length, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
-        if (magic, version) != (_MAGIC, VERSION):
+        magic, self.version, length, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+        if magic != _MAGIC or self.version not in (1, VERSION):
             raise _UnusableError
         self.about = json.loads(self._read(_HEADER.size, length, checksum))
         self._start = _HEADER.size + length
@@ -88,48 +94,81 @@ def _encoded(stamp: str, kind: str, offsets: Offsets) -> list[bytes]:
     return [_HEADER.pack(_MAGIC, VERSION, len(text), zlib.crc32(text)), text, *parts]
 
 
+class _Bar(tqdm):
+    """A bar with no thread, and no lock between processes, which would fix multiprocessing's start method."""
+
+    monitor_interval = 0
+
+
 class OffsetStore:
     """The offsets of `count` shards, which threads may open at once. It shows progress while it scans."""
 
     def __init__(self, folder: str | os.PathLike[str] | None, count: int) -> None:
         if folder is None:
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "datarax-compat", "offsets")
+            folder = platformdirs.user_cache_path("datarax-compat", appauthor=False) / "offsets"
         self._folder = Path(os.path.expanduser(folder))
         self._count, self._done = count, 0
-        self._shown_at: float | None = None
+        self._bar: _Bar | None = None
         self._lock = threading.Lock()
         self._writes = True
 
-    def open(self, file: ShardFile, make: Callable[[type[Shard], Offsets], Shard]) -> Shard:
-        """`make(format, offsets)`, with the stored offsets if they are sound and the shard is unchanged."""
-        digest = hashlib.blake2b(os.fsencode(file.name), digest_size=16).hexdigest()
-        path = self._folder / f"{digest}.offsets"
-        shard = None
-        with contextlib.suppress(OSError, _UnusableError), open(path, "rb") as saved:
-            stored = _OffsetsFile(saved)
-            if stored.about["stamp"] == file.stamp:
-                shard = make(FORMATS[stored.about["format"]], stored)
+    def open(self, file: ShardFile, request: Request, decoded: DecodedCache) -> Shard:
+        """With the stored offsets, if they are sound and the shard is unchanged."""
+        shard = self._stored(file, "", request, decoded)
+        if shard is None and request.by_folder:
+            shard = self._stored(file, _AS_FOLDERS, request, decoded)
         if shard is None:
-            self._show()
-            kind = format_of(file)
+            with self._lock:
+                if self._bar is None:
+                    _Bar.set_lock(threading.RLock())
+                    self._bar = _Bar(
+                        desc="Finding samples", total=self._count, initial=self._done, unit="shard"
+                    )
+            kind = reading_of(format_of(file), request)
             offsets = FORMATS[kind].scan(file)
-            self._save(path, _encoded(file.stamp, kind, offsets))
-            shard = make(FORMATS[kind], offsets)
+            self._save(file, kind, offsets)
+            shard = FORMATS[kind](file, offsets, request, decoded)
         with self._lock:
             self._done += 1
+            if self._bar is not None:
+                self._bar.update()
         return shard
 
     def finish(self) -> None:
-        if self._shown_at is not None:
-            self._show(end="\n")
+        if self._bar is not None:
+            self._bar.close()
 
-    def _save(self, path: Path, parts: list[bytes]) -> None:
+    def _path(self, file: ShardFile, suffix: str) -> Path:
+        digest = hashlib.blake2b(os.fsencode(file.identity), digest_size=16).hexdigest()
+        return self._folder / f"{digest}{suffix}.offsets"
+
+    def _stored(self, file: ShardFile, suffix: str, request: Request, decoded: DecodedCache) -> Shard | None:
+        try:
+            with open(self._path(file, suffix), "rb") as saved:
+                stored = _OffsetsFile(saved)
+                kind = stored.about["format"]
+                if stored.about["stamp"] != file.stamp or kind != reading_of(kind, request):
+                    return None
+                if stored.version == VERSION:
+                    return FORMATS[kind](file, stored, request, decoded)
+                if (offsets := FORMATS[kind].from_version_1(file, stored)) is None:
+                    return None
+                if offsets is not stored:
+                    self._save(file, kind, offsets)
+                return FORMATS[kind](file, offsets, request, decoded)
+        except StorageError:
+            raise
+        except (OSError, _UnusableError):
+            return None
+
+    def _save(self, shard: ShardFile, kind: str, offsets: Offsets) -> None:
+        path = self._path(shard, _AS_FOLDERS if kind == "tar-of-folders" else "")
         # A name of its own, because every process of a distributed job may scan at once.
         partial = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with open(partial, "wb") as file:
-                file.writelines(parts)
+                file.writelines(_encoded(shard.stamp, kind, offsets))
             partial.replace(path)
         except OSError as error:
             with contextlib.suppress(OSError):
@@ -141,11 +180,3 @@ class OffsetStore:
                     f"time: {error}. Set offsets_dir to a folder that can be written to.",
                     stacklevel=2,
                 )
-
-    def _show(self, end: str = "") -> None:
-        with self._lock:
-            if end or self._shown_at is None or time.monotonic() - self._shown_at > 0.5:
-                self._shown_at = time.monotonic()
-                bar = "#" * (20 * self._done // self._count)
-                text = f"\rFinding samples: [{bar:20}] {self._done} of {self._count} shards"
-                print(text, end=end, file=sys.stderr, flush=True)

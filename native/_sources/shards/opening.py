@@ -1,45 +1,63 @@
 """Opens a list of shards."""
 
+import collections
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from native._sources.shards.block_cache import BlockCache
 from native._sources.shards.decoded import DecodedCache
-from native._sources.shards.file import LocalFile
+from native._sources.shards.file import LocalFile, ShardFile
 from native._sources.shards.offsets import OffsetStore
-from native._sources.shards.remote import RemoteFile, is_url
-from native._sources.shards.shard import Shard
+from native._sources.shards.paths import check_named_once
+from native._sources.shards.remote import RemoteFile, Stores
+from native._sources.shards.shard import Request, Shard
+from native._sources.shards.urls import is_url
 from native.host._threads import ThreadPool
 
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 _THREADS = 16
 
 
-def open_shards(
-    names: Sequence[str],
-    fields: Sequence[str],
-    offsets_dir: str | os.PathLike[str] | None,
-    options: Mapping[str, Any],
-    decoded: DecodedCache,
-    cache: BlockCache | None,
-) -> list[Shard]:
+def open_files(names: list[str], stores: Stores, cache: BlockCache | None) -> list[ShardFile]:
     """`cache` is needed if any name is a URL."""
-    store = OffsetStore(offsets_dir, len(names))
 
-    def open_one(name: str) -> Shard:
-        file = RemoteFile(name, options, cache) if cache and is_url(name) else LocalFile(name)
-        shard = store.open(file, lambda kind, offsets: kind(file, offsets, fields, decoded))
-        if isinstance(file, RemoteFile):
-            file.blocks = shard.blocks().ranges
-        return shard
+    def open_one(name: str) -> ShardFile:
+        return RemoteFile(name, stores, cache) if cache and is_url(name) else LocalFile(name)
 
+    files = _map(open_one, names, waits=cache is not None)
+    check_named_once([(file.identity, file.stamp) for file in files], names)
+    counts = collections.Counter(file.name for file in files)
+    for number, file in enumerate(files):
+        # URLs may differ only in what is not shown.
+        if counts[file.name] > 1:
+            file.name += f" (files[{number}])"
+    return files
+
+
+def open_shards(
+    files: Sequence[ShardFile],
+    request: Request,
+    offsets_dir: str | os.PathLike[str] | None,
+    decoded: DecodedCache,
+) -> list[Shard]:
+    store = OffsetStore(offsets_dir, len(files))
+    try:
+        return _map(
+            lambda file: store.open(file, request, decoded), files, any(file.remote for file in files)
+        )
+    finally:
+        store.finish()
+
+
+def _map(function: Callable[[_In], _Out], items: Sequence[_In], waits: bool) -> list[_Out]:
+    # Threads help only where the time goes into waiting.
+    if not waits:
+        return list(map(function, items))
     pool = ThreadPool(_THREADS)
     try:
-        # Threads help only where the time goes into waiting.
-        if cache is None:
-            return [open_one(name) for name in names]
-        openings = [pool.submit(open_one, name) for name in names]
-        return [opening.result() for opening in openings if pool.wait([opening])]
+        futures = [pool.submit(function, item) for item in items]
+        return [future.result() for future in futures if pool.wait([future])]
     finally:
         pool.stop()
-        store.finish()

@@ -4,15 +4,21 @@ Parquet is decoded a group of rows at a time. But where a column of images is no
 Hugging Face writes today, each image lies whole in the file. A scan notes where, and it is then read alone.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import Cursor, ShardFile
-from native._sources.shards.shard import Offsets
-from native._sources.shards.table import TableShard, arrow, label_columns, reporting_damage, table_offsets
+from native._sources.shards.shard import Offsets, Request
+from native._sources.shards.table import (
+    TableShard,
+    arrow,
+    label_columns,
+    reporting_damage,
+    schema_offsets,
+    table_offsets,
+)
 
 _MAGIC = b"PAR1"
 _METADATA_GROWTH = 10
@@ -22,11 +28,9 @@ _METADATA_GROWTH = 10
 class ParquetShard(TableShard):
     """A Parquet file."""
 
-    def __init__(
-        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
-    ) -> None:
-        super().__init__(file, offsets, fields, decoded)
-        self._footer, self._spans = offsets["footer"], offsets.get(f"spans:{fields[0]}")
+    def __init__(self, file: ShardFile, offsets: Offsets, request: Request, decoded: DecodedCache) -> None:
+        super().__init__(file, offsets, request, decoded)
+        self._footer, self._spans = offsets["footer"], offsets.get(f"spans:{self.fields[0]}")
         self.whole_blocks = self._spans is None
 
     @staticmethod
@@ -50,6 +54,12 @@ class ParquetShard(TableShard):
                     offsets[f"spans:{name}"] = spans
         return offsets
 
+    @staticmethod
+    def from_version_1(file: ShardFile, offsets: Offsets) -> Offsets:
+        with reporting_damage(file, "its list of rows"):
+            schema = _reader(file, _metadata(file, offsets["footer"])).schema_arrow
+        return {**offsets, **schema_offsets(schema)}
+
     def _value(self, row: int, position: int) -> Any:
         if position == 0 and self._spans is not None and self._spans[row, 0] >= 0:
             return self.file.read(*self._spans[row].tolist())
@@ -60,12 +70,12 @@ class ParquetShard(TableShard):
 
         def load() -> tuple[Any, int]:
             metadata = self._decoded.get(
-                file.name, lambda: (_metadata(file, footer), footer * _METADATA_GROWTH)
+                (file.identity, file.stamp), lambda: (_metadata(file, footer), footer * _METADATA_GROWTH)
             )
             values = _column(_reader(file, metadata), group, column)
             return values, values.get_total_buffer_size()
 
-        return self._decoded.get((file.name, group, column), load)[row].as_py()
+        return self._decoded.get((file.identity, file.stamp, group, column), load)[row].as_py()
 
 
 def _metadata(file: ShardFile, footer: int) -> Any:
@@ -94,6 +104,8 @@ def _range(chunk: Any) -> tuple[int, int]:
 
 def _extent(file: ShardFile, group: Any) -> tuple[int, int, int]:
     """A group's number of rows, and its range of bytes."""
+    if group.num_rows == 0:
+        return 0, 0, 0
     starts, stops = zip(*(_range(group.column(number)) for number in range(group.num_columns)), strict=True)
     if group.num_rows < 0 or not 0 <= min(starts) <= max(stops) <= file.size:
         raise file.damaged("a group of rows claims bytes that the file does not have")
@@ -112,6 +124,8 @@ def _spans(file: ShardFile, reader: Any, name: str) -> np.ndarray | None:
         return None
     spans: list[tuple[int, int]] = []
     for group, chunk in enumerate(chunks):
+        if not reader.metadata.row_group(group).num_rows:
+            continue
         start, stop = _range(chunk)
         stored, position = file.read(start, stop - start), 0
         # A dictionary page holds a repeated value only once.

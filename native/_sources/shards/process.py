@@ -23,11 +23,11 @@ class PerProcess(Generic[_T]):
         return PerProcess, (self._make,)
 
 
-def require(module: str, purpose: str) -> Any:
-    """Imports a module of the `shards` extra."""
+def require(module: str, purpose: str, package: str = "'datarax-compat[shards]'") -> Any:
+    """Imports an optional module."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise ModuleNotFoundError(
-            f"{purpose} needs {module}. Run: pip install 'datarax-compat[shards]'", name=module
+            f"{purpose} needs {module}. Run: pip install {package}", name=module
         ) from error

@@ -1,7 +1,8 @@
 """`Shard`, the interface that each file format implements."""
 
 import abc
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ Offsets = Mapping[str, Any]
 
 They include each field of single integers, as "label:" and its name, so that a label needs no read.
 """
+
+KEY, FOLDER = "__key__", "__folder__"
+"""Fields of an archive's samples: the name without its ending, and a label for the class folder."""
 
 NO_LABEL = -(2**63)
 """Stands for a label that the scan could not read. Reading the sample then gives the value, or the error."""
@@ -30,27 +34,65 @@ class Blocks(NamedTuple):
     """`(N, 2)` the first byte of each, and the one after its last."""
 
 
-class Shard(abc.ABC):
-    """One file's samples. A subclass also takes from `offsets` what it needs for `fields`.
+class Request(NamedTuple):
+    """What is wanted of each shard."""
 
-    Args:
-        fields: the image's field, and then those of the target.
+    fields: tuple[str, ...]
+    """The image's field, and then the others. With no image, the first target stands in for it."""
+    sampled: int
+    """How many of `fields` make up a sample. Any others are metadata, which has no say in what is one."""
+    raw: frozenset[str]
+    """The fields that the user decodes."""
+    root: str | None
+
+    @property
+    def by_folder(self) -> bool:
+        return FOLDER in self.fields[1 : self.sampled]
+
+
+class Places(NamedTuple):
+    """The folders in which an archive's samples lie."""
+
+    folders: list[str]
+    """Each one's path, which is empty for the top."""
+    numbers: np.ndarray
+    """Each sample's folder, as a position in `folders`."""
+    ranks: np.ndarray
+    """Numbers that sort a folder's samples by their names."""
+    faults: dict[int, str]
+    """By folder, why reading it would leave out an image."""
+
+
+class MissingValueError(ValueError):
+    """A sample lacks a field, or has a null in it."""
+
+
+class Shard(abc.ABC):
+    """One file's samples. A subclass also takes from `offsets` what it needs for the request.
 
     Attributes:
         length: the number of samples.
         labels: the stored labels, by their field's position in `fields`.
+        kinds: by position, what the file's schema says a field holds, such as "text".
+        upright: by position, the images that the format's own reader turns as their EXIF tag says, each with
+            the mode that it converts them to, if any.
+        gives_lists: whether `read` gives each field but the image as a list of values.
         whole_blocks: whether reading one sample means decoding its whole block.
     """
 
     length: int
-    whole_blocks = False
+    whole_blocks = gives_lists = False
 
-    def __init__(
-        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
-    ) -> None:
-        self.file, self.fields, self._decoded = file, fields, decoded
-        names = enumerate(f"label:{self._stored_name(field)}" for field in fields)
-        self.labels = {position: offsets[name] for position, name in names if position and name in offsets}
+    def __init__(self, file: ShardFile, offsets: Offsets, request: Request, decoded: DecodedCache) -> None:
+        self.file, self.fields, self._decoded = file, request.fields, decoded
+        self.kinds: dict[int, str] = {}
+        self.upright: dict[int, str | None] = {}
+        self.labels = {
+            position: offsets[name]
+            for position, field in enumerate(self.fields)
+            if position and field not in request.raw
+            if (name := f"label:{self._stored_name(field)}") in offsets
+        }
 
     @staticmethod
     def _stored_name(field: str) -> str:
@@ -60,6 +102,11 @@ class Shard(abc.ABC):
     @abc.abstractmethod
     def scan(file: ShardFile) -> Offsets:
         """Goes through the file to find its offsets, and refuses one that is truncated or damaged."""
+
+    @staticmethod
+    def from_version_1(file: ShardFile, offsets: Offsets) -> Offsets | None:
+        """Today's offsets from those of version 1, or None if the file has to be scanned again."""
+        return offsets
 
     @abc.abstractmethod
     def read(self, row: int, which: Sequence[int]) -> list[Any]:
@@ -71,9 +118,13 @@ class Shard(abc.ABC):
     def describe(self, row: int) -> str:
         return f"sample {row} of {self.file.name}"
 
-    def identify(self, row: int) -> int:
-        """A number for the sample that does not depend on which fields are wanted."""
-        return row
+    def identify(self, row: int) -> str:
+        """With the image's field, this tells the sample's image from the file's others."""
+        return str(row)
+
+    def places(self) -> Places | None:
+        """None for a format that has no folders."""
+        return None
 
 
 def blocks_of(starts: np.ndarray, stops: np.ndarray) -> Blocks:
@@ -91,10 +142,29 @@ def label_offsets(labels: Mapping[str, Mapping[int, int]], length: int) -> dict[
     return arrays
 
 
+def split_path(field: str, is_stored: Callable[[str], bool]) -> tuple[str, list[str]]:
+    """The longest start of "json.size.width" that is a stored field, and the steps into its value."""
+    steps = field.split(".")
+    count = next((n for n in range(len(steps), 0, -1) if is_stored(".".join(steps[:n]))), len(steps))
+    return ".".join(steps[:count]), steps[count:]
+
+
+def follow_path(value: Any, steps: Sequence[str]) -> Any:
+    """What lies at these keys and positions in a value or in JSON text, or None."""
+    if steps and isinstance(value, str | bytes):
+        value = json.loads(value)
+    for step in steps:
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
 def no_field(where: str, field: str, present: Iterable[str], hint: str = "") -> ValueError:
     names = sorted(present)
     shown = ", ".join(names[:20]) + (" and more" if len(names) > 20 else "")
-    return ValueError(
+    return MissingValueError(
         f"There is no field {field!r} in {where}, which has {shown or 'none'}. Name one of those in image= "
         f"or target=, or correct the shard.{hint}"
     )

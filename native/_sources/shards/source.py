@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import copy
 import functools
 import hashlib
 import io
@@ -10,7 +11,7 @@ import operator
 import os
 import shutil
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +19,20 @@ from PIL import Image
 
 from native import host
 from native._sources.protocol import EncodedSource
-from native._sources.shards import order, paths
-from native._sources.shards.archive import FOLDER, ArchiveShard
-from native._sources.shards.block_cache import BlockCache, Scratch
+from native._sources.shards import metadata, paths
+from native._sources.shards.block_cache import BlockCache
 from native._sources.shards.decoded import DecodedCache
-from native._sources.shards.opening import open_shards
+from native._sources.shards.forms import Decoder, check_decoders, form_of
+from native._sources.shards.layout import arrange
+from native._sources.shards.opening import open_files, open_shards
 from native._sources.shards.read_ahead import BlockTable, ReadAhead
 from native._sources.shards.records import Records, is_records
-from native._sources.shards.remote import is_url
-from native._sources.shards.shard import NO_LABEL
+from native._sources.shards.remote import RemoteFile, Stores
+from native._sources.shards.scratch import Scratch
+from native._sources.shards.shard import FOLDER, NO_LABEL, Request
+from native._sources.shards.table import TableShard
+from native._sources.shards.upright import upright
+from native._sources.shards.urls import is_url
 from native.host._decode import open_rgb_from
 
 _DECODED_BYTES = 256 << 20
@@ -42,10 +48,12 @@ class ShardSource(EncodedSource):
 
     Args:
         files: a path or fsspec URL, a glob, a brace pattern such as "train-{000..127}.tar", or a list of
-            those. It may also be any sequence of bytes, such as ArrayRecord's, whose items are image files
-            or, with `image`, `tf.train.Example`s.
+            those. It may also be any sequence of records, such as ArrayRecord's: dicts of fields, image
+            files or, with `image`, `tf.train.Example`s.
         image: the field with the encoded image: a column, a feature, or the ending of an archive's members.
-        target: a field, a tuple of fields, or None.
+        target: a field, a tuple of fields, or None. "json.width" is a path into a field.
+        root: the folder in each archive that holds the samples or, with "__folder__", the class folders.
+        decode: for some of the targets, "bytes", "text", or a function of the stored value.
         cache: where a pipeline keeps each decoded image, after those of its first steps that draw nothing.
         offsets_dir: where the offsets are stored. By default, `datarax-compat/offsets` in the user's cache.
         storage_options: passed to fsspec, for URLs.
@@ -65,6 +73,8 @@ class ShardSource(EncodedSource):
         image: str | None = None,
         target: str | Sequence[str] | None = None,
         *,
+        root: str | None = None,
+        decode: Mapping[str, Decoder] | None = None,
         cache: host.ImageCache | None = None,
         offsets_dir: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -75,93 +85,151 @@ class ShardSource(EncodedSource):
             raise TypeError(f"cache must be an ImageCache, but got {cache!r}. A folder goes in cache_dir.")
         if cache_limit is not None and (type(cache_limit) is not int or cache_limit < 0):
             raise ValueError(f"cache_limit must be a number of bytes, such as 2**35, but is {cache_limit!r}.")
+        if not isinstance(root, str | None):
+            raise TypeError(f'root must be a folder in the archives, such as "train", but is {root!r}.')
         self.cache, self._is_tuple = cache, not isinstance(target, str | None)
         self._targets = _target_fields(target)
-        options = dict(storage_options or {})
+        decoders = check_decoders(decode, self._targets)
+        stores = Stores(options := dict(storage_options or {}))
         has_records = is_records(files)
-        self.files = [] if has_records else paths.expand(files, options)
-        if not isinstance(image, str) and not (has_records and image is None and not self._targets):
+        self.files = [] if has_records else paths.expand(files, stores)
+        if not isinstance(image, str | None) or not (image or self._targets or has_records):
             raise TypeError(f'image must name the field with the image, such as "jpg", but is {image!r}.')
-        fields = () if image is None else (image, *self._targets)
+        self._has_image = image is not None or not self._targets
+        fields = (*([image] if image is not None else self._targets[:1]), *self._targets)
+        self._request = Request(fields, len(fields), frozenset(decoders), root)
         is_remote = any(map(is_url, self.files))
         if not is_remote and (options or cache_dir is not None or cache_limit is not None):
             warnings.warn("storage_options, cache_dir and cache_limit apply only to URLs.", stacklevel=2)
 
-        decoded, scratch = DecodedCache(_DECODED_BYTES), Scratch() if is_remote else None
+        self._offsets_dir, self._decoded = offsets_dir, DecodedCache(_DECODED_BYTES)
+        scratch = Scratch() if is_remote else None
         blocks = _block_cache(scratch, cache_dir, cache_limit) if scratch else None
         self._shards: Sequence[Any] = (
             [Records(files, fields)]
             if has_records
-            else open_shards(self.files, fields, offsets_dir, options, decoded, blocks)
+            else self._opened(open_files(self.files, stores, blocks), self._request)
         )
         self._starts = [0, *itertools.accumulate(shard.length for shard in self._shards)]
+        self._order: np.ndarray | None = None
+        """Each sample's row, among the rows of all shards end to end. None for every row in turn."""
+        self.classes = self._arrange() if self._shards else None
         if not len(self):
             raise ValueError(
-                f"There are no samples in {self.files[0]}, or in any other shard that was named."
+                f"There are no samples in {paths.described(self.files[0])}, or in any other shard that "
+                "was named."
             )
-        self.classes = self._label_by_folder() if FOLDER in self._targets else None
+        self._forms = {
+            position: form_of(field, position, decoders.get(field), self._shards)
+            for position, field in enumerate(self._targets, 1)
+        }
         self._labels = self._stored_labels()
         self._ahead = None
         if is_remote or any(shard.whole_blocks for shard in self._shards):
             grows = cache_dir is None and cache_limit is None
-            self._ahead = ReadAhead(self._shards, self._blocks, scratch or Scratch(), decoded, blocks, grows)
+            self._ahead = ReadAhead(self._shards, self._blocks, self._decoded, scratch, blocks, grows)
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._starts[-1] if self._order is None else len(self._order)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return self._sample(index)
 
-    def _label_by_folder(self) -> list[str]:
-        if not all(isinstance(shard, ArchiveShard) for shard in self._shards):
-            raise ValueError(
-                f"Only the samples of tar and zip files have a {FOLDER!r}. Name a field instead."
-            )
-        folders = [shard.folders() for shard in self._shards]
-        numbers = {
-            name: number
-            for number, name in enumerate(sorted({name for names, _ in folders for name in names}))
-        }
-        for shard, (names, rows) in zip(self._shards, folders, strict=True):
-            labels = np.array([numbers[name] for name in names], np.int64)[rows]
-            shard.labels |= {at + 1: labels for at, field in enumerate(self._targets) if field == FOLDER}
-        return list(numbers)
+    def _opened(self, files: Sequence[Any], request: Request) -> list[Any]:
+        shards = open_shards(files, request, self._offsets_dir, self._decoded)
+        return [shard for shard in shards if shard.length]
+
+    def _arrange(self) -> list[str] | None:
+        self._order, classes, all_labels = arrange(self._shards, self._request)
+        positions = [position for position, field in enumerate(self._targets, 1) if field == FOLDER]
+        for shard, labels in zip(self._shards, all_labels or (), strict=False):
+            shard.labels |= dict.fromkeys(positions, labels)
+        return classes
+
+    def _row(self, index: int) -> int:
+        if not -len(self) <= (index := operator.index(index)) < len(self):
+            raise IndexError(f"There is no sample {index} in shards that hold {len(self)}.")
+        return index % len(self) if self._order is None else int(self._order[index])
+
+    def _rows(self, indices: np.ndarray) -> np.ndarray:
+        return indices % len(self) if self._order is None else self._order[indices]
 
     def _locate(self, index: int) -> tuple[Any, int]:
         """The shard, and the row in it."""
-        index = self._from_start(index)
-        number = bisect.bisect_right(self._starts, index) - 1
-        return self._shards[number], index - self._starts[number]
-
-    def _from_start(self, index: int) -> int:
-        if not -len(self) <= (index := operator.index(index)) < len(self):
-            raise IndexError(f"There is no sample {index} in shards that hold {len(self)}.")
-        return index % len(self)
+        number = bisect.bisect_right(self._starts, row := self._row(index)) - 1
+        return self._shards[number], row - self._starts[number]
 
     def _values(self, index: int, which: Sequence[int]) -> list[Any]:
-        """As `Shard.read`, with no read for the labels that are stored."""
+        """The values at these positions in the request's fields. A stored label needs no read."""
         shard, row = self._locate(index)
-        values = {at: int(shard.labels[at][row]) for at in which if at in shard.labels}
-        if unread := [at for at in which if values.get(at, NO_LABEL) == NO_LABEL]:
+        values: dict[int, Any] = {}
+        for at in which:
+            if at in shard.labels and (label := int(shard.labels[at][row])) != NO_LABEL:
+                values[at] = [label] if shard.gives_lists else label
+        if unread := [at for at in which if at not in values]:
             if self._ahead is not None:
-                self._ahead.note(self._from_start(index))
+                self._ahead.note(self._row(index))
             values.update(zip(unread, shard.read(row, unread), strict=True))
-        return [values[at] for at in which]
+        if 0 in values and 0 in shard.upright and isinstance(values[0], bytes):
+            values[0] = upright(values[0], shard.upright[0])
+        return [self._forms[at].of(values[at], shard, row, at) if at else values[at] for at in which]
 
     def _target_values(self, index: int) -> list[Any]:
         return self._values(index, range(1, len(self._targets) + 1))
 
-    def _target(self, index: int) -> Any:
-        """In the form that `target` had: one value, a tuple, or None."""
-        values = self._target_values(index)
-        return tuple(values) if self._is_tuple else next(iter(values), None)
-
     def _stored_labels(self) -> np.ndarray | None:
         """Every sample's target, if each is one integer that was stored with the offsets."""
-        stored = [shard.labels.get(1) for shard in self._shards if shard.length]
-        if self._is_tuple or any(labels is None or NO_LABEL in labels for labels in stored):
+        stored = [shard.labels.get(1) for shard in self._shards]
+        if self._is_tuple or any(labels is None for labels in stored):
             return None
-        return np.concatenate(stored)
+        labels = np.concatenate(stored)[slice(None) if self._order is None else self._order]
+        return None if NO_LABEL in labels or self._forms[1].decoder or self._forms[1].is_list else labels
+
+    def _select(self, indices: np.ndarray) -> "ShardSource":
+        """A source of these samples, which shares this one's files and caches."""
+        source = copy.copy(self)
+        source._order = self._rows(indices)
+        source._labels = source._stored_labels()
+        return source
+
+    def _metadata(self, fields: Sequence[str]) -> Iterator[tuple[int, list[Any]]]:
+        """As `values_of`, for all samples in the order in which the shards hold them."""
+        source, positions = self._with_fields(fields)
+        indices = range(len(self)) if self._order is None else np.argsort(self._order, kind="stable")
+        return metadata.values_of(
+            source._values, map(int, indices), list(zip(fields, positions, strict=True))
+        )
+
+    def _image_sizes(self, indices: np.ndarray) -> np.ndarray:
+        """`(N, 2)` heights and widths from the images' headers, with zeros for those that can't be read."""
+        sizes = np.zeros((len(indices), 2), np.int32)
+        for at in map(int, np.argsort(self._rows(indices), kind="stable")):
+            sizes[at] = metadata.image_size(self._read_one, indices[at])
+        return sizes
+
+    def _with_fields(self, fields: Sequence[str]) -> tuple["ShardSource", list[int]]:
+        """A source of the same samples that also has these fields, and their positions in it."""
+        source, first = copy.copy(self), self._shards[0]
+        new = [field for field in dict.fromkeys(fields) if field not in self._targets]
+        if FOLDER in new or not (self._request.fields or (isinstance(first, Records) and first.has_dicts)):
+            raise ValueError(f"These samples have no field {new[0]!r} unless it is named in target=.")
+        request = self._request._replace(fields=(*self._request.fields, *new))
+        if isinstance(first, Records):
+            source._shards = [Records(first.records, request.fields)]
+        elif new or isinstance(first, TableShard):
+            files = [shard.file for shard in self._shards]
+            if isinstance(first, TableShard):
+                # A table keeps its columns apart, so the images between them need no download.
+                files = [file.undivided() if isinstance(file, RemoteFile) else file for file in files]
+                source._ahead = None
+            source._shards = self._opened(files, request)
+            for shard, original in zip(source._shards, self._shards, strict=True):
+                shard.labels |= original.labels
+        source._forms = self._forms | {
+            position: form_of(field, position, None, source._shards)
+            for position, field in enumerate(new, len(self._request.fields))
+        }
+        return source, [request.fields.index(field, 1) for field in fields]
 
     def _open(self, index: int) -> Image.Image:
         """The image as `host.open_rgb` gives a file's, and with the cache that it would use."""
@@ -178,6 +246,8 @@ class ShardSource(EncodedSource):
         return buffers + [None] * (len(indices) - len(buffers))
 
     def _read_one(self, index: int) -> bytes:
+        if not self._has_image:
+            raise TypeError('These samples have no image. Name its field in image=, such as "jpg".')
         (image,) = self._values(index, (0,))
         if not isinstance(image, bytes):
             raise TypeError(
@@ -193,6 +263,11 @@ class ShardSource(EncodedSource):
         names = self._field_names()
         if "image" in names:
             raise ValueError('The field "image" is taken by the decoded image. Leave it out of target.')
+        if any(form.decoder in ("image", "mask") for form in self._forms.values()):
+            raise ValueError(
+                "A pipeline would not move a further image or mask with the first. Load these samples with "
+                "datasets.Shards and its transforms=."
+            )
         if self._labels is not None:
             return {"label": self._labels[indices]}
         rows = [self._target_values(index) for index in indices.tolist()]
@@ -206,7 +281,8 @@ class ShardSource(EncodedSource):
         shard, row = self._locate(index)
         if isinstance(shard, Records):
             return None, hashlib.sha256(self._read_one(index)).hexdigest()
-        text = f"{shard.file.name}\0{shard.file.stamp}\0{shard.identify(row)}\0{shard.fields[0]}\0"
+        text = f"{shard.file.identity}\0{shard.file.stamp}\0{shard.identify(row)}\0{shard.fields[0]}\0"
+        text += "upright\0" * (0 in shard.upright)
         return None if shard.file.remote else shard.file.name, text
 
     @functools.cached_property
@@ -218,26 +294,27 @@ class ShardSource(EncodedSource):
             np.repeat(np.arange(len(each)), [len(blocks.rows) for blocks in each]),
         )
 
-    def _check_window(self, window: int) -> None:
-        if self._ahead is not None:
-            self._ahead.check_window(window)
+    def _blocks_of(self, indices: np.ndarray) -> np.ndarray:
+        return self._blocks.of(self._rows(indices))
 
-    def _warn_of_scatter(self, stacklevel: int) -> None:
+    def _make_room(self, window: int) -> None:
+        """For a sampler that has `window` bytes of blocks open at once."""
+        if self._ahead is not None:
+            self._ahead.make_room(window)
+
+    @property
+    def _is_remote(self) -> bool:
+        return self._ahead is not None and self._ahead.remote_bytes > 0
+
+    def _announce(self, indices: np.ndarray) -> None:
+        """These samples will be read soon, in this order."""
+        if self._ahead is not None:
+            self._ahead.announce(self._rows(indices))
+
+    def _warn_of_scatter(self, stacklevel: int, fix: str = "") -> None:
         """Warns, once, if reading in a scattered order would be slow."""
         if self._ahead is not None:
-            self._ahead.warn_of_scatter(stacklevel + 2)
-
-    def _block_order(
-        self, indices: np.ndarray, readers: np.ndarray, places: slice, window: int, seed: int | None
-    ) -> np.ndarray:
-        """These `places` of `order.block_order`, as positions in `indices`. Read-ahead is told of it."""
-        blocks = self._blocks.of(indices % len(self))
-        positions, windows = order.block_order(blocks, self._blocks.sizes, readers, window, seed)
-        if self._ahead is not None:
-            self._ahead.announce(
-                order.plan_of(blocks[positions[places]], windows[places], len(self._blocks.sizes))
-            )
-        return positions[places]
+            self._ahead.warn_of_scatter(stacklevel + 2, fix)
 
 
 class _SampleName(NamedTuple):

@@ -10,7 +10,7 @@ from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.example import labels_in, read_example
 from native._sources.shards.file import Cursor, ShardFile
 from native._sources.shards.process import require
-from native._sources.shards.shard import Blocks, Offsets, Shard, blocks_of, label_offsets
+from native._sources.shards.shard import Blocks, Offsets, Request, Shard, blocks_of, label_offsets
 
 _HEADER = struct.Struct("<QI")
 _FOOTER_SIZE = 4
@@ -20,10 +20,10 @@ _MOST_LABELS = 1000
 class TFRecordShard(Shard):
     """An uncompressed TFRecord file."""
 
-    def __init__(
-        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
-    ) -> None:
-        super().__init__(file, offsets, fields, decoded)
+    gives_lists = True
+
+    def __init__(self, file: ShardFile, offsets: Offsets, request: Request, decoded: DecodedCache) -> None:
+        super().__init__(file, offsets, request, decoded)
         self._edges = offsets["edges"]
         self.length = len(self._edges) - 1
 

@@ -1,18 +1,17 @@
-"""Zip files: a sample's members may lie anywhere, and a name's last dot ends its key."""
+"""Zip files."""
 
+import contextlib
+import stat
 import struct
-import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
 
-import numpy as np
-
-from native._sources.shards.archive import ArchiveShard, Members, endings_of, is_data, is_label
-from native._sources.shards.decoded import DecodedCache
+from native._sources.shards.archive import is_label
 from native._sources.shards.file import Cursor, ShardFile
+from native._sources.shards.listed import ListedShard, Listing, is_listed, refuse_link
 from native._sources.shards.shard import Offsets
 
+_IS_UTF8 = 1 << 11
 _LOCAL_HEADER = struct.Struct("<26xHH")
 """It ends in the lengths of the name and the extra field that lie between this and the data."""
 _LONGEST_END = 66_000
@@ -29,39 +28,8 @@ _COLUMNS = [
 ]
 
 
-class ZipShard(ArchiveShard):
+class ZipShard(ListedShard):
     """A zip file. A member's `offset` and `size` include its local header, so that one read is enough."""
-
-    _HINT = ' "jpg;png" names either ending.'
-
-    def __init__(
-        self, file: ShardFile, offsets: Offsets, fields: Sequence[str], decoded: DecodedCache
-    ) -> None:
-        super().__init__(file, offsets, fields, decoded)
-        endings = set(endings_of(fields[0])) & set(self._endings)
-        images = self._members[0]["offset"]
-        if len(endings) > 1:
-            rows = np.concatenate([offsets[f"members:{ending}"]["row"] for ending in endings])
-            if len(twice := np.flatnonzero(np.bincount(rows) > 1)):
-                raise ValueError(
-                    f"There are several images for {self.describe(twice[0])}, and only one would be read. "
-                    "Rename them, or name one ending in image=."
-                )
-        wanted = np.any([members["offset"] >= 0 for members in self._members.values()], axis=0)
-        if not wanted.all():
-            warnings.warn(
-                f"{file.name} has {np.sum(~wanted)} names with none of the fields {', '.join(fields)}, such "
-                f"as {self.keys[np.argmin(wanted)]!r}. They are not samples.{self._HINT}",
-                stacklevel=2,
-            )
-        # In the order of the images, so that neighbouring samples share a block.
-        rows = np.flatnonzero(wanted)[
-            np.argsort(np.where(images < 0, file.size, images)[wanted], kind="stable")
-        ]
-        if not np.array_equal(rows, np.arange(self.length)):
-            self._keys, self._rows, self.length = None, rows, len(rows)
-            self._members = {position: members[rows] for position, members in self._members.items()}
-            self.labels = {position: labels[rows] for position, labels in self.labels.items()}
 
     @staticmethod
     def scan(file: ShardFile) -> Offsets:
@@ -74,23 +42,33 @@ class ZipShard(ArchiveShard):
         # `zipfile` stops early, with no error, at an entry whose length is damaged.
         if not _is_count(file, archive.start_dir, len(entries)):
             raise file.damaged(f"its list of members breaks off after {len(entries)}")
-        members, cursor = Members(file, _COLUMNS), Cursor.for_walking(file)
-        rows: dict[str, int] = {}
+        listing, cursor = Listing(file, _COLUMNS), Cursor.for_walking(file)
         for entry, stop in zip(entries, stops, strict=False):
-            if is_data(name := entry.filename.replace("\\", "/")):
-                key, _, field = name.rpartition(".")
-                row, field, line = rows.setdefault(key, len(rows)), field.lower(), _line(file, entry, stop)
-                members.add(row, field, *line)
-                if is_label(field, entry.file_size) and (data := _unpack(cursor.at(*line[:2]), *line[2:])):
-                    members.add_label(row, field, data)
-        members.keys = list(rows)
-        return members.offsets()
+            name = _name_of(entry)
+            if stat.S_ISLNK(entry.external_attr >> 16):
+                refuse_link(file, name, "zip -r, and without --symlinks")
+            elif is_listed(name):
+                line = _line(file, entry, stop)
+                has_label = is_label(name, entry.file_size)
+                listing.add(name, line, _unpack(cursor.at(*line[:2]), *line[2:]) if has_label else None)
+            else:
+                listing.add_folder(name)
+        return listing.offsets()
 
     def _content(self, row: int, offset: int, size: int, *rest: int) -> bytes:
         data = _unpack(self.file.read(offset, size), *rest)
         if data is None:
             raise self.file.damaged(f"sample {self.keys[row]!r} has a wrong checksum")
         return data
+
+
+def _name_of(entry: zipfile.ZipInfo) -> str:
+    name = entry.filename
+    if not entry.flag_bits & _IS_UTF8:
+        # `zip` on Linux and macOS writes UTF-8 and may not say so. `zipfile` then takes it for code page 437.
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
 
 
 def _is_count(file: ShardFile, directory: int, count: int) -> bool:

@@ -36,7 +36,9 @@ def test_every_name_of_torchs_is_here_but_the_datapipes():
         name for name in torch.utils.data.__all__ if "datapipes" in getattr(torch.utils.data, name).__module__
     }
     assert set(torch.utils.data.__all__) - pipes - {"_DatasetKind"} == set(data.__all__) - {
-        "BlockShuffleSampler"
+        "BlockShuffleSampler",
+        "BucketSampler",
+        "MixtureSampler",
     }
     assert datarax_compat.DataLoader is DataLoader is data.dataloader.DataLoader
 

@@ -1,8 +1,10 @@
 """An HTTP server on loopback that serves ranges of a folder's files, and fails as it is told to."""
 
 import http.server
+import json
 import threading
 import time
+import urllib.parse
 
 import pytest
 
@@ -12,9 +14,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        server, path = self.server, self.server.folder / self.path[1:].partition("?")[0]
+        server = self.server
+        server.asked.append(f"{self.command} {self.path}")
+        if (name := server.route(self)) is None:
+            return
+        path = server.folder / name
         time.sleep(server.delay)
-        fault = next(server.faults, None)
+        fault = next(server.faults, None) if self.command in server.methods else 403
+        if fault == "stall":
+            server.closing.wait()
+            return
         if fault == "hang up":
             self.close_connection = True
             return
@@ -30,6 +39,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             body = file.read(last + 1 - start if self.command == "GET" else 0)
         self.send_response(206 if ranged else 200)
         self.send_header("Content-Length", str(len(body) if self.command == "GET" else status.st_size))
+        if ranged:
+            self.send_header("Content-Range", f"bytes {start}-{start + len(body) - 1}/{status.st_size}")
         if server.etags:
             self.send_header("ETag", f'"{status.st_mtime_ns}"')
         self.end_headers()
@@ -39,6 +50,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(body[: len(body) // 2] if self.close_connection else body)
 
     do_HEAD = do_GET
+
+    def send_json(self, value, status=200, **headers):
+        self.send_response(status)
+        for name, text in {"Content-Length": len(body := json.dumps(value).encode()), **headers}.items():
+            self.send_header(name, str(text))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, *args):
         pass
@@ -55,6 +73,11 @@ class Server(http.server.ThreadingHTTPServer):
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}/"
         self.delay, self.faults, self.sent = 0, iter(()), []
         self.ranges = self.etags = True
+        self.methods, self.asked, self.closing = ("GET", "HEAD"), [], threading.Event()
+
+    def route(self, request):
+        """The name of the file to serve, or None once the request has been answered in another way."""
+        return urllib.parse.unquote(request.path[1:].partition("?")[0])
 
     def handle_error(self, request, client_address):
         """A client may leave before it has its answer."""
@@ -67,5 +90,6 @@ def server(tmp_path, monkeypatch):
         thread = threading.Thread(target=running.serve_forever, args=(0.01,))
         thread.start()
         yield running
+        running.closing.set()
         running.shutdown()
         thread.join()

@@ -33,6 +33,7 @@ def cuts_of(kind, content):
     if kind == "zstd.arrow":
         stop = content.rindex(b"\xff\xff\xff\xff\0\0\0\0") + 8
     cuts = {0, 3, stop - 1, stop - 8, *random.Random(0).sample(range(stop), 25)}
+    cuts -= {0} if kind == "tfrecord" else set()
     return cuts | set(range(512, stop, 512)) if kind == "tar" else cuts
 
 
@@ -44,7 +45,6 @@ def test_a_truncated_shard_is_refused_at_once(tmp_path, kind):
             source_of(tmp_path / f"a.{kind}", content[:cut])
 
 
-@pytest.mark.filterwarnings("ignore:.*none of the fields")
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_garbled_shard_is_read_or_named(tmp_path, kind):
     content, draws = WRITERS[kind](ROWS), random.Random(0)
@@ -55,7 +55,7 @@ def test_a_garbled_shard_is_read_or_named(tmp_path, kind):
         )
         try:
             source = source_of(tmp_path / f"a.{kind}", garbled, ("cls", "txt"))
-            rows = [(source._read_one(index), *source._target(index)) for index in range(len(source))]
+            rows = [(source._read_one(index), *source._target_values(index)) for index in range(len(source))]
         except (OSError, ValueError, TypeError) as error:
             assert f"a.{kind}" in str(error)
         else:
@@ -111,9 +111,9 @@ TAR = WRITERS["tar"](ROWS)
         (b'{"splits": []}', "is not a tar, Parquet"),
         (huge_header(), f"ends inside '0.jpg', which claims {2**60} bytes"),
         (TAR[:1024] + bytes(2**21), "zeros follow '0000.cls', as an unfinished download"),
-        (TAR[:1024] + b"x" + TAR[1025:], "header after '0000.cls' is bad, as its checksum"),
+        (TAR[:1024] + b"x" + TAR[1025:], "header after '0000.cls' is bad"),
         (tar_of([("0.jpg", link(tarfile.SYMTYPE))]), "'0.jpg'.*--dereference"),
-        (tar_of([("0.jpg", b""), ("0.JPG", b"")]), "holds 0.jpg twice"),
+        (tar_of([("0.cls", b"0"), ("0.jpg", b""), ("0.JPG", b"")]), "several members for the field 'jpg'"),
         (tar_of(sorted(members_of(ROWS), key=lambda each: each[0][-3:])), "missing from.*--sort=name"),
         (tar_of([("0.cls", b"cat"), ("0.jpg", encoded(0))]), "field 'cls' of sample '0'.*'cat'"),
         (tar_of([("0.cls", b"0"), ("0.jpg", b"text")]), "Cannot decode sample '0' of"),
@@ -130,7 +130,7 @@ def test_the_error_names_the_shard_and_the_cause(tmp_path, content, message):
 
 
 def test_what_would_lose_samples_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="several images for sample '0'"):
+    with pytest.raises(ValueError, match=r"several images with the key of '0\.jpg'"):
         source_of(tmp_path / "a.zip", zip_of([("0.jpg", b""), ("0.png", b"")]), None, "jpg;png")
     table = pa.table({"jpg": [encoded(0)], "cls": pa.array(["cat"]).dictionary_encode()})
     with pa.ipc.new_stream(tmp_path / "a.arrow", table.schema) as writer:
@@ -158,6 +158,10 @@ def test_a_shard_that_changes_while_open_is_noticed(tmp_path, kind):
         (["part-*", "./part-1.tar"], {}, ValueError, "part-1.tar 2 times"),
         ("{0..9999}{0..9999}", {}, ValueError, "over 1,000,000 shards"),
         ("part-*", {"image": None}, TypeError, "image must name"),
+        ("part-*", {"root": 1}, TypeError, "root must be"),
+        ("part-*", {"root": "train"}, FileNotFoundError, "No sample lies in root='train'"),
+        ("part-*", {"decode": {"txt": "text"}}, ValueError, "not among the targets"),
+        ("part-*", {"target": "txt", "decode": {"txt": "utf8"}}, ValueError, "must be a function or one of"),
         ("part-*", {"target": 1}, TypeError, "target must be"),
         ("part-*", {"cache": "folder"}, TypeError, "cache_dir"),
         ("part-*", {"cache_limit": "1GB"}, ValueError, "cache_limit must be"),

@@ -1,17 +1,19 @@
 """Each format's samples, against the libraries that write and read it."""
 
+import io
 import json
 import subprocess
 import tarfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import native
-from native._sources.shards.example import features_of, values_of
 from tests.native.sources.shards.writers import (
     WRITERS,
     assert_is_sample,
@@ -140,26 +142,6 @@ def test_tars_that_were_joined_or_are_empty(tmp_path):
     assert_is_sample(native.ShardSource(tmp_path / "*.tar", "jpg", "cls")[1], 1)
 
 
-def test_a_zip_of_class_folders_is_labelled_as_a_folder_is(tmp_path):
-    names = [
-        "set/dog/a.rf.1.JPG",
-        "set/cat/b.png",
-        "__MACOSX/set/dog/._a.jpg",
-        "set/README.txt",
-        "set/dog/c.jpg",
-    ]
-    content = zip_of([("set/", b""), *((name, encoded(n)) for n, name in enumerate(names))])
-    with pytest.warns(UserWarning, match="1 names with none of the fields.*set/README"):
-        source = source_of(tmp_path / "a.zip", content, ("__folder__", "__key__"), "jpg;png")
-    assert source.classes == ["cat", "dog"]
-    assert [tuple(sample.values())[1:] for sample in source] == [
-        (1, "set/dog/a.rf.1"),
-        (0, "set/cat/b"),
-        (1, "set/dog/c"),
-    ]
-    np.testing.assert_array_equal(source[2]["image"], pixels_of(encoded(4)))
-
-
 def test_a_zips_members_may_lie_apart(tmp_path):
     members = members_of(rows_of(range(4)))
     labels_first = [each for each in members[::-1] if "cls" in each[0]] + [
@@ -198,7 +180,7 @@ def test_any_tar_reads_back(tmp_path_factory, contents, form):
         tar_of([(f"{key}.bin", data) for key, data in contents.items()], format=form)
     )
     source = native.ShardSource(folder / "a.tar", "bin", ("__key__", "bin"), offsets_dir=folder)
-    assert [source._target(index) for index in range(len(source))] == list(contents.items())
+    assert [tuple(source._target_values(index)) for index in range(len(source))] == list(contents.items())
 
 
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=5), st.booleans())
@@ -206,16 +188,123 @@ def test_integers_read_back_packed_or_not(values, packed):
     items = (
         sized(1, b"".join(map(varint, values))) if packed else b"".join(b"\x08" + varint(v) for v in values)
     )
-    record = sized(1, sized(1, sized(2, sized(3, items)) + sized(1, b"name")))
-    assert values_of(features_of(record)["name"]) == values
+    record = example_of({"jpg": encoded(0)}) + sized(1, sized(1, sized(2, sized(3, items)) + sized(1, b"n")))
+    assert native.ShardSource([record], "jpg", "n[]")[0]["label"].tolist() == values
 
 
 @given(st.integers(0, 60), st.binary(max_size=12))
-def test_a_garbled_example_is_read_or_refused(start, noise):
+def test_a_garbled_example_is_read_or_named(start, noise):
     record = example_of({"a": 300, "bytes": b"x" * 20, "c": -1})
     try:
-        lists = list(map(values_of, features_of(record[:start] + noise + record[start + 1 :]).values()))
+        source = native.ShardSource([record[:start] + noise + record[start + 1 :]], "bytes", ("a[]", "c[]"))
+        lists = source._target_values(0)
     except ValueError as error:
-        assert str(error)
+        assert "record 0" in str(error)
     else:
-        assert all(isinstance(value, int | float | bytes) for values in lists for value in values)
+        assert all(isinstance(value, int | float | bytes | str) for values in lists for value in values)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_an_empty_shard_holds_no_samples(tmp_path, kind):
+    paths = write_shards(tmp_path, kind, (0, 2, 0, 1))
+    if kind.endswith("parquet"):
+        pq.write_table(pq.read_table(paths[1]).slice(0, 0), paths[2], compression="none")
+    assert [sample["label"] for sample in native.ShardSource(paths, "jpg", "cls")] == [0, 1, 2]
+    with pytest.raises(ValueError, match="no samples in"):
+        native.ShardSource(paths[0], "jpg", "cls")
+
+
+def test_a_key_that_is_written_twice_is_two_samples_or_one_bad_one(tmp_path):
+    a, b, c = ([("k.cls", b"%d" % n), ("k.jpg", encoded(n))] for n in range(3))
+    source = source_of(tmp_path / "a.tar", tar_of([*a, *b, *members_of(rows_of([2]))]))
+    for n in range(3):
+        assert_is_sample(source[n], n)
+    source = source_of(tmp_path / "a.tar", tar_of([a[0], b[0], a[1], b[1], *members_of(rows_of([2]))]))
+    assert_is_sample(source[1], 2)
+    with pytest.raises(ValueError, match=r"several members .* sample 'k'"):
+        source[0]
+    with pytest.warns(UserWarning) as caught:
+        source = source_of(tmp_path / "a.zip", zip_of([*a, *c]))
+    assert any("repeats 2 names" in str(each.message) for each in caught)
+    assert len(source) == 1
+    assert_is_sample(source[0], 2)
+
+
+@pytest.mark.parametrize("is_categorical", [False, True])
+def test_an_arrow_file_is_read_by_its_footer(tmp_path, is_categorical):
+    texts = pa.array(["a", "b", "a"])
+    table = pa.table(
+        {
+            "jpg": pa.array([encoded(n) for n in range(3)], pa.binary_view()),
+            "txt": texts.dictionary_encode() if is_categorical else texts,
+        }
+    )
+    with pa.ipc.new_file(file := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, 2)
+    # Polars doesn't frame the schema that comes first, so the file is no stream.
+    content = file.getvalue()
+    source = source_of(tmp_path / "a.arrow", content[:8] + bytes(8) + content[16:], "txt")
+    assert [(source._read_one(n), source[n]["label"]) for n in range(3)] == [
+        (encoded(n), text) for n, text in enumerate("aba")
+    ]
+
+
+def test_a_feature_has_one_type_in_all_samples():
+    def values(field, *items, **options):
+        records = [example_of({"jpg": encoded(0)}) + item for item in items]
+        source = native.ShardSource(records, "jpg", field, **options)
+        return [source._target_values(index)[0] for index in range(len(source))]
+
+    masks = [example_of({"m": bytes(mask)}) for mask in ([0, 1], [0, 255])]
+    assert values("m", *masks) == [b"\0\1", b"\0\xff"]
+    texts = [example_of({"t": text}) for text in ("a", "é", b"\xff")]
+    assert values("t", *texts[:2]) == ["a", "é"]
+    with pytest.raises(ValueError, match=r"'t' of record 2 .* not UTF-8"):
+        values("t", *texts)
+    assert values("t", *texts, decode={"t": "bytes"}) == [b"a", "é".encode(), b"\xff"]
+    one, two = (
+        sized(1, sized(1, sized(1, b"n") + sized(2, sized(3, sized(1, ns))))) for ns in (b"\1", b"\2\3")
+    )
+    assert values("n", one, two) == [[1], [2, 3]]
+    with pytest.raises(ValueError, match=r"2 values in record 40 .* 'n\[\]'"):
+        values("n", *[one] * 40, two)
+
+
+def test_a_column_has_one_type_in_all_shards(tmp_path):
+    for name, label in [("a", 1), ("b", 2.5), ("c", "cat")]:
+        (tmp_path / f"{name}.parquet").write_bytes(parquet_of([{"jpg": encoded(0), "cls": label}]))
+    source = native.ShardSource(tmp_path / "[ab].parquet", "jpg", "cls")
+    assert [repr(source._target_values(n)) for n in range(2)] == ["[1.0]", "[2.5]"]
+    with pytest.raises(ValueError, match=r"integers in .*a\.parquet, and text in .*c\.parquet"):
+        native.ShardSource(tmp_path / "[ac].parquet", "jpg", "cls")
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "missing"),
+    [
+        (["t-00-of-03", "t-02-of-03"], "t-*", "t-01-of-03"),
+        (["t-00-of-03", "t-01-of-03"], "t*", "t-02-of-03"),
+        (["t-01-of-03", "t-02-of-03"], "t-*", "t-00-of-03"),
+        (["t-1-of-10", "t-10-of-10"], "t-*", "t-2-of-10"),
+        (["t-0-of-2-0123456789abcdef.tar"], "t-*.tar", "t-1-of-2"),
+        (["t-01-of-02", "t-02-of-02", "v-00-of-01"], "*-of-*", None),
+        (["t-00-of-03", "t-01-of-03"], "t-0[01]-of-03", None),
+        (["t-00-of-03", "t-02-of-03"], "t-{00,02}-of-03", None),
+    ],
+)
+def test_a_gap_in_numbered_shards_is_an_error_unless_it_is_asked_for(tmp_path, names, pattern, missing):
+    for name in names:
+        (tmp_path / name).write_bytes(WRITERS["tar"](rows_of([0])))
+    if missing is None:
+        assert len(native.ShardSource(tmp_path / pattern, "jpg")) == len(names)
+    else:
+        with pytest.raises(FileNotFoundError, match=f"{missing}.* is missing"):
+            native.ShardSource(tmp_path / pattern, "jpg")
+
+
+def test_braces_and_double_colons_name_what_they_do_in_webdataset(tmp_path):
+    from webdataset.shardlists import expand_urls
+
+    write_shards(tmp_path, "tar", [1] * 4)
+    pattern = f"{tmp_path}/part-{{3,{{1..2}}}}.tar::{tmp_path}/part-0.tar"
+    assert native.ShardSource(pattern, "jpg").files == expand_urls(pattern)

@@ -3,27 +3,25 @@
 import concurrent.futures
 import os
 import pickle
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import native
 from native._sources.shards import opening
 from native._sources.shards.file import LocalFile
-from native._sources.shards.paths import expand_braces
 from tests.native.sources.shards.writers import WRITERS, assert_is_sample, rows_of, write_shards
 
-VERSION_1 = Path(__file__).with_name("offsets_v1")
+SHARDS = Path(__file__).with_name("offsets_v1")
 
 
 def scans(capsys, paths, **options):
     """Whether opening the shards scanned any."""
     capsys.readouterr()
     assert_is_sample(native.ShardSource(paths, "jpg", "cls", **options)[-1], 10)
-    return "Finding samples: [####################] 2 of 2 shards\n" in capsys.readouterr().err
+    return re.search(r"Finding samples: .* 2/2", capsys.readouterr().err) is not None
 
 
 def test_offsets_are_found_once_and_nothing_is_written_beside_the_shards(tmp_path, capsys):
@@ -51,7 +49,7 @@ def test_a_change_is_noticed_even_with_the_same_size_and_time(tmp_path):
         lambda data: b"",
         lambda data: data[:-9],
         lambda data: data[:-1] + b"?",
-        lambda data: data[:8] + b"\2" + data[9:],
+        lambda data: data[:8] + b"\3" + data[9:],
     ],
     ids=["empty", "short", "garbled", "newer"],
 )
@@ -77,16 +75,27 @@ class Pinned(LocalFile):
         self.stamp = "pinned"
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", ["tar", "zip", "parquet", "arrow", "tfrecord"])
-def test_offsets_of_version_1_are_read(tmp_path, capsys, monkeypatch, offsets_dir, kind):
+def test_stored_offsets_of_each_version_are_read(tmp_path, capsys, monkeypatch, offsets_dir, kind, version):
     monkeypatch.setattr(opening, "LocalFile", Pinned)
-    native.ShardSource(path := VERSION_1 / f"shard.{kind}", "jpg")
-    shutil.copy(VERSION_1 / f"{kind}.offsets", *offsets_dir.iterdir())
-    capsys.readouterr()
-    source = native.ShardSource(path, "jpg", ("jpg", "cls", "txt"))
-    assert capsys.readouterr().err == ""
-    expected = [(b"\xff" * (n + 1), n, f"café {n}") for n in range(2)]
-    assert [source._target(index) for index in range(len(source))] == expected
+    native.ShardSource(path := SHARDS / f"shard.{kind}", "jpg")
+    shutil.copy(SHARDS.with_name(f"offsets_v{version}") / f"{kind}.offsets", *offsets_dir.iterdir())
+    # Version 1 lacks a zip's folders, so its list of members is read again, once.
+    for is_scanned in [(kind, version) == ("zip", 1), False]:
+        capsys.readouterr()
+        source = native.ShardSource(path, "jpg", ("jpg", "cls", "txt"))
+        assert bool(capsys.readouterr().err) == is_scanned
+        expected = [[b"\xff" * (n + 1), n, f"café {n}"] for n in range(2)]
+        assert [source._target_values(index) for index in range(len(source))] == expected
+
+
+def test_a_tar_keeps_its_offsets_for_both_layouts(tmp_path, capsys):
+    paths = write_shards(tmp_path, "tar")
+    for is_scanned in (True, False):
+        assert scans(capsys, paths) == is_scanned
+        assert native.ShardSource(paths, "jpg", "__folder__").classes == ["part-0", "part-1"]
+        assert bool(capsys.readouterr().err) == is_scanned
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -103,10 +112,3 @@ def test_threads_forks_and_copies_read_alike(tmp_path, kind):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
-
-
-@given(st.from_regex(r"([a-c/.-]{1,2}|\{[0-9]{1,2}\.\.[0-9]\}|\{[a-c]{0,2},[a-c]\}){1,3}", fullmatch=True))
-def test_braces_expand_as_webdatasets_do(pattern):
-    from braceexpand import braceexpand
-
-    assert expand_braces(pattern) == list(braceexpand(pattern))

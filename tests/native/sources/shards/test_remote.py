@@ -3,15 +3,18 @@
 import itertools
 import os
 import pickle
+import tempfile
 import threading
 import time
+import traceback
 import zipfile
 
 import numpy as np
 import pytest
 
 import native
-from native._sources.shards import read_ahead, remote, shard, source
+from datarax_compat.utils.data import BlockShuffleSampler
+from native._sources.shards import read_ahead, retrying, shard, source
 from native._sources.shards.block_cache import BlockCache
 from tests.native.sources.shards.writers import WRITERS, assert_is_sample, encoded, rows_of, write_shards
 
@@ -24,7 +27,7 @@ def small(monkeypatch):
     monkeypatch.setattr(shard, "BLOCK_BYTES", 8192)
     monkeypatch.setattr(source, "_SCRATCH_BYTES", 4 * WINDOW)
     monkeypatch.setattr(read_ahead, "_BYTES_AHEAD", WINDOW)
-    monkeypatch.setattr(remote, "_PAUSES_S", (0.001,) * 8)
+    monkeypatch.setattr(retrying, "_PAUSES_S", (0.001,) * 8)
     yield
     settle()
 
@@ -44,23 +47,29 @@ def opened(server, kind="tar", counts=COUNTS, **options):
     return shards, sum(path.stat().st_size for path in paths)
 
 
-def block_order(shards, seed=0, readers=None):
-    everything = np.arange(len(shards))
-    return shards._block_order(
-        everything, everything * 0 if readers is None else readers, slice(None), WINDOW, seed
-    )
+class Dataset:
+    def __init__(self, shards):
+        self._source = shards
+
+    def __len__(self):
+        return len(self._source)
+
+
+def block_order(shards, **options):
+    return iter(BlockShuffleSampler(Dataset(shards), WINDOW, seed=0, **options))
 
 
 def read(shards, order):
-    assert [shards._read_one(index) for index in order] == [encoded(index) for index in order]
-    settle()
+    for index in order:
+        assert shards._read_one(index) == encoded(index)
+        settle()
 
 
 @pytest.mark.filterwarnings("error:These shards")
 @pytest.mark.parametrize("kind", WRITERS)
 def test_an_epoch_by_blocks_reads_each_byte_about_once(server, kind):
     shards, size = opened(server, kind)
-    read(shards, block_order(shards).tolist())
+    read(shards, block_order(shards))
     assert sum(server.sent) <= 1.2 * size
     assert len(server.sent) <= len(shards._blocks.sizes) + 2
     assert shards._ahead._cache.nbytes <= 4 * WINDOW
@@ -70,36 +79,44 @@ def test_an_epoch_by_blocks_reads_each_byte_about_once(server, kind):
 @pytest.mark.parametrize("planned", [True, False])
 def test_blocks_are_fetched_before_they_are_wanted(server, planned):
     shards, _ = opened(server)
-    order = block_order(shards).tolist() if planned else range(len(shards))
-    read(shards, order[:6])
+    order = block_order(shards) if planned else iter(range(len(shards)))
+    read(shards, first := list(itertools.islice(order, 6)))
     server.faults = itertools.repeat(403)
-    read(shards, order[6:11])
-    assert len(set(shards._blocks.of(order[6:11])) - set(shards._blocks.of(order[:6]))) > 0
+    read(shards, later := list(itertools.islice(order, 5)))
+    assert set(shards._blocks.of(later)) - set(shards._blocks.of(first))
 
 
 def test_a_process_fetches_only_its_own_blocks(server):
     shards, size = opened(server)
-    readers = np.arange(len(shards)) // 4 % 2
-    read(shards, block_order(shards, readers=readers)[readers == 1].tolist())
+    read(shards, block_order(shards, num_replicas=2, rank=1))
     assert sum(server.sent) <= 1.2 * size / 2
 
 
+def forked(work):
+    """Whether `work` ran without an error in a forked child."""
+    if not (child := os.fork()):
+        try:
+            work()
+            os._exit(0)
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_forked_workers_share_their_downloads_and_a_later_plan(server):
-    shards, size = opened(server, cache_limit=10**7)
-    read(shards, [0])
-    order = block_order(pickle.loads(pickle.dumps(shards))).tolist()
-    children = []
-    for worker in range(2):
-        if not (child := os.fork()):
-            try:
-                read(shards, order[worker::2])
-                os._exit(shards._ahead._state().plan.windows is None)
-            finally:
-                os._exit(2)
-        children.append(child)
-    assert [os.waitpid(child, 0)[1] for child in children] == [0, 0]
-    assert sum(server.sent) <= size
+def test_workers_fetch_what_the_sampler_announced_however_far_ahead_it_is(server):
+    shards, size = opened(server)
+    sampler = block_order(shards)
+    worker = pickle.loads(pickle.dumps(shards))
+    order = list(sampler)
+    assert server.sent == []
+    for part in (order[:60], order[60:]):
+        assert forked(lambda: read(worker, part))  # noqa: B023
+    assert sum(server.sent) <= size and len(server.sent) == len(shards._blocks.sizes)
+    # Nothing is announced any more, so a sample is asked for alone.
+    server.sent.clear()
+    read(shards, order[:1])
+    assert server.sent == [len(encoded(order[0]))]
 
 
 def test_a_scattered_order_warns_and_asks_for_single_samples(server):
@@ -128,7 +145,7 @@ def test_delays_dropped_connections_and_503s_are_ridden_out(server, kind):
         [503, 503, None, "hang up", None, None, "break off", None, 429, None, None]
     )
     shards, _ = opened(server, kind, (15, 15))
-    read(shards, block_order(shards).tolist())
+    read(shards, block_order(shards))
 
 
 @pytest.mark.parametrize(
@@ -142,9 +159,25 @@ def test_delays_dropped_connections_and_503s_are_ridden_out(server, kind):
 def test_a_lasting_failure_names_the_shard(server, status, error, message):
     shards, _ = opened(server)
     server.faults = itertools.repeat(status)
-    for attempt in (lambda: shards[0], lambda: opened(server)):
-        with pytest.raises(error, match=rf"part-0\.tar {message}"):
+    server.asked.clear()
+    for attempt in (lambda: shards[0], lambda: shards[-1], lambda: opened(server)):
+        with pytest.raises(error, match=rf"part-[01]\.tar {message}") as caught:
             attempt()
+        assert isinstance(caught.value, native.StorageError)
+        # Once one read has given up, the next doesn't try as long again.
+        assert len(server.asked) <= (9 if status == 503 else 2) or "HEAD" in str(server.asked)
+
+
+def test_a_stalled_reply_is_asked_for_again_and_then_given_up(server, monkeypatch):
+    assert retrying._LAST_TRY_S + retrying.STALL_S < 60
+    monkeypatch.setattr(retrying, "STALL_S", 0.3)
+    shards, _ = opened(server)
+    server.faults = iter(["stall"])
+    read(shards, [0])
+    monkeypatch.setattr(retrying, "_LAST_TRY_S", 0.1)
+    server.faults = itertools.repeat("stall")
+    with pytest.raises(native.StorageError, match=r"part-0\.tar .*Timeout"):
+        shards[50]
 
 
 def test_a_server_without_ranges_is_named(server):
@@ -153,22 +186,75 @@ def test_a_server_without_ranges_is_named(server):
         opened(server)
 
 
-def test_a_signature_stays_out_of_errors(server):
-    with pytest.raises(FileNotFoundError, match=r"none\.tar\?id=1 \(no such file"):
-        native.ShardSource(f"{server.url}none.tar?id=1&X-Amz-Signature=secret", "jpg")
+@pytest.mark.parametrize("fault", [403, 404, 503, "hang up"])
+@pytest.mark.parametrize("form", ["{}a.tar?name=a b&key=", "{}a.tar?", "{}*.tar?sig="])
+def test_no_secret_reaches_a_traceback(server, fault, form):
+    secret, server.faults = "hunter" + str(2**40), itertools.repeat(fault)
+    url = form.format(server.url.replace("//", f"//me:{secret}@")) + secret
+    with pytest.raises(OSError, match=r"127\.0\.0\.1") as caught:
+        native.ShardSource(url, "jpg")
+    assert secret not in "".join(traceback.format_exception(caught.value))
+    assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "X-Amz-Date={0}&X-Amz-Signature={0}",
+        "X-Goog-Date={0}&X-Goog-Signature={0}",
+        "Expires={0}&Key-Pair-Id={0}&Signature={0}%2F",
+        "sv={0}&st={0}&se={0}&sp=r&sig={0}",
+    ],
+)
+def test_a_signed_url_is_sent_as_given_and_keeps_what_is_stored_when_renewed(server, tmp_path, query):
+    (server.folder / "a=b.tar").write_bytes(WRITERS["tar"](rows_of(range(3))))
+    server.methods = ("GET",)
+    for secret in ("first-secret", "second-secret"):
+        server.sent.clear()
+        path = f"a%3Db.tar?type=a%2Fb::c&{query.format(secret)}"
+        read(native.ShardSource(server.url + path, "jpg", cache_dir=tmp_path / "cache/blocks"), range(3))
+        assert server.asked[-1] == f"GET /{path}"
+    assert server.sent == [1]
+    stored = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert stored and not any(b"secret" in bytes(path) + path.read_bytes() for path in stored)
+
+
+def test_urls_that_differ_only_in_their_query_are_different_files(server, monkeypatch):
+    for n in range(2):
+        (server.folder / str(n)).write_bytes(WRITERS["tar"](rows_of([n])))
+        os.utime(server.folder / str(n), (0, 0))
+    monkeypatch.setattr(server, "route", lambda request: request.path[-1])
+    shards = native.ShardSource(server.url + "get?token={0,1}", "jpg", "cls")
+    for n in range(2):
+        assert_is_sample(shards[n], n)
+    assert shards._describe(1).endswith("/get?... (files[1])")
+    with pytest.raises(ValueError, match="2 times, which would repeat"):
+        native.ShardSource(server.url + "get?sig={a,b}0", "jpg")
 
 
 @pytest.mark.parametrize("etags", [True, False])
-def test_a_changed_shard_of_the_same_size_is_noticed(server, monkeypatch, etags):
+def test_every_read_is_of_the_version_that_was_opened(server, etags):
     server.etags = etags
     shards, size = opened(server, counts=(2, 2))
     (server.folder / "part-0.tar").write_bytes(WRITERS["tar"](rows_of([1, 0])))
-    monkeypatch.setattr(remote, "_RECHECK_S", 0)
-    with pytest.raises(OSError, match="has changed since it was opened"):
+    with pytest.raises(native.StorageError, match="has changed since it was opened"):
         shards[0]
     shards, new_size = opened(server)
     assert new_size == size
     assert_is_sample(shards[0], 1)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda data: bytes(len(data)), lambda data: data[:99] + b"?" + data[100:], lambda data: data[:-50]],
+)
+def test_a_damaged_block_is_downloaded_again(server, tmp_path, spoil):
+    read(opened(server, cache_dir=tmp_path / "kept")[0], range(20))
+    for path in tmp_path.glob("kept/*/*.block"):
+        path.write_bytes(spoil(path.read_bytes()))
+    for is_downloaded in (True, False):
+        read(opened(server, cache_dir=tmp_path / "kept")[0], range(20))
+        assert bool(server.sent) == is_downloaded
 
 
 def test_a_cache_serves_later_runs(server, tmp_path):
@@ -182,7 +268,7 @@ def test_a_cache_keeps_to_its_limit(server, tmp_path):
     read(shards, range(120))
     assert 0 < sum(path.stat().st_size for path in tmp_path.glob("kept/*/*.block")) <= 3 * WINDOW
     with pytest.raises(ValueError, match=f"Raise it to {4 * WINDOW}"):
-        shards._check_window(WINDOW)
+        shards._make_room(WINDOW)
 
 
 def test_a_cache_that_cannot_be_written_warns(server, tmp_path):
@@ -192,14 +278,30 @@ def test_a_cache_that_cannot_be_written_warns(server, tmp_path):
         read(shards, [0, 50])
 
 
-def test_a_cache_of_version_1_is_read(server, tmp_path):
-    shards, _ = opened(server)
-    file = shards._shards[0].file
-    file.name, file.stamp, file.blocks = "s3://b/a.tar", "9 v", np.array([[2, 7]])
-    file._cache = BlockCache(str(tmp_path), 100)
+@pytest.mark.parametrize(
+    ("stored", "is_used"),
+    [(b"23456", True), (bytes(5), False), (b"23456\x93\x36\xa5\xf9dxblock\n\2\0\0\0", True)],
+    ids=["version 1", "version 1 after a power cut", "version 2"],
+)
+def test_stored_blocks_of_each_version_are_read(tmp_path, stored, is_used):
     (tmp_path / "blocks-v1").mkdir()
-    (tmp_path / "blocks-v1/0c48a7b6eb91672264763d8d6db8ee01.block").write_bytes(b"23456")
-    assert file.read(3, 2) == b"34"
+    (tmp_path / "blocks-v1/0c48a7b6eb91672264763d8d6db8ee01.block").write_bytes(stored)
+    cache, key = BlockCache(str(tmp_path), 100), "s3://b/a.tar\n9 v\n2\n7"
+    cache.fill(key, 5, lambda: b"fresh")
+    assert cache.read(key, 5, 1, 2) == (b"34" if is_used else b"re")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_killed_runs_blocks_are_cleared_by_the_next_and_a_live_runs_are_not(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    live, _ = opened(server)
+    kept = []
+    assert forked(lambda: kept.append(opened(server)[0]))
+    assert len(list(tmp_path.glob("datarax-compat-shards-*"))) == 2
+    later, _ = opened(server)
+    assert set(map(str, tmp_path.glob("datarax-compat-shards-*"))) == {
+        each._ahead._scratch.path for each in (live, later)
+    }
 
 
 def test_the_temporary_folder_goes_with_the_source_and_a_copy_makes_its_own(server):
@@ -207,8 +309,15 @@ def test_the_temporary_folder_goes_with_the_source_and_a_copy_makes_its_own(serv
     folder, copy = shards._ahead._scratch.path, pickle.loads(pickle.dumps(shards))
     del shards
     assert not os.path.exists(folder)
-    read(copy, [0, 1])
+    read(copy, range(9))
     assert copy._ahead._cache.nbytes > 0
+
+
+def test_a_server_that_lists_its_files_takes_a_glob(server, monkeypatch):
+    write_shards(server.folder, "tar")
+    (server.folder / "index").write_text('<a href="part-1.tar">1</a> <a href="part-0.tar">0</a>')
+    monkeypatch.setattr(server, "route", lambda request: request.path.rpartition("/")[2] or "index")
+    assert_is_sample(native.ShardSource(server.url + "data/part-*.tar", "jpg", "cls")[7], 7)
 
 
 def test_other_file_systems_list_their_files(tmp_path):

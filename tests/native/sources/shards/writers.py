@@ -116,9 +116,9 @@ def write_shards(folder, kind, counts=(5, 6)):
     return paths
 
 
-def source_of(path, content, target="cls", image="jpg"):
+def source_of(path, content, target="cls", image="jpg", **options):
     path.write_bytes(content)
-    return native.ShardSource(path, image, target)
+    return native.ShardSource(path, image, target, **options)
 
 
 def assert_is_sample(sample, n):
