@@ -1,4 +1,4 @@
-"""torchvision's datasets, read from the same files, and `Shards`."""
+"""torchvision's datasets, read from the same files, and `Shards` and `ImageTable`."""
 
 from datarax_compat.datasets import utils
 from datarax_compat.datasets._wrapper import wrap_dataset_for_transforms_v2
@@ -15,6 +15,7 @@ from datarax_compat.datasets.flowers102 import Flowers102
 from datarax_compat.datasets.folder import DatasetFolder, ImageFolder
 from datarax_compat.datasets.food101 import Food101
 from datarax_compat.datasets.gtsrb import GTSRB
+from datarax_compat.datasets.image_table import ImageTable
 from datarax_compat.datasets.imagenet import ImageNet
 from datarax_compat.datasets.imagenette import Imagenette
 from datarax_compat.datasets.mnist import EMNIST, KMNIST, MNIST, FashionMNIST
@@ -54,6 +55,7 @@ __all__ = [
     "Food101",
     "ImageFolder",
     "ImageNet",
+    "ImageTable",
     "Imagenette",
     "OxfordIIITPet",
     "Places365",

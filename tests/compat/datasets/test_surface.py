@@ -7,7 +7,7 @@ import torchvision.datasets as reference
 
 from datarax_compat import datasets
 
-CLASSES = [name for name in datasets.__all__ if name[0].isupper() and name != "Shards"]
+CLASSES = [name for name in datasets.__all__ if name[0].isupper() and name not in ("Shards", "ImageTable")]
 FUNCTIONS = [
     (module, name)
     for module in ("utils", "folder", "imagenet", "mnist")
