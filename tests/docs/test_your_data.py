@@ -11,14 +11,16 @@ from array_record.python.array_record_module import ArrayRecordWriter
 
 from tests.compat.datasets.files import write
 from tests.native.sources.shards.conftest import offsets_dir, server  # noqa: F401
-from tests.native.sources.shards.writers import WRITERS, encoded, example_of, pixels_of, rows_of
+from tests.native.sources.shards.writers import WRITERS, encoded, example_of, pixels_of, rows_of, zip_of
 
 PAGE = Path(__file__).parents[2] / "docs/your-data.md"
 
 
 def write_data(folder):
     for number, part in enumerate([range(3), range(3, 6)]):
-        write(folder / f"shards/train-00{number}.tar", WRITERS["tar"](rows_of(part)))
+        rows = [row | {"json": '{"width": 20}'} for row in rows_of(part)]
+        write(folder / f"shards/train-00{number}.tar", WRITERS["tar"](rows))
+    write(folder / "photos.zip", zip_of([(f"photos/train/{n}/a.jpg", encoded(n)) for n in range(6)]))
     rows = [{"image": encoded(n), "label": n} for n in range(6)]
     write(folder / "shards/train-0.parquet", WRITERS["parquet"](rows))
     records = ArrayRecordWriter(str(folder / "shards/train.array_record"), "group_size:1")
@@ -44,5 +46,11 @@ def test_every_example_loads_every_image(tmp_path, monkeypatch, server):  # noqa
     assert examples
     for example in examples:
         exec(example, vars(script))
-        ((images, labels),) = vars(script).pop("loader")
-        assert (images.shape, sorted(labels.tolist())) == ((6, 3, 224, 224), list(range(6))), example
+        batches = list(vars(script).pop("loader"))
+        labels = sorted(label for _, labels in batches for label in labels.tolist())
+        if "MixtureSampler" in example:
+            assert (len(labels), sum(label < 3 for label in labels), set(labels)) == (10, 7, set(range(6)))
+        else:
+            assert labels == list(range(6)), example
+        sizes = {(192, 256), (224, 224)} if "BucketSampler" in example else {(224, 224)}
+        assert {images.shape[1:] for images, _ in batches} == {(3, *size) for size in sizes}, example
