@@ -34,6 +34,7 @@ from native._pipeline.stacking import UnequalSamples
 from native._pipeline.stacks import Mix
 from native._pipeline.tails import Tails
 from native._pipeline.workspace import hold_workspace, workspace
+from native._sources.junk import is_junk_folder
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
@@ -64,6 +65,7 @@ __all__ = [
     "hold_workspace",
     "in_each_process",
     "is_finding_shapes",
+    "is_junk_folder",
     "is_random",
     "kernel_status",
     "kernels_ready",

@@ -15,7 +15,7 @@ from datarax_compat.utils.data._seeding import collate_seeds, libraries_kept, ow
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from datarax_compat.utils.data.dataset import Subset
-from native import ImageCache, Key
+from native import ImageCache, Key, StorageError
 from native._pipeline.engine import Job, Tails, lazy_images
 from native.host import add_context
 
@@ -209,7 +209,7 @@ class Fetcher:
             try:
                 samples.append(load(row))
             except Exception as error:
-                if not self._config.skips:
+                if not self._config.skips or isinstance(error, StorageError):
                     add_context(error, f"while loading sample {job.local_indices[row]}")
                     raise
                 samples.append(Failure(f"{type(error).__name__}: {error}"))

@@ -10,6 +10,8 @@ import numpy as np
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.utils.data import _stored_values
 from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
+from datarax_compat.utils.data._bucket_sampler import BucketSampler
+from datarax_compat.utils.data._mixture_sampler import MixtureSampler
 from datarax_compat.utils.data.distributed import DistributedSampler
 from datarax_compat.utils.data.sampler import (
     BatchSampler,
@@ -25,6 +27,7 @@ States = dict[str, Any]
 _BUILT_IN = (
     *(BatchSampler, BlockShuffleSampler, DistributedSampler, RandomSampler, SequentialSampler),
     *(SubsetRandomSampler, WeightedRandomSampler, list, tuple, range, np.ndarray, Tensor),
+    *(BucketSampler, MixtureSampler),
 )
 _CONTAINERS = (list, dict, set, collections.deque, collections.defaultdict, collections.OrderedDict)
 _MOST_DEPTH = 2
