@@ -11,7 +11,13 @@ import torch
 import datarax_compat
 from datarax_compat import datasets
 from datarax_compat import transforms as T
-from datarax_compat.utils.data import DataLoader, SubsetRandomSampler, _stored_values
+from datarax_compat.utils.data import (
+    ConcatDataset,
+    DataLoader,
+    MixtureSampler,
+    SubsetRandomSampler,
+    _stored_values,
+)
 from tests.compat.data.loaders import Calling
 
 COUNT = 10
@@ -275,3 +281,27 @@ def test_with_no_workers_an_edit_to_the_samplers_indices_shows_in_the_next_batch
     next(batches := iter(DataLoader(photos, 2, sampler=wrap(order))))
     order[:] = [13] * 8
     assert [labels.tolist() for _, labels in batches] == [[13, 13]] * 3
+
+
+def mixing(weights, **ranks):
+    datarax_compat.manual_seed(0)
+    parts = ConcatDataset([range(100), range(100, 200)])
+    sampler = MixtureSampler(parts, weights=weights, num_samples=80, **ranks)
+    return DataLoader(parts, 10, sampler=sampler, num_workers=1)
+
+
+def test_a_mixture_goes_on_from_the_loaders_state_on_another_number_of_ranks():
+    list(itertools.islice(batches := iter(loader := mixing([1, 1])), 3))
+    state, rests = json.loads(json.dumps(loader.state_dict())), []
+    for rank in range(2):
+        resumed = mixing([1, 1], num_replicas=2, rank=rank)
+        resumed.load_state_dict(state)
+        rests.append(np.concatenate(list(resumed)))
+    assert np.stack(rests, 1).ravel().tolist() == np.concatenate(list(batches)).tolist()
+
+
+def test_a_mixtures_weights_may_change_at_the_loaders_checkpoint():
+    seen = np.concatenate(list(itertools.islice(loader := mixing([1, 1]), 3)))
+    (resumed := mixing([4, 1])).load_state_dict(loader.state_dict())
+    rest = np.concatenate(list(resumed))
+    assert (len(rest), (rest < 100).sum(), len({*seen, *rest})) == (50, 40, 80)
