@@ -42,7 +42,8 @@ def _options(argv: list[str]) -> dict[str, Any]:
     if argv[:1] not in (["check"], ["preview"]):
         return vars(parser.parse_args(argv))
     # A -- that comes before the file only ends the options, as it does for any command.
-    file = next((at for at, text in enumerate(argv) if ".py" in text), 0)
+    own = (at for at, text in enumerate(argv) if argv[at - 1] not in ("--keep", "--move", "--project"))
+    file = next((at for at in own if ".py" in argv[at] and not argv[at].startswith("--")), 0)
     end = argv.index("--", file) if "--" in argv[file:] else len(argv)
     options, unknown = parser.parse_known_args(argv[:end])
     if unknown:
@@ -67,7 +68,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> Callable[..., Any]:
-        return commands.add_parser(name, help=summary, description=summary).add_argument
+        add = commands.add_parser(name, help=summary, description=summary).add_argument
+        mark: dict[str, Any] = {"action": "append", "default": [], "metavar": "PATH[:NAME]"}
+        add("--move", **mark, help="port this folder, file, class or function, as it is data code")
+        add("--keep", **mark, help="leave this folder, file, class or function on torch")
+        return add
 
     add = command("migrate", "Rewrite the imports of data code, and list what is left to do.")
     add("paths", nargs="+", type=Path, metavar="PATH", help="a .py file, a notebook, or a folder of them")
@@ -75,8 +80,15 @@ def _parser() -> argparse.ArgumentParser:
 
     seed = {"type": _within(int, 0, 2**32), "default": 0, "help": "for every generator (default: 0)"}
     loader = {"type": _within(int, 1), "metavar": "N", "help": "a script's Nth loader (default: 1)"}
+    project = {
+        "type": Path,
+        "action": "append",
+        "metavar": "PATH",
+        "help": "what you give migrate, once for each path (default: the current folder)",
+    }
     add = command("check", "Run an unported loader under torch and under this package, and compare them.")
     add("target", metavar="FILE.py[:NAME]", help=_TARGET.format("a DataLoader"))
+    add("--project", **project)
     add("--loader", **loader)
     add("--batches", type=_within(int, 1), default=3, help="how many to compare (default: 3)")
     add("--seed", **seed)
@@ -87,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("preview", "Save a picture of what each step of a chain does to a few samples.")
     add("target", metavar="FILE.py[:NAME]", help=_TARGET.format("a loader, a dataset or a transform"))
+    add("--project", **project)
     add("--loader", **loader)
     add("--images", nargs="+", type=Path, metavar="IMAGE", help="the inputs for a transform")
     add("--count", type=_within(int, 1), help="how many samples (default: 4, or one for each image)")

@@ -2,20 +2,28 @@
 
 import contextlib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from datarax_compat._cli.comparing import EXACT, Field, compare
 from datarax_compat._cli.errors import CommandError, require, require_folder_of
-from datarax_compat._cli.first_mismatch import find_first_mismatch
+from datarax_compat._cli.first_mismatch import find_first_mismatch, find_unrepeatable_step
 from datarax_compat._cli.report import Findings, page
 from datarax_compat._cli.subprocess_runner import RunnerProcess
 from datarax_compat._cli.targets import Target
+from datarax_compat._migrate.findings import listed
+from datarax_compat.preview._values import Leaves
+
+_MOST_NAMED = 5
 
 
 def run(
     target: str,
     arguments: list[str],
+    project: list[Path] | None,
+    move: list[str],
+    keep: list[str],
     loader: int | None,
     batches: int,
     seed: int,
@@ -26,20 +34,16 @@ def run(
     require("torch", "check", "pip install torch torchvision")
     if report:
         require_folder_of(report)
-    finder = found.finder()
-    with (
-        contextlib.closing(RunnerProcess(found, seed, None)) as theirs,
-        contextlib.closing(RunnerProcess(found, seed, finder)) as ours,
-    ):
-        findings = _compare(found, seed, batches, theirs, ours, finder.notes)
-        if loop := found.first_loop(found.path.read_bytes()):
-            findings.setting += f" The script was run up to its loop at line {loop}."
-        print(findings.setting, "", _table(findings.table()), "", findings.verdict, sep="\n", flush=True)
-        if findings.mismatch:
-            print(findings.mismatch.text + _listed(finder.notes), flush=True)
-        if seconds:
-            findings.speed = _speed(theirs, ours, seconds)
-            print("", *findings.speed, sep="\n")
+    ported = found.ported(project, move, keep)
+    theirs, ours = RunnerProcess(found, seed, None), RunnerProcess(found, seed, ported)
+    notes = listed(ported.notes)
+    findings = _compare(found, seed, batches, theirs, ours, notes)
+    print(findings.setting, "", _table(findings.table()), "", findings.verdict, sep="\n", flush=True)
+    if findings.mismatch:
+        print(findings.mismatch.text + _listed(notes), flush=True)
+    if seconds:
+        findings.speed = _speed(theirs, ours, seconds)
+        print("", *findings.speed, sep="\n")
     if report:
         report.write_text(page(findings), encoding="utf-8", errors="backslashreplace")
         print(f"\nWrote {report}")
@@ -48,29 +52,59 @@ def run(
 
 def _compare(target: Target, seed: int, count: int, theirs: Any, ours: Any, notes: list[str]) -> Findings:
     """The sides take turns, since both may download the same files."""
-    reference, workers, made_at = theirs.batches(count)
+    reference, workers, made_at, _ = theirs.batches(count)
     name = f"{target.file}'s loader {target.number}" if target.is_script else target.text
     name += f" (made at {made_at})" * bool(made_at)
     if not reference:
         raise CommandError(f"{name} yields no batches under torch, so there is nothing to compare.")
+    _require_repeating(name, reference, count, theirs)
     try:
-        result = ours.batches(count).values
+        result = ours.batches(count)
     except CommandError as error:
         raise CommandError(f"{error}{_listed(notes)}") from None
+    batches = f"{len(reference)} batch{'es' * (len(reference) > 1)}"
+    setting = f"Compared {batches} of {name} with torch's, with seed {seed} and num_workers={workers}."
+    if loop := target.first_loop(target.path.read_bytes()):
+        setting += f" The script was run up to its loop at line {loop}."
+    if result.outside:
+        rest = len(result.outside) - _MOST_NAMED
+        files = ", ".join(map(str, result.outside[:_MOST_NAMED])) + f" and {rest} more" * (rest > 0)
+        setting += f" These ran unported, as they are outside the project: {files}. --project adds them."
+    findings = Findings(target.text, setting, _fields(reference, result.values), reference, result.values)
+    if findings.first_bad is not None:
+        with _traces(findings.first_bad, theirs, ours) as traces:
+            findings.mismatch = find_first_mismatch(*traces, workers)
+    return findings
+
+
+def _require_repeating(name: str, reference: list[Leaves], count: int, theirs: Any) -> None:
+    """Where torch differs from itself, a difference from the port would say nothing about the port."""
+    fields = _fields(reference, theirs.batches(count).values)
+    if differing := {field.name: field.first_bad for field in fields if field.first_bad is not None}:
+        with _traces(min(differing.values()), theirs, theirs) as traces:
+            cause = find_unrepeatable_step(*traces)
+        raise CommandError(
+            f"{name} doesn't repeat under torch, so its port can't be checked. Two runs with one seed differ "
+            f"in {', '.join(differing)}. {cause} Look for a generator of its own that is not seeded, as in "
+            "np.random.default_rng() or Albumentations' Compose(...), and give it a seed."
+        )
+
+
+def _fields(reference: list[Leaves], result: list[Leaves]) -> list[Field]:
     fields = compare(reference, result)
     if len(result) != len(reference):
         problem, first = f"{len(result)} for {len(reference)}", min(len(result), len(reference))
         fields.append(Field("number of batches", EXACT, "", problem=problem, first_bad=first))
-    batches = f"{len(reference)} batch{'es' * (len(reference) > 1)}"
-    setting = f"Compared {batches} of {name} with torch's, with seed {seed} and num_workers={workers}."
-    findings = Findings(target.text, setting, fields, reference, result)
-    if findings.first_bad is not None:
-        with tempfile.TemporaryDirectory() as folder:
-            traces = Path(folder, "theirs"), Path(folder, "ours")
-            theirs.trace(findings.first_bad, traces[0])
-            ours.trace(findings.first_bad, traces[1])
-            findings.mismatch = find_first_mismatch(*traces, workers)
-    return findings
+    return fields
+
+
+@contextlib.contextmanager
+def _traces(batch: int, first: Any, second: Any) -> Iterator[tuple[Path, Path]]:
+    with tempfile.TemporaryDirectory() as folder:
+        traces = Path(folder, "first"), Path(folder, "second")
+        first.trace(batch, traces[0])
+        second.trace(batch, traces[1])
+        yield traces
 
 
 def _listed(notes: list[str]) -> str:

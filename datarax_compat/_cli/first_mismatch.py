@@ -42,6 +42,18 @@ def _title(step: Step | None) -> str:
     return step.text + (f", at {' > '.join(step.within)}" if step.within else "")
 
 
+def find_unrepeatable_step(first_trace: Path, second_trace: Path) -> str:
+    """A sentence on where two runs of the same code part."""
+    for first, second in zip(_steps(first_trace), _steps(second_trace), strict=False):
+        if (first.name, first.within) != (second.name, second.within) or _difference(
+            first.before, second.before
+        ):
+            return f"They part before {_title(first)}."
+        if _difference(first.after, second.after):
+            return f"The first step that doesn't repeat is {_title(first)}."
+    return "The cause is in the dataset's own code, the sampler, collate_fn or a worker."
+
+
 def find_first_mismatch(their_trace: Path, our_trace: Path, workers: int) -> Mismatch:
     """The traces are of one batch, loaded again in the main process."""
     count = 0

@@ -5,84 +5,29 @@ import contextlib
 import importlib
 import importlib.util
 import linecache
+import os
 import pickle
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from collections.abc import Iterator, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+from unittest import mock
+
+from datarax_compat._cli.errors import CommandError
+from datarax_compat._migrate.project import Port
 
 _STUB = "from datarax_compat._cli.importing import take_over\ntake_over(__name__, __file__)\n"
-_FRAMEWORKS = (
-    "accelerate",
-    "diffusers",
-    "flax",
-    "jax",
-    "lightning",
-    "peft",
-    "timm",
-    "torch",
-    "torchvision",
-    "transformers",
-)
-"""These are often installed from a clone, and porting one would take a quarter of an hour."""
-_MANY_LINES = 10_000
 
 
 def is_users(module: str, path: Path) -> bool:
-    """Whether the module is the user's own code, and not a library."""
-    package = module.partition(".")[0]
-    if package in ("datarax_compat", "native") or {"site-packages", "dist-packages"} & set(path.parts):
-        return False
-    if package in _FRAMEWORKS:
-        return path.resolve().is_relative_to(Path.cwd().resolve())
-    return not path.is_relative_to(sysconfig.get_path("stdlib"))
-
-
-def _is_local(spec: ModuleSpec | None) -> bool:
-    if spec is None or not isinstance(spec.loader, SourceFileLoader):
-        return False
-    return is_users(spec.name, Path(spec.loader.path))
-
-
-def _specs(name: str) -> Iterator[ModuleSpec]:
-    """Of the module and its packages, without running any of them."""
-    locations = None
-    for part in name.split("."):
-        if (spec := PathFinder.find_spec(part, locations)) is None:
-            return
-        yield spec
-        locations = list(spec.submodule_search_locations or ())
-
-
-def local_imports(path: Path, name: str) -> dict[Path, str]:
-    """The file, and each of the user's own that it imports at any depth, with their modules' names."""
-    found, waiting = {path: name}, [path]
-    while waiting:
-        file = waiting.pop()
-        package = found[file] if file.stem == "__init__" else found[file].rpartition(".")[0]
-        for imported in _imports(file, package):
-            for depth, spec in enumerate(_specs(imported), 1):
-                if depth == 1 and spec.loader and not _is_local(spec):
-                    break
-                if _is_local(spec) and (origin := Path(str(spec.origin)).resolve()) not in found:
-                    found[origin] = ".".join(imported.split(".")[:depth])
-                    waiting.append(origin)
-    return found
-
-
-def _imports(file: Path, package: str) -> Iterator[str]:
-    # Importing it will give the better error.
-    with contextlib.suppress(SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{module}.{alias.name}" for alias in node.names)
+    """Whether the module is the user's own code, and not an installed library."""
+    is_ours = module.partition(".")[0] in ("datarax_compat", "native")
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return not (is_ours or is_installed or path.is_relative_to(sysconfig.get_path("stdlib")))
 
 
 class Loader(SourceFileLoader):
@@ -112,88 +57,103 @@ class Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         if self._builtins:
             vars(module)["__builtins__"] = self._builtins
-        super().exec_module(module)
+        exec(self.get_code(self.name), vars(module))
 
 
-class PortingFinder:
-    """An import hook. The `modules` are ported together, and any other local one as it is imported.
+class PortedFiles:
+    """A project's files as `migrate` would write them.
 
     Args:
-        modules: files, each with its module's name.
+        ports: what `migrate` makes of each file.
     """
 
-    def __init__(self, modules: Mapping[Path, str]) -> None:
-        self.sources: dict[Path, bytes] = {}
-        self.notes: list[str] = []
-        self.keeps_torch = False
-        self.served: set[str] = set()
+    def __init__(self, ports: Sequence[Port]) -> None:
+        self.sources = {
+            each.path.resolve(): each.data or each.path.read_bytes() for each in ports if _is_read(each)
+        }
+        self.notes = [note for each in ports for note in each.notes]
+        self.keeps_torch = any(each.keeps_torch for each in ports)
         self.builtins: dict[str, Any] | None = None
-        """For the ported modules, in place of Python's."""
-        self._names = list(modules.values())
+        """For the project's modules, in place of Python's."""
+        self.outside: set[Path] = set()
+        """The user's modules that were run and import torch, but that are no part of the project."""
+        changed = (each.path for each in ports if each.data and each.path.suffix.lower() != ".ipynb")
+        self._originals = {path.read_bytes(): path for path in changed}
         self._stubs = ""
-        if modules:
-            self._port(list(modules))
-
-    def _port(self, files: Sequence[Path]) -> None:
-        from datarax_compat._migrate.findings import listed
-        from datarax_compat._migrate.project import port
-
-        here = Path.cwd().resolve()
-        if (lines := sum(file.read_bytes().count(b"\n") for file in files)) > _MANY_LINES:
-            print(f"Porting {lines:,} lines in {len(files)} files, in memory.", file=sys.stderr, flush=True)
-        ports = port([file.relative_to(here) if file.is_relative_to(here) else file for file in files])
-        self.notes += listed(note for each in ports for note in each.notes)
-        for each in ports:
-            self.sources[each.path.resolve()] = each.data or each.path.read_bytes()
-            self.keeps_torch |= each.keeps_torch
 
     def loader(self, name: str, path: Path) -> Loader:
-        if path.resolve() not in self.sources:
-            self._port([path.resolve()])
-        self.served.add(name)
         return Loader(name, str(path), self.sources[path.resolve()], self.builtins)
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        spec = None
-        for other in sys.meta_path:
-            if other is PathFinder and path is None:
-                spec = other.find_spec(name, [entry for entry in sys.path if entry != self._stubs])
-            elif not isinstance(other, PortingFinder):
-                spec = other.find_spec(name, path)
-            if spec is not None:
-                break
-        if spec is not None and _is_local(spec):
-            spec.loader = self.loader(name, Path(str(spec.origin)))
-        return spec
+    def _patch(self) -> Any:
+        """Python's own loader is what every import ends in, whichever path or finder leads to the file."""
+        original = SourceFileLoader.exec_module
+
+        def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+            path = Path(loader.path)
+            if path.resolve() in self.sources:
+                return self.loader(loader.name, path).exec_module(module)
+            if is_users(loader.name, path) and b"torch" in path.read_bytes():
+                self.outside.add(path)
+            return original(loader, module)
+
+        return mock.patch.object(SourceFileLoader, "exec_module", exec_module)
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        sys.meta_path.insert(0, self)
+        """Within this, importing one of the files runs its port, and running it unported is an error."""
+        originals, imported = dict(self._originals), set(sys.modules)
+
+        def refuse_originals(event: str, arguments: tuple[Any, ...]) -> None:
+            if event == "compile" and isinstance(arguments[0], bytes) and arguments[0] in originals:
+                raise CommandError(
+                    f"{originals[arguments[0]]} is run by exec or runpy, so its port can't be put in its "
+                    "place. Import it."
+                )
+
+        sys.addaudithook(refuse_originals)
         try:
-            yield
+            with self._patch(), tempfile.TemporaryDirectory() as self._stubs:
+                yield
         finally:
-            sys.meta_path.remove(self)
-            for name in self.served:
-                sys.modules.pop(name, None)
+            # An audit hook can't be removed.
+            originals.clear()
+            for name in sys.modules.keys() - imported:
+                if (
+                    Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "").resolve()
+                    in self.sources
+                ):
+                    del sys.modules[name]
 
-    @contextlib.contextmanager
-    def reaching_workers(self) -> Iterator[str]:
-        """A folder to keep first on `sys.path`, since a worker inherits that path but not this hook."""
-        with tempfile.TemporaryDirectory() as self._stubs:
-            yield self._stubs
+    def reach_workers(self) -> None:
+        """Put a stub for each of the project's top modules first on `sys.path`.
 
-    def leave_stubs(self) -> None:
-        """In a worker, importing any of the modules then installs the hook."""
+        A spawned worker inherits that path, but not the patch. Importing a stub applies the patch there.
+        """
         folder = Path(self._stubs)
-        for name in {each.partition(".")[0] for each in (*self._names, *self.served)}:
+        roots = [Path(entry).resolve() for entry in sys.path if entry != self._stubs]
+        below = (
+            path.relative_to(root) for root in roots for path in self.sources if path.is_relative_to(root)
+        )
+        for name in {Path(path.parts[0]).stem for path in below}:
             (folder / f"{name}.py").write_text(_STUB)
-        (folder / "sources").write_bytes(pickle.dumps(self.sources))
+        (folder / "files").write_bytes(pickle.dumps(self))
+        sys.path.insert(0, self._stubs)
+
+
+def _is_read(port: Port) -> bool:
+    return port.path.suffix.lower() != ".ipynb" and os.access(port.path, os.R_OK)
 
 
 def take_over(name: str, stub: str) -> None:
-    """Called by a stub as a worker imports it. The ported module takes the stub's place."""
-    finder, folder = PortingFinder({}), Path(stub).parent
-    finder.sources, finder._stubs = pickle.loads((folder / "sources").read_bytes()), str(folder)
-    sys.meta_path.insert(0, finder)
+    """Called by a stub as it is imported. The real module takes the stub's place."""
+    folder = Path(stub).parent
+    if "exec_module" not in vars(SourceFileLoader):
+        pickle.loads((folder / "files").read_bytes())._patch().start()
     del sys.modules[name]
-    importlib.import_module(name)
+    # The module may add to `sys.path`, so the list is edited and not put back.
+    while str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    try:
+        importlib.import_module(name)
+    finally:
+        sys.path.insert(0, str(folder))

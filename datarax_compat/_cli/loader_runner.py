@@ -20,7 +20,7 @@ from PIL import Image
 
 import datarax_compat
 from datarax_compat._cli.errors import CommandError, reporting_user_errors
-from datarax_compat._cli.importing import Loader, PortingFinder
+from datarax_compat._cli.importing import Loader, PortedFiles
 from datarax_compat._cli.script import FoundLoader, Interceptor
 from datarax_compat._cli.targets import Target
 from datarax_compat._cli.torch_stubs import TorchStubs
@@ -38,6 +38,8 @@ class Batches(NamedTuple):
     workers: int
     made_at: str
     """For a script, the file and line that made the loader."""
+    outside: list[Path]
+    """The user's modules that ran unported, as they are no part of the project."""
 
 
 class Speed(NamedTuple):
@@ -74,32 +76,28 @@ def _real_torch() -> ModuleType:
 class LoaderRunner:
     """Gets batches, traces or timings from the user's loader, under one library.
 
-    Each request runs the file afresh, so that none depends on the draws or the workers of another.
-
     Args:
         target: the file, and which loader.
         seed: for every generator.
-        finder: the user's modules as `migrate` would write them, or None to run them as they are.
+        ported: the user's modules as `migrate` would write them, or None to run them as they are.
     """
 
-    def __init__(self, target: Target, seed: int, finder: PortingFinder | None) -> None:
-        self._target, self._seed, self._finder = target, seed, finder
-        self._doing = f"Running {target.text} under {'datarax_compat' if finder else 'torch'}"
+    def __init__(self, target: Target, seed: int, ported: PortedFiles | None) -> None:
+        self._target, self._seed, self._ported = target, seed, ported
+        self._doing = f"Running {target.text} under {'datarax_compat' if ported else 'torch'}"
         self.leave_script: Callable[[Any], NoReturn] = _unwind
         """Called with the answer, or the error, from inside a script that must not go on."""
         self._stack = contextlib.ExitStack()
-        self._stack.enter_context(target.as_a_script())
-        if finder:
-            self._stack.enter_context(finder.installed())
-            self._stubs = self._stack.enter_context(finder.reaching_workers())
 
     def close(self) -> None:
+        """Undo what a request has set up, for one that is left without returning."""
         self._stack.close()
 
     def batches(self, count: int) -> Batches:
         def job(found: FoundLoader) -> Batches:
             values = [leaves_of(batch) for batch in itertools.islice(self._epoch(found), count)]
-            return Batches(values, found.loader.num_workers, found.made_at)
+            outside = sorted(self._ported.outside) if self._ported else []
+            return Batches(values, found.loader.num_workers, found.made_at, outside)
 
         return self._with_loader(job, like_torch=True)
 
@@ -135,8 +133,8 @@ class LoaderRunner:
 
     def preview(self, count: int | None) -> Image.Image:
         stubs = TorchStubs()
-        if self._finder and not importlib.util.find_spec("torch"):
-            self._finder.builtins = stubs.builtins
+        if self._ported and not importlib.util.find_spec("torch"):
+            self._ported.builtins = stubs.builtins
 
         def job(found: FoundLoader) -> Image.Image:
             stubs.raises = True
@@ -149,7 +147,7 @@ class LoaderRunner:
             empty = True
             for batch in self._epoch(found):
                 empty = False
-                if self._finder:
+                if self._ported:
                     jax.block_until_ready(batch)
                 yield
             if empty:
@@ -158,14 +156,14 @@ class LoaderRunner:
     def _reseed(self, like_torch: bool) -> None:
         random.seed(self._seed)
         np.random.seed(self._seed)
-        if self._finder:
+        if self._ported:
             datarax_compat.manual_seed(self._seed, like_torch=like_torch)
-        wanted = not self._finder or self._finder.keeps_torch or "torch" in sys.modules
+        wanted = not self._ported or self._ported.keeps_torch or "torch" in sys.modules
         if wanted and importlib.util.find_spec("torch"):
             _real_torch().manual_seed(self._seed)
 
     def _with_loader(self, job: Callable[[FoundLoader], _Answer], like_torch: bool) -> _Answer:
-        target, finder = self._target, self._finder
+        target, ported = self._target, self._ported
 
         def seeded_job(found: FoundLoader) -> _Answer:
             self._prepare_workers()
@@ -173,14 +171,17 @@ class LoaderRunner:
             self._reseed(like_torch)
             return job(found)
 
-        with reporting_user_errors(self._doing):
+        with self._stack, reporting_user_errors(self._doing):
+            self._stack.enter_context(target.as_a_script())
+            if ported:
+                self._stack.enter_context(ported.installed())
             unported = Loader(target.module, str(target.path), target.path.read_bytes())
-            source = finder.loader(target.module, target.path) if finder else unported
+            source = ported.loader(target.module, target.path) if ported else unported
             if target.is_script:
                 return self._in_script(source, seeded_job, like_torch)
             self._reseed(like_torch)
             module = target.new_module(source)
-            if finder:
+            if ported:
                 # As for a script, workers get its classes by value and don't run it again.
                 cloudpickle.register_pickle_by_value(module)
                 self._stack.callback(_unregister, module)
@@ -220,9 +221,8 @@ class LoaderRunner:
             return answer
 
     def _prepare_workers(self) -> None:
-        if self._finder:
-            self._finder.leave_stubs()
-            sys.path.insert(0, self._stubs)
+        if self._ported:
+            self._ported.reach_workers()
 
     def _epoch(self, found: FoundLoader) -> Iterator[Any]:
         loader, is_ours = found.loader, isinstance(found.loader, datarax_compat.DataLoader)
@@ -232,12 +232,12 @@ class LoaderRunner:
                 f"{name} is of type {type(loader).__name__}, not DataLoader. Name a loader, or wrap a "
                 f"dataset in one: '{self._target.file}:DataLoader(dataset, 32)'"
             )
-        if is_ours and not self._finder:
+        if is_ours and not self._ported:
             raise CommandError(
                 f"{name} is ported already, so there is nothing to compare it with. Run check on the code as "
                 "it was before migrate --write."
             )
-        if self._finder and not is_ours:
+        if self._ported and not is_ours:
             raise CommandError(
                 f"After the port {name} is still torch's DataLoader, as a library or a model makes it. Make "
                 "the loader in your own data code."

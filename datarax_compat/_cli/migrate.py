@@ -2,21 +2,16 @@
 
 from pathlib import Path
 
-from datarax_compat._cli.errors import CommandError
+from datarax_compat._cli.porting import Project
 from datarax_compat._migrate import files
 from datarax_compat._migrate.findings import listed
-from datarax_compat._migrate.project import Port, port
+from datarax_compat._migrate.project import Port
 
 _MOST_NAMED = 12
 
 
-def run(paths: list[Path], write: bool) -> int:
-    for path in paths:
-        if not path.exists():
-            raise CommandError(f"{path} doesn't exist.")
-        if not path.is_dir() and path.suffix.lower() not in files.SUFFIXES:
-            raise CommandError(f"{path} is neither a .py file nor a notebook. Give one, or a folder.")
-    ports = port(files.sources(paths))
+def run(paths: list[Path], move: list[str], keep: list[str], write: bool) -> int:
+    ports = Project(paths, move, keep).port()
     changed = 0
     for each in ports:
         print(each.diff, end="")

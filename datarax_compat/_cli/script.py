@@ -15,9 +15,6 @@ import datarax_compat
 from datarax_compat._cli.errors import CommandError
 from datarax_compat._cli.importing import is_users
 
-_MOST_EMPTY_LOOPS = 10_000
-"""A script that has asked so often for the batches of a skipped loader won't go on without them."""
-
 
 class FoundLoader(NamedTuple):
     """The user's DataLoader that a command works on."""
@@ -29,10 +26,10 @@ class FoundLoader(NamedTuple):
 
 
 class Interceptor:
-    """Takes over from a script when it begins to iterate its `number`th loader.
+    """Takes over from a script when it first iterates a loader.
 
-    Earlier loaders yield nothing, so that the loops over them don't train. If the script can't go on without
-    their batches, the other loaders that it has made by then count as the next ones.
+    That loader is the first, and the others that it has made by then follow in the order of their making. The
+    script never goes on without its batches, since it would then save an untrained model over a checkpoint.
 
     Args:
         name: the script's, for messages.
@@ -50,8 +47,6 @@ class Interceptor:
     ) -> None:
         self._name, self._number, self._take_over, self._torch = name, number, take_over, torch
         self._made: list[FoundLoader] = []
-        self._skipped: dict[int, Any] = {}
-        self._empty_loops = 0
         self._watched: set[type] = set()
         self._patches = contextlib.ExitStack()
         self._process = os.getpid()
@@ -63,14 +58,9 @@ class Interceptor:
                 script()
             except SystemExit as stop:
                 if stop.code:
-                    self._stop_early(
-                        f"exited with {stop.code!r}", "Its own arguments go after --, as in: -- --data photos"
-                    )
-            except Exception as error:
-                if not self._skipped:
-                    raise
-                self._stop_early(f"raised {error!r}")
-            self._stop(self._not_reached("ended", "Name a loader as FILE.py:NAME." * (not self._skipped)))
+                    fix = "Its own arguments go after --, as in: -- --data photos"
+                    self._stop_early(f"exited with {stop.code!r}", fix)
+            self._stop_early("ended", "Name a loader as FILE.py:NAME.")
 
     def _install(self) -> None:
         torch = self._torch
@@ -116,17 +106,23 @@ class Interceptor:
             self._patch(cls, "__iter__", lambda loader: self._on_iteration(loader, iterate))
 
     def _on_iteration(self, loader: Any, iterate: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
-        if id(loader) not in self._skipped and len(self._skipped) + 1 == self._number:
+        if self._number == 1:
             made_at = next((each.made_at for each in self._made if each.loader is loader), "")
             self._stop(FoundLoader(loader, functools.partial(iterate, loader), made_at))
-        if self._torch and not self._skipped:
-            # What follows an empty epoch would write an untrained model over a checkpoint.
-            self._patch(self._torch, "save", lambda *args, **kwargs: None)
-        self._skipped[id(loader)] = loader
-        self._empty_loops += 1
-        if self._empty_loops > _MOST_EMPTY_LOOPS:
-            self._stop_early("kept asking for batches")
-        return iter(())
+        # A loader may start an iterator as it is made, and the script can go on until it wants a batch.
+        return iter(functools.partial(self._on_first_batch, loader), None)
+
+    def _on_first_batch(self, loader: Any) -> NoReturn:
+        others = [made for made in self._made if made.loader is not loader]
+        if len(others) < self._number - 1:
+            self._stop(
+                CommandError(
+                    f"{self._name} has no loader {self._number}: it had made {len(others) + 1} when it asked "
+                    "for its first batch. Give a lower --loader, arguments that lead to the loader, or the "
+                    f"function that makes it, as in '{self._name}:make_loader(...)'."
+                )
+            )
+        self._stop(others[self._number - 2])
 
     def _refuse_step(self, *_: Any) -> NoReturn:
         self._stop_early("began to train", "Only batches that come from a DataLoader can be found.")
@@ -135,22 +131,11 @@ class Interceptor:
         """A new process would run the script with nothing to stop it."""
         if nprocs != 1:
             fix = "Give it the arguments for one process, or one GPU in CUDA_VISIBLE_DEVICES."
-            self._stop(self._not_reached(f"asked for {nprocs} processes", fix))
+            self._stop_early(f"asked for {nprocs} processes", fix)
         fn(0, *args)
 
-    def _stop_early(self, event: str, fix: str = "") -> NoReturn:
-        waiting = [made for made in self._made if id(made.loader) not in self._skipped]
-        if self._skipped and (later := waiting[self._number - len(self._skipped) - 1 :]):
-            self._stop(later[0])
-        self._stop(self._not_reached(event, fix))
-
-    def _not_reached(self, event: str, fix: str) -> CommandError:
-        if not self._skipped:
-            return CommandError(f"{self._name} {event} before it iterated a DataLoader. {fix}")
-        return CommandError(
-            f"{self._name} has no loader {self._number}: it {event} after it iterated {len(self._skipped)}, "
-            "with no batches from them. Give a lower --loader, or arguments that lead to the loader."
-        )
+    def _stop_early(self, event: str, fix: str) -> NoReturn:
+        self._stop(CommandError(f"{self._name} {event} before it iterated a DataLoader. {fix}"))
 
     def _stop(self, outcome: FoundLoader | CommandError) -> NoReturn:
         self._patches.close()

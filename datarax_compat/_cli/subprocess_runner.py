@@ -1,6 +1,5 @@
 """Runs a `LoaderRunner` in a subprocess, so that the user's code has a process to itself."""
 
-import contextlib
 import multiprocessing
 import os
 import pickle
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 
 import datarax_compat
 from datarax_compat._cli.errors import CommandError
+from datarax_compat._cli.importing import PortedFiles
 from datarax_compat._cli.loader_runner import LoaderRunner
 from datarax_compat._cli.targets import Target
 
@@ -21,85 +21,62 @@ _START = (
 
 
 class RunnerProcess:
-    """A `LoaderRunner` in another process, with the same methods. It starts importing at once.
+    """A `LoaderRunner` whose every call runs in a new process, so that none depends on what another did."""
 
-    A script gets a new process for each call, since it may do what can be done only once, such as defining
-    flags or joining a process group.
-    """
-
-    def __init__(self, target: Target, *settings: Any) -> None:
-        self._target, self._settings = target, (target, *settings)
-        self._process: subprocess.Popen[bytes] | None = self._start()
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
+    def __init__(self, target: Target, seed: int, ported: PortedFiles | None) -> None:
+        self._settings = target, seed, ported
 
     def __getattr__(self, method: str) -> Any:
+        target, seed, _ = self._settings
+
         def call(*arguments: Any) -> Any:
-            process = self._process = self._process or self._start()
-            assert process.stdin and process.stdout
-            try:
-                pickle.dump((self._settings, method, arguments), process.stdin)
-                process.stdin.flush()
-                answer = pickle.load(process.stdout)
-            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                raise CommandError(
-                    f"The process that ran {self._target.text} ended with status {process.wait()}. -9 often "
-                    "means that memory ran out: try fewer --batches."
-                ) from None
-            if self._target.is_script:
-                self.close()
+            with subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                # The order of a set of class names would otherwise differ from run to run.
+                env={"PYTHONHASHSEED": str(seed), **os.environ},
+            ) as process:
+                assert process.stdin and process.stdout
+                try:
+                    with process.stdin:
+                        pickle.dump((self._settings, method, arguments), process.stdin)
+                    answer = pickle.load(process.stdout)
+                except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                    raise CommandError(
+                        f"The process that ran {target.text} ended with status {process.wait()}. -9 often "
+                        "means that memory ran out: try fewer --batches."
+                    ) from None
             if isinstance(answer, CommandError):
                 raise answer
             return answer
 
         return call
 
-    def close(self) -> None:
-        process, self._process = self._process, None
-        if process is None:
-            return
+
+def serve() -> NoReturn:
+    settings, method, arguments = pickle.load(sys.stdin.buffer)
+    runner = LoaderRunner(*settings)
+    # What the user's code prints must not get into the answer.
+    answers = os.dup(1)
+    os.dup2(2, 1)
+
+    def send_and_exit(answer: Any) -> NoReturn:
+        """Leaving through a script would run its `finally` blocks, which may train or save."""
         try:
-            process.communicate(timeout=10)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
-
-
-def serve() -> None:
-    with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as answers, open(os.devnull) as nothing:
-        # What the user's code prints must not get among the answers, nor `input()` take a request.
-        os.dup2(2, 1)
-        os.dup2(nothing.fileno(), 0)
-        stack = contextlib.ExitStack()
-
-        def send(answer: Any) -> None:
             sys.stdout.flush()
-            pickle.dump(answer, answers)
-            answers.flush()
+            with open(answers, "wb") as file:
+                pickle.dump(answer, file)
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            runner.close()
+        finally:
+            os._exit(0)
 
-        def send_and_exit(answer: Any) -> NoReturn:
-            """Leaving through the script would run its `finally` blocks, which may train or save."""
-            try:
-                send(answer)
-                for worker in multiprocessing.active_children():
-                    worker.terminate()
-                stack.close()
-            finally:
-                os._exit(0)
-
-        with stack, contextlib.suppress(EOFError, KeyboardInterrupt):
-            runner = None
-            while True:
-                settings, method, arguments = pickle.load(requests)
-                try:
-                    if runner is None:
-                        runner = stack.enter_context(contextlib.closing(LoaderRunner(*settings)))
-                        runner.leave_script = send_and_exit
-                    send(getattr(runner, method)(*arguments))
-                except CommandError as error:
-                    send(error)
+    runner.leave_script = send_and_exit
+    try:
+        send_and_exit(getattr(runner, method)(*arguments))
+    except CommandError as error:
+        send_and_exit(error)
+    except KeyboardInterrupt:
+        os._exit(130)

@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from datarax_compat._cli.errors import CommandError
-from datarax_compat._cli.importing import Loader, PortingFinder, local_imports
+from datarax_compat._cli.importing import Loader, PortedFiles
+from datarax_compat._cli.porting import Project
 
 
 class Target:
@@ -23,7 +24,7 @@ class Target:
     Args:
         text: `FILE.py:NAME`, or `FILE.py` for a script that is run up to a loader.
         arguments: the file's own command line.
-        number: for a script, which of the loaders that it iterates.
+        number: for a script, which of its loaders.
     """
 
     def __init__(self, text: str, arguments: Sequence[str] = (), number: int | None = None) -> None:
@@ -66,10 +67,17 @@ class Target:
         finally:
             sys.path[:], sys.argv = path, arguments
 
-    def finder(self) -> PortingFinder:
-        """The file and the user's modules that it imports, ported in memory."""
-        with self.as_a_script():
-            return PortingFinder(local_imports(self.path, self.module))
+    def ported(self, paths: Sequence[Path] | None, move: Sequence[str], keep: Sequence[str]) -> PortedFiles:
+        """The project's port. By default the project is the current folder, if that has the file."""
+        is_here = self.path.is_relative_to(Path.cwd().resolve())
+        paths = paths or [Path() if is_here else self._root]
+        files = PortedFiles(Project(paths, move, keep).port())
+        if self.path not in files.sources:
+            raise CommandError(
+                f"{self.file} is not among the files that migrate finds in {', '.join(map(str, paths))}. "
+                f"Name its folder with --project."
+            )
+        return files
 
     @contextlib.contextmanager
     def as_main(self, loader: Loader) -> Iterator[ModuleType]:

@@ -1,18 +1,19 @@
 """Notes on the code that takes a loader's batches, which the port turns into `jax.Array`s."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import libcst as cst
 
-from datarax_compat._migrate import libraries, names, reach
+from datarax_compat._migrate import libraries, names
 from datarax_compat._migrate.decisions import Decisions
-from datarax_compat._migrate.index import Index, Node, dotted, last_name, parameters
+from datarax_compat._migrate.findings import Finding, Found
+from datarax_compat._migrate.index import Index, Node, dotted, last_name
+from datarax_compat._migrate.modules import closure
+from datarax_compat._migrate.symbols import Function, bound_arguments, parameters
 from datarax_compat._tensor import Tensor
-
-Found = Iterator[tuple[Decisions, Node, str]]
 
 _LOADER = re.compile(r"loader|(^|_)dl$", re.IGNORECASE)
 _NOW = "A loader's batches are now jax.Arrays"
@@ -45,7 +46,6 @@ _TORCH_ONLY = {name for name in dir(Tensor) if not hasattr(jax.Array, name)} - {
 class _Scope(NamedTuple):
     """Code in which some variables start out holding a batch, or a part of one."""
 
-    file: Decisions
     code: Node
     variables: frozenset[str]
 
@@ -61,39 +61,51 @@ def is_loader(index: Index, node: Any, depth: int = 3) -> bool:
     return bool(_LOADER.search(last_name(node))) or any(is_loader(index, each, depth - 1) for each in values)
 
 
-def notes_on_batches(files: list[Decisions]) -> Found:
-    paths = [use.path for file in files for use in file.index.uses_in()]
+def notes_on_batches(decisions: Decisions) -> Found:
+    index, roles = decisions.index, decisions.roles
+    paths = index.paths_in()
     if any(map(libraries.own_loader, paths)) and not any(path[-1] == "DataLoader" for path in paths):
         return
-    tracker, loops = _Tracker(files), {file: list(_loops(file)) for file in files}
-    for file in files:
-        project = file.project
-        in_jax = project.uses_jax and not file.has_model and libraries.JAX.search(file.index.module.code)
-        if in_jax or not (project.has_model or (file.mixed and not project.uses_jax)):
-            yield from tracker.follow([scope for _, scope in loops[file]] + list(tracker.mapped(file)))
+    tracker, loops = _Tracker(decisions), {module: list(_loops(decisions, module)) for module in index.files}
+    for module in index.files:
+        in_jax = module not in decisions.with_model and any(map(libraries.is_jax, roles.paths(module)))
+        if in_jax or not (decisions.with_model or (module in decisions.mixed and not roles.uses_jax)):
+            yield from tracker.follow([scope for _, scope in loops[module]] + list(tracker.mapped(module)))
             continue
-        for node, scope in loops[file]:
-            if not any(
-                last_name(call.func) == "from_dlpack" for call in file.index.all(cst.Call, scope.code)
-            ):
-                yield file, node, _FOR_A_MODEL
+        for node, scope in loops[module]:
+            if all(last_name(call.func) != "from_dlpack" for call in index.all(cst.Call, scope.code)):
+                yield Finding(node, _FOR_A_MODEL)
         if not any(loops.values()):
             # The loop may be a framework's, out of sight.
-            made = [use.name for use in file.ported if use.path[-1] == "DataLoader"]
-            yield from ((file, name, _FOR_A_MODEL) for name in made[:1])
+            made = [use.whole for use in index.uses_in(module) if use.path[-1] == "DataLoader"]
+            yield from [Finding(node, _FOR_A_MODEL) for node in made if node in decisions.ported][:1]
 
 
-def _loops(file: Decisions) -> Iterator[tuple[Node, _Scope]]:
+def _loops(decisions: Decisions, module: cst.Module) -> Iterator[tuple[Node, _Scope]]:
     """Each place that takes a batch from a loader, and the code that has the batch."""
-    index = file.index
-    takers = [(loop, loop.target, loop.iter, loop) for loop in index.all(cst.For)]
-    takers += [(loop, loop.target, loop.iter, index.parents[loop]) for loop in index.all(cst.CompFor)]
-    for node, target, source, code in takers:
-        if is_loader(index, source):
-            yield node, _Scope(file, code, _variables(index, target))
-    for assign in index.all(cst.Assign):
+    index = decisions.index
+    for loop in index.all(cst.For | cst.CompFor, module):
+        if is_loader(index, loop.iter) or _is_handed_a_loader(decisions, loop.iter):
+            code = loop if isinstance(loop, cst.For) else index.parents[loop]
+            yield loop, _Scope(code, _variables(index, loop.target))
+    for assign in index.all(cst.Assign, module):
         if _is_next_batch(index, assign.value):
-            yield assign, _Scope(file, index.parents[index.parents[assign]], frozenset())
+            yield assign, _Scope(index.parents[index.parents[assign]], frozenset())
+
+
+def _is_handed_a_loader(decisions: Decisions, node: Any) -> bool:
+    """Whether it is a parameter that some caller gives a loader, however that is named on its way."""
+    index, symbols = decisions.index, decisions.symbols
+    while isinstance(node, cst.Call) and node.args and last_name(node.func) not in ("len", "range"):
+        node = node.args[0].value
+
+    def step(value: Node) -> Iterable[Node]:
+        # What a function makes of a loader, such as a list of losses, is no loader.
+        is_result = isinstance(value, cst.Call) and any(symbols.functions(value))
+        return (each for each in symbols.handed_over(value) if not (is_result and isinstance(each, cst.Arg)))
+
+    given = closure((each for each in symbols.meanings(node) if isinstance(each, cst.Param)), step)
+    return any(isinstance(each, cst.Call) and index.path(each.func)[-1] == "DataLoader" for each in given)
 
 
 def _is_next_batch(index: Index, node: Node) -> bool:
@@ -108,61 +120,55 @@ def _variables(index: Index, target: Node) -> frozenset[str]:
 class _Tracker:
     """Follows batches through variables and into the project's functions."""
 
-    def __init__(self, files: list[Decisions]) -> None:
-        self._files = {file.roles: file for file in files}
+    def __init__(self, decisions: Decisions) -> None:
+        self._decisions, self._index, self._symbols = decisions, decisions.index, decisions.symbols
         self._seen: set[_Scope] = set()
 
     def follow(self, waiting: list[_Scope]) -> Found:
+        index = self._index
         while waiting:
             if (scope := waiting.pop()) in self._seen:
                 continue
             self._seen.add(scope)
-            file, index, held = scope.file, scope.file.index, set(scope.variables)
+            held = set(scope.variables)
             steps = index.all(cst.Call | cst.Assign | cst.AugAssign | cst.For | cst.CompFor, scope.code)
             for node in sorted(steps, key=lambda node: _turn(index, node)):
                 if isinstance(node, cst.Call):
-                    yield from ((file, node, text) for text in _problems(file, node, held))
-                    waiting += self._entered(file, node, held)
+                    yield from (Finding(node, text) for text in _problems(self._decisions, node, held))
+                    waiting += self._entered(node, held)
                 elif isinstance(node, cst.For | cst.CompFor):
                     held |= _variables(index, node.target) if _is_batch(index, node.iter, held) else set()
                 else:
                     yield from self._assign(scope, node, held)
 
     def _assign(self, scope: _Scope, node: Any, held: set[str]) -> Found:
-        index, is_batch = scope.file.index, _is_batch(scope.file.index, node.value, held)
+        index, is_batch = self._index, _is_batch(self._index, node.value, held)
         for target in [each.target for each in getattr(node, "targets", [node])]:
             if isinstance(target, cst.Subscript):
                 if _is_batch(index, target, held) and _is_array_index(index, target):
-                    yield scope.file, node, f"{_NOW}. For x[i] = y, write x = x.at[i].set(y)."
+                    yield Finding(node, f"{_NOW}. For x[i] = y, write x = x.at[i].set(y).")
             elif is_batch:
                 held |= _variables(index, target)
             elif isinstance(node, cst.Assign) and not _is_conditional(index, node, scope.code):
                 held -= _variables(index, target)
 
-    def mapped(self, file: Decisions) -> Iterator[_Scope]:
+    def mapped(self, module: cst.Module) -> Iterator[_Scope]:
         """The functions that are mapped over a loader."""
-        for call in file.index.all(cst.Call):
-            if last_name(call.func) == "map" and call.args and is_loader(file.index, call.args[-1].value):
-                yield from self._applied(file, call.args[0].value)
+        for call in self._index.all(cst.Call, module):
+            if last_name(call.func) == "map" and call.args and is_loader(self._index, call.args[-1].value):
+                yield from self._applied(call.args[0].value)
 
-    def _applied(self, file: Decisions, function: Node) -> Iterator[_Scope]:
-        name = file.index.uses[function].name if function in file.index.uses else function
-        found = reach.targets(file.roles, name, list(self._files)) if isinstance(name, cst.Name) else ()
-        for roles, node in [(file.roles, function), *found]:
-            if isinstance(node, cst.FunctionDef | cst.Lambda):
-                yield _Scope(self._files[roles], node, frozenset(parameters(node)[:1]))
+    def _applied(self, function: Node) -> Iterator[_Scope]:
+        for node in [function, *self._symbols.meanings(function)]:
+            if isinstance(node, Function):
+                yield _Scope(node, frozenset(parameters(node)[:1]))
 
-    def _entered(self, file: Decisions, call: cst.Call, held: set[str]) -> Iterator[_Scope]:
-        given = [(at, arg) for at, arg in enumerate(call.args) if _is_batch(file.index, arg.value, held)]
+    def _entered(self, call: cst.Call, held: set[str]) -> Iterator[_Scope]:
+        given = [arg for arg in call.args if _is_batch(self._index, arg.value, held)]
         if given and last_name(call.func) in ("map", "tree_map"):
-            yield from self._applied(file, call.args[0].value)
-        for roles, node in reach.callees(file.roles, call, list(self._files)) if given else ():
-            if isinstance(node, cst.FunctionDef | cst.Lambda):
-                declared, variables = parameters(node), set()
-                for at, arg in given:
-                    positional = declared[at : None if arg.star else at + 1]
-                    variables.update([arg.keyword.value] if arg.keyword else positional)
-                yield _Scope(self._files[roles], node, frozenset(variables))
+            yield from self._applied(call.args[0].value)
+        for node in self._symbols.functions(call) if given else ():
+            yield _Scope(node, frozenset(name for name, arg in bound_arguments(call, node) if arg in given))
 
 
 def _turn(index: Index, node: Node) -> tuple[int, int]:
@@ -197,16 +203,16 @@ def _is_batch(index: Index, node: Any, held: set[str]) -> bool:
     return _is_next_batch(index, node)
 
 
-def _problems(file: Decisions, call: cst.Call, held: set[str]) -> Iterator[str]:
-    index, func = file.index, call.func
+def _problems(decisions: Decisions, call: cst.Call, held: set[str]) -> Iterator[str]:
+    index, func = decisions.index, call.func
     if isinstance(func, cst.Attribute) and _is_batch(index, func.value, held):
         if fix := _spelling(func.attr.value, call):
             yield f"{_NOW}. For x.{func.attr.value}(...), write {fix}."
     elif any(_is_batch(index, arg.value, held) for arg in call.args):
         called = {func, *(index.values(func) if isinstance(func, cst.Name) else ())}
-        if any(use.whole in called and use.path[-1] != "from_dlpack" for use in file.kept):
+        if any(each in decisions.kept and index.path(each)[-1] != "from_dlpack" for each in called):
             yield f"{_NOW}, which torch's functions refuse. Use jax.numpy, or give it torch.from_dlpack(x)."
-        elif any(use.whole is func and _makes_a_host_tensor(use.path) for use in file.ported):
+        elif func in decisions.ported and _makes_a_host_tensor(index.path(func)):
             yield f"{_NOW}, and this function would give a Tensor on the host. Use jax.numpy's."
 
 

@@ -1,78 +1,87 @@
-"""For one file: which imports move, which uses are renamed, and which seeds are repeated."""
+"""Which imports move, which uses are renamed, and which seeds are repeated."""
 
+from collections.abc import Collection
 from typing import Any
 
 import libcst as cst
 
 from datarax_compat._migrate import names
-from datarax_compat._migrate.index import Binding, Node, Use, last_name
-from datarax_compat._migrate.roles import Project, Roles
+from datarax_compat._migrate.index import Binding, Definition, Node, Use, last_name
+from datarax_compat._migrate.marks import KEEP, MOVE
+from datarax_compat._migrate.roles import Roles
 
 
 class Decisions:
-    """The edits to make to one file.
+    """The edits to make to a project.
 
     An import moves if all of its uses do. If only some do, it stays, and those are spelled out in full.
 
     Args:
-        roles: the file.
-        project: what all of the files have between them.
-        unseen: whether a part of the file that can't be parsed uses torch.
+        roles: the project.
+        unseen: the files in which a part that can't be parsed uses torch.
     """
 
-    def __init__(self, roles: Roles, project: Project, unseen: bool) -> None:
-        self.roles, self.index, self.project = roles, roles.index, project
-        self.has_model = roles.has_model()
-        self.mixed = (
-            unseen
-            or self.has_model
-            or roles.needs_torch()
-            or (project.has_model and roles.may_serve_a_model())
-        )
-        """Whether some of the file has to stay on torch."""
-        self.all_data = not self.mixed and (
-            roles.imports_data or (bool(roles.reached) and not project.has_model)
-        )
-        self.with_models = set(filter(roles.runs_a_model, roles.data))
+    def __init__(self, roles: Roles, unseen: Collection[cst.Module]) -> None:
+        self.roles, self.symbols = roles, roles.symbols
+        self.index = index = roles.index
+        self.with_model = set(filter(roles.has_model, index.files))
+        """The files that have a torch model."""
+        self.mixed = {
+            module
+            for module in index.files
+            if module in unseen
+            or module in self.with_model
+            or roles.needs_torch(module)
+            or (self.with_model and roles.may_serve_a_model(module))
+        }
+        """The files of which a part has to stay on torch."""
+        reached = () if self.with_model else map(index.module, roles.reached)
+        self._all_data = roles.importing_data.union(reached) - self.mixed
+        definitions = (node for node in roles.data if isinstance(node, Definition) and not roles.mark(node))
+        self.running_models = set(filter(roles.may_run_a_model, definitions))
         """Data code of which only the datasets, samplers and loaders move."""
         self.moved: set[Node] = set()
-        self.joined: dict[Node, str] = {}
-        """Imports that need a module of this package imported beside them."""
+        self.joined: dict[Node, set[str]] = {}
+        """Imports that need modules of this package imported beside them."""
         self.renamed: dict[Node, str] = {}
         self.seeds: dict[Node, str] = {}
         """Statements that seed torch, each with the one to put after it."""
         self.lone_seeds: list[Use] = []
         """Seeds that have no place for such a statement."""
-        self.theirs = [
-            binding for binding in self.index.bindings.values() if binding.imports[0].path[0] in names.THEIRS
-        ]
+        self.theirs = [binding for binding in index.bindings.values() if binding.bound[0] in names.THEIRS]
         uses = [use for binding in self.theirs for use in binding.uses if not _is_stray(use)]
-        self.ported = [use for use in uses if self._ports(use)]
-        moving = {use.name for use in self.ported}
-        self.kept = [use for use in uses if use.name not in moving]
+        self.ported = {use.whole: use for use in uses if self._ports(use)}
+        self.kept = {use.whole: use for use in uses if use.whole not in self.ported}
+        self._keeping_torch = {
+            index.module(node) for node, use in self.kept.items() if use.path[0] == "torch"
+        }
         for binding in self.theirs:
             self._decide(binding)
-        for use in self.kept if roles.path in project.beside_data else ():
-            if names.is_seeding(use.path):
+        with_data = set(filter(roles.has_data, index.files))
+        programs = map(self.symbols.modules.loaded_with, index.files)
+        beside_data = {each for program in programs if with_data.intersection(program) for each in program}
+        for node, use in self.kept.items():
+            if names.is_seeding(use.path) and index.module(node) in beside_data and roles.mark(node) != KEEP:
                 self._seed_too(use)
 
     def _ports(self, use: Use) -> bool:
-        roles = self.roles
-        if not names.exists(use.path) or names.is_no_grad(use.path) or roles.in_model(use.name):
+        roles, module, around = self.roles, self.index.module(use.name), list(self.index.around(use.name))
+        if not names.exists(use.path) or roles.in_model(use.name) or self.refused_option(use):
             return False
-        if self.refused_option(use):
+        if roles.mark(use.name) == MOVE:
+            return True
+        if names.is_no_grad(use.path):
             return False
-        if names.is_timms_mixup(use.path) and self.project.has_model:
+        if names.is_timms_mixup(use.path) and self.with_model:
             return roles.runs_in_data(use.name)
-        if self.with_models.intersection(self.index.around(use.name)):
+        if self.running_models.intersection(around):
             return names.is_loading(use.path)
-        if self.all_data or names.is_data(use.path):
+        if module in self._all_data or names.is_data(use.path):
             return True
         if names.is_seeding(use.path):
             # A function that seeds a worker is often the one that seeds the model.
-            around = self.index.around(use.name)
             return any(isinstance(node, cst.ClassDef) and node in roles.data for node in around)
-        if self.has_model and self.index.is_called(use.whole):
+        if module in self.with_model and self.index.is_called(use.whole):
             # In `TensorDataset(torch.cat(outputs))`, `cat` works on the model's values.
             return roles.in_data(use.name) and roles.runs_in_data(use.name)
         return roles.in_data(use.name)
@@ -85,35 +94,40 @@ class Decisions:
         return next((keyword for keyword in keywords if names.refuses(use.path, keyword)), "")
 
     def _decide(self, binding: Binding) -> None:
-        ported = [use for use in self.ported if use.binding is binding]
+        ported = [use for use in binding.uses if use.whole in self.ported]
         imports = [each for each in binding.imports if each.path[0] in names.THEIRS]
+        module, mark = self.index.module(imports[0].alias), self.roles.mark(imports[0].alias)
         portable = [each for each in imports if names.exists(each.path)]
-        if self.project.has_model and not ported:
+        if self.with_model and not ported:
             portable = [each for each in portable if not names.is_timms_mixup(each.path)]
-        stays = any(use.binding is binding for use in self.kept)
-        if binding.imports[0].bound == ("torch",):
+        stays = mark == KEEP or any(use.whole in self.kept for use in binding.uses)
+        if binding.bound == ("torch",) and mark != MOVE:
             # Beside a model, a `torch` that is not torch would mislead whoever edits the file next.
-            stays = stays or self.mixed or any(use.path[0] == "torch" for use in self.kept)
-        if binding.name == "*":
-            stays = stays or not names.is_data(binding.imports[0].path)
-        unused = self.all_data and not any(use.path[0] == "torch" for use in self.kept)
-        wanted = ported or unused or all(names.is_data(each.path) for each in imports)
-        if wanted and portable and not stays:
+            stays = stays or module in self.mixed or module in self._keeping_torch
+        if binding.name == "*" and mark != MOVE:
+            stays = stays or not names.is_data(binding.bound)
+        is_idle = mark == MOVE or (module in self._all_data and module not in self._keeping_torch)
+        if (
+            portable
+            and not stays
+            and (ported or is_idle or all(names.is_data(each.path) for each in portable))
+        ):
             self.moved.update(each.alias for each in portable)
+            given = {names.OURS, *(names.to_import(each.bound) for each in portable)}
             for each in portable:
-                module = names.to_import(each.path)
-                if each.path != each.bound and module != names.ported(each.bound):
-                    self.joined[each.alias] = module
+                # A submodule that torchvision imports by itself may need an import here.
+                needed = map(names.to_import, [each.path, *(use.path for use in ported)])
+                self.joined[each.alias] = set(needed) - given
             return
         for use in ported:
             if use.whole is not use.name or not binding.rebound:
-                self.renamed[use.name] = names.ported(binding.imports[0].bound)
-                self._join(binding)
+                self.renamed[use.name] = names.ported(binding.bound)
+                self._join(use, names.to_import(use.path))
 
-    def _join(self, binding: Binding) -> None:
-        for each in binding.imports:
-            if each.path[0] in names.THEIRS:
-                self.joined[each.alias] = names.to_import(each.path)
+    def _join(self, use: Use, module: str) -> None:
+        """Import the module wherever the use's name is imported, since any one of those may be what runs."""
+        for each in use.local.imports:
+            self.joined.setdefault(each.alias, set()).add(module)
 
     def _seed_too(self, use: Use) -> None:
         index = self.index
@@ -125,18 +139,17 @@ class Decisions:
         ):
             self.lone_seeds.append(use)
             return
-        block = index.parents[line]
-        if any(each.path == (names.OURS, "manual_seed") for each in index.uses_in(self._nearby(line, block))):
+        if (names.OURS, "manual_seed") in index.paths_in(self._nearby(line, index.parents[line])):
             return
-        seed = index.module.code_for_node(call.args[0].value)
+        seed = index.module(call).code_for_node(call.args[0].value)
         if index.all(cst.Call | cst.NamedExpr, call.args[0]):
             # Working it out again might give another number.
-            if use.binding.imports[0].bound != ("torch",):
+            if use.binding.bound != ("torch",):
                 self.lone_seeds.append(use)
                 return
             seed = f"{use.name.value}.initial_seed()"
         self.seeds[statement] = f"{names.OURS}.manual_seed({seed})"
-        self._join(use.binding)
+        self._join(use, names.OURS)
 
     def _nearby(self, line: Node, block: Node) -> Node:
         """Where an earlier run would have put its seed: on the next line, or on this one if it holds more."""

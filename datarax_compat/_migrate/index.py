@@ -1,14 +1,16 @@
-"""An index of a module's syntax tree: its imports, and what each name stands for."""
+"""An index of the syntax trees of a project: their nodes, their imports and their variables."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import libcst as cst
 from libcst import metadata
 from libcst.helpers import get_full_name_for_node
 
+from datarax_compat._migrate import names
 from datarax_compat._migrate.names import Dotted
 
 Node = cst.CSTNode
@@ -20,19 +22,26 @@ class Imported(NamedTuple):
 
     alias: cst.ImportAlias | cst.ImportStar
     path: Dotted
+    """A relative one starts with its dots, as in `("..", "data")`."""
     bound: Dotted
     """What its name stands for: `import torch.utils.data` binds only `torch`."""
 
 
 @dataclass(eq=False)
 class Binding:
-    """An imported name in one scope. It has several imports where a `try` has a fallback."""
+    """An imported name in one scope. It has several imports under a `try` or a test of the version."""
 
     name: str
     imports: list[Imported] = field(default_factory=list)
     uses: list["Use"] = field(default_factory=list)
     rebound: bool = False
     """Whether the scope assigns to it too, as in `transforms = transforms.Compose(...)`."""
+
+    @property
+    def bound(self) -> Dotted:
+        """What the name stands for. Of several imports, one that has a counterpart here decides."""
+        theirs = [each.bound for each in self.imports if each.bound[0] in (*names.THEIRS, names.OURS)]
+        return next(filter(names.exists, theirs), (theirs or [self.imports[0].bound])[0])
 
 
 class Use(NamedTuple):
@@ -43,6 +52,8 @@ class Use(NamedTuple):
     """The name with the attributes that follow it."""
     path: Dotted
     binding: Binding
+    local: Binding
+    """The import in the use's own file. It isn't `binding` if the name comes by way of another file."""
 
 
 def dotted(node: Node | None) -> Dotted:
@@ -57,12 +68,6 @@ def last_name(node: Node | None) -> str:
     return node.attr.value if isinstance(node, cst.Attribute) else "".join(dotted(node)[-1:])
 
 
-def parameters(function: cst.FunctionDef | cst.Lambda) -> list[str]:
-    """The names that a call's positional arguments go to."""
-    positional = (*function.params.posonly_params, *function.params.params)
-    return [each.name.value for each in positional if each.name.value not in ("self", "cls")]
-
-
 class _Order(cst.CSTVisitor):
     """A visitor that lists the nodes in order, with the span and the parent of each."""
 
@@ -70,51 +75,77 @@ class _Order(cst.CSTVisitor):
         self.nodes: list[Node] = []
         self.spans: dict[Node, slice] = {}
         self.parents: dict[Node, Node] = {}
-        self._open: list[int] = []
+        self.open: list[int] = []
 
     def on_visit(self, node: Node) -> bool:
-        if self._open:
-            self.parents[node] = self.nodes[self._open[-1]]
-        self._open.append(len(self.nodes))
+        # Most nodes are white space, which matters only where it holds a comment.
+        if isinstance(node, cst.SimpleWhitespace | cst.Newline):
+            return False
+        if self.open:
+            self.parents[node] = self.nodes[self.open[-1]]
+        self.open.append(len(self.nodes))
         self.nodes.append(node)
-        return not isinstance(
-            node, cst.BaseParenthesizableWhitespace | cst.TrailingWhitespace | cst.EmptyLine
-        )
+        return True
 
     def on_leave(self, original_node: Node) -> None:
-        self.spans[original_node] = slice(self._open.pop(), len(self.nodes))
+        if original_node is self.nodes[self.open[-1]]:
+            self.spans[original_node] = slice(self.open.pop(), len(self.nodes))
 
 
 class Index:
-    """A freshly parsed module, with its imports and the uses of each."""
+    """The parsed modules of a project. A node belongs to one module, so it alone tells a place."""
 
-    def __init__(self, module: cst.Module) -> None:
-        self._wrapper = metadata.MetadataWrapper(module, unsafe_skip_copy=True)
-        self.module = self._wrapper.module
-        self._scopes = self._wrapper.resolve(metadata.ScopeProvider)
-        self._order = _Order()
-        self.module.visit(self._order)
-        self.parents = self._order.parents
-        self._classes = set(map(type, self._order.nodes))
-        self._by_kind: dict[Any, list[int]] = {}
+    def __init__(self) -> None:
+        self.files: dict[cst.Module, Path] = {}
+        self.imports: dict[cst.Module, list[Imported]] = {}
         self.bindings: dict[tuple[Any, str], Binding] = {}
+        """By scope and name. A star import has its star for a scope."""
         self.uses: dict[Node, Use] = {}
         """By both the name and the whole expression."""
         self.loads: set[Node] = set()
-        for statement in self.all(cst.Import | cst.ImportFrom):
-            self._bind(statement)
-        contexts = self._wrapper.resolve(metadata.ExpressionContextProvider)
-        for name in self.all(cst.Name):
-            if contexts.get(name) is metadata.ExpressionContext.LOAD and self._is_variable(name):
+        self.scopes: dict[Node, Any] = {}
+        self._order = _Order()
+        self.parents = self._order.parents
+        self._wrappers: dict[cst.Module, metadata.MetadataWrapper] = {}
+        self._by_kind: dict[Any, list[int]] = {}
+
+    def add(self, path: Path, module: cst.Module) -> None:
+        wrapper = metadata.MetadataWrapper(module, unsafe_skip_copy=True)
+        self.scopes.update(wrapper.resolve(metadata.ScopeProvider))
+        contexts = wrapper.resolve(metadata.ExpressionContextProvider)
+        self._order.open.clear()
+        module.visit(self._order)
+        self._by_kind.clear()
+        self.files[module], self.imports[module], self._wrappers[module] = path, [], wrapper
+        nodes = self._order.nodes[self._order.spans[module]]
+        for statement in nodes:
+            if isinstance(statement, cst.Import | cst.ImportFrom):
+                self._bind(module, statement)
+        for name in nodes:
+            is_load = contexts.get(name) is metadata.ExpressionContext.LOAD
+            if is_load and isinstance(name, cst.Name) and self._is_variable(name):
                 self.loads.add(name)
-                self._resolve(name)
+                keys = [(found.scope, name.value) for found in self.assignments(name)]
+                if binding := next((self.bindings[key] for key in keys if key in self.bindings), None):
+                    self.link(name, binding, binding)
+
+    def link(self, name: cst.Name, binding: Binding, local: Binding) -> None:
+        """Record that the name is a use of the binding."""
+        whole: Node = name
+        path = binding.bound
+        while isinstance(parent := self.parents[whole], cst.Attribute):
+            whole, path = parent, (*path, parent.attr.value)
+        self.uses[name] = self.uses[whole] = use = Use(name, whole, path, binding, local)
+        binding.uses.append(use)
 
     def all(self, kind: Any, within: Node | None = None) -> list[Any]:
-        """The nodes of that kind, in the order in which they start."""
+        """The nodes of that kind, in the order in which they start. By default, the whole project's."""
+        if within is None:
+            return [node for module in self.files for node in self.all(kind, module)]
         if kind not in self._by_kind:
-            classes = {cls for cls in self._classes if issubclass(cls, kind)}
+            classes = {cls for cls in set(map(type, self._order.nodes)) if issubclass(cls, kind)}
             self._by_kind[kind] = [at for at, node in enumerate(self._order.nodes) if type(node) in classes]
-        span, positions = self._order.spans[within or self.module], self._by_kind[kind]
+        span, positions = self._order.spans.get(within, slice(0, 0)), self._by_kind[kind]
         inside = positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
         return [self._order.nodes[at] for at in inside]
 
@@ -128,8 +159,15 @@ class Index:
             yield node
             node = self.parents.get(node)
 
+    def holder(self, kind: Any, node: Node) -> Any:
+        """The nearest node of that kind around this one, or None."""
+        return next((each for each in self.around(node) if isinstance(each, kind)), None)
+
+    def module(self, node: Node) -> cst.Module:
+        return self.holder(cst.Module, node)
+
     def line(self, node: Node) -> int:
-        return self._wrapper.resolve(metadata.PositionProvider)[node].start.line
+        return self._wrappers[self.module(node)].resolve(metadata.PositionProvider)[node].start.line
 
     def path(self, node: Node | None) -> Dotted:
         """The imported thing that an expression names, or `("",)`."""
@@ -139,60 +177,58 @@ class Index:
     def uses_in(self, node: Node | None = None) -> list[Use]:
         return [self.uses[name] for name in self.all(cst.Name, node) if name in self.uses]
 
+    def paths_in(self, node: Node | None = None) -> list[Dotted]:
+        return [use.path for use in self.uses_in(node)]
+
     def is_called(self, node: Node) -> bool:
         return getattr(self.parents[node], "func", None) is node
 
-    def assignments(self, name: cst.Name) -> list[Any]:
-        scope = self._scopes.get(name)
-        return [found for found in scope[name.value] if hasattr(found, "node")] if scope else []
+    def assignments(self, place: Node, name: str = "") -> list[Any]:
+        """LibCST's records of where a name gets its values. By default `place` is the name."""
+        scope = self.scopes.get(place)
+        return [found for found in scope[name or last_name(place)] if hasattr(found, "node")] if scope else []
 
-    def values(self, name: cst.Name) -> Iterator[Node]:
-        """The definitions and expressions that a name is given, and what is appended to it."""
-        for found in self.assignments(name):
-            if isinstance(found.node, Definition):
+    def values(self, place: Node, name: str = "") -> Iterator[Node]:
+        """The definitions, parameters and expressions that a name is given, and the items put into it."""
+        for found in self.assignments(place, name):
+            if isinstance(found.node, Definition | cst.Param):
                 yield found.node
-                continue
-            holder = self.parents.get(found.node)
-            while isinstance(holder, cst.AssignTarget | cst.Element | cst.Tuple):
-                holder = self.parents[holder]
-            if isinstance(holder, cst.Assign | cst.AnnAssign | cst.AugAssign) and holder.value:
-                yield holder.value
+            else:
+                yield from self._assigned(found.node)
             for access in found.references:
-                method = self.parents.get(access.node)
-                if isinstance(method, cst.Attribute) and method.attr.value in ("append", "extend", "insert"):
-                    yield from getattr(self.parents[method], "args", ())
+                part = self.parents.get(access.node)
+                if isinstance(part, cst.Attribute) and part.attr.value in ("append", "extend", "insert"):
+                    yield from getattr(self.parents[part], "args", ())
+                elif isinstance(part, cst.Subscript) and isinstance(self.parents[part], cst.AssignTarget):
+                    yield from self._assigned(part)
+
+    def _assigned(self, target: Node) -> Iterator[Node]:
+        holder = self.parents.get(target)
+        while isinstance(holder, cst.AssignTarget | cst.Element | cst.Tuple):
+            holder = self.parents[holder]
+        if isinstance(holder, cst.Assign | cst.AnnAssign | cst.AugAssign) and holder.value:
+            yield holder.value
 
     def _is_variable(self, name: cst.Name) -> bool:
         parent = self.parents[name]
-        if name is getattr(parent, "attr", None) or name is getattr(parent, "keyword", None):
-            return False
-        return not any(isinstance(node, cst.Import | cst.ImportFrom) for node in self.around(name))
+        is_label = name is getattr(parent, "attr", None) or name is getattr(parent, "keyword", None)
+        return not (is_label or self.holder(cst.Import | cst.ImportFrom, name))
 
-    def _bind(self, statement: cst.Import | cst.ImportFrom) -> None:
+    def _bind(self, module: cst.Module, statement: cst.Import | cst.ImportFrom) -> None:
         start: Dotted = ()
         if isinstance(statement, cst.ImportFrom):
-            start = (".",) * bool(statement.relative) + dotted(statement.module)
+            start = ("." * len(statement.relative),) * bool(statement.relative) + dotted(statement.module)
         if isinstance(statement.names, cst.ImportStar):
-            self.bindings[statement, "*"] = Binding("*", [Imported(statement.names, start, start)])
+            self.imports[module].append(Imported(statement.names, start, start))
+            self.bindings[statement.names, "*"] = Binding("*", self.imports[module][-1:])
             return
         for alias in statement.names:
             path = start + dotted(alias.name)
             bound = path if start or alias.asname else path[:1]
-            name, scope = alias.evaluated_alias or bound[-1], self._scopes[statement]
-            assignments = list(scope[name] if scope else ())
-            key = assignments[0].scope if assignments else scope, name
+            name = alias.evaluated_alias or bound[-1]
+            assignments = self.assignments(statement, name)
+            key = assignments[0].scope if assignments else self.scopes[statement], name
             binding = self.bindings.setdefault(key, Binding(name))
-            binding.imports.append(Imported(alias, path, bound))
+            self.imports[module].append(Imported(alias, path, bound))
+            binding.imports.append(self.imports[module][-1])
             binding.rebound = not all(isinstance(each, metadata.ImportAssignment) for each in assignments)
-
-    def _resolve(self, name: cst.Name) -> None:
-        keys = [(found.scope, name.value) for found in self.assignments(name)]
-        binding = next((self.bindings[key] for key in keys if key in self.bindings), None)
-        if binding is None:
-            return
-        whole: Node = name
-        path = binding.imports[0].bound
-        while isinstance(parent := self.parents[whole], cst.Attribute):
-            whole, path = parent, (*path, parent.attr.value)
-        self.uses[name] = self.uses[whole] = use = Use(name, whole, path, binding)
-        binding.uses.append(use)

@@ -4,8 +4,6 @@ import re
 
 from datarax_compat._migrate.names import OURS, Dotted
 
-JAX = re.compile(r"^\s*(import|from) +(jax|flax|optax|equinox|haiku)\b", re.MULTILINE)
-
 _TRAINERS = ("accelerate", "deepspeed", "fastai", "ignite", "lightning", "pytorch_lightning")
 _MODELS = (*_TRAINERS, "apex", "clip", "lpips", "open_clip", "peft", "torchmetrics", "xformers")
 _DATA = ("ffcv", "kornia", "lightly", "litdata", "mmcv", "mmengine", "monai", "torchaudio", "torchdata")
@@ -17,6 +15,10 @@ _LOADERS = {
     "timm.data.create_loader": f"{_OWN_LOADER}, and give the dataset its transform.",
     "webdataset.WebLoader": f"{_OWN_LOADER}, with batch_size=None if the stream is batched already.",
 }
+
+
+def is_jax(path: Dotted) -> bool:
+    return path[0] in ("equinox", "flax", "haiku", "jax", "optax")
 
 
 def needs_torch(path: Dotted) -> bool:

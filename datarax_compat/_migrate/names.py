@@ -1,7 +1,9 @@
 """Which of torch's, torchvision's and timm's names this package has, as found by looking in it."""
 
+import ast
 import functools
 import importlib
+import inspect
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -13,7 +15,7 @@ OURS = "datarax_compat"
 THEIRS = ("torch", "torchvision", "timm")
 ABSENT = object()
 
-_DATA = (("datasets",), ("tv_tensors",), ("io",), ("utils", "data"))
+_DATA = (("datasets",), ("datapoints",), ("tv_tensors",), ("io",), ("utils", "data"))
 
 
 def _inside(path: Dotted) -> Dotted:
@@ -23,16 +25,16 @@ def _inside(path: Dotted) -> Dotted:
 
 @functools.cache
 def counterpart(path: Dotted) -> Any:
-    """What stands here for a path such as `("torch", "stack")`, up to its first part that is no module."""
+    """What stands here for a path such as `("torch", "stack")`, or `ABSENT`."""
     found: Any = importlib.import_module(OURS)
     for name in _inside(path):
-        if not isinstance(found, ModuleType):
-            break
         if name == "__version__":
             return ABSENT
         if hasattr(found, name):
             found = getattr(found, name)
             continue
+        if not isinstance(found, ModuleType):
+            return ABSENT
         try:
             found = importlib.import_module(f"{found.__name__}.{name}")
         except ModuleNotFoundError:
@@ -85,7 +87,7 @@ def is_image_function(path: Dotted) -> bool:
 
 
 def only_in_torch(path: Dotted) -> bool:
-    return path[0] in THEIRS and not is_data(path) and not exists(path)
+    return path[0] in THEIRS and not (is_data(path) or exists(path) or "__version__" in path)
 
 
 def is_no_grad(path: Dotted) -> bool:
@@ -99,7 +101,7 @@ def is_rank_query(path: Dotted) -> bool:
 
 def serves_models(path: Dotted, uses_jax: bool) -> bool:
     """Whether it exists here for data code's sake, but outside of data code is there for a torch model."""
-    parts = ("device",) if uses_jax else ("device", "distributed", "load")
+    parts = ("device", "jit") if uses_jax else ("device", "distributed", "jit", "load", "save")
     return is_no_grad(path) or (path[0] == "torch" and any(is_under(path, part) for part in parts))
 
 
@@ -117,9 +119,18 @@ def to_import(path: Dotted) -> str:
     for end in range(2, len(path) + 1):
         if not isinstance(counterpart(path[:end]), ModuleType):
             break
-        if path[end - 1] not in getattr(counterpart(path[: end - 1]), "__all__", ()):
+        if path[:end] not in _imported_by(path[: end - 1]):
             needed = ported(path[:end])
     return needed
+
+
+@functools.cache
+def _imported_by(package: Dotted) -> set[Dotted]:
+    """The submodules that it imports itself. Its attributes won't tell, as any import adds to those."""
+    statements = ast.parse(inspect.getsource(counterpart(package))).body
+    froms = [each for each in statements if isinstance(each, ast.ImportFrom)]
+    paths = (f"{each.module}.{alias.name}".split(".") for each in froms for alias in each.names)
+    return {tuple(path[: len(package) + 1]) for path in paths}
 
 
 def advice(path: Dotted) -> str:

@@ -1,141 +1,132 @@
-"""Finds the notes for one file: what its port leaves for a person to do or to look at."""
+"""Finds the notes: what a port leaves for a person to do or to look at."""
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import libcst as cst
 
 from datarax_compat._migrate import libraries, names
-from datarax_compat._migrate.batches import is_loader
+from datarax_compat._migrate.batches import is_loader, notes_on_batches
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.findings import Finding, Found
-from datarax_compat._migrate.index import Index, Node, last_name
+from datarax_compat._migrate.index import Definition, Index, Use, last_name
+from datarax_compat._migrate.marks import KEEP, MOVE, comment
+from datarax_compat._migrate.roles import Roles
 from datarax_compat._migrate.torch_boundaries import TO_TORCH, handed_to_torch
 
 _BY_STRING = re.compile(r"(torchvision|torch\.utils\.data)(\.\w+)*")
+_LIGHTNING_HOOK = re.compile(r"(train|val|test|predict)_dataloader")
+_TO_MOVE = f"mark its line with `{comment(MOVE)}`"
+_EITHER = f"If it is data code, {_TO_MOVE}, and if not with `{comment(KEEP)}`."
 
 
-def notes_on(decisions: Decisions) -> Found:
-    yield from _missing(decisions)
-    yield from _left_on_torch(decisions)
-    yield from _by_string(decisions.index)
-    yield from _other_libraries(decisions)
-    if decisions.project.has_data:
-        for notes in (_seeds, _not_given, _not_sharded, torch_formats, handed_to_torch):
-            yield from notes(decisions)
+def notes_on(decisions: Decisions, given: Collection[Path]) -> Found:
+    """`given` has the resolved path of each file, whether or not it could be parsed."""
+    found = [*_kept(decisions), *_kept_imports(decisions), *_left_on_torch(decisions)]
+    found += [*_by_string(decisions.index), *_other_libraries(decisions)]
+    if decisions.roles.importing_data:
+        found += _not_given(decisions, given)
+        for notes in (_seeds, _not_sharded, torch_formats, handed_to_torch, notes_on_batches):
+            found += notes(decisions)
+    # The user has settled these.
+    return (each for each in found if decisions.roles.mark(each.node) != KEEP)
 
 
-def _missing(decisions: Decisions) -> Found:
-    roles, index, project = decisions.roles, decisions.index, decisions.project
-    # With no torch model, whatever is left is all that stands between the file and dropping torch.
-    tell_all = project.uses_jax and not project.has_model
-    tell_all = tell_all and (roles.imports_data or roles.keeps_data_on_torch)
-    for use in decisions.kept:
-        name = ".".join(use.path)
-        if decisions.with_models.intersection(index.around(use.name)):
-            continue
-        if names.is_timms_mixup(use.path) or libraries.own_loader(use.path):
+def _kept(decisions: Decisions) -> Found:
+    roles, index = decisions.roles, decisions.index
+    # With no torch model, whatever is left is all that stands between the data code and dropping torch.
+    in_the_way = roles.importing_data | {
+        used for user, used in roles.unportable if user in roles.importing_data
+    }
+    tell_all = in_the_way if roles.uses_jax and not decisions.with_model else ()
+    for node, use in decisions.kept.items():
+        name, around = ".".join(use.path), list(index.around(node))
+        is_told_elsewhere = decisions.running_models.intersection(around) or libraries.own_loader(use.path)
+        if is_told_elsewhere or names.is_timms_mixup(use.path):
             continue
         if option := decisions.refused_option(use):
-            yield Finding(use.name, f"{name} stays, as its counterpart doesn't take {option}.", name)
+            yield Finding(node, f"{name} stays, as its counterpart doesn't take {option}.", name)
         elif not names.exists(use.path):
-            if names.is_data(use.path) or roles.in_data(use.name) or tell_all:
-                yield Finding(
-                    use.name, f"{name} has no counterpart, so it stays. {names.advice(use.path)}", name
-                )
-        elif names.is_data(use.path) and any(map(roles.is_module, index.around(use.name))):
+            if names.is_data(use.path) or roles.in_data(node) or around[-1] in tell_all:
+                yield Finding(node, f"{name} has no counterpart, so it stays. {names.advice(use.path)}", name)
+        elif not names.is_data(use.path) or roles.shared.intersection(around):
+            continue
+        elif any(map(roles.is_module, around)):
+            yield Finding(node, f"{name} stays, as it is inside a model. {_EITHER}", name)
+        else:
+            user = next((roles.model[each] for each in around if each in roles.model), node)
             yield Finding(
-                use.name,
-                f"{name} stays, as it is inside a model. If a loader uses it, port it by hand.",
-                name,
+                index.holder(cst.BaseSmallStatement, node) or node,
+                f"This is not ported, since model code in {index.files[index.module(user)]} uses it. If a "
+                f"loader does too, give the loader a copy of its own. If no model does, {_TO_MOVE}.",
             )
-        elif names.is_data(use.path):
-            statements = (node for node in index.around(use.name) if isinstance(node, cst.BaseSmallStatement))
-            user = next(
-                (roles.model[node] for node in index.around(use.name) if node in roles.model), roles.path
-            )
-            yield Finding(
-                next(statements, use.name),
-                f"This is not ported, since model code in {user} uses it. If a loader does too, give the "
-                "loader a copy of its own, and run again.",
-            )
+
+
+def _kept_imports(decisions: Decisions) -> Found:
     for binding in decisions.theirs:
-        for each in () if binding.uses else binding.imports:
+        has_moved = any(each.alias in decisions.moved for each in binding.imports)
+        for each in binding.imports:
             name = ".".join(each.path)
             if each.alias in decisions.moved or each.path[0] not in names.THEIRS:
                 continue
-            if names.is_data(each.path) and not names.exists(each.path):
-                yield Finding(
-                    each.alias,
-                    f"{name} has no counterpart, so it stays. If nothing uses it, delete it.",
-                    name,
-                )
-            elif binding.name == "*" and roles.imports_data:
-                yield Finding(
-                    each.alias,
-                    f"Can't tell what `from {name} import *` is for. Import each name, and run again.",
-                    name,
-                )
+            if has_moved and each.path == each.bound:
+                fix = "Its other import has moved, so delete this branch."
+                yield Finding(each.alias, f"{name} has no counterpart, so it stays. {fix}", name)
+            elif names.is_data(each.path) and not (binding.uses or names.exists(each.path)):
+                fix = "If nothing uses it, delete it."
+                yield Finding(each.alias, f"{name} has no counterpart, so it stays. {fix}", name)
+            elif binding.name == "*" and decisions.index.module(each.alias) in decisions.roles.importing_data:
+                yield Finding(each.alias, f"Can't tell what `from {name} import *` is for. {_EITHER}", name)
 
 
 def _left_on_torch(decisions: Decisions) -> Found:
     roles, index = decisions.roles, decisions.index
     # torch's answer to a question about the rank suits data code as well as ours does.
-    kept = (use for use in decisions.kept if not names.is_rank_query(use.path))
-    holders = {node for use in kept for node in index.around(use.name)}
-    for node in index.all(cst.FunctionDef | cst.ClassDef):
+    kept = (node for node, use in decisions.kept.items() if not names.is_rank_query(use.path))
+    for node in {each for use in kept for each in index.around(use) if isinstance(each, Definition)}:
         name = node.name.value
-        if node not in holders:
+        if roles.shared.intersection(index.around(index.parents[node])):
             continue
-        if node in decisions.with_models:
-            yield Finding(
-                node.name,
-                f"{name} may run a torch model, as it has layers or no_grad, so its tensors stay torch's. If "
-                "it runs none, take those out and run again.",
-                name,
-            )
+        if node in decisions.running_models:
+            text = f"{name} may run a torch model, as it has layers or no_grad, so its tensors stay torch's."
+            yield Finding(node.name, f"{text} If it runs none, {_TO_MOVE}.", name)
         elif node in roles.shared:
             if roles.holds_layers(node):
                 fix = f"it has layers. Give it {TO_TORCH} in place of each Tensor x."
             else:
-                fix = "a model does too. Give the data code a copy of its own, and run again."
+                fix = f"a model does too. Give the data code a copy of its own. If none does, {_TO_MOVE}."
             yield Finding(node.name, f"Data code uses {name}, which stays on torch because {fix}", name)
         elif _may_be_a_transform(decisions, node):
-            yield Finding(
-                node.name,
-                f"Can't tell whether {name} is a transform, so it stays on torch. If it is one, write "
-                f"{names.OURS} for torch in it.",
-                name,
-            )
+            text = f"Can't tell whether {name} is a transform, so it stays on torch."
+            yield Finding(node.name, f"{text} {_EITHER}", name)
 
 
-def _may_be_a_transform(decisions: Decisions, node: cst.FunctionDef | cst.ClassDef) -> bool:
-    roles, index = decisions.roles, decisions.index
-    if not roles.imports_data or roles.in_data(node) or roles.holds_layers(node):
+def _may_be_a_transform(decisions: Decisions, node: Definition) -> bool:
+    roles, index, module = decisions.roles, decisions.index, decisions.index.module(node)
+    if module not in roles.importing_data or roles.in_data(node) or roles.holds_layers(node):
         return False
     if roles.is_module(node):
-        return not any(name.value == node.name.value for name in index.all(cst.Name) if name in index.loads)
-    return "__call__" in roles.methods(node) and not roles.in_model(node)
+        return all(
+            name.value != node.name.value for name in index.all(cst.Name, module) if name in index.loads
+        )
+    return "__call__" in decisions.symbols.methods(node) and not roles.in_model(node)
 
 
 def _other_libraries(decisions: Decisions) -> Found:
-    roles = decisions.roles
-    for use in decisions.index.uses_in():
+    index = decisions.index
+    for use in index.uses_in():
         name, library = ".".join(use.path), use.path[0]
-        if library in decisions.project.modules:
+        if decisions.symbols.modules.find(index.module(use.name), (library,)):
             continue
-        if (fix := libraries.own_loader(use.path)) and decisions.index.is_called(use.whole):
+        is_step = libraries.needs_torch(use.path) and not libraries.is_model(use.path)
+        if (fix := libraries.own_loader(use.path)) and index.is_called(use.whole):
             yield Finding(
                 use.name, f"{name} makes a loader of its own, which needs torch and isn't ported. {fix}", name
             )
         elif library not in names.THEIRS and (
-            libraries.is_for_data(use.path)
-            or (
-                libraries.needs_torch(use.path)
-                and not libraries.is_model(use.path)
-                and roles.in_data(use.name)
-            )
+            libraries.is_for_data(use.path) or (is_step and decisions.roles.in_data(use.name))
         ):
             yield Finding(
                 use.name,
@@ -146,22 +137,32 @@ def _other_libraries(decisions: Decisions) -> Found:
 
 def _not_sharded(decisions: Decisions) -> Found:
     index = decisions.index
-    for call in index.all(cst.Call):
-        method, owner = last_name(call.func), last_name(getattr(call.func, "value", None))
-        library = libraries.shards_loaders(method, owner, decisions.roles.imported)
-        if library and any(is_loader(index, arg.value) for arg in call.args):
-            yield Finding(
-                call,
-                f"{library}'s {method} splits only torch's loaders among processes, so with this one each "
-                "would read all of the data. Give the loader a DistributedSampler, call its set_epoch in "
-                "each epoch, and move each batch to the device yourself.",
-            )
+    text = (
+        "splits only torch's loaders among processes, so with this one each would read all of the data. Give "
+        "the loader a DistributedSampler, call its set_epoch in each epoch, and move each batch to the "
+        "device yourself."
+    )
+    for module in index.files:
+        imported = [each.path for each in index.imports[module]]
+        for call in index.all(cst.Call, module):
+            method, owner = last_name(call.func), last_name(getattr(call.func, "value", None))
+            library = libraries.shards_loaders(method, owner, imported)
+            if library and any(is_loader(index, arg.value) for arg in call.args):
+                yield Finding(call, f"{library}'s {method} {text}")
+    for hook in index.all(cst.FunctionDef):
+        bases = map(index.path, decisions.symbols.bases(index.holder(cst.ClassDef, hook)))
+        if _LIGHTNING_HOOK.fullmatch(hook.name.value) and any("lightning" in path[0] for path in bases):
+            yield from [] if _names_a_sampler(index, hook) else [Finding(hook.name, f"Lightning {text}")]
+
+
+def _names_a_sampler(index: Index, node: cst.CSTNode) -> bool:
+    return any(path[-1] == "DistributedSampler" for path in index.paths_in(node))
 
 
 def torch_formats(decisions: Decisions) -> Found:
     """Arguments that ask Hugging Face or WebDataset for torch's tensors."""
-    index = decisions.index
-    for call in index.all(cst.Call):
+    roles = decisions.roles
+    for call in decisions.index.all(cst.Call):
         for arg in call.args:
             text = arg.value.raw_value if isinstance(arg.value, cst.SimpleString) else ""
             method = last_name(call.func)
@@ -169,7 +170,7 @@ def torch_formats(decisions: Decisions) -> Found:
                 other = "numpy"
             elif method == "decode" and text.startswith("torch"):
                 other = "pil"
-            elif last_name(arg.keyword) == "return_tensors" and text == "pt" and _in_loader(decisions, call):
+            elif last_name(arg.keyword) == "return_tensors" and text == "pt" and _is_for_samples(roles, call):
                 other = "np"
             else:
                 continue
@@ -179,25 +180,29 @@ def torch_formats(decisions: Decisions) -> Found:
             )
 
 
-def _in_loader(decisions: Decisions, node: Node) -> bool:
-    return decisions.roles.in_data(node) and decisions.roles.runs_in_data(node)
+def _is_for_samples(roles: Roles, call: cst.Call) -> bool:
+    return roles.in_data(call) and roles.runs_in_data(call)
 
 
-def _not_given(decisions: Decisions) -> Found:
+def _not_given(decisions: Decisions, given: Collection[Path]) -> Found:
     """The user's own modules that data code needs, but that are not among the files."""
-    roles, told = decisions.roles, set()
-    uses = [use for node in roles.reached - roles.shared for use in roles.index.uses_in(node)]
-    for use in sorted(uses, key=lambda use: roles.index.line(use.name)):
-        parts = [part for part in use.path if part != "."]
-        stems = [roles.path.parent.joinpath(*parts[:end]) for end in range(len(parts), 0, -1)]
+    roles, index = decisions.roles, decisions.index
+    needed = roles.reached - roles.shared
+    first: dict[Path, Use] = {}
+    for use in index.uses_in():
+        if needed.isdisjoint(index.around(use.name)):
+            continue
+        parts = [part for part in use.path if not part.startswith(".")]
+        folder = index.files[index.module(use.name)].parent
+        stems = [folder.joinpath(*parts[:end]) for end in range(len(parts), 0, -1)]
         files = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
-        file = next(filter(os.path.isfile, files), None)
-        if file and file not in told and file.resolve() not in decisions.project.files:
-            told.add(file)
-            if os.access(file, os.R_OK) and re.search(rb"(import|from) torch", file.read_bytes()):
-                yield Finding(
-                    use.name, f"Data code uses {file}, which imports torch. Run migrate on their folder."
-                )
+        if (file := next(filter(os.path.isfile, files), None)) and file.resolve() not in given:
+            first.setdefault(file, use)
+    for file, use in first.items():
+        if os.access(file, os.R_OK) and re.search(rb"(import|from) torch", file.read_bytes()):
+            yield Finding(
+                use.name, f"Data code uses {file}, which imports torch. Run migrate on their folder."
+            )
 
 
 def _by_string(index: Index) -> Found:
@@ -209,11 +214,10 @@ def _by_string(index: Index) -> Found:
 
 
 def _seeds(decisions: Decisions) -> Found:
-    calls = decisions.index.all(cst.Call)
-    helpers = [call for call in calls if libraries.is_seeding(decisions.index.path(call.func))]
-    seeded = any(use.path == (names.OURS, "manual_seed") for use in decisions.index.uses_in())
-    for node in [] if seeded else [*(use.name for use in decisions.lone_seeds), *helpers]:
-        yield Finding(
-            node,
-            f"This seeds the data only by way of torch. Give {names.OURS}.manual_seed the seed too.",
-        )
+    index = decisions.index
+    helpers = [call for call in index.all(cst.Call) if libraries.is_seeding(index.path(call.func))]
+    for node in [*(use.name for use in decisions.lone_seeds), *helpers]:
+        if (names.OURS, "manual_seed") not in index.paths_in(index.module(node)):
+            yield Finding(
+                node, f"This seeds the data only by way of torch. Give {names.OURS}.manual_seed the seed too."
+            )

@@ -7,16 +7,18 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from datarax_compat._migrate import batches, libraries, names
+import libcst as cst
+
+from datarax_compat._migrate import libraries, names
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.documents import Notebook, Script, Unreadable, lines_of, parse
-from datarax_compat._migrate.findings import Finding, Note
-from datarax_compat._migrate.import_graph import ImportGraph
-from datarax_compat._migrate.index import Index
+from datarax_compat._migrate.findings import Note
+from datarax_compat._migrate.index import Index, Node
+from datarax_compat._migrate.marks import BadMark, Mark, marked
 from datarax_compat._migrate.notes import notes_on, torch_formats
-from datarax_compat._migrate.reach import assign_roles
 from datarax_compat._migrate.rewrite import rewritten
-from datarax_compat._migrate.roles import Project, Roles
+from datarax_compat._migrate.roles import Roles
+from datarax_compat._migrate.symbols import Symbols
 
 _TOO_DEEP = "an expression is nested too deeply"
 
@@ -40,82 +42,58 @@ class Port:
         self.notes.append(Note(self.path, place, text))
 
 
-def port(paths: Iterable[Path]) -> list[Port]:
-    ports = {path: Port(path) for path in paths}
+def port(paths: Iterable[Path], options: Iterable[Mark] = ()) -> list[Port]:
+    """What `migrate` makes of each file. A comment or an option that marks nothing raises `BadMark`."""
+    ports, index = {path: Port(path) for path in paths}, Index()
     with warnings.catch_warnings():
         # Those about the user's escape sequences, which Python gives as it parses.
         warnings.simplefilter("ignore")
         documents = {path: document for path, each in ports.items() if (document := _read(each))}
-        files = _decide(ports, documents)
-        _add_notes(files, ports, documents)
-        sources = {path: document.text for path, document in documents.items()}
-        for file in files:
-            path = file.roles.path
-            sources[path] = _rewrite(file, ports[path], documents[path])
-        imports = ImportGraph(sources)
-    for each in ports.values():
-        if each.has_data:
-            each.need_of_torch = imports.need_of_torch(each.path) or each.need_of_torch
-    for file in files:
-        if file.has_model and ports[file.roles.path].need_of_torch:
-            ports[file.roles.path].need_of_torch = "the model code beside it"
+        for path, document in documents.items():
+            _add(index, ports[path], document)
+
+    def place(node: Node) -> tuple[Path, int]:
+        return index.files[index.module(node)], index.line(node)
+
+    symbols = Symbols(index)
+    try:
+        roles = Roles(symbols, marked(index, options))
+    except BadMark as error:
+        text, *nodes = error.args
+        where = "".join(f"{path}:{documents[path].place(line)}: " for path, line in map(place, nodes))
+        raise BadMark(where + text) from None
+    left_out = {module: documents[path].left_out for module, path in index.files.items()}
+    decisions = Decisions(roles, [each for each in left_out if "torch" in str(left_out[each])])
+    found = notes_on(decisions, {path.resolve() for path in ports})
+    for path, line, text, subject in sorted({(*place(each.node), *each[1:]) for each in found}):
+        ports[path].notes.append(Note(path, documents[path].place(line), text, subject))
+    asking = {index.module(each.node) for each in torch_formats(decisions)} if roles.importing_data else ()
+    for module, path in index.files.items():
+        _judge(module, decisions, ports[path], asks_for_torch=module in asking)
+        _rewrite(module, decisions, ports[path], documents[path])
     return list(ports.values())
 
 
-def _decide(ports: dict[Path, Port], documents: dict[Path, Script]) -> list[Decisions]:
-    uses_jax = any(libraries.JAX.search(document.text) for document in documents.values())
-    files = [
-        Roles(path, index, uses_jax)
-        for path, document in documents.items()
-        if (index := _index(ports[path], document))
-    ]
-    assign_roles(files)
-    packages = [path.resolve().parent.name for path in ports if path.stem == "__init__"]
-    imports = ImportGraph({path: document.text for path, document in documents.items()})
-    with_data = {roles.path for roles in files if roles.has_data()}
-    programs = (imports.loaded_with(path) for path in documents)
-    project = Project(
-        has_data=any(roles.imports_data for roles in files),
-        has_model=any(roles.has_model() for roles in files),
-        uses_jax=uses_jax,
-        files=frozenset(path.resolve() for path in ports),
-        beside_data=frozenset(path for program in programs if with_data & program for path in program),
-        modules=frozenset(packages),
-    )
-    return [
-        Decisions(roles, project, any("torch" in code for _, _, code in documents[roles.path].left_out))
-        for roles in files
-    ]
+def _judge(module: cst.Module, decisions: Decisions, port: Port, asks_for_torch: bool) -> None:
+    """Record whether the file has data code, and what keeps that from running without torch."""
+    index = decisions.index
+    kept = [each.path for each in index.imports[module] if each.alias not in decisions.moved]
+    port.keeps_torch = any(path[0] in names.THEIRS for path in kept)
+    port.has_data = asks_for_torch or decisions.roles.has_data(module)
+    if port.has_data:
+        loader = ".".join(next(filter(libraries.own_loader, index.paths_in(module)), ()))
+        imported = decisions.symbols.modules.need_of_torch(module, decisions.moved)
+        port.need_of_torch = imported or loader or "a request for torch's tensors" * asks_for_torch
+        if port.need_of_torch and module in decisions.with_model:
+            port.need_of_torch = "the model code beside it"
 
 
-def _add_notes(files: list[Decisions], ports: dict[Path, Port], documents: dict[Path, Script]) -> None:
-    found = [(file, finding) for file in files for finding in notes_on(file)]
-    if files and files[0].project.has_data:
-        found += [(file, Finding(node, text)) for file, node, text in batches.notes_on_batches(files)]
-    placed = {(file.roles.path, file.index.line(each.node), each.text, each.subject) for file, each in found}
-    for path, line, text, subject in sorted(placed):
-        ports[path].notes.append(Note(path, documents[path].place(line), text, subject))
-
-
-def _rewrite(file: Decisions, port: Port, document: Script) -> str:
-    """Record the file's outcome, and return its new code."""
-    roles, paths = file.roles, [use.path for use in file.index.uses_in()]
-    port.has_data = roles.has_data()
-    if own := next(filter(libraries.own_loader, paths), None):
-        port.need_of_torch = ".".join(own)
-    elif file.project.has_data and any(torch_formats(file)):
-        port.has_data, port.need_of_torch = True, "a request for torch's tensors"
-    port.keeps_torch = any(
-        imported.alias not in file.moved and imported.path[0] in names.THEIRS
-        for binding in file.theirs
-        for imported in binding.imports
-    )
-    if not (file.moved or file.joined):
-        return document.text
-    text = _with_same_ending(rewritten(file), file.index.module.code, document.text)
-    port.data = document.to_bytes(text)
-    port.diff = "".join(_diff(f"{port.path}{part}", *code) for part, *code in document.changes(text))
-    return text
+def _rewrite(module: cst.Module, decisions: Decisions, port: Port, document: Script) -> None:
+    aliases = [each.alias for each in decisions.index.imports[module]]
+    if any(alias in decisions.moved or decisions.joined.get(alias) for alias in aliases):
+        text = _with_same_ending(rewritten(module, decisions), module.code, document.text)
+        port.data = document.to_bytes(text)
+        port.diff = "".join(_diff(f"{port.path}{part}", *code) for part, *code in document.changes(text))
 
 
 def _read(port: Port) -> Script | None:
@@ -137,19 +115,18 @@ def _read(port: Port) -> Script | None:
     return None
 
 
-def _index(port: Port, document: Script) -> Index | None:
-    """None for a file that can't be parsed. One with nothing to port may still be handed a batch."""
+def _add(index: Index, port: Port, document: Script) -> None:
+    """A file with nothing to port is indexed too, since it may be handed a batch or name a transform."""
     text = document.text
     needed = "torch" in text or names.OURS in text or not _is_python(text)
     try:
         module = parse(text)
         if needed and module.code.rstrip() != text.rstrip():
             raise Unreadable("1", "LibCST would change its white space. Run a formatter on it first")
-        return Index(module)
+        index.add(port.path, module)
     except (Unreadable, RecursionError) as error:
         if needed:
             _fail(port, *(error.args if isinstance(error, Unreadable) else ("1", _TOO_DEEP)))
-    return None
 
 
 def _fail(port: Port, place: str, reason: str) -> None:

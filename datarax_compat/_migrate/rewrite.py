@@ -1,4 +1,4 @@
-"""Carrying out a file's decisions on its syntax tree."""
+"""Carrying out the decisions on one file's syntax tree."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +10,8 @@ from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.index import dotted
 
 
-def rewritten(decisions: Decisions) -> str:
-    return decisions.index.module.visit(_Rewriter(decisions)).code
+def rewritten(module: cst.Module, decisions: Decisions) -> str:
+    return module.visit(_Rewriter(module, decisions)).code
 
 
 def _statement(code: str) -> Any:
@@ -43,10 +43,10 @@ def _moved_module(alias: cst.ImportAlias) -> cst.ImportAlias:
 
 
 class _Rewriter(cst.CSTTransformer):
-    """A LibCST transformer that applies a file's `Decisions`."""
+    """A LibCST transformer that applies the `Decisions`."""
 
-    def __init__(self, decisions: Decisions) -> None:
-        self._decisions = decisions
+    def __init__(self, module: cst.Module, decisions: Decisions) -> None:
+        self._module, self._decisions = module, decisions
         self._touched: set[cst.CSTNode] = set()
 
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
@@ -74,7 +74,7 @@ class _Rewriter(cst.CSTTransformer):
             kept = [alias for alias in aliases if alias not in moved]
             result = [_with_names(old, kept), _with_names(old, moved)] if kept else [old]
             result[-1] = result[-1].with_changes(module=module)
-        modules = {decisions.joined[alias] for alias in aliases if alias in decisions.joined}
+        modules = {name for alias in aliases for name in decisions.joined.get(alias, ())}
         return result + [_statement(f"import {name}") for name in sorted(modules)]
 
     def _body(self, old: Any, new: Any) -> list[Any]:
@@ -101,7 +101,7 @@ class _Rewriter(cst.CSTTransformer):
             if isinstance(line, cst.SimpleStatementLine) and isinstance(
                 line.body[0], cst.Import | cst.ImportFrom
             ):
-                code = self._decisions.index.module.code_for_node(line.body[0])
+                code = self._module.code_for_node(line.body[0])
                 bare = not line.leading_lines and not line.trailing_whitespace.comment
                 if code in seen and line in self._touched and bare:
                     continue

@@ -1,82 +1,74 @@
-"""Which parts of one file are data code, and which are model code.
+"""Which parts of a project are data code, and which are model code.
 
-Data code starts from what is plainly so, such as a Dataset or the arguments of `Compose`. `reach.py` follows
-that, and the model code, through the project. Whatever both kinds of code use counts as the model's.
+Each kind starts from what is plainly so, such as a Dataset or a layer, and takes in what that names. Whatever
+both kinds use counts as the model's. A user's mark overrules all of this.
 """
 
+import functools
 import re
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
 from datarax_compat._migrate import libraries, names
-from datarax_compat._migrate.index import Definition, Index, Node, dotted, last_name
+from datarax_compat._migrate.index import Definition, Node, dotted, last_name
+from datarax_compat._migrate.marks import KEEP, MOVE
+from datarax_compat._migrate.modules import closure
+from datarax_compat._migrate.symbols import Symbols, bound_arguments
 
 _HOOK = re.compile(r"(^|_)(transforms?|collate(_fn)?|collator|worker_init_fn)$")
 _DATA_BASE = re.compile(r"(Dataset|DataLoader)$")
+_COLLATOR = re.compile("collat", re.IGNORECASE)
+_REGISTRY = re.compile("regist", re.IGNORECASE)
+_WEIGHTS = re.compile(r"_Weights$|^get_(model_)?weights?$")
 _TRAINING_METHODS = frozenset({"backward", "cuda", "named_parameters", "zero_grad"})
 _MODEL_METHODS = _TRAINING_METHODS | {"eval", "load_state_dict", "parameters"}
 """The last three are also methods of JAX's models."""
 
 
-class Project(NamedTuple):
-    """Facts about all of the files together."""
-
-    has_data: bool
-    has_model: bool
-    """Whether there is a torch model."""
-    uses_jax: bool
-    files: frozenset[Path]
-    beside_data: frozenset[Path]
-    """The files that run in one program with data code, going by their imports."""
-    modules: frozenset[str]
-    """The names of its own modules and packages, any of which may be a known library's too."""
-
-
 class Roles:
-    """One file's data code and model code. The sets are complete only after `reach.assign_roles`."""
+    """The data code and the model code of a project.
 
-    def __init__(self, path: Path, index: Index, uses_jax: bool) -> None:
-        self.path, self.index, self._uses_jax = path, index, uses_jax
-        parts = path.resolve().with_suffix("").parts
-        self.path_parts = {".", *parts}
-        self.module_name = parts[-2] if parts[-1] == "__init__" else parts[-1]
-        self.resolved: dict[names.Dotted, list[tuple[Roles, Node]]] = {}
-        """For each imported path that has been looked up, its definitions in the project's files."""
-        self.definitions = {
-            node.name.value: node for node in index.module.body if isinstance(node, Definition)
-        }
+    Attributes:
+        data: the definitions and expressions that are data code.
+        model: the modules, what they name, and the transforms that model code calls. Each has its first user.
+        reached: all that data code names, with the values of its variables.
+        shared: the definitions that data code names, but that have to stay on torch.
+        importing_data: the files that name a dataset, a transform or a loader of torch's.
+    """
+
+    def __init__(self, symbols: Symbols, marks: dict[Node, str]) -> None:
+        self.symbols, self.marks = symbols, marks
+        self.index = index = symbols.index
+        self.holds_layers = functools.cache(self._holds_layers)
+        self.uses_jax = any(libraries.is_jax(path) for module in index.files for path in self.paths(module))
+        self.importing_data = {each for each in index.files if any(map(names.is_data, self.paths(each)))}
         self.data: set[Node] = set()
-        self.model: dict[Node, Path] = dict.fromkeys(filter(self.is_module, index.all(cst.ClassDef)), path)
-        """The modules, what they name, and the transforms that model code calls, with that code's file."""
-        self.reached: set[Node] = set()
-        """All that data code names, with the values of its variables."""
         self.shared: set[Node] = set()
-        """Definitions that data code names, but that have to stay on torch."""
-        self.calls_torch_code = False
-        """Whether, outside of its data code, it uses another file's code that can't be ported."""
-        self.keeps_data_on_torch = False
-        """Whether a file with data code uses code of this one that can't be ported."""
-        self.imported = [each.path for binding in index.bindings.values() for each in binding.imports]
-        self.imports_data = any(
-            map(names.is_data, [*self.imported, *(use.path for use in index.uses.values())])
-        )
+        self.reached: set[Node] = set()
+        kept = [node for node, mark in marks.items() if mark == KEEP]
+        self.model = {node: node for node in [*filter(self.is_module, index.all(cst.ClassDef)), *kept]}
+        self._spread_data([*self._starts(), *(node for node, mark in marks.items() if mark == MOVE)])
+        self._spread_data(list(self._registered()))
+        self.unportable = {
+            (index.module(use.name), index.module(node))
+            for use in index.uses_in()
+            for node in symbols.targets(use.name)
+            if isinstance(node, Definition) and node not in self.data and not self.in_data(use.name)
+            if any(map(names.only_in_torch, index.paths_in(node)))
+        }
+        """Pairs of files. Outside of its data code, the first uses code of the second that can't move."""
+        self._spread_model()
 
-    def has_data(self) -> bool:
-        """Whether it has data code, which is more than downloading a checkpoint or mixing a batch."""
-        paths = [*self.imported, *(use.path for use in self.index.uses_in())]
-        return any(isinstance(node, Definition) for node in self.data) or any(
-            names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path)
-            for path in paths
-            if not (names.is_under(path, "datasets", "utils") or names.is_timms_mixup(path))
-        )
+    def mark(self, node: Node) -> str:
+        return next((self.marks[each] for each in self.index.around(node) if each in self.marks), "")
 
     def in_data(self, node: Node) -> bool:
         return any(each in self.data for each in self.index.around(node)) and not self.in_model(node)
 
     def in_model(self, node: Node) -> bool:
+        if mark := self.mark(node):
+            return mark == KEEP
         for each in self.index.around(node):
             if each in self.model:
                 return True
@@ -91,126 +83,246 @@ class Roles:
                 break
             if isinstance(each, Definition | cst.Lambda) and each in self.data:
                 return True
-        return False
-
-    def runs_a_model(self, node: Node) -> bool:
-        """Whether it is data code that has layers or turns gradients off, as a dataset of features may."""
-        return isinstance(node, Definition) and node in self.data and self.may_run_a_model(node)
+        return self.mark(node) == MOVE
 
     def may_run_a_model(self, node: Node) -> bool:
-        return self.holds_layers(node) or any(names.is_no_grad(use.path) for use in self.index.uses_in(node))
+        """Whether it has layers or turns gradients off, as a dataset of features may."""
+        return self.holds_layers(node) or any(map(names.is_no_grad, self.index.paths_in(node)))
+
+    def _holds_layers(self, node: Node) -> bool:
+        """Whether it makes layers or trains, which is more than having a function that is missing here."""
+        return bool(self._calls(node, _MODEL_METHODS)) or any(map(_makes_a_model, self.index.paths_in(node)))
+
+    def _calls(self, within: Node, methods: frozenset[str]) -> list[Node]:
+        called = (call.func for call in self.index.all(cst.Call, within))
+        return [each for each in called if isinstance(each, cst.Attribute) and each.attr.value in methods]
 
     def is_module(self, node: Node) -> bool:
-        paths = map(self.index.path, self._bases(node))
+        paths = map(self.index.path, self.symbols.bases(node))
         return any(names.is_under(path, "nn") or libraries.is_model(path) for path in paths)
 
-    def has_model(self) -> bool:
-        """Whether it has a torch model. Outside of a JAX project, any other use of torch is taken for one."""
-        methods = _TRAINING_METHODS if self._uses_jax else _MODEL_METHODS
-        calls = self._method_calls(None, methods)
-        if not self._uses_jax and any(path[0] == "torch" for path in self.imported):
-            calls += [call for call in self.index.all(cst.Call) if last_name(call.func) in ("model", "net")]
-        return (
-            any(isinstance(node, cst.ClassDef) and self.is_module(node) for node in self.model)
-            or any(not self.in_data(node) for node in calls)
-            or any(map(_makes_a_model, self._paths_outside_data()))
-            or (not self._uses_jax and self.needs_torch())
-        )
-
-    def needs_torch(self) -> bool:
-        """Whether, outside of its data code, it uses a part of torch that can't be ported."""
-        return self.calls_torch_code or any(
-            names.only_in_torch(path) or names.serves_models(path, self._uses_jax)
-            for path in self._paths_outside_data()
-        )
-
-    def uses_unportable(self, node: Node) -> bool:
-        return any(names.only_in_torch(use.path) for use in self.index.uses_in(node))
-
-    def _paths_outside_data(self) -> list[names.Dotted]:
-        unused = [binding for binding in self.index.bindings.values() if not binding.uses]
-        paths = [each.path for binding in unused for each in binding.imports if each.path != each.bound]
-        return paths + [use.path for use in self.index.uses_in() if not self.in_data(use.name)]
-
-    def may_serve_a_model(self) -> bool:
-        """Whether it uses torch outside of its data code, as a loss or a metric among utilities does."""
-        uses = (use for use in self.index.uses_in() if use.path[0] in names.THEIRS)
-        uses = (use for use in uses if not names.is_timms_constant(use.path))
-        return any(
-            self.in_model(use.name) or not (names.is_data(use.path) or self.in_data(use.name)) for use in uses
-        )
-
-    def holds_layers(self, node: Node) -> bool:
-        """Whether it makes layers or trains, which is more than having a function that is missing here."""
-        uses = self.index.uses_in(node)
-        return bool(self._method_calls(node, _MODEL_METHODS)) or any(_makes_a_model(use.path) for use in uses)
-
-    def _method_calls(self, within: Node | None, wanted: frozenset[str]) -> list[Node]:
-        calls = self.index.all(cst.Call, within)
-        methods = [call.func for call in calls if isinstance(call.func, cst.Attribute)]
-        return [method for method in methods if method.attr.value in wanted]
-
-    def _lineage(self, node: Node, depth: int = 8) -> Iterator[cst.ClassDef]:
-        """The class, and those of its ancestors that are in this file."""
-        if isinstance(node, cst.ClassDef) and depth:
-            yield node
-            for base in node.bases:
-                for parent in self.index.values(base.value) if isinstance(base.value, cst.Name) else ():
-                    yield from self._lineage(parent, depth - 1)
-
-    def _bases(self, node: Node) -> list[Node]:
-        return [base.value for each in self._lineage(node) for base in each.bases]
-
-    def methods(self, node: Node) -> set[str]:
-        functions = (each for cls in self._lineage(node) for each in self.index.all(cst.FunctionDef, cls))
-        return {each.name.value for each in functions}
-
-    def is_data_class(self, node: Node) -> bool:
-        """Whether it is a dataset, a sampler or a loader."""
-        if not isinstance(node, cst.ClassDef):
-            return False
-        bases, methods = self._bases(node), self.methods(node)
+    def _is_data_class(self, node: Node) -> bool:
+        """Whether it is a dataset, a sampler or a loader, or derives from a transform."""
+        bases, methods = self.symbols.bases(node), self.symbols.methods(node)
         if any(names.is_data(self.index.path(base)) or _DATA_BASE.search(last_name(base)) for base in bases):
             return True
         # Models have samplers too, of timesteps or of boxes, but only a loader's is iterated.
         if "__iter__" in methods and any(last_name(base).endswith("Sampler") for base in bases):
             return True
-        return self.imports_data and not bases and {"__getitem__", "__len__"} <= methods
+        is_sequence = {"__getitem__", "__len__"} <= methods and not bases
+        return is_sequence and self.index.module(node) in self.importing_data
 
-    def _is_transform_class(self, node: cst.ClassDef) -> bool:
-        methods = self.methods(node)
-        transforms = any(names.is_transform(use.path) for use in self.index.uses_in(node))
-        # A module that only wraps other modules has no layers to tell it by.
-        own = "__call__" in methods or ("forward" in methods and not self.holds_layers(self.index.module))
-        return transforms and own and not self.holds_layers(node)
+    # The facts about a file.
 
-    def starts(self) -> Iterator[Node]:
+    def paths(self, module: cst.Module) -> list[names.Dotted]:
+        return [each.path for each in self.index.imports[module]] + self.index.paths_in(module)
+
+    def has_data(self, module: cst.Module) -> bool:
+        """Whether it has data code, which is more than downloading a checkpoint or mixing a batch."""
+        return not self.data.isdisjoint(self.index.all(Definition, module)) or any(
+            names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path)
+            for path in self.paths(module)
+            if not (names.is_under(path, "datasets", "utils") or names.is_timms_mixup(path))
+        )
+
+    def has_model(self, module: cst.Module) -> bool:
+        """Whether it has a torch model. Outside of a JAX project, any other use of torch is taken for one."""
+        index = self.index
+        calls = self._calls(module, _TRAINING_METHODS if self.uses_jax else _MODEL_METHODS)
+        if not self.uses_jax and any(each.path[0] == "torch" for each in index.imports[module]):
+            calls += [
+                call for call in index.all(cst.Call, module) if last_name(call.func) in ("model", "net")
+            ]
+        return (
+            any(self.is_module(node) and self.in_model(node) for node in index.all(cst.ClassDef, module))
+            or not all(map(self.in_data, calls))
+            or any(map(_makes_a_model, self._paths_outside_data(module)))
+            or (not self.uses_jax and self.needs_torch(module))
+        )
+
+    def needs_torch(self, module: cst.Module) -> bool:
+        """Whether, outside of its data code, it uses a part of torch that can't be ported."""
+        return any(user is module for user, _ in self.unportable) or any(
+            names.only_in_torch(path) or names.serves_models(path, self.uses_jax)
+            for path in self._paths_outside_data(module)
+        )
+
+    def _paths_outside_data(self, module: cst.Module) -> list[names.Dotted]:
+        uses = self.index.uses_in(module)
+        used = {each.alias for use in uses for each in use.local.imports}
+        unused = [each for each in self.index.imports[module] if each.alias not in used]
+        paths = [each.path for each in unused if each.path != each.bound]
+        return paths + [use.path for use in uses if not self.in_data(use.name)]
+
+    def may_serve_a_model(self, module: cst.Module) -> bool:
+        """Whether it uses torch outside of its data code, as a loss or a metric among utilities does."""
+        return any(
+            self.in_model(use.name) or not (names.is_data(use.path) or self.in_data(use.name))
+            for use in self.index.uses_in(module)
+            if use.path[0] in names.THEIRS and not names.is_timms_constant(use.path)
+        )
+
+    # How far the data code goes.
+
+    def _starts(self) -> Iterator[Node]:
         """What is data code on the face of it."""
         index = self.index
-        classes = index.all(cst.ClassDef)
-        yield from (node for node in classes if self.is_data_class(node) or self._is_transform_class(node))
         yield from (node for node in index.all(cst.FunctionDef) if "collate" in node.name.value.lower())
+        yield from (
+            node for node in index.all(cst.ClassDef) if self._is_data_class(node) or self._is_step(node)
+        )
         for call in index.all(cst.Call):
-            path = index.path(call.func)
+            path, called = index.path(call.func), dotted(call.func)
             chains = path[-1] in ("Sequential", "ModuleList") and names.is_under(path, "nn")
-            chains = chains and any(names.is_data(use.path) for use in index.uses_in(call))
-            if (names.is_data(path) or chains) and not self.in_model(call):
-                if not (chains and self.holds_layers(call)):
-                    yield call
-            elif self.imports_data:
-                called = dotted(call.func)
-                fills = called[-2:-1] == ("transforms",) or called[-1:] in (
-                    ("with_transform",),
-                    ("set_transform",),
-                )
+            chains = chains and any(map(names.is_data, index.paths_in(call))) and not self.holds_layers(call)
+            if (
+                names.is_data(path)
+                or chains
+                or any(map(self._is_data_class, self.symbols.meanings(call.func)))
+            ):
+                yield from [] if self.in_model(call) else [call]
+            elif index.module(call) in self.importing_data:
+                fills = called[-2:-1] == ("transforms",)
+                fills = fills or last_name(call.func) in ("with_transform", "set_transform")
                 yield from (arg for arg in call.args if fills or _HOOK.search(last_name(arg.keyword)))
-        for assign in index.all(cst.Assign) if self.imports_data else ():
+        for assign in index.all(cst.Assign):
             targets = [each.target for each in assign.targets if isinstance(each.target, cst.Attribute)]
-            if any(_HOOK.search(last_name(target)) for target in targets) and not self.in_model(assign):
+            hooks = any(_HOOK.search(last_name(target)) for target in targets)
+            if hooks and index.module(assign) in self.importing_data and not self.in_model(assign):
                 yield assign.value
+
+    def _is_step(self, node: cst.ClassDef) -> bool:
+        """Whether it is a transform or a collator."""
+        methods = self.symbols.methods(node)
+        collates = any(_COLLATOR.search(each.name.value) for each in self.symbols.lineage(node))
+        # A module that only wraps other modules has no layers to tell it by.
+        is_called = "__call__" in methods or (
+            "forward" in methods and not self.holds_layers(self.index.module(node))
+        )
+        transforms = any(map(names.is_transform, self.index.paths_in(node)))
+        return (collates or transforms) and is_called and not self.holds_layers(node)
+
+    def _registered(self) -> Iterator[Node]:
+        """What is in a registry that data code fills or reads, if that holds no layers.
+
+        One registry often serves a whole project, so its entries in each file are judged by themselves too.
+        """
+        groups: dict[tuple[names.Dotted, Node | None], list[Node]] = {}
+        read: list[tuple[names.Dotted, None]] = []
+        for decorator in self.index.all(cst.Decorator):
+            name, node = dotted(decorator.decorator), self.index.parents[decorator]
+            if _REGISTRY.search(".".join(name)):
+                for place in (None, self.index.module(node)):
+                    groups.setdefault((name, place), []).append(node)
+                owners = self.symbols.targets(self.index.all(cst.Name, decorator)[0])
+                tables = [*owners, *(each for owner in owners for each in self.symbols.named_by(owner))]
+                read += [(name, None)] * (not self.reached.isdisjoint(tables))
+        for key, nodes in groups.items():
+            if (key in read or self.data.intersection(nodes)) and not any(map(self.holds_layers, nodes)):
+                yield from nodes
+
+    def _spread_data(self, starts: Iterable[Node]) -> None:
+        starts = dict.fromkeys(node for node in starts if self.mark(node) != KEEP)
+
+        def step(node: Node) -> Iterable[Node]:
+            if self.mark(node) == KEEP or (node not in starts and self._is_a_model(node)):
+                return ()
+            is_code = isinstance(node, Definition) or node in self.marks
+            return self.symbols.named_by(node) if is_code else self.symbols.handed_over(node)
+
+        for node in closure(starts, step):
+            self.reached.add(node)
+            if not isinstance(node, Definition):
+                # A variable may be the model's too, and this package takes torch's tensors and generators.
+                if node in starts or isinstance(node, cst.Lambda):
+                    self.data.add(node)
+            elif self.mark(node) != KEEP and (node in starts or not self.holds_layers(node)):
+                self.data.add(node)
+                self.model.pop(node, None)
+            elif node not in self.data:
+                self.shared.add(node)
+
+    def _is_a_model(self, node: Node) -> bool:
+        """Whether a value has layers, comes from a function that runs them, or is a module around them."""
+        if isinstance(node, cst.Call):
+            callees = self.symbols.meanings(node.func)
+            if any(isinstance(each, cst.FunctionDef) and self.may_run_a_model(each) for each in callees):
+                return True
+            if any(map(self.is_module, callees)) and any(map(self.holds_layers, self.symbols.named_by(node))):
+                return not any(map(self.holds_layers, callees))
+        return self.holds_layers(node)
+
+    # How far the model code goes.
+
+    def _spread_model(self) -> None:
+        symbols, applied = self.symbols, {}
+
+        def run_by(node: Node) -> Iterator[Node]:
+            for call in self.index.all(cst.Call, node):
+                if not self.runs_in_data(call, node) and self.mark(call) != MOVE:
+                    applied.update(dict.fromkeys(self._applied_by(call), call))
+                    yield from filter(self._runs_at_once, symbols.meanings(call.func))
+
+        def is_the_models(node: Node) -> bool:
+            return self.mark(node) != MOVE and (node in self.model or not self._only_sizes_a_model(node))
+
+        called = closure(filter(self.has_model, self.index.files), run_by)
+        starts = filter(is_the_models, [*self.model, *applied])
+        used = closure(starts, lambda node: filter(is_the_models, symbols.named_by(node)))
+        self.model |= {node: applied.get(start, start) for node, start in used.items()}
+        for node in [*called, *used]:
+            if isinstance(node, Definition) and node in self.data and self.mark(node) != MOVE:
+                self.data.remove(node)
+                self.shared.add(node)
+
+    def _applied_by(self, call: cst.Call) -> Iterator[Node]:
+        """The expressions that a call applies to its arguments, or makes a part of a model."""
+        index, path, found = self.index, self.index.path(call.func), self.symbols.meanings(call.func)
+        yield from (each for each in found if not isinstance(each, Definition | cst.Param))
+        if names.is_image_function(path):
+            yield call
+        elif isinstance(call.func, cst.Call) and names.is_transform(index.path(call.func.func)):
+            yield call.func
+        is_layer = names.is_under(path, "nn") and call not in self.data and self.holds_layers(call)
+        if is_layer or any(each in self.model for each in found):
+            yield from (arg.value for arg in call.args)
+        for function in found:
+            if isinstance(function, cst.FunctionDef):
+                calls = index.all(cst.Call, function)
+                called = {dotted(each.func) for each in calls if not self.runs_in_data(each, function)}
+                yield from (arg.value for name, arg in bound_arguments(call, function) if (name,) in called)
+
+    def _runs_at_once(self, node: Node) -> bool:
+        """Whether a call runs it there and then, and doesn't only make a transform or a dataset for later."""
+        if not isinstance(node, cst.ClassDef):
+            return isinstance(node, cst.FunctionDef)
+        is_for_later = self.symbols.methods(node) & {"__call__", "forward", "__getitem__", "__iter__"}
+        return not (is_for_later or self._is_data_class(node))
+
+    def _only_sizes_a_model(self, node: Node) -> bool:
+        """Whether it loads data or reads the command line.
+
+        A model is often made from its dataset's classes or its loader's length, which makes none of that
+        dataset's transforms its own.
+        """
+        index = self.index
+        if ("argparse", "ArgumentParser") in index.paths_in(node) and not self.holds_layers(node):
+            return True
+
+        def definitions(user: Node) -> Iterable[Node]:
+            named = () if isinstance(user, cst.ClassDef) else self.symbols.named_by(user)
+            return (each for each in named if isinstance(each, Definition))
+
+        return not self.data.isdisjoint(index.all(cst.Arg, node)) or any(
+            self._is_data_class(each) or any(map(names.is_loading, index.paths_in(each)))
+            for each in closure([node], definitions)
+        )
 
 
 def _makes_a_model(path: names.Dotted) -> bool:
+    if names.is_under(path, "models") and any(_WEIGHTS.search(part) for part in path):
+        # Data code asks these for the transforms that a model was trained with.
+        return False
     parts = (("nn",), ("optim",), ("models",), ("autograd",), ("hub", "load"), ("jit", "load"))
     in_torch = any(names.is_under(path, *part) for part in parts) and not names.exists(path)
     return (in_torch and not names.is_under(path, "nn", "functional")) or libraries.is_model(path)

@@ -11,9 +11,8 @@ TO_TORCH = "torch.from_numpy(x.numpy())"
 
 
 def handed_to_torch(decisions: Decisions) -> Found:
-    index, roles = decisions.index, decisions.roles
-    kept, ported = ({use.whole for use in uses} for uses in (decisions.kept, decisions.ported))
-    for call in index.all(cst.Call) if decisions.mixed else ():
+    index, roles, kept, ported = decisions.index, decisions.roles, decisions.kept, decisions.ported
+    for call in (call for module in decisions.mixed for call in index.all(cst.Call, module)):
         if roles.in_data(call) or roles.in_model(call) or _is_inside(index, call, "from_numpy"):
             continue
         if call.func in kept:

@@ -52,7 +52,7 @@ def command(capfd):
 
 @pytest.fixture
 def one_process(monkeypatch):
-    """Has `check` run both sides here, which saves seconds of imports. It suits a project of one file."""
+    """Has `check` run both sides here, which saves seconds of imports."""
     monkeypatch.setattr(check, "RunnerProcess", LoaderRunner)
 
 

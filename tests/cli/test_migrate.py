@@ -194,7 +194,7 @@ def test_a_local_variable_is_not_taken_for_the_import(migrated):
 START = "import torch\nfrom torchvision import datasets, transforms as T\nlayer = torch.nn.Linear(1, 1)\n"
 NOTES = {
     "datasets.Kinetics('.')": "4: torchvision.datasets.Kinetics has no counterpart.*derive from Dataset",
-    "T.Lambda(lambda x: torch.save(x))": "4: torch.save has no counterpart.*numpy.save",
+    "T.Lambda(lambda x: torch.poisson(x))": "4: torch.poisson has no counterpart.*numpy.random",
     "g = torch.manual_seed(0)": "4: This seeds the data only by way of torch. Give datarax_compat",
     "import lightning\nlightning.seed_everything(0)": "5: This seeds the data only by way of torch",
     "__import__('torchvision.datasets')": "4: A string names.*write datarax_compat.datasets",

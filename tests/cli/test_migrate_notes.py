@@ -39,13 +39,13 @@ def test_torchs_methods_on_a_batch_are_found_in_another_files_helper(migrated, b
 
 
 def test_a_jax_project_is_not_told_of_a_torch_model(migrated):
-    helper = "import torch\ndef prepare(size, rows):\n    rows[:, 0] = 1\n    torch.save(rows, 'a')\n"
+    helper = "import torch\ndef prepare(size, rows):\n    rows[:, 0] = 1\n    torch.poisson(rows)\n"
     _, text, notes = migrated(train=LOOP, helpers=helper)
     assert text == helper
     assert [note.split(": ")[0] for note in notes] == ["helpers.py:3", "helpers.py:4", "helpers.py:4"]
     assert "x.at[i].set(y)" in notes[0]
     assert "torch's functions refuse" in notes[1]
-    assert "torch.save has no counterpart" in notes[2]
+    assert "torch.poisson has no counterpart" in notes[2]
 
 
 def test_a_ported_function_that_would_take_a_batch_off_its_device_is_noted(migrated):
@@ -104,7 +104,7 @@ RUNS = "The data code now runs without torch."
     [
         ({"data": DATA, "model": "import torch\ntorch.nn.Linear(1, 1)"}, RUNS),
         ({"data": DATA + "try:\n  import timm\nexcept ImportError:\n  pass"}, RUNS),
-        ({"data": DATA + "import tools", "tools": "def save():\n  import torch\n  torch.save"}, RUNS),
+        ({"data": DATA + "import tools", "tools": "def save():\n  import torch\n  torch.hub"}, RUNS),
         ({"data": DATA + "from timm.utils import accuracy"}, "the import of timm in data.py"),
         (
             {"data": DATA + "import webdataset\nwebdataset.WebLoader(photos)"},

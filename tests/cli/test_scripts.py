@@ -9,7 +9,6 @@ from PIL import Image
 
 from datarax_compat._cli import preview
 from datarax_compat._cli.loader_runner import LoaderRunner
-from datarax_compat._cli.targets import Target
 from datarax_compat.preview._drawing import SIDE
 
 pytestmark = pytest.mark.usefixtures("photos")
@@ -50,10 +49,10 @@ def script(body):
 def checked(project, command, one_process):
     def run(body, *options):
         project(train=script(body))
-        real = torch.save, torch.utils.data.DataLoader.__iter__, sys.modules["__main__"]
+        real = torch.utils.data.DataLoader.__iter__, sys.modules["__main__"]
         result = command("check", "train.py", "--seconds", "0", *options, "--", "--data", "photos")
         assert not Path("trained").exists()
-        assert (torch.save, torch.utils.data.DataLoader.__iter__, sys.modules["__main__"]) == real
+        assert (torch.utils.data.DataLoader.__iter__, sys.modules["__main__"]) == real
         return result
 
     return run
@@ -78,7 +77,8 @@ def test_a_script_is_checked_with_its_arguments_and_none_of_it_runs_afterwards(p
         ("next(iter(make(args, 8)))", 1),
         ("torch.multiprocessing.spawn(lambda rank, size: train(make(args, size)), (8,))", 1),
         ("later, first = make(args, 8), make(args, 4)\ntrain(first)\ntrain(first)\ntrain(later)", 2),
-        ("train(make(args, 4))\ntorch.save(model, 'trained')\ntrain(make(args, 5))\ntrain(make(args, 8))", 3),
+        ("a, b, c = make(args, 4), make(args, 5), make(args, 8)\ntrain(b)\nopen('trained', 'w')", 3),
+        ("ahead = iter(make(args, 4))\nlater = make(args, 8)\nnext(ahead)", 2),
         ("first, later = make(args, 4), make(args, 8)\n1 / sum(1 for _ in first)", 2),
         ("first, later = make(args, 4), make(args, 8)\nwhile True: train(first)", 2),
         (
@@ -96,7 +96,7 @@ def test_a_script_is_checked_with_its_arguments_and_none_of_it_runs_afterwards(p
         ),
     ],
 )
-def test_the_loader_is_the_nth_that_the_script_iterates(checked, body, number):
+def test_the_loader_is_the_one_that_the_script_iterates_or_another_that_it_has_made(checked, body, number):
     status, output = checked(body, "--loader", str(number))
     assert status == 0, output
     assert "(2, 3, 8, 8) float32" in output
@@ -129,7 +129,7 @@ def test_a_scripts_mismatch_is_traced_and_both_sides_are_timed(checked):
     ("body", "number", "message"),
     [
         ("make(args, 8)", 1, "train.py ended before it iterated a DataLoader"),
-        ("train(make(args, 8))", 2, "train.py has no loader 2: it ended after it iterated 1"),
+        ("train(make(args, 4))\nopen('trained', 'w')\ntrain(make(args, 8))", 2, "no loader 2: it had made 1"),
         ("make(args, 8)\n1 / 0", 1, "ZeroDivisionError"),
         (
             "argparse.ArgumentParser().parse_args()",
@@ -171,7 +171,7 @@ def test_a_scripts_options_before_the_dashes_get_a_hint(command, capfd):
 
 @pytest.mark.parametrize("has_torch", [True, False])
 def test_preview_takes_a_script(project, command, monkeypatch, has_torch):
-    project(train=script("train(make(args, 4))\ntrain(make(args, 8))"))
+    project(train=script("later = make(args, 8)\ntrain(make(args, 4))"))
     if not has_torch:
         monkeypatch.setattr(preview, "RunnerProcess", LoaderRunner)
         monkeypatch.setitem(sys.modules, "torch", None)
@@ -180,10 +180,3 @@ def test_preview_takes_a_script(project, command, monkeypatch, has_torch):
     assert not Path("trained").exists()
     with Image.open("preview.png") as picture:
         assert picture.width == 4 * (SIDE + 10) + 10
-
-
-def test_a_framework_that_is_installed_from_a_clone_is_not_ported(project, monkeypatch):
-    project(src__slash__diffusers="", src__slash__mine="", examples__slash__train="import diffusers, mine")
-    monkeypatch.syspath_prepend(Path("src").absolute())
-    monkeypatch.chdir("examples")
-    assert {path.stem for path in Target("train.py").finder().sources} == {"train", "mine"}

@@ -1,0 +1,104 @@
+"""The imports between a project's files."""
+
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeVar
+
+import libcst as cst
+
+from datarax_compat._migrate import libraries, names
+from datarax_compat._migrate.index import Index, Node
+
+_Item = TypeVar("_Item")
+
+
+def closure(starts: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]]) -> dict[_Item, _Item]:
+    """All that `step` leads to at any depth, nearest first. Each comes with the start that led to it."""
+    found = {start: start for start in starts}
+    waiting = list(found)
+    for item in waiting:
+        for each in step(item):
+            if each not in found:
+                found[each] = found[item]
+                waiting.append(each)
+    return found
+
+
+class Modules:
+    """Finds the file that an import means, and all that running a file imports."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._folders = {module: path.resolve().parents for module, path in index.files.items()}
+        self._by_name: dict[str, dict[names.Dotted, cst.Module]] = {}
+        for module, path in index.files.items():
+            parts = path.resolve().with_suffix("").parts
+            parts = parts[:-1] if parts[-1] == "__init__" else parts
+            if path.suffix.lower() != ".ipynb":
+                self._by_name.setdefault(parts[-1], {})[parts] = module
+        self._imported = {
+            module: [found for each in imports for found in self._run_by(module, each.path)]
+            for module, imports in index.imports.items()
+        }
+
+    def find(self, importer: cst.Module, path: names.Dotted) -> cst.Module | None:
+        """The project's module of that name. It is looked for in the nearest folder first."""
+        folders = self._folders[importer]
+        if path[0].startswith("."):
+            level = len(path[0])
+            return self._at(folders[level - 1].parts + path[1:]) if level <= len(folders) else None
+        if path[0] in (*names.THEIRS, names.OURS) or path[0] in sys.stdlib_module_names:
+            return None
+        found = [self._at(folder.parts + path) for folder in folders]
+        if not any(found) and not libraries.needs_torch(path):
+            # Its folder may be put on `sys.path`, which leaves no doubt as long as the name is unique.
+            alike = self._by_name.get(path[-1], {})
+            found = [module for parts, module in alike.items() if parts[-len(path) :] == path]
+            found = found if len(found) == 1 else []
+        return next((module for module in found if module and module is not importer), None)
+
+    def _at(self, parts: names.Dotted) -> cst.Module | None:
+        return self._by_name.get(parts[-1], {}).get(parts)
+
+    def _run_by(self, importer: cst.Module, path: names.Dotted) -> list[cst.Module]:
+        return list(filter(None, (self.find(importer, path[: end + 1]) for end in range(len(path)))))
+
+    def loaded_with(self, module: cst.Module) -> Collection[cst.Module]:
+        """The module, and those that running it may import."""
+        return closure([module], self._imported.__getitem__)
+
+    def need_of_torch(self, module: cst.Module, moved: Collection[Node]) -> str:
+        """The import that makes the module need torch once those in `moved` are ported, or nothing."""
+
+        def required(file: cst.Module) -> Iterator[names.Dotted]:
+            for each in self._index.imports[file]:
+                # A function of another file may never be called.
+                is_run = file is module or not self._index.holder(cst.FunctionDef, each.alias)
+                if is_run and each.alias not in moved and not self._is_optional(each.alias):
+                    yield each.path
+
+        def imported(file: cst.Module) -> list[cst.Module]:
+            return [found for path in required(file) for found in self._run_by(file, path)]
+
+        packages = filter(None, (self._at(folder.parts) for folder in self._folders[module]))
+        for file in closure([module, *packages], imported):
+            for path in required(file):
+                if (path[0] in names.THEIRS or libraries.needs_torch(path)) and not self._run_by(file, path):
+                    way = f" (by way of {self._index.files[file]})" * (file is not module)
+                    return f"the import of {path[0]}{way}"
+        return ""
+
+    def _is_optional(self, alias: Node) -> bool:
+        """Whether the import is only for a type checker, or in a `try` that allows it to fail."""
+        for block in self._index.around(alias):
+            owner = self._index.parents.get(block)
+            if isinstance(owner, cst.If) and block is owner.body and self._says(owner.test, "TYPE_CHECKING"):
+                return True
+            if isinstance(owner, cst.Try) and block is owner.body:
+                errors = "BaseException", "Exception", "ImportError", "ModuleNotFoundError"
+                if any(not each.type or self._says(each.type, *errors) for each in owner.handlers):
+                    return True
+        return False
+
+    def _says(self, node: Node, *words: str) -> bool:
+        return any(name.value in words for name in self._index.all(cst.Name, node))
