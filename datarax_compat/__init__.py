@@ -17,9 +17,11 @@ from datarax_compat import (
     _libraries,
     _random,
     _tensor,
+    _top_level,
     datasets,
     distributed,
     io,
+    jit,
     nn,
     ops,
     transforms,
@@ -36,11 +38,12 @@ from datarax_compat._random import (
     set_rng_state,
 )
 from datarax_compat._random.functions import *
-from datarax_compat._serialization import load
+from datarax_compat._serialization import load, save
 from datarax_compat._tensor import Size, Tensor
 from datarax_compat._tensor.conversion import *
 from datarax_compat._tensor.creation import *
 from datarax_compat._tensor.devices import device
+from datarax_compat._tensor.distances import *
 from datarax_compat._tensor.dtypes import (
     bfloat16,
     dtype,
@@ -75,6 +78,8 @@ from datarax_compat._tensor.ordering import *
 from datarax_compat._tensor.products import *
 from datarax_compat._tensor.reductions import *
 from datarax_compat._tensor.shapes import *
+from datarax_compat._top_level import *
+from datarax_compat._top_level import _assert as _assert
 from datarax_compat.transforms import Compose, RandomApply, RandomChoice
 from datarax_compat.utils.data import DataLoader
 from native.host import warm_up
@@ -93,12 +98,14 @@ __all__ = [
     "seed", "set_rng_state", "short", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 __all__ += ["channels_last", "channels_last_3d", "contiguous_format", "memory_format", "preserve_format"]
-__all__ += ["bfloat16", "load", "native", "warm_up"]
+__all__ += ["bfloat16", "jit", "load", "native", "save", "warm_up"]
+__all__ += _top_level.__all__
 __all__ += ["Compose", "DataLoader", "RandomApply", "RandomChoice"]
 __all__ += ["datasets", "distributed", "io", "ops", "transforms", "tv_tensors", "utils"]
 __all__ += _random.functions.__all__
 __all__ += _tensor.conversion.__all__
 __all__ += _tensor.creation.__all__
+__all__ += _tensor.distances.__all__
 __all__ += _tensor.elementwise.__all__
 __all__ += _tensor.indexing.__all__
 __all__ += _tensor.joining.__all__

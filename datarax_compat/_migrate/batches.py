@@ -104,7 +104,8 @@ def _is_handed_a_loader(decisions: Decisions, node: Any) -> bool:
         is_result = isinstance(value, cst.Call) and any(symbols.functions(value))
         return (each for each in symbols.handed_over(value) if not (is_result and isinstance(each, cst.Arg)))
 
-    given = closure((each for each in symbols.meanings(node) if isinstance(each, cst.Param)), step)
+    starts: list[Node] = [each for each in symbols.meanings(node) if isinstance(each, cst.Param)]
+    given = closure(starts, step)
     return any(isinstance(each, cst.Call) and index.path(each.func)[-1] == "DataLoader" for each in given)
 
 

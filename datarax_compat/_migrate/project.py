@@ -81,7 +81,7 @@ def _judge(module: cst.Module, decisions: Decisions, port: Port, asks_for_torch:
     port.keeps_torch = any(path[0] in names.THEIRS for path in kept)
     port.has_data = asks_for_torch or decisions.roles.has_data(module)
     if port.has_data:
-        loader = ".".join(next(filter(libraries.own_loader, index.paths_in(module)), ()))
+        loader = next((".".join(path) for path in index.paths_in(module) if libraries.own_loader(path)), "")
         imported = decisions.symbols.modules.need_of_torch(module, decisions.moved)
         port.need_of_torch = imported or loader or "a request for torch's tensors" * asks_for_torch
         if port.need_of_torch and module in decisions.with_model:

@@ -266,7 +266,8 @@ class Roles:
         def is_the_models(node: Node) -> bool:
             return self.mark(node) != MOVE and (node in self.model or not self._only_sizes_a_model(node))
 
-        called = closure(filter(self.has_model, self.index.files), run_by)
+        files: list[Node] = [module for module in self.index.files if self.has_model(module)]
+        called = closure(files, run_by)
         starts = filter(is_the_models, [*self.model, *applied])
         used = closure(starts, lambda node: filter(is_the_models, symbols.named_by(node)))
         self.model |= {node: applied.get(start, start) for node, start in used.items()}

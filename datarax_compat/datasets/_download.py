@@ -1,11 +1,11 @@
 """Fetches a URL into an open file."""
 
 import http.client
-import sys
-import time
 import urllib.error
 import urllib.request
 from typing import IO, Any
+
+from tqdm import tqdm
 
 _TIMEOUT_S = 60
 _CHUNK_BYTES = 1 << 18
@@ -15,15 +15,14 @@ def fetch(url: str, file: IO[bytes], name: str, max_redirect_hops: int) -> None:
     """Copies the response's body, with progress on stderr. A body that ends early raises `URLError`."""
     with _open(url, max_redirect_hops) as response:
         length = response.headers.get("Content-Length", "")
-        progress = _ProgressBar(name, int(length) if length.isdecimal() else None)
-        try:
-            while chunk := _read(response, url, progress.done):
+        total, done = int(length) if length.isdecimal() else None, 0
+        with tqdm(desc=f"Downloading {name}", total=total, unit="B", unit_scale=True) as progress:
+            while chunk := _read(response, url, done):
                 file.write(chunk)
-                progress.advance(len(chunk))
-        finally:
-            progress.finish()
-    if progress.total is not None and progress.done < progress.total:
-        raise _interrupted_error(url, f"{progress.done} of {progress.total}")
+                progress.update(len(chunk))
+                done += len(chunk)
+    if total is not None and done < total:
+        raise _interrupted_error(url, f"{done} of {total}")
 
 
 def _open(url: str, max_redirect_hops: int) -> Any:
@@ -61,26 +60,3 @@ def _read(response: IO[bytes], url: str, done: int) -> bytes:
 
 def _interrupted_error(url: str, count: str) -> urllib.error.URLError:
     return urllib.error.URLError(f"the download of {url} broke off after {count} bytes. Try again.")
-
-
-class _ProgressBar:
-    """A download's progress, as one line on stderr."""
-
-    def __init__(self, name: str, total: int | None) -> None:
-        self.name, self.total, self.done = name, total, 0
-        self._show()
-
-    def advance(self, count: int) -> None:
-        self.done += count
-        if time.monotonic() - self._shown_at > 1:
-            self._show()
-
-    def finish(self) -> None:
-        self._show(end="\n")
-
-    def _show(self, end: str = "") -> None:
-        share = f" of {self.total / 1e6:.1f} MB ({self.done / self.total:.0%})" if self.total else " MB"
-        print(
-            f"\rDownloading {self.name}: {self.done / 1e6:.1f}{share}", end=end, file=sys.stderr, flush=True
-        )
-        self._shown_at = time.monotonic()

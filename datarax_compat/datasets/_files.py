@@ -1,6 +1,6 @@
 """Checks and reads the files that a dataset is made of."""
 
-import codecs
+import io
 import json
 import os
 import warnings
@@ -13,7 +13,6 @@ from datarax_compat.datasets.utils import calculate_md5
 
 DOWNLOAD = "Pass download=True to download it, or correct root."
 _JUNK_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def first_bad_file(folder: str | Path, files: Iterable[Sequence[str | None]]) -> str | None:
@@ -54,10 +53,10 @@ def not_found_error(problem: str | None, fix: str = DOWNLOAD) -> RuntimeError:
 
 
 def read_text(path: str | Path) -> str:
-    """UTF-8 with or without a byte order mark, or UTF-16 with one, whatever the locale."""
+    """UTF-8 or UTF-16, with or without a byte order mark, whatever the locale."""
     data = Path(path).read_bytes()
     try:
-        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from error
@@ -67,10 +66,16 @@ def read_text(path: str | Path) -> str:
 
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:
-    """The number, from 1, and the stripped text of each line that is not blank."""
+    """The `numbered_lines` of a file that is expected to list something."""
     if not (text := read_text(path)).strip():
         warnings.warn(f"{path} is empty. If it should list something, get it again.", stacklevel=2)
-    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    return numbered_lines(text)
+
+
+def numbered_lines(text: str) -> list[tuple[int, str]]:
+    """The number, from 1, and the stripped text of each line that is not blank."""
+    # `splitlines` would also end a line at the Unicode separators that a caption may hold.
+    lines = enumerate(map(str.strip, io.StringIO(text, newline=None)), 1)
     return [(number, line) for number, line in lines if line]
 
 

@@ -15,9 +15,12 @@ from datarax_compat.datasets.cifar import CIFAR10
 from datarax_compat.datasets.cityscapes import Cityscapes
 from datarax_compat.datasets.coco import CocoCaptions, CocoDetection, _annotation_name
 from datarax_compat.datasets.folder import DatasetFolder
+from datarax_compat.datasets.kitti import Kitti
 from datarax_compat.datasets.mnist import MNIST
 from datarax_compat.datasets.oxford_iiit_pet import OxfordIIITPet
+from datarax_compat.datasets.sbd import SBDataset
 from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
+from datarax_compat.datasets.widerface import WIDERFace
 from datarax_compat.tv_tensors import BoundingBoxes, Mask
 from native import coordinates
 from native.host import add_context
@@ -28,6 +31,19 @@ _VOC_CLASSES = (
     "tvmonitor",
 )  # fmt: skip
 _VOC_LABELS = {name: label for label, name in enumerate(_VOC_CLASSES)}
+_KITTI_CLASSES = (
+    "Car",
+    "Van",
+    "Truck",
+    "Pedestrian",
+    "Person_sitting",
+    "Cyclist",
+    "Tram",
+    "Misc",
+    "DontCare",
+)
+_KITTI_FIELDS = ("type", "truncated", "occluded", "alpha", "bbox", "dimensions", "location", "rotation_y")
+_WIDER_FIELDS = ("bbox", "blur", "expression", "illumination", "occlusion", "pose", "invalid")
 _MAX_VERTEX_DISTANCE = 100
 """In lengths of the image's longer side."""
 _COCO_FIELDS = ("segmentation", "area", "iscrowd", "bbox", "category_id")
@@ -42,7 +58,9 @@ def wrap_dataset_for_transforms_v2(dataset: Any, target_keys: Collection[str] | 
     |---|---|---|
     | CocoDetection | "image_id", XYXY "boxes", "labels" | "masks", and COCO's own fields as lists |
     | VOCDetection | XYXY "boxes", "labels" | "annotation" |
-    | VOCSegmentation, OxfordIIITPet | a segmentation is a Mask | |
+    | Kitti | XYXY "boxes", "labels" | KITTI's own fields as lists |
+    | WIDERFace | "bbox" is XYXY BoundingBoxes, beside the other fields | fewer of those |
+    | VOCSegmentation, SBDataset, OxfordIIITPet | a segmentation is a Mask | |
     | Cityscapes | "semantic" is a Mask, and "instance" a dict of "masks" and "labels" | |
     | CelebA | "bbox" is XYXY BoundingBoxes | |
     | CocoCaptions, folders, MNIST, CIFAR, Caltech, GTSRB, Imagenette | unchanged | |
@@ -65,9 +83,11 @@ def wrap_dataset_for_transforms_v2(dataset: Any, target_keys: Collection[str] | 
         raise RuntimeError(
             f"The v2 transforms can't move {name}'s {refused[0]!r}. Take it out of target_type."
         )
+    if isinstance(dataset, SBDataset) and dataset.mode == "boundaries":
+        raise RuntimeError(f"The v2 transforms can't move {name}'s boundaries. Pass mode='segmentation'.")
     allowed = spec.default_keys + spec.other_keys
     if target_keys is not None and not allowed:
-        raise ValueError(f"target_keys is for CocoDetection and VOCDetection. Leave it out for {name}.")
+        raise ValueError(f"target_keys is for the datasets of detection. Leave it out for {name}.")
     keys = spec.default_keys if target_keys is None else allowed if target_keys == "all" else target_keys
     if unknown := set(keys) - set(allowed):
         raise ValueError(f"{name} has no target keys {sorted(unknown)}. Give a list among {allowed}.")
@@ -111,7 +131,7 @@ class _Wrapped:
         dataset = copy.copy(self._dataset)
         dataset.transforms = self.transforms
         dataset.transform, dataset.target_transform = self.transform, self.target_transform
-        has_choice = self._convert in (_coco_target, _voc_target)
+        has_choice = any(spec.default_keys for spec in _SPECS.values() if spec.convert is self._convert)
         return wrap_dataset_for_transforms_v2, (dataset, self._keys if has_choice else None)
 
 
@@ -174,6 +194,31 @@ def _voc_target(dataset: _Wrapped, index: int, image: Any, target: dict[str, Any
     return result
 
 
+def _kitti_target(dataset: _Wrapped, index: int, image: Any, objects: Any) -> dict[str, Any] | None:
+    if objects is None:
+        return None
+    result: dict[str, Any] = {}
+    if "boxes" in dataset._keys:
+        corners = np.array([entry["bbox"] for entry in objects], np.float32).reshape(-1, 4)
+        result["boxes"] = BoundingBoxes(corners, format="XYXY", canvas_size=(image.height, image.width))
+    if "labels" in dataset._keys:
+        if unknown := {entry["type"] for entry in objects} - set(_KITTI_CLASSES):
+            raise KeyError(f"{sorted(unknown)} are not KITTI's classes. Leave 'labels' out of target_keys.")
+        result["labels"] = tensor([_KITTI_CLASSES.index(entry["type"]) for entry in objects], dtype=np.int64)
+    return result | {key: [entry[key] for entry in objects] for key in _KITTI_FIELDS if key in dataset._keys}
+
+
+def _wider_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> dict[str, Any] | None:
+    if target is None:
+        return None
+    return {key: _from_xywh(target[key], image) if key == "bbox" else target[key] for key in dataset._keys}
+
+
+def _from_xywh(boxes: Any, image: Any) -> BoundingBoxes:
+    corners = coordinates.reformat_boxes(as_numpy(boxes), "xywh", "xyxy")
+    return BoundingBoxes(corners, format="XYXY", canvas_size=(image.height, image.width))
+
+
 def _mask_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Mask:
     return Mask(target)
 
@@ -195,11 +240,7 @@ def _instances(picture: Any) -> dict[str, Any]:
 
 
 def _celeba_target(dataset: _Wrapped, index: int, image: Any, target: Any) -> Any:
-    def boxes(box: Any) -> BoundingBoxes:
-        corners = coordinates.reformat_boxes(as_numpy(box), "xywh", "xyxy")
-        return BoundingBoxes(corners, format="XYXY", canvas_size=(image.height, image.width))
-
-    return _by_kind(dataset.target_type, target, {"bbox": boxes})
+    return _by_kind(dataset.target_type, target, {"bbox": lambda box: _from_xywh(box, image)})
 
 
 def _by_kind(kinds: list[str], target: Any, converters: dict[str, Callable[[Any], Any]]) -> Any:
@@ -220,7 +261,9 @@ class _WrapperSpec(NamedTuple):
 _SPECS: dict[type, _WrapperSpec] = {
     CocoDetection: _WrapperSpec(_coco_target, ("image_id", "boxes", "labels"), ("masks", *_COCO_FIELDS)),
     VOCDetection: _WrapperSpec(_voc_target, ("boxes", "labels"), ("annotation",)),
-    VOCSegmentation: _WrapperSpec(_mask_target),
+    Kitti: _WrapperSpec(_kitti_target, ("boxes", "labels"), _KITTI_FIELDS),
+    WIDERFace: _WrapperSpec(_wider_target, _WIDER_FIELDS),
+    **dict.fromkeys((VOCSegmentation, SBDataset), _WrapperSpec(_mask_target)),
     OxfordIIITPet: _WrapperSpec(_pet_target),
     Cityscapes: _WrapperSpec(_cityscapes_target, refused_types=("polygon", "color")),
     CelebA: _WrapperSpec(_celeba_target, refused_types=("attr", "landmarks")),

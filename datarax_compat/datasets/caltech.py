@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,10 +38,9 @@ def _image_numbers(folder: str) -> list[int]:
         if match := _NUMBERED.fullmatch(name):
             numbers.append(int(match[1]))
         elif name.lower().endswith(IMG_EXTENSIONS):
-            warnings.warn(
-                f"{os.path.join(folder, name)} is left out, since its name has no image number. "
-                "Rename it, or move it away.",
-                stacklevel=4,
+            raise RuntimeError(
+                f"{os.path.join(folder, name)} has no image number in its name, and samples are found by "
+                "that. Name it like its neighbours, or move it away."
             )
     return sorted(numbers)
 

@@ -78,11 +78,14 @@ class GTSRB(ListedSamples):
 
 def _read_labels(path: Path) -> list[tuple[str, int]]:
     (start, heading), *lines = read_lines(path) or [(1, "")]
-    # The official file has semicolons. A spreadsheet or pandas saves it with commas or tabs.
-    separator = max(";,\t", key=heading.count)
-    columns = _cells(heading.lower(), separator)
-    if not {"filename", "classid"} <= set(columns):
-        raise line_error(path, start, heading, "headings with Filename and ClassId, between semicolons")
+    error = line_error(path, start, heading, "headings with Filename and ClassId, between semicolons")
+    try:
+        # The official file has semicolons. A spreadsheet or pandas saves it with commas or tabs.
+        separator = csv.Sniffer().sniff(heading, ";,\t").delimiter
+    except csv.Error:
+        raise error from None
+    if not {"filename", "classid"} <= set(columns := _cells(heading.lower(), separator)):
+        raise error
     rows = []
     for number, line in lines:
         if not (cells := _cells(line, separator)):

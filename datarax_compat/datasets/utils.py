@@ -17,6 +17,8 @@ __all__ = [
     "download_file_from_google_drive",
     "download_url",
     "extract_archive",
+    "list_dir",
+    "list_files",
     "verify_str_arg",
 ]
 
@@ -138,6 +140,19 @@ def download_and_extract_archive(
     download_url(url, folder, filename, md5)
     destination = folder if extract_root is None else os.path.expanduser(extract_root)
     extract_archive(os.path.join(folder, filename), destination, remove_finished)
+
+
+def list_dir(root: str | Path, prefix: bool = False) -> list[str]:
+    """The folders in `root`, in the disk's order: their names, or with `prefix` their paths."""
+    with os.scandir(os.path.expanduser(root)) as entries:
+        return [entry.path if prefix else entry.name for entry in entries if entry.is_dir()]
+
+
+def list_files(root: str | Path, suffix: str | tuple[str, ...], prefix: bool = False) -> list[str]:
+    """As `list_dir`, for the files whose names end in `suffix`."""
+    with os.scandir(os.path.expanduser(root)) as entries:
+        files = [entry for entry in entries if entry.is_file() and entry.name.endswith(suffix)]
+    return [entry.path if prefix else entry.name for entry in files]
 
 
 def verify_str_arg(

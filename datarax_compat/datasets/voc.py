@@ -1,5 +1,6 @@
 """Pascal VOC."""
 
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -159,11 +160,11 @@ class VOCDetection(_VOCBase):
 
 
 def _read_xml(path: str) -> ElementTree.Element:
+    data = Path(path).read_bytes()
     try:
-        try:
-            return ElementTree.parse(path).getroot()
-        except (ElementTree.ParseError, LookupError, ValueError):
-            # Editors leave blank lines before the declaration, or save in another encoding than it names.
-            return ElementTree.fromstring(read_text(path).lstrip())
-    except ElementTree.ParseError as error:
+        # A byte order mark overrules the declaration, which editors don't update. So that goes in as text.
+        return ElementTree.fromstring(
+            (data if json.detect_encoding(data) == "utf-8" else read_text(path)).lstrip()
+        )
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ElementTree.ParseError(f"{path} is not valid XML: {error}. Correct or replace it.") from None

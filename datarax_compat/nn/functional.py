@@ -10,9 +10,10 @@ import numpy as np
 from datarax_compat._tensor.arguments import array_of, number_as
 from datarax_compat._tensor.core import Tensor, wrap
 from datarax_compat._tensor.missing import missing
+from datarax_compat.nn._convolution import conv2d
 from datarax_compat.nn._interpolate import interpolate
 
-__all__ = ["interpolate", "one_hot", "pad"]
+__all__ = ["conv2d", "interpolate", "one_hot", "pad"]
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

@@ -3,6 +3,7 @@
 from datarax_compat.transforms import _builtin, _core
 
 InterpolationMode = _core.interpolation.InterpolationMode
+_setup_size = _core.private_helpers.setup_size
 
 Compose = _builtin.containers.ComposeV1
 RandomApply = _builtin.containers.RandomApplyV1

@@ -238,7 +238,7 @@ BOMBS = {
         f'<!DOCTYPE a [<!ENTITY e0 "{"x" * 50}">{ENTITIES}]><a>&e9;</a>',
         "XML",
     ),
-    "UTF-16 with no mark": ("VOC split", "a\n".encode("utf-16-le"), "UTF-8"),
+    "a list that is filled with zeros": ("VOC split", b"a\nb\n" + bytes(8), "zero bytes"),
     "a number of 5,000 digits": ("pets split", f"pug_1 {'9' * 5000} 1 1\n", "line 1"),
 }
 

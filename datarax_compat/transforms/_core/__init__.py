@@ -6,6 +6,7 @@ from datarax_compat.transforms._core import (
     dispatch,
     exports,
     interpolation,
+    private_helpers,
     samples,
     shapes,
     transform,

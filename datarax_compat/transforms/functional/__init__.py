@@ -11,6 +11,7 @@ pil_modes_mapping = _core.interpolation.pil_modes_mapping
 get_dimensions = _core.shapes.get_dimensions_v1
 get_image_num_channels = _core.shapes.get_image_num_channels_v1
 get_image_size = _core.shapes.get_image_size_v1
+_is_pil_image = _core.private_helpers.is_pil_image
 
 to_tensor = _builtin.conversions.to_tensor
 pil_to_tensor = _builtin.conversions.pil_to_tensor

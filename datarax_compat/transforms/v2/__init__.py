@@ -1,6 +1,7 @@
 """torchvision's v2 transforms, which change a sample's images, masks, boxes and keypoints under one draw."""
 
 from datarax_compat.transforms import _builtin, _core
+from datarax_compat.transforms.v2 import _utils as _utils
 from datarax_compat.transforms.v2 import functional as functional
 
 InterpolationMode = _core.interpolation.InterpolationMode

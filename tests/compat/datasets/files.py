@@ -118,6 +118,10 @@ def assert_same(ours, theirs):
         assert (ours.mode, ours.getpalette()) == (theirs.mode, theirs.getpalette())
     if isinstance(theirs, Image.Image) or hasattr(theirs, "dtype"):
         np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs), strict=True)
+    elif isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys()
+        for key in theirs:
+            assert_same(ours[key], theirs[key])
     elif isinstance(theirs, list | tuple):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
@@ -132,7 +136,7 @@ def assert_same_dataset(ours, theirs):
     for index in range(len(theirs)):
         assert_same(ours[index], theirs[index])
     for name, value in vars(theirs).items():
-        if not name.startswith("_") and not callable(value) and name != "coco":
+        if not name.startswith("_") and not callable(value) and name not in ("coco", "h5py"):
             assert_same(getattr(ours, name), value)
 
 

@@ -49,11 +49,10 @@ def test_junk_and_gaps_shift_no_label(root):
     assert (dataset.categories, dataset.y, dataset.index) == (["Faces", "ant"], [0, 1], [1, 2])
 
 
-def test_an_image_with_no_number_is_not_left_out_silently(root):
+def test_an_image_with_no_number_is_refused(root):
     write_image(root / "caltech101/101_ObjectCategories/ant/mine.jpg", 0)
-    with pytest.warns(UserWarning, match="mine.jpg is left out") as caught:
-        assert len(datasets.Caltech101(root)) == 3
-    assert caught[0].filename == __file__
+    with pytest.raises(RuntimeError, match=r"mine\.jpg has no image number"):
+        datasets.Caltech101(root)
 
 
 def test_the_wrapper_refuses_outlines(root):

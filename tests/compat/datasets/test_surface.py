@@ -34,6 +34,7 @@ def test_a_class_has_torchvisions_arguments_and_facts(name):
         "_file_dict",
         "_download_url_prefix",
         "_ARCHIVES",
+        "_FILES",
         "_WNID_TO_CLASS",
     }
     private |= {name for name in vars(theirs) if name.startswith("_DATASET_") or name.endswith("_META")}
@@ -53,6 +54,8 @@ def test_a_function_has_torchvisions_arguments(module, name):
 
 def test_archives_are_torchvisions():
     assert datasets.imagenet.ARCHIVE_META == reference.imagenet.ARCHIVE_META
+    for name in ("CATEGORIES_2021", "DATASET_MD5", "DATASET_URLS"):
+        assert getattr(datasets.inaturalist, name) == getattr(reference.inaturalist, name)
     # torchvision saves 2008's archive under 2012's name.
     assert {
         year: {**release, "filename": release["url"].rsplit("/")[-1]}
@@ -84,6 +87,14 @@ def test_archives_are_torchvisions():
         "Places365",
         "StanfordCars",
         "SUN397",
+        "CLEVRClassification",
+        "Country211",
+        "FER2013",
+        "INaturalist",
+        "Kitti",
+        "PCAM",
+        "RenderedSST2",
+        "WIDERFace",
     ],
 )
 def test_an_empty_root_is_refused_with_the_missing_path(tmp_path, name):

@@ -32,7 +32,7 @@ def test_a_download_shows_progress_and_happens_once(server, tmp_path, capsys):
         utils.download_url(url, tmp_path / "new", md5=checksum)
     assert content_of(tmp_path / "new") == {"a.bin": b"x" * 600_000}
     assert server.requests == ["a.bin"]
-    assert "Downloading a.bin: 0.6 of 0.6 MB (100%)\n" in capsys.readouterr().err
+    assert "Downloading a.bin: 100%" in capsys.readouterr().err
 
 
 def test_a_damaged_file_is_replaced_from_a_server_that_gives_no_length(server, tmp_path):
@@ -189,3 +189,14 @@ def test_verify_str_arg():
         utils.verify_str_arg(2012, "year")
     with pytest.raises(ValueError, match=r"^mine$"):
         utils.verify_str_arg("c", "split", "ab", "mine")
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+def test_folders_and_files_are_listed_as_torchvision_lists_them(tmp_path, prefix):
+    for name in ("b/1.png", "a.png/2.png", "3.png", "4.jpg", "5.txt"):
+        write(tmp_path / name, "")
+    assert utils.list_dir(tmp_path, prefix) == reference.list_dir(tmp_path, prefix)
+    for suffix in (".png", (".png", ".jpg")):
+        assert (
+            utils.list_files(tmp_path, suffix, prefix) == reference.list_files(tmp_path, suffix, prefix) != []
+        )

@@ -6,6 +6,7 @@ import torchvision.datasets as reference
 from datarax_compat import datasets
 from tests.compat.datasets.files import (
     assert_reads_every_spelling,
+    assert_same,
     assert_same_dataset,
     publish,
     tar_of,
@@ -47,6 +48,12 @@ def test_transforms_see_the_image_and_its_mask(tmp_path):
 @pytest.mark.parametrize("name", ["ImageSets/Main/train.txt", "Annotations/a.xml"])
 def test_text_reads_the_same_however_saved(tmp_path, name):
     assert_reads_every_spelling(write_voc(tmp_path) / name, lambda: list(datasets.VOCDetection(tmp_path)))
+
+
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path):
+    text = '<?xml version="1.0" encoding="iso-8859-1"?><annotation><folder>café</folder></annotation>'
+    write(write_voc(tmp_path) / "Annotations/b.xml", text.encode("latin-1"))
+    assert_same(list(datasets.VOCDetection(tmp_path)), list(reference.VOCDetection(tmp_path)))
 
 
 def test_bad_files_are_named(tmp_path):
