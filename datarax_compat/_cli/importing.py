@@ -79,6 +79,9 @@ class PortedFiles:
         """The user's modules that were run and import torch, but that are no part of the project."""
         changed = (each.path for each in ports if each.data and each.path.suffix.lower() != ".ipynb")
         self._originals = {path.read_bytes(): path for path in changed}
+        for source in self.sources.values():
+            # Of two files that were alike, one may stay as it is.
+            self._originals.pop(source, None)
         self._stubs = ""
 
     def loader(self, name: str, path: Path) -> Loader:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import inspect
 import os
 import sys
 import traceback
@@ -88,6 +89,8 @@ class Interceptor:
                 if issubclass(each, cls) and "__iter__" in vars(each):
                     self._watch_iteration(each)
 
+        # Registries read the parameters with `getfullargspec`, which doesn't look through a wrapper.
+        watched.__signature__ = inspect.signature(construct)  # type: ignore[attr-defined]
         self._patch(cls, "__init__", watched)
 
     def _record(self, loader: Any, by_user: bool) -> None:

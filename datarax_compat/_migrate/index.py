@@ -130,7 +130,9 @@ class Index:
                     self.link(name, binding, binding)
 
     def link(self, name: cst.Name, binding: Binding, local: Binding) -> None:
-        """Record that the name is a use of the binding."""
+        """Record that the name is a use of the binding, and of no other."""
+        if earlier := self.uses.get(name):
+            earlier.binding.uses.remove(earlier)
         whole: Node = name
         path = binding.bound
         while isinstance(parent := self.parents[whole], cst.Attribute):

@@ -11,10 +11,8 @@ from datarax_compat._migrate import libraries, names
 from datarax_compat._migrate.batches import is_loader, notes_on_batches
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.findings import Finding, Found
-from datarax_compat._migrate.index import Definition, Index, Use, last_name
+from datarax_compat._migrate.index import Definition, Use, last_name
 from datarax_compat._migrate.marks import KEEP, MOVE, comment
-from datarax_compat._migrate.roles import Roles
-from datarax_compat._migrate.torch_boundaries import TO_TORCH, handed_to_torch
 
 _BY_STRING = re.compile(r"(torchvision|torch\.utils\.data)(\.\w+)*")
 _LIGHTNING_HOOK = re.compile(r"(train|val|test|predict)_dataloader")
@@ -24,14 +22,13 @@ _EITHER = f"If it is data code, {_TO_MOVE}, and if not with `{comment(KEEP)}`."
 
 def notes_on(decisions: Decisions, given: Collection[Path]) -> Found:
     """`given` has the resolved path of each file, whether or not it could be parsed."""
-    found = [*_kept(decisions), *_kept_imports(decisions), *_left_on_torch(decisions)]
-    found += [*_by_string(decisions.index), *_other_libraries(decisions)]
+    for notes in (_kept, _kept_imports, _left_on_torch, _by_string, _other_libraries):
+        # The user has settled why marked code stays, but it may still be handed a batch.
+        yield from (each for each in notes(decisions) if decisions.roles.mark(each.node) != KEEP)
     if decisions.roles.importing_data:
-        found += _not_given(decisions, given)
-        for notes in (_seeds, _not_sharded, torch_formats, handed_to_torch, notes_on_batches):
-            found += notes(decisions)
-    # The user has settled these.
-    return (each for each in found if decisions.roles.mark(each.node) != KEEP)
+        yield from _not_given(decisions, given)
+        for notes in (_seeds, _not_sharded, torch_formats, notes_on_batches):
+            yield from notes(decisions)
 
 
 def _kept(decisions: Decisions) -> Found:
@@ -93,10 +90,8 @@ def _left_on_torch(decisions: Decisions) -> Found:
             text = f"{name} may run a torch model, as it has layers or no_grad, so its tensors stay torch's."
             yield Finding(node.name, f"{text} If it runs none, {_TO_MOVE}.", name)
         elif node in roles.shared:
-            if roles.holds_layers(node):
-                fix = f"it has layers. Give it {TO_TORCH} in place of each Tensor x."
-            else:
-                fix = f"a model does too. Give the data code a copy of its own. If none does, {_TO_MOVE}."
+            fix = f"a model does too. Give the data code a copy of its own. If none does, {_TO_MOVE}."
+            fix = "it has layers." if roles.holds_layers(node) else fix
             yield Finding(node.name, f"Data code uses {name}, which stays on torch because {fix}", name)
         elif _may_be_a_transform(decisions, node):
             text = f"Can't tell whether {name} is a transform, so it stays on torch."
@@ -151,12 +146,9 @@ def _not_sharded(decisions: Decisions) -> Found:
                 yield Finding(call, f"{library}'s {method} {text}")
     for hook in index.all(cst.FunctionDef):
         bases = map(index.path, decisions.symbols.bases(index.holder(cst.ClassDef, hook)))
-        if _LIGHTNING_HOOK.fullmatch(hook.name.value) and any("lightning" in path[0] for path in bases):
-            yield from [] if _names_a_sampler(index, hook) else [Finding(hook.name, f"Lightning {text}")]
-
-
-def _names_a_sampler(index: Index, node: cst.CSTNode) -> bool:
-    return any(path[-1] == "DistributedSampler" for path in index.paths_in(node))
+        is_hook = _LIGHTNING_HOOK.fullmatch(hook.name.value) and any("lightning" in path[0] for path in bases)
+        if is_hook and all(path[-1] != "DistributedSampler" for path in index.paths_in(hook)):
+            yield Finding(hook.name, f"Lightning {text}")
 
 
 def torch_formats(decisions: Decisions) -> Found:
@@ -170,7 +162,7 @@ def torch_formats(decisions: Decisions) -> Found:
                 other = "numpy"
             elif method == "decode" and text.startswith("torch"):
                 other = "pil"
-            elif last_name(arg.keyword) == "return_tensors" and text == "pt" and _is_for_samples(roles, call):
+            elif last_name(arg.keyword) == "return_tensors" and text == "pt" and roles.runs_in_data(call):
                 other = "np"
             else:
                 continue
@@ -178,10 +170,6 @@ def torch_formats(decisions: Decisions) -> Found:
                 arg,
                 f'"{text}" has the library make torch\'s tensors. To do without torch, ask for "{other}".',
             )
-
-
-def _is_for_samples(roles: Roles, call: cst.Call) -> bool:
-    return roles.in_data(call) and roles.runs_in_data(call)
 
 
 def _not_given(decisions: Decisions, given: Collection[Path]) -> Found:
@@ -205,8 +193,8 @@ def _not_given(decisions: Decisions, given: Collection[Path]) -> Found:
             )
 
 
-def _by_string(index: Index) -> Found:
-    for string in index.all(cst.SimpleString):
+def _by_string(decisions: Decisions) -> Found:
+    for string in decisions.index.all(cst.SimpleString):
         if _BY_STRING.fullmatch(text := string.raw_value) and names.is_data(path := tuple(text.split("."))):
             yield Finding(
                 string, f"A string names {text}. If it is imported by that, write {names.ported(path)}."

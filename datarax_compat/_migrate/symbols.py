@@ -36,7 +36,7 @@ class Symbols:
         self._members = functools.cache(self._members_of)
         for name in filter(index.loads.__contains__, index.all(cst.Name)):
             # After `from common import *`, this file's `torch` is whatever that one has imported.
-            for local, found in self._imported(name, whole=False):
+            for local, found in self._imported(name, ()):
                 if isinstance(found, Binding):
                     index.link(name, found, local)
                     break
@@ -52,7 +52,9 @@ class Symbols:
         if any(isinstance(each, Definition) and index.parents[each] in index.files for each in own):
             # A definition at the top level replaces an import of the same name.
             return own
-        return own + [found for _, found in self._imported(name, whole=True) if isinstance(found, Node)]
+        use = index.uses.get(name)
+        attributes = use.path[len(use.binding.bound) :] if use else ()
+        return own + [found for _, found in self._imported(name, attributes) if isinstance(found, Node)]
 
     def _members_of(self, owner: cst.ClassDef | None) -> dict[str, list[Node]]:
         members: dict[str, list[Node]] = {}
@@ -65,21 +67,34 @@ class Symbols:
                     members.setdefault(target[1], []).append(node.value)
         return members
 
-    def _imported(self, name: cst.Name, whole: bool) -> Iterator[tuple[Binding, Node | Binding]]:
-        """What the name is in other files, each after the import that brings it."""
+    def _imported(self, name: cst.Name, rest: names.Dotted) -> Iterator[tuple[Binding, Node | Binding]]:
+        """What a name and its attributes are in other files, each after the import that brings it."""
         index, module = self.index, self.index.module(name)
+        given = index.assignments(name)
+        # A star import replaces whatever the top level has given that name before.
+        last = max((index.end(each.node) for each in given), default=0)
+        stars = (
+            self._stars(module, name.value)
+            if all(each.scope is index.scopes[module] for each in given)
+            else []
+        )
+        ways = [
+            (star, (*star.bound, name.value)) for star in stars if index.end(star.imports[0].alias) > last
+        ]
         if use := index.uses.get(name):
-            rest = use.path[len(use.binding.bound) :] if whole else ()
-            ways = [(use.local, each.bound + rest) for each in use.local.imports if use.local is use.binding]
-        else:
-            stars = [] if index.assignments(name) else self._stars(module)
-            ways = [(star, (*star.bound, name.value)) for star in stars]
+            ways += [(use.local, each.bound) for each in use.local.imports if use.local is use.binding]
         for local, path in ways:
-            yield from ((local, found) for found in self._lookup(module, path, set()))
+            yield from ((local, found) for found in self._lookup(module, path + rest, set()))
 
-    def _stars(self, module: cst.Module) -> list[Binding]:
-        aliases = (each.alias for each in self.index.imports[module])
-        return [self.index.bindings[alias, "*"] for alias in aliases if isinstance(alias, cst.ImportStar)]
+    def _stars(self, module: cst.Module, name: str) -> list[Binding]:
+        """The star imports of the project's modules that may bring the name, from the last to the first."""
+        index, stars = self.index, []
+        for each in reversed(index.imports[module]):
+            if isinstance(each.alias, cst.ImportStar) and (source := self.modules.find(module, each.path)):
+                lists = list(index.values(source, "__all__"))
+                listed = [text.raw_value for value in lists for text in index.all(cst.SimpleString, value)]
+                stars += [index.bindings[each.alias, "*"]] * (name in listed or not listed)
+        return stars
 
     def _lookup(self, importer: cst.Module, path: names.Dotted, seen: set) -> list[Node | Binding]:
         """What an imported path is in the project's files. A module stands for all of its definitions."""
@@ -102,7 +117,7 @@ class Symbols:
                 return found or ([] if rest else [binding])
             ways = [(*each.bound, *rest) for each in binding.imports]
         else:
-            ways = [] if found else [star.bound + path for star in self._stars(module)]
+            ways = [] if found else [star.bound + path for star in self._stars(module, name)]
         return found + [each for way in ways for each in self._lookup(module, way, seen)]
 
     def meanings(self, node: Node) -> list[Node]:

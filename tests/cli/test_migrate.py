@@ -208,8 +208,6 @@ NOTES = {
         "4: Data code uses area.*a model does too"
     ),
     "t = T.ToTensor()\nlayer(t(image))": "4: This is not ported, since model code in train.py uses it",
-    "d = datasets.MNIST('.')\ntorch.bincount(d.targets)": "5: d now gives this package's Tensors",
-    "torch.stack([datasets.MNIST('.')[0][0]])": "4: datasets now gives this package's Tensors",
     "from timm.data import create_loader\ncreate_loader(d)": "5: timm.data.create_loader makes a loader",
     "import webdataset as wds\nwds.WebLoader(d)": "5: webdataset.WebLoader makes.*batch_size=None",
     "import transformers\ntransformers.Trainer(m)": "5: transformers.Trainer makes.*get_train_dataloader",
@@ -231,11 +229,14 @@ def test_what_is_left_is_listed_with_its_line_and_its_fix(migrated, code):
     assert re.match(f"train.py:{NOTES[code]}", note)
 
 
+def test_a_datasets_values_go_to_torch_with_no_edit(migrated):
+    code = "d = datasets.FakeData(2, (3, 1, 1), transform=T.ToTensor())\ny = layer(torch.stack([d[0][0]]))"
+    assert migrated(train=START + code)[1] == []
+    assert runpy.run_path("train.py")["y"].shape == (1, 3, 1, 1)
+
+
 def test_a_note_goes_once_it_is_followed(migrated):
-    code = (
-        "d = datasets.MNIST('.')\ntorch.from_numpy(d.targets.numpy())\nfor x in loader:\n"
-        "    layer(torch.from_dlpack(x))\n"
-    )
+    code = "for x in loader:\n    layer(torch.from_dlpack(x))\n"
     assert migrated(train=START + code)[1] == []
 
 

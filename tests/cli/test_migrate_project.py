@@ -116,9 +116,14 @@ def test_an_import_under_a_version_test_moves_and_the_old_branch_is_named(migrat
     assert [note for note in notes if note.startswith("data.py:3") and "delete this branch" in note]
 
 
-def test_a_model_that_gets_torch_from_a_data_file_still_gets_the_real_one(migrated, monkeypatch):
-    common = f"import torch\n{CHAIN}chain = T.Lambda(lambda x: torch.flip(x, [0]))\n"
-    train = "from common import *\nlayer = torch.nn.Linear(1, 1)\ncrop = T.CenterCrop(2)\n"
+@pytest.mark.parametrize("listing", ["", "__all__ = ['T']\n"])
+@pytest.mark.parametrize(
+    "imports",
+    ["import torch\nfrom common import *", "from common import *\nfrom common import torch"],
+)
+def test_a_model_that_gets_torch_from_a_data_file_gets_the_real_one(migrated, monkeypatch, imports, listing):
+    common = f"import torch\n{CHAIN}{listing}chain = T.Lambda(lambda x: torch.flip(x, [0]))\n"
+    train = f"{imports}\nlayer = torch.nn.Linear(1, 1)\ncrop = T.CenterCrop(2)\n"
     migrated(common=common, train=train)
     monkeypatch.syspath_prepend(".")
     script = runpy.run_path("train.py")

@@ -75,6 +75,11 @@ def test_a_script_is_checked_with_its_arguments_and_none_of_it_runs_afterwards(p
     [
         ("unused = make(args, 4)\ntrain(make(args, 8))", 1),
         ("next(iter(make(args, 8)))", 1),
+        (
+            "import inspect\nname = inspect.getfullargspec(DataLoader.__init__).args[2]\n"
+            "train(DataLoader(make(args, 8).dataset, **{name: 2}))",
+            1,
+        ),
         ("torch.multiprocessing.spawn(lambda rank, size: train(make(args, size)), (8,))", 1),
         ("later, first = make(args, 8), make(args, 4)\ntrain(first)\ntrain(first)\ntrain(later)", 2),
         ("a, b, c = make(args, 4), make(args, 5), make(args, 8)\ntrain(b)\nopen('trained', 'w')", 3),
