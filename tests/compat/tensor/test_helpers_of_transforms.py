@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+import torchvision.transforms.v2
 from PIL import Image
 
 import datarax_compat as dc
+import datarax_compat.transforms.v2
 
 
 def both(function, shapes, dtype=np.float32, **options):
@@ -85,3 +87,14 @@ def test_the_helpers_behave_as_theirs(base, vision):
     assert [size(each, "") for each in (3.5, [4], [5, 6])] == [(3, 3), (4, 4), [5, 6]]
     with pytest.raises(ValueError, match="two"):
         size([1, 2, 3], "two")
+
+
+@pytest.mark.parametrize("fill", [3, None, (1, 2, 3), {int: [1], "others": 0.5}, {int: 255}])
+def test_fills_are_looked_up_as_torchvision_does(fill):
+    ours, theirs = (
+        [repr(module._get_fill(module._setup_fill_arg(fill), kind)) for kind in (int, str)]
+        for module in (dc.transforms.v2._utils, torchvision.transforms.v2._utils)
+    )
+    assert ours == theirs
+    with pytest.raises(TypeError, match="fill must be"):
+        dc.transforms.v2._utils._setup_fill_arg({int: str(fill)})
