@@ -139,7 +139,7 @@ class PortedFiles:
         )
         for name in {Path(path.parts[0]).stem for path in below}:
             (folder / f"{name}.py").write_text(_STUB)
-        (folder / "files").write_bytes(pickle.dumps(self))
+        (folder / "files").write_bytes(pickle.dumps(self.sources))
         sys.path.insert(0, self._stubs)
 
 
@@ -151,7 +151,9 @@ def take_over(name: str, stub: str) -> None:
     """Called by a stub as it is imported. The real module takes the stub's place."""
     folder = Path(stub).parent
     if "exec_module" not in vars(SourceFileLoader):
-        pickle.loads((folder / "files").read_bytes())._patch().start()
+        files = PortedFiles([])
+        files.sources = pickle.loads((folder / "files").read_bytes())
+        files._patch().start()
     del sys.modules[name]
     # The module may add to `sys.path`, so the list is edited and not put back.
     while str(folder) in sys.path:

@@ -67,6 +67,8 @@ class _Storage(NamedTuple):
 class _Pickler(pickle._Pickler):
     """Python's own pickler, as the compiled one would import each name that it writes."""
 
+    memo: Any
+    memoize: Any
     write: Any
 
     def __init__(self, file: IO[bytes], protocol: int) -> None:
@@ -87,7 +89,7 @@ class _Pickler(pickle._Pickler):
             self.write(pickle.REDUCE)
             self.memoize(obj)
         else:
-            super().save(obj, save_persistent_id)
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def _as_call(self, obj: Any) -> tuple[str, tuple[Any, ...]] | None:
         """The function of torch's that makes the value again, and its arguments."""
@@ -108,7 +110,7 @@ class _Pickler(pickle._Pickler):
         storage = _Storage(_TorchName(name), str(len(self.storages)), length)
         self.storages.append(data)
         strides = tuple(math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
-        arguments = (storage, 0, array.shape, strides, False, collections.OrderedDict())
+        arguments: tuple[Any, ...] = (storage, 0, array.shape, strides, False, collections.OrderedDict())
         if kind in _STORAGES:
             return "torch._utils._rebuild_tensor_v2", arguments
         return "torch._utils._rebuild_tensor_v3", (*arguments, kind)

@@ -60,7 +60,7 @@ class Flickr30k(_Flickr):
     """
 
     def _read_captions(self) -> dict[str, list[str]]:
-        captions = collections.defaultdict(list)
+        captions: dict[str, list[str]] = collections.defaultdict(list)
         for number, line in read_lines(self.ann_file):
             key, *text = line.split("\t")
             name, _, count = key.rpartition("#")
