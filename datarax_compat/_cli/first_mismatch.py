@@ -44,12 +44,15 @@ def _title(step: Step | None) -> str:
 
 def find_unrepeatable_step(first_trace: Path, second_trace: Path) -> str:
     """A sentence on where two runs of the same code part."""
+
+    def differ(first: Leaves, second: Leaves) -> bool:
+        # Two draws may happen to lie within the tolerances, so none is allowed.
+        return any(field.error or field.problem for field in compare([first], [second]))
+
     for first, second in zip(_steps(first_trace), _steps(second_trace), strict=False):
-        if (first.name, first.within) != (second.name, second.within) or _difference(
-            first.before, second.before
-        ):
+        if (first.name, first.within) != (second.name, second.within) or differ(first.before, second.before):
             return f"They part before {_title(first)}."
-        if _difference(first.after, second.after):
+        if differ(first.after, second.after):
             return f"The first step that doesn't repeat is {_title(first)}."
     return "The cause is in the dataset's own code, the sampler, collate_fn or a worker."
 

@@ -114,7 +114,7 @@ def test_the_port_is_not_blamed_for_what_does_not_repeat_under_torch(project, ch
         import numpy as np, torch
         from torchvision import datasets, transforms as T
         def noisy(x):
-            return x + float(np.random.default_rng().random())
+            return x + torch.from_numpy(np.random.default_rng().random(tuple(x.shape), np.float32))
         chain = T.Compose([T.ToTensor()])
         loader = torch.utils.data.DataLoader(datasets.ImageFolder("photos", chain))
         {change}
