@@ -11,6 +11,7 @@ from datarax_compat._chains.step_clock import BUILT_IN_STEPS, timing
 from datarax_compat._chains.translation import methods_of, translate
 from datarax_compat._random import stream
 from datarax_compat.nn import Module
+from native._pipeline.engine import is_eager
 
 
 class BuiltinTransform(Module):
@@ -101,7 +102,8 @@ class BuiltinTransform(Module):
                 steps = [native.sequential([native.PILToTensor(), steps[0]]), *steps[1:]]
             if kind in TENSORS and not channels_last:
                 steps.append(native.ChannelsFirst())
-            rngs = nnx.Rngs(stream().randint(0, 2**31)) if rngs is None else rngs
+            if rngs is None and is_eager():
+                rngs = nnx.Rngs(stream().randint(0, 2**31))
             chain = native.sequential(steps, rngs=rngs)
             if field != "image" or roles:
                 _assign_fields(

@@ -17,6 +17,7 @@ from datarax_compat._random.streams import Stream
 from datarax_compat._random.torch_stream import TorchStream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat._tensor.devices import CPU, check_device
+from native._pipeline.engine import refuse_host_draw
 
 if TYPE_CHECKING:
     from datarax_compat._random.sample import SampleScope
@@ -112,8 +113,10 @@ _like_torch = False
 
 def stream(generator: Any = None) -> Stream:
     """The stream of a `Generator`, ours or torch's, or else of the current default one."""
+    sample = scope.sample
+    if sample is None:
+        refuse_host_draw()
     if generator is None:
-        sample = scope.sample
         generator = default_generator if sample is None else sample.generator
         return generator._current() if "torch" in sys.modules else generator._stream
     if isinstance(generator, Generator):
@@ -175,7 +178,7 @@ def seed() -> int:
 
 def initial_seed() -> int:
     """The seed that the default generator started from."""
-    return stream().initial_seed
+    return _default().initial_seed()
 
 
 def get_rng_state() -> Tensor:

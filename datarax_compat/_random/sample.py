@@ -11,6 +11,7 @@ from datarax_compat._random.generator import Generator, scope
 from datarax_compat._random.state import State
 from datarax_compat._random.streams import WIDE_RANGE, Stream
 from datarax_compat._random.torch_stream import TorchStream
+from native._pipeline.engine import refuse_host_draw
 
 
 class Seeds(NamedTuple):
@@ -121,10 +122,14 @@ class SampleScope:
 def python_random() -> Any:
     """What a built-in step draws from where torchvision or timm draws from `random`."""
     sample = scope.sample
+    if sample is None:
+        refuse_host_draw()
     return random if sample is None or sample.owns_libraries else sample.python()
 
 
 def numpy_random() -> Any:
     """Likewise, for `np.random`."""
     sample = scope.sample
+    if sample is None:
+        refuse_host_draw()
     return np.random if sample is None or sample.owns_libraries else sample.numpy()

@@ -8,6 +8,7 @@ import numpy as np
 from flax import nnx
 
 from native._composition import choices
+from native._composition.annotations import split_annotations
 from native._composition.config import CHAINS, CompositeOperatorConfig, CompositionStrategy, check_operator
 from native._composition.container import UNCHANGED, Container
 from native._composition.merge import Merge, merge_outputs, merge_with
@@ -67,7 +68,7 @@ class CompositeOperatorModule(Container):
     def add_operator(self, operator: Operator, index: int | None = None) -> None:
         """Insert an operator before `index`, or at the end. Only `DYNAMIC_SEQUENTIAL` can be edited."""
         operators = self._editable("add_operator")
-        check_operator("operator", operator)
+        operator = check_operator("operator", operator)
         if any(node is self for _, node in nnx.iter_graph(operator)):
             raise ValueError("A chain can't hold itself, but the operator to add is or contains this chain.")
         operators.insert(
@@ -136,7 +137,12 @@ class CompositeOperatorModule(Container):
         )
         labels = [branch.label for branch in branches]
         holds = list(active) if self.conditions else None
-        return merge_outputs(merge, value, list(outputs), labels, self._writes(), holds, mode)
+        shared: dict[str, Any] = {}
+        afters = list(outputs)
+        if not merge.keeps_outputs_apart:
+            shared, afters = split_annotations(value, afters, self._children(), holds is not None, merge.how)
+        merged = merge_outputs(merge, value, afters, labels, self._writes() - shared.keys(), holds, mode)
+        return {**merged, **shared} if shared else merged
 
     def _run_child(
         self, position: int, branch: Branch, value: Any, params: Any, mode: Mode

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 from native._core import checks
-from native._core.operator import Operator
+from native._core.operator import Operator, as_operator
 
 MergeName: TypeAlias = Literal["concat", "stack", "sum", "mean", "dict"]
 
@@ -41,6 +41,7 @@ _FIELDS = {
 
 
 def check_operator(name: str, operator: Any) -> Operator:
+    operator = as_operator(operator)
     if not isinstance(operator, Operator) or type(operator).__call__ is not Operator.__call__:
         raise TypeError(
             f"{name} must be an Operator that keeps the inherited __call__, but got "
@@ -90,7 +91,8 @@ class CompositeOperatorConfig:
                 f"{self.strategy!r}."
             )
         name, used = self.strategy.name, _FIELDS.get(self.strategy, ())
-        if not check_operators(self.operators) and self.strategy not in CHAINS:
+        object.__setattr__(self, "operators", check_operators(self.operators))
+        if not self.operators and self.strategy not in CHAINS:
             raise ValueError(f"{name} needs at least one operator, but operators is empty.")
         for field in dataclasses.fields(self)[2:]:
             if field.name not in used and getattr(self, field.name) is not field.default:

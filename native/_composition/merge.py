@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from native._core.fields import Views, expose, is_wrapped, structure_of, wrap_like
+from native._core.fields import Blend, Views, expose, has_levels, is_wrapped, structure_of, wrap_like
 from native._core.modes import Mode
+from native.functional import Planes
 from native.kernels import Array, namespace
 
 
@@ -21,8 +22,12 @@ class Merge(NamedTuple):
     axis: int | None = None
     weights: Any = None
 
+    @property
+    def keeps_outputs_apart(self) -> bool:
+        return self.how in ("stack", "dict") or (self.how == "concat" and self.axis == 0)
 
-def _untouched(before: Any, after: Any) -> bool:
+
+def untouched(before: Any, after: Any) -> bool:
     old, new = jax.tree.leaves(before), jax.tree.leaves(after)
     return structure_of(before) == structure_of(after) and all(map(operator.is_, old, new))
 
@@ -45,7 +50,7 @@ def _walk(
             was = old.get(name, _ABSENT)
             values = [after.get(name, was) for after in afters]
             present = [value for value in values if value is not _ABSENT]
-            if name not in written and all(_untouched(was, value) for value in values):
+            if name not in written and all(untouched(was, value) for value in values):
                 result[name] = was
             elif len(present) == 1 < len(values):
                 result[name] = present[0]
@@ -67,9 +72,7 @@ def _walk(
     same = structure_of(before, is_leaf=is_wrapped) == structure
     olds = structure.flatten_up_to(before) if same else [_ABSENT] * structure.num_leaves
     return structure.unflatten(
-        old
-        if all(_untouched(old, value) for value in values)
-        else combine(f"{path}[{at}]", old, list(values))
+        old if all(untouched(old, value) for value in values) else combine(f"{path}[{at}]", old, list(values))
         for at, (old, values) in enumerate(zip(olds, columns, strict=True))
     )
 
@@ -89,7 +92,7 @@ def merge_outputs(
         if merge.how == "dict":
             return {f"op_{index}": value for index, value in enumerate(values)}
         old = None if old is _ABSENT else old
-        return mode.each(functools.partial(_combine, merge, path, labels), values, old, active)
+        return mode.each(functools.partial(_combine_levels, merge, path, labels), values, old, active)
 
     return _walk(before, afters, "", written, combine)
 
@@ -104,7 +107,7 @@ def merge_with(
         name
         for after in afters
         for name, value in after.items()
-        if name in written or not _untouched(before.get(name, _ABSENT), value)
+        if name in written or not untouched(before.get(name, _ABSENT), value)
     }
 
     def one(outputs: list[Any]) -> Any:
@@ -119,6 +122,19 @@ def merge_with(
         {name: value for name, value in {**before, **after}.items() if name in names} for after in afters
     ]
     return {**before, **mode.each(one, parts)} if names else before
+
+
+def _combine_levels(merge: Merge, path: str, labels: Sequence[str], values: list[Any], *rest: Any) -> Any:
+    """As `_combine`. Floats made of uint8 images are marked, so that `ToTensor` still scales them."""
+    result = _combine(merge, path, labels, values, *rest)
+    are_levels = all(has_levels(value if is_wrapped(value) else _as_array(value)) for value in values)
+    if not are_levels or len(result.shape) < 2 or not jax.dtypes.issubdtype(result.dtype, np.floating):
+        return result
+    return Blend(result, all(value.pillow for value in values if isinstance(value, Planes | Blend)))
+
+
+def _as_array(value: Any) -> Array:
+    return namespace(value).asarray(value)
 
 
 def _combine(merge: Merge, path: str, labels: Sequence[str], values: list[Any], old: Any, active: Any) -> Any:
@@ -144,7 +160,8 @@ def _combine(merge: Merge, path: str, labels: Sequence[str], values: list[Any], 
             result = xp.where(
                 functools.reduce(operator.or_, active), result, xp.asarray(expose(old)).astype(result.dtype)
             )
-    wrapped = next((value for value in values if is_wrapped(value)), None)
+    inner = [value.image if isinstance(value, Blend) else value for value in values]
+    wrapped = next((value for value in inner if is_wrapped(value)), None)
     return result if wrapped is None else wrap_like(wrapped, result)
 
 

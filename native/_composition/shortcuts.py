@@ -14,6 +14,7 @@ from native._composition.config import (
     check_operators,
 )
 from native._core import checks
+from native._core.gradients import not_learned
 from native._core.live import Live
 from native._core.operator import Operator
 
@@ -129,10 +130,13 @@ def random_choice(
     operators: Operators, p: Sequence[float] | nnx.Variable | None = None, *, rngs: Rngs = None
 ) -> CompositeOperatorModule:
     """Each sample goes through one operator, picked in proportion to the weights `p`, or evenly."""
-    count = len(check_operators(operators))
+    operators = check_operators(operators)
+    count = len(operators)
     if isinstance(p, nnx.Variable):
         return branching(
-            operators, VariableChooser(RandomRouter, Live("p", p, 0, shapes=[(count,)])), rngs=rngs
+            operators,
+            VariableChooser(RandomRouter, Live("p", not_learned("p", p), 0, shapes=[(count,)])),
+            rngs=rngs,
         )
     weights = (1.0,) * count if p is None else checks.numbers("p", p)
     if p is not None and (len(weights) != count or min(weights) < 0 or not 0 < sum(weights) < float("inf")):

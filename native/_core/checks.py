@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
+from native._core.gradients import not_learned
 from native._core.live import Live
 
 
@@ -59,7 +60,7 @@ def live_span(name: str, value: Any, least: float = -math.inf, most: float = mat
 def probability(name: str, value: Any) -> Any:
     """A float from 0 to 1, or `Live` for a variable."""
     if isinstance(value, nnx.Variable):
-        return Live(name, value, 0, 1)
+        return Live(name, not_learned(name, value), 0, 1)
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number from 0 to 1, but got {value!r}.")
     if not 0 <= float(value) <= 1:

@@ -62,6 +62,9 @@ class Captured:
             for index, root in enumerate(roots):
                 self._visit(f"{index}:{getattr(root, '__name__', type(root).__name__)}", root)
 
+    def arrays(self) -> list[jax.Array]:
+        return [value for value in self._kept.values() if isinstance(value, jax.Array)]
+
     def is_current(self) -> bool:
         return not self.marks or Captured(self._roots, frozenset(self._names)) == self
 
@@ -220,10 +223,15 @@ def _outside(value: Any, seen: set[int]) -> Iterator[Any]:
         yield value
 
 
-def captured_by(module: nnx.Module, *functions: Any) -> Captured:
-    """What the code in `module`, and `functions`, read from elsewhere. Warns if that keeps changing."""
+def read_by(module: nnx.Module, *functions: Any) -> Captured:
+    """What the code in `module`, and `functions`, read from elsewhere."""
     roots = [root for root in _outside(module, set()) if getattr(root, "__name__", "") != "__init__"]
-    captured = Captured([*roots, *functions])
+    return Captured([*roots, *functions])
+
+
+def captured_by(module: nnx.Module, *functions: Any) -> Captured:
+    """As `read_by`, for a program to be keyed on. Warns if that keeps changing."""
+    captured = read_by(module, *functions)
     if captured.marks:
         before, changes = _histories.get(module, (captured.marks, 0))
         changed = [path for path, mark in captured.marks.items() if before.get(path, mark) != mark]

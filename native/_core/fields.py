@@ -1,6 +1,7 @@
 """A sample's fields, in two forms: users see plain arrays, and operators pass along the inner form.
 
-In the inner form an array may be wrapped as `Planes` or `Views`, which say what its axes are.
+In the inner form an array may be wrapped as `Planes` or `Views`, which say what its axes are, or as
+`Blend`, which says what its range is.
 """
 
 import dataclasses
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+from native._core.gradients import refusing_gradient
 from native.functional import Planes, Size, as_picture, size_of
 from native.kernels import Array
 
@@ -33,8 +35,55 @@ class Views:
         return self.array.dtype
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Blend:
+    """Floats from 0 to 255 that a merge made of uint8 images. Image operators still take them for uint8."""
+
+    image: Any
+    """An array, `Planes` or `Views`."""
+    pillow: bool = dataclasses.field(metadata={"static": True})
+    """Whether those images followed Pillow."""
+
+    @property
+    def array(self) -> Array:
+        return expose(self.image)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.image.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.image.dtype
+
+    def scaled(self) -> Any:
+        """The image as floats in [0, 1]."""
+        return jax.tree.map(lambda levels: levels / np.float32(255), self.image)
+
+    def rounded(self, label: str) -> Any:
+        """The image as uint8, for the operator `label`."""
+        message = (
+            f"{label} rounds a blend of uint8 images, so no gradient would reach the blend's weights. Put "
+            "ToTensor() before it."
+        )
+        image = jax.tree.map(
+            lambda levels: refusing_gradient(levels, message).round().clip(0, 255).astype(np.uint8),
+            self.image,
+        )
+        return Planes(image.data, self.pillow, image.layout) if isinstance(image, Planes) else image
+
+
+_WRAPPERS = (Planes, Views, Blend)
+
+
 def is_wrapped(value: Any) -> bool:
-    return isinstance(value, Planes | Views)
+    return isinstance(value, _WRAPPERS)
+
+
+def has_levels(value: Any) -> bool:
+    """Whether it is uint8, or a blend of that."""
+    return isinstance(value, Blend) or getattr(value, "dtype", None) == np.uint8
 
 
 def structure_of(tree: Any, is_leaf: Any = None) -> Any:
@@ -50,7 +99,9 @@ def expose(tree: Any) -> Any:
 def finish(batch: Any) -> Any:
     """The batch with plain arrays, and each merged axis in its final place."""
 
-    def final(value: Planes | Views) -> Array:
+    def final(value: Planes | Views | Blend) -> Array:
+        if isinstance(value, Blend):
+            return finish(value.image)
         if isinstance(value, Planes):
             return value.array
         array = value.array.swapaxes(0, 1)
@@ -81,8 +132,10 @@ def restore(result: Any, exposed: Any, inner: Any) -> Any:
     return result
 
 
-def wrap_like(wrapped: Planes | Views, array: Any) -> Any:
-    """`array` in the wrapper that `wrapped` has, unless its axes no longer fit that."""
+def wrap_like(wrapped: Planes | Views | Blend, array: Any) -> Any:
+    """`array` in the wrapper that `wrapped` has, unless its axes no longer fit that. Its range is unknown."""
+    if isinstance(wrapped, Blend):
+        return wrap_like(wrapped.image, array) if is_wrapped(wrapped.image) else array
     if getattr(array, "ndim", None) != len(wrapped.shape):
         return array
     if isinstance(wrapped, Views):
@@ -93,6 +146,8 @@ def wrap_like(wrapped: Planes | Views, array: Any) -> Any:
 def image_size(sample: Any, field: str = "image") -> Size | None:
     """The (height, width) of one sample's image, or None if it has none."""
     value = sample.get(field) if isinstance(sample, Mapping) else None
+    if isinstance(value, Blend):
+        value = value.image
     if isinstance(value, Views):
         value = value.array
     if isinstance(value, Planes | Image.Image) or getattr(value, "ndim", 0) >= 2:

@@ -12,13 +12,14 @@ from typing_extensions import Unpack
 
 from native import host
 from native._core import layouts, live
-from native._core.fields import Views, expose, image_size
+from native._core.fields import Blend, Views, expose, image_size
 from native._core.keys import Draws, Key
 from native._core.modes import Mode
 from native._core.operator import BuiltIn
 from native.functional import Picture, Planes, Size, as_picture, size_of
 from native.functional._planes import planes_of
 from native.kernels import Array, Scalar, namespace
+from native.kernels._checks import is_float
 from native.kernels._fusion import unfused
 
 Params: TypeAlias = dict[str, Any]
@@ -78,6 +79,8 @@ class ImageOperator(BuiltIn):
     A loop skips the branches that a sample doesn't take, and keeps its intermediate values in the cache.
     """
     _cheap: bool = False
+    _keeps_levels: bool = False
+    """Whether it does the same to floats from 0 to 255 as to uint8, but for rounding."""
 
     def __init__(self, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
@@ -104,7 +107,7 @@ class ImageOperator(BuiltIn):
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         if self._random and live.has_live(self):
-            return live.with_current_values(self)._run(value, params, mode)
+            return live.with_current_values(self, self._why_no_gradient(value))._run(value, params, mode)
         if not isinstance(value, Mapping) or self.field not in value:
             found, fix = "a bare array", f"Pass {{{self.field!r}: array}}."
             if isinstance(value, Mapping):
@@ -116,11 +119,40 @@ class ImageOperator(BuiltIn):
             )
         for name, role in self.roles:
             if name in value and role is Role.IMAGE:
+                if type(value[name]) is Blend:
+                    return self._run_on_blend(name, value, params, mode)
                 layouts.check_image(self._label(), name, value[name], mode.batched)
         if isinstance(params, Key):
             params = mode.each(self._draw_for, value, params)
         loops = mode.batched and math.prod(np.shape(value[self.field])[1:]) >= self._loops_from
         return (mode.loop_over_samples if loops else mode.each)(self._apply, value, params)
+
+    def _run_on_blend(self, name: str, value: Mapping[str, Any], params: Any, mode: Mode) -> Any:
+        blend = value[name]
+        if not self._keeps_levels:
+            return self._run({**value, name: self._read_blend(blend)}, params, mode)
+        result = self._run({**value, name: blend.image}, params, mode)
+        return {**result, name: Blend(result[name], blend.pillow)}
+
+    def _read_blend(self, blend: Blend) -> Any:
+        """The image that it takes in place of a blend of uint8 images."""
+        return blend.rounded(self._label())
+
+    def _why_no_gradient(self, value: Any) -> str:
+        """Why no gradient can reach its arguments from this sample or batch, if none can."""
+        if not isinstance(value, Mapping) or (image := value.get(self.field)) is None:
+            return ""
+        is_rounded = type(image) is Blend and not self._keeps_levels
+        if not is_rounded and is_float(getattr(image, "dtype", np.dtype(np.uint8))):
+            return ""
+        return (
+            f"{self._label()} rounds an integer image's levels, so no gradient would reach its nnx.Param. "
+            "Put ToTensor() before it."
+        )
+
+    def _always_acts_alike(self) -> bool:
+        """Whether its settings alone decide what it does to a sample."""
+        return not self._random
 
     def _draw_for(self, sample: Mapping[str, Any], key: Key) -> Params:
         size = self._size(sample)
@@ -206,6 +238,8 @@ def check_not_nested(operator: ImageOperator, sample: Mapping[str, Any]) -> None
 
 class GeometricOperator(ImageOperator):
     """An image operator that moves masks, boxes and keypoints with the image."""
+
+    _keeps_levels = True
 
     def _mask(self, mask: Picture, params: Params) -> Picture:
         """As `_image`, with no blending of values and with the masks' own fill."""

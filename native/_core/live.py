@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from native._core.gradients import refusing_gradient
+
 T = TypeVar("T")
 Amount: TypeAlias = float | Sequence[float] | nnx.Variable
 """A number, a (low, high) range, or a variable that holds either."""
@@ -58,9 +60,14 @@ class Live(nnx.Module):
     ) -> "Live":
         return cls(name, variable, least, most, shapes=((), (2,)), centre=centre, is_range=True)
 
-    def read(self) -> Any:
-        """The argument as an operator holds a fixed one: Python floats on the host, or traced scalars."""
+    def read(self, no_gradient: str = "") -> Any:
+        """The argument as an operator holds a fixed one: Python floats on the host, or traced scalars.
+
+        `no_gradient` is the error, if there is one, for differentiating an `nnx.Param`.
+        """
         value = self.variable.get_value()
+        if no_gradient and isinstance(self.variable, nnx.Param):
+            value = refusing_gradient(value, no_gradient)
         is_traced = isinstance(value, jax.core.Tracer)
         value = jnp.asarray(value, np.float32) if is_traced else np.asarray(value, np.float32)
 
@@ -82,12 +89,12 @@ def has_live(operator: Any) -> bool:
     return Live in map(type, vars(operator).values())
 
 
-def read(argument: Any) -> Any:
-    return argument.read() if type(argument) is Live else argument
+def read(argument: Any, no_gradient: str = "") -> Any:
+    return argument.read(no_gradient) if type(argument) is Live else argument
 
 
-def with_current_values(operator: T) -> T:
+def with_current_values(operator: T, no_gradient: str = "") -> T:
     """A shallow copy of the operator, with the present value of each live argument in its place."""
     fixed = object.__new__(type(operator))
-    vars(fixed).update({name: read(value) for name, value in vars(operator).items()})
+    vars(fixed).update({name: read(value, no_gradient) for name, value in vars(operator).items()})
     return fixed

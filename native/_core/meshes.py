@@ -4,11 +4,15 @@ There, every gather and loop must say how its result is split. Operators don't, 
 switched to automatic, and their results get explicit shardings back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+from native._core.eager import is_eager
 
 
 def with_auto_axes(sharding: NamedSharding) -> NamedSharding:
@@ -52,3 +56,34 @@ def on_auto_axes(fn: Callable[..., Any], sharding: NamedSharding, length: int, s
                 batch,
             ),
         )
+
+
+def to_mesh(tree: Any, mesh: Any) -> Any:
+    """`tree`, with the arrays that lie on `mesh` but for its axes' types put on `mesh`. No value moves.
+
+    JAX refuses a program whose arguments' meshes differ, even if only in that.
+    """
+
+    def moved(leaf: Any) -> Any:
+        other = _mesh_of(leaf)
+        if other is None or other == mesh or other.axis_names != mesh.axis_names:
+            return leaf
+        is_same = np.array_equal(other.device_ids, mesh.device_ids)
+        return jax.device_put(leaf, leaf.sharding.update(mesh=mesh)) if is_same else leaf
+
+    return jax.tree.map(moved, tree)
+
+
+def _mesh_of(leaf: Any) -> Any:
+    is_array = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
+    return getattr(leaf.sharding, "mesh", None) if is_array else None
+
+
+def mesh_for_constants(
+    sharding: NamedSharding | None, constants: Iterable[Any]
+) -> AbstractContextManager[Any]:
+    """Sets the explicit mesh if a program closes over arrays on it, since `to_mesh` can't reach those."""
+    if sharding is None or not sharding.mesh.explicit_axes or in_explicit_mesh() or not is_eager():
+        return nullcontext()
+    is_needed = any(_mesh_of(constant) == sharding.mesh for constant in constants)
+    return jax.set_mesh(sharding.mesh) if is_needed else nullcontext()

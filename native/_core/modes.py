@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import NamedSharding, PartitionSpec
 
-from native._core.fields import expose, is_wrapped, structure_of, wrap_like
+from native._core.fields import Blend, expose, has_levels, is_wrapped, structure_of, wrap_like
 from native._core.tracing import Traced, keeping_unwritten
 
 _LOOP_COST = 24
@@ -124,16 +124,25 @@ class Batched(Mode):
 ONE = Mode()
 
 
-def _describe(result: Any) -> dict[str, str]:
+def _leaves_by_path(result: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(result, is_leaf=is_wrapped)
-    return {jax.tree_util.keystr(path): f"{leaf.dtype}{list(leaf.shape)}" for path, leaf in leaves}
+    return {jax.tree_util.keystr(path): leaf for path, leaf in leaves}
+
+
+def _describe(results: Sequence[Any]) -> list[dict[str, str]]:
+    """Each leaf's dtype and shape. A blend counts as uint8 where no other branch gives plain floats."""
+    found = list(map(_leaves_by_path, results))
+
+    def dtype(path: str, leaf: Any) -> Any:
+        return "uint8" if all(has_levels(each.get(path, leaf)) for each in found) else leaf.dtype
+
+    return [{path: f"{dtype(path, leaf)}{list(leaf.shape)}" for path, leaf in each.items()} for each in found]
 
 
 def _agree(results: Sequence[Any], branches: Sequence[Branch]) -> Any:
     """Check that every branch gives the same shapes, and return the wrappers that they should all wear."""
-    first = _describe(results[0])
-    for result, branch in zip(results[1:], branches[1:], strict=True):
-        other = _describe(result)
+    first, *others = _describe(results)
+    for other, branch in zip(others, branches[1:], strict=True):
         for path in sorted(first.keys() | other.keys()):
             if first.get(path) != other.get(path):
                 raise ValueError(
@@ -144,6 +153,10 @@ def _agree(results: Sequence[Any], branches: Sequence[Branch]) -> Any:
                 )
 
     def wrapper(*options: Any) -> Any:
+        blends = [option for option in options if isinstance(option, Blend)]
+        if blends and all(map(has_levels, options)):
+            return blends[0]
+        options = tuple(option.image if isinstance(option, Blend) else option for option in options)
         return next((option for option in options if is_wrapped(option)), options[0])
 
     def merge(*options: Any) -> Any:
@@ -155,6 +168,10 @@ def _agree(results: Sequence[Any], branches: Sequence[Branch]) -> Any:
 
 
 def _conform(result: Any, template: Any) -> Any:
+    if isinstance(template, Blend):
+        if isinstance(result, Blend):
+            return Blend(_conform(result.image, template.image), template.pillow)
+        return Blend(_conform(expose(result).astype(template.dtype), template.image), template.pillow)
     if is_wrapped(template):
         same = structure_of(result) == structure_of(template)
         return result if same else wrap_like(template, expose(result))

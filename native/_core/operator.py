@@ -2,18 +2,20 @@
 
 import functools
 import itertools
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import errors, nnx
+from flax import config, errors, nnx
 from PIL import Image
 
 from native import host
 from native._core import stages
-from native._core.closures import Captured, captured_by
+from native._core.closures import Captured, captured_by, read_by
+from native._core.eager import is_compiling, is_eager
 from native._core.fields import (
     batch_length,
     expose,
@@ -24,7 +26,7 @@ from native._core.fields import (
     set_aside,
     with_colours,
 )
-from native._core.host_draws import warning_of_draws
+from native._core.host_draws import without_host_draws
 from native._core.keys import Key
 from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
@@ -34,6 +36,8 @@ from native._core.tracing import Traced, is_traced
 from native.functional import Size
 
 _default_seeds = itertools.count()
+_traced_copies: "weakref.WeakValueDictionary[int, Operator]" = weakref.WeakValueDictionary()
+"""The operators that JAX's own transformations have made from their arguments. Their state is thrown away."""
 
 
 class CallCount(nnx.Variable):
@@ -108,21 +112,34 @@ class Operator(nnx.Module):
         if not self._random:
             return Key(0, 0)
         try:
-            if (rngs := getattr(self, "rngs", None)) is not None:
+            if id(self) in _traced_copies:
+                problem = "JAX gave this function a copy of it, whose rngs start anew in every call"
+            elif (rngs := getattr(self, "rngs", None)) is not None:
                 return key_from(rngs)
-            if hasattr(self, "_calls"):
-                words = self._calls.get_value()
+            elif not hasattr(self, "_calls"):
+                problem = "its __init__ doesn't call super().__init__(rngs=...)"
+            elif not is_traced(words := self._calls.get_value()) and is_compiling():
+                problem = "its own rngs are constants of this compiled function"
+            else:
                 self._calls.set_value(words + np.array([0, 1], np.uint32))
                 return words
-            problem = "its __init__ doesn't call super().__init__(rngs=...)"
         except errors.TraceContextError:
             problem = "it can't advance its own rngs from inside this JAX transformation"
         if Traced(lambda value, key: _run_batch(nnx.clone(self), value, key), batch, Key(0, 0)).uses_rest():
             raise ValueError(
-                f"{type(self).__name__} needs random numbers, and {problem}. Call it with key=..., or pass "
-                "it to the function as an argument of nnx.jit."
+                f"{type(self).__name__} needs random numbers, and {problem}. Call it with key=..., as in "
+                "op(batch, key=key), or pass it to the function as an argument of nnx.jit."
             )
         return Key(0, 0)
+
+    @classmethod
+    def _pytree__unflatten(cls, static: Any, node_attrs: Any) -> Any:
+        # Flax's transformations rebuild a module as a graph, and write its state back. JAX's come here. In
+        # Flax's tree mode both do, and so can't be told apart.
+        operator = super()._pytree__unflatten(static, node_attrs)
+        if not is_eager() and config.nnx_graph_mode:
+            _traced_copies[id(operator)] = operator
+        return operator
 
     # What follows is the protocol among operators, composites and pipelines. Values are in their inner form.
 
@@ -241,6 +258,14 @@ def _on_host(result: Any, sample: Any) -> Any:
     return jax.tree.map(move, result)
 
 
+def as_operator(stage: Any) -> Any:
+    """A transform's `to_native()`, since it would misread a batch and draw only once. Any other stage stays."""
+    is_transform = (
+        callable(stage) and not isinstance(stage, type | nnx.Module) and hasattr(stage, "to_native")
+    )
+    return stage.to_native() if is_transform else stage
+
+
 def key_from(rngs: nnx.Rngs) -> jax.Array:
     """The next key of the stream "augment", or else of the default stream, or else of the first."""
     streams = [name for name, value in vars(rngs).items() if isinstance(value, nnx.RngStream)]
@@ -294,14 +319,14 @@ def _run_stages(definition: Any, state: Any, batch: Any, key: Any) -> tuple[Any,
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _compiled(run: Callable[..., Any], captured: Captured | None, *arguments: Any) -> Any:
-    with warning_of_draws(captured.generators if captured else {}):
-        return run(*arguments)
+    return without_host_draws(captured.generators if captured else {}, lambda: run(*arguments))
 
 
 def _run_keyed(operator: Operator, batch: Any, key: Any) -> Any:
     def call(run: Callable[..., Any], *arguments: Any) -> Any:
         if is_traced(batch):
-            return run(*arguments)
+            generators = {} if operator._is_built_in() else read_by(operator).generators
+            return without_host_draws(generators, lambda: run(*arguments))
         return _compiled(run, None if operator._is_built_in() else captured_by(operator), *arguments)
 
     if not operator._has_stages():

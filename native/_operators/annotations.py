@@ -21,6 +21,7 @@ class _OnCoordinates(ImageOperator):
 
     _random = False
     _cheap = True
+    _keeps_levels = True
     _role: ClassVar[Role]
 
     def _change(self, name: str, sample: Mapping[str, Any]) -> dict[str, Array]:

@@ -19,6 +19,7 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
+from native._core.gradients import not_learned
 from native._core.image_operator import (
     GeometricOperator,
     ImageOperator,
@@ -47,6 +48,7 @@ def _steps(draws: Draws, operations: Sequence[Scalar], bins: Sequence[Scalar]) -
 class _Chain(GeometricOperator):
     """The base of the operators that draw one row of steps. Masks, boxes and keypoints follow its warps."""
 
+    _keeps_levels = False
     _loops_from = 0
 
     def __init__(
@@ -117,7 +119,9 @@ class RandAugment(_Chain):
         super().__init__(Space("RandAugment", bins, bool(v2)), interpolation, fill, mask_fill, options)
         self.num_ops = checks.count("num_ops", num_ops, 0)
         if isinstance(magnitude, nnx.Variable):
-            self.magnitude: Any = Live("magnitude", magnitude, 0, bins - 1)
+            self.magnitude: Any = Live(
+                "magnitude", not_learned("magnitude", magnitude, "it is rounded down"), 0, bins - 1
+            )
             return
         self.magnitude = checks.count("magnitude", magnitude, 0)
         if magnitude >= bins:

@@ -15,6 +15,7 @@ class CastFloats(ImageOperator):
 
     _random = False
     _cheap = True
+    _keeps_levels = True
 
     def __init__(self, dtype: Any, **options: Unpack[Options]) -> None:
         super().__init__(**options)

@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
-from native._core.fields import is_wrapped
+from native._core.fields import Blend, is_wrapped
 from native._core.image_operator import ImageOperator, Options, Params, Role
 from native._core.modes import Mode
 from native._operators import arguments
@@ -40,6 +40,9 @@ class Identity(_Conversion):
 class ToTensor(_Conversion):
     """Scale uint8 to float32 in [0, 1]. Other dtypes, and the layout, stay as they are."""
 
+    def _read_blend(self, blend: Blend) -> Any:
+        return blend.scaled()
+
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.to_tensor(image)
 
@@ -49,6 +52,11 @@ class PILToTensor(_Conversion):
 
     A uint8 image otherwise gets the pixels that Pillow would give.
     """
+
+    _keeps_levels = True
+
+    def _run_on_blend(self, name: str, value: Mapping[str, Any], params: Any, mode: Mode) -> Any:
+        return super()._run_on_blend(name, {**value, name: Blend(value[name].image, False)}, params, mode)
 
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.as_tensor(image)
@@ -67,6 +75,9 @@ class ConvertImageDtype(_Conversion):
     def __init__(self, dtype: Any, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.dtype = np.dtype(dtype)
+
+    def _read_blend(self, blend: Blend) -> Any:
+        return blend.scaled() if is_float(self.dtype) else super()._read_blend(blend)
 
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.convert_dtype(F.as_tensor(image), self.dtype)
@@ -88,6 +99,12 @@ class ToDtype(_Conversion):
             (checks.one_of("A role", role, roles), np.dtype(to)) for role, to in given.items()
         )
         self.scale = bool(scale)
+        self._keeps_levels = Role.IMAGE not in dict(self.dtypes)
+
+    def _read_blend(self, blend: Blend) -> Any:
+        if not is_float(dict(self.dtypes)[Role.IMAGE]):
+            return super()._read_blend(blend)
+        return blend.scaled() if self.scale else blend.image
 
     def _image(self, image: Picture, params: Params) -> Picture:
         if (dtype := dict(self.dtypes).get(Role.IMAGE)) is None:
@@ -126,6 +143,9 @@ class LinearTransformation(ImageOperator):
         self.transformation_matrix = nnx.data(matrix)
         self.mean_vector = nnx.data(mean)
 
+    def _read_blend(self, blend: Blend) -> Any:
+        return blend.image
+
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.linear_transform(image, self.transformation_matrix, self.mean_vector)
 
@@ -160,6 +180,9 @@ class Normalize(_Conversion):
         tables = [name for name, role in self.roles if role is Role.IMAGE and name in value]
         return {**value, **{name: self._table(name, value[name], mode) for name in tables}}
 
+    def _read_blend(self, blend: Blend) -> Any:
+        return blend.image
+
     def _table(self, name: str, values: Array, mode: Mode) -> Array:
         has_columns = values.ndim > mode.batched
         self._check_count(values.shape[-1] if has_columns else 1, repr(name), "column")
@@ -190,6 +213,8 @@ class Normalize(_Conversion):
 
 class ChannelsFirst(_Conversion):
     """Give images as `(N, C, H, W)`. Put it last: a batch that enters an operator is always channels-last."""
+
+    _keeps_levels = True
 
     def _image(self, image: Picture, params: Params) -> Picture:
         planes = image if isinstance(image, Planes) else F.as_tensor(image)

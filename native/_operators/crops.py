@@ -196,6 +196,9 @@ class _RandomFlip(GeometricOperator):
     def _draw(self, draws: Draws, size: Size) -> Params:
         return {"apply": draws.chance(self.p)}
 
+    def _always_acts_alike(self) -> bool:
+        return self.p in (0, 1)
+
     def _canvas(self, params: Params, size: Size) -> None:
         return None
 

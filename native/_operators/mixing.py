@@ -9,7 +9,7 @@ from flax import nnx
 from native import kernels
 from native._core import checks, layouts
 from native._core.batch_operator import BatchOperator
-from native._core.fields import expose
+from native._core.fields import Blend, expose
 from native._core.image_operator import USUAL_ROLES, Role, checked_roles
 from native._core.keys import Key
 from native._core.modes import Batched, Mode
@@ -52,7 +52,10 @@ class _Mixing(BatchOperator):
             params = Key(*(word[0] for word in params.words))
         mixed = {}
         for name in self._images():
-            if name in value:
+            if isinstance(blend := value.get(name), Blend):
+                levels, share = self._mix(name, blend.image, params)
+                mixed[name] = Blend(levels, blend.pillow)
+            elif name in value:
                 mixed[name], share = self._mix(name, value[name], params)
         labels = _blend(self._soft_labels(value[self.label_field]), share)
         return {**value, **mixed, self.label_field: labels}
@@ -165,6 +168,8 @@ class CutMix(_Mixing):
         return {"box": xp.concatenate([xp.maximum(centre - reach, 0), xp.minimum(centre + reach, sides)])}
 
     def _planes(self, name: str, images: Any) -> Planes:
+        if isinstance(images, Blend):
+            images = images.image
         if isinstance(images, Planes):
             return images
         if len(images.shape) < 3:

@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
+from native._core.gradients import not_learned
 from native._core.image_operator import ImageOperator, Options, Params, when
 from native._core.keys import Draws, Key
 from native._operators import arguments
@@ -45,7 +46,7 @@ class RandomErasing(ImageOperator):
     ) -> None:
         super().__init__(**options)
         self.p = checks.probability("p", p)
-        self.scale = checks.live_span("scale", scale, 0, 1)
+        self.scale = checks.live_span("scale", not_learned("scale", scale, "windows are whole pixels"), 0, 1)
         self.ratio = checks.span("ratio", ratio, least=1e-9)
         self.value: str | tuple[float, ...] = (
             checks.one_of("value", value, ["random"])

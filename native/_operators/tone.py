@@ -5,6 +5,7 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
+from native._core.gradients import not_learned
 from native._core.image_operator import ImageOperator, Options, Params, when
 from native._core.keys import Draws
 from native._operators import arguments
@@ -71,7 +72,7 @@ class RandomSolarize(_WithProbability):
         self, threshold: float | nnx.Variable, p: float | nnx.Variable = 0.5, **options: Unpack[Options]
     ) -> None:
         super().__init__(p, **options)
-        self.threshold = arguments.live_number("threshold", threshold)
+        self.threshold = arguments.live_number("threshold", not_learned("threshold", threshold))
 
     def _change(self, image: Picture) -> Picture:
         return F.solarize(image, self.threshold)

@@ -89,6 +89,7 @@ class UniformTemporalSubsample(ImageOperator):
     axis of frames stay as they are.
     """
 
+    _keeps_levels = True
     _random = False
     _cheap = True
 

@@ -15,6 +15,7 @@ from typing_extensions import Unpack
 from native import functional as F
 from native import kernels
 from native._core import checks
+from native._core.gradients import not_learned
 from native._core.image_operator import GeometricOperator, Options, Params, Role, when
 from native._core.keys import Draws
 from native._core.live import Amount, Live
@@ -58,6 +59,11 @@ class _Warp(GeometricOperator):
         self.mask_fill = checks.numbers("mask_fill", mask_fill)
         self._loops_from = np.inf if interpolation == "nearest" else 0
 
+    def _check_learnable(self, **given: Any) -> None:
+        if self.interpolation.startswith("nearest"):
+            for name, value in given.items():
+                not_learned(name, value, 'without interpolation="bilinear", pixels jump from one to the next')
+
     def _warp(self, image: Picture, params: Params, interpolation: str, fill: Any) -> Picture:
         raise NotImplementedError
 
@@ -89,6 +95,7 @@ class RandomRotation(_Warp):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
+        self._check_learnable(degrees=degrees)
         self.degrees = _angles("degrees", degrees)
         self.expand = bool(expand)
         self.center = None if center is None else arguments.pair("center", center)
@@ -141,6 +148,8 @@ class RandomAffine(_Warp):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
+        self._check_learnable(degrees=degrees, scale=scale, shear=shear)
+        not_learned("translate", translate, "the shifts are whole pixels")
         self.degrees = _angles("degrees", degrees)
         self.translate: Any = (
             Live("translate", translate, 0, 1, shapes=[(2,)])
@@ -185,6 +194,7 @@ class RandomPerspective(_Warp):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
+        not_learned("distortion_scale", distortion_scale, "the corners move by whole pixels")
         self.distortion_scale = arguments.live_number("distortion_scale", distortion_scale, 0, 1)
         self.p = checks.probability("p", p)
         self._loops_from = 0
@@ -240,6 +250,7 @@ class ElasticTransform(_Warp):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(interpolation, fill, mask_fill, options)
+        self._check_learnable(alpha=alpha)
         self.alpha: Any = (
             Live.range("alpha", alpha) if isinstance(alpha, nnx.Variable) else _x_and_y("alpha", alpha)
         )

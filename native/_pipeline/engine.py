@@ -15,6 +15,7 @@ from jax.sharding import NamedSharding
 
 from native import host
 from native._core import checks
+from native._core.eager import is_eager, refuse_host_draw
 from native._core.promotion import standard_promotion
 from native._core.tracing import is_finding_shapes
 from native._pipeline import pending
@@ -64,6 +65,7 @@ __all__ = [
     "check_alike",
     "hold_workspace",
     "in_each_process",
+    "is_eager",
     "is_finding_shapes",
     "is_junk_folder",
     "is_random",
@@ -76,6 +78,7 @@ __all__ = [
     "on_accelerator",
     "padded",
     "pending",
+    "refuse_host_draw",
     "replay",
     "spans_processes",
     "standard_promotion",

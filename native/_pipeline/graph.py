@@ -11,7 +11,7 @@ from native._core.fields import expose, finish, restore
 from native._core.image_operator import ImageOperator, Role
 from native._core.keys import Key
 from native._core.modes import Mode
-from native._core.operator import Operator
+from native._core.operator import Operator, as_operator
 from native._core.stages import call_stage
 from native.host import add_context
 
@@ -126,16 +126,16 @@ class Graph(nnx.Module):
         return Graph(list(self.modules)[cut:], nodes, self.sink - cut)
 
 
-def _check_stage(label: str, module: Any) -> None:
+def _checked_stage(label: str, module: Any) -> Any:
     if isinstance(module, type) or not callable(module):
         raise TypeError(f"{label} must be an nnx.Module that takes and returns a batch, but got {module!r}.")
+    return as_operator(module)
 
 
 def linear(stages: Sequence[Any]) -> Graph:
     if not isinstance(stages, Sequence):
         raise TypeError(f"stages must be a list of modules, but got {type(stages).__name__}.")
-    for index, stage in enumerate(stages):
-        _check_stage(f"stages[{index}]", stage)
+    stages = [_checked_stage(f"stages[{index}]", stage) for index, stage in enumerate(stages)]
     nodes = [
         Node(f"stage {index} ({name_of(stage)})", (index - 1,), (index,))
         for index, stage in enumerate(stages)
@@ -153,8 +153,8 @@ def from_edges(
     for name in edges:
         if name not in nodes:
             raise ValueError(f"edges has an entry for the unknown node {name!r}. The nodes are {known}.")
+    nodes = {name: _checked_stage(f"The node {name!r}", module) for name, module in nodes.items()}
     for name, module in nodes.items():
-        _check_stage(f"The node {name!r}", module)
         if name not in edges:
             raise ValueError(
                 f"The node {name!r} has no entry in edges. Give it [] to feed it the source's batch."

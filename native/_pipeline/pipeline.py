@@ -12,11 +12,11 @@ from jax.sharding import NamedSharding
 from typing_extensions import Unpack
 
 from native._core import checks
+from native._core.eager import EagerOnly
 from native._core.keys import Key
 from native._core.operator import key_from
 from native._pipeline import graph, picture, state
 from native._pipeline.dag import Dag
-from native._pipeline.eager import EagerOnly
 from native._pipeline.engine import Engine
 from native._pipeline.epochs import NO_BATCH, Epochs
 from native._pipeline.explanation import Explanation

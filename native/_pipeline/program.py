@@ -14,16 +14,16 @@ from flax import nnx
 from jax.sharding import NamedSharding
 
 from native._core.closures import Captured, captured_by
+from native._core.eager import is_eager
 from native._core.fields import batch_length
-from native._core.host_draws import warning_of_draws
-from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
+from native._core.host_draws import without_host_draws
+from native._core.meshes import in_explicit_mesh, on_auto_axes, to_mesh, with_auto_axes
 from native._core.modes import Batched
 from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
 from native._core.promotion import standard_promotion
 from native._core.tracing import is_traced
 from native._pipeline import interleaving
-from native._pipeline.eager import is_eager
 from native._pipeline.graph import Graph
 from native._pipeline.job import sample_keys
 from native._pipeline.outputs import large_outputs
@@ -95,9 +95,11 @@ def _compile(
     unused = counts.unflatten([np.zeros(2, np.uint32)] * counts.num_leaves)
 
     def run(written: list[int], sharding: Any, values: list[Any], batch: Any, words: Any) -> tuple[Any, Any]:
-        graph = nnx.merge(definition, unused, structure.unflatten(jax.tree.leaves(values)), copy=True)
-        with warning_of_draws(captured.generators):
-            result = run_graph(graph, batch, words, sharding)
+        def trace() -> tuple[Graph, Any]:
+            graph = nnx.merge(definition, unused, structure.unflatten(jax.tree.leaves(values)), copy=True)
+            return graph, run_graph(graph, batch, words, sharding)
+
+        graph, result = without_host_draws(captured.generators, trace)
         after, _, state = _split(graph)
         if after != definition:
             raise ValueError(
@@ -180,7 +182,7 @@ class Program:
         workspace().remember(self._token, (batch, words))
         result, changed = self._run(batch, words)
         if changed:
-            self._write(changed)
+            self._write(changed if self._sharding is None else to_mesh(changed, self._sharding.mesh))
         return result if self._sharding is None else self._placed(result, batch_length(batch))
 
     def relaunch(self, batch: Any, words: np.ndarray) -> Relaunch | None:
@@ -226,6 +228,8 @@ class Program:
 
     def _run(self, batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
         values = [_raw(holder) for holder in self._holders]
+        if self._sharding is not None and self._inner is not None:
+            values = to_mesh(values, (self._sharding if in_explicit_mesh() else self._inner).mesh)
         compiled, large = self._compiled_for(values, batch, words)
         # Sending a batch is this call's purpose, and costs less as an argument than by `device_put`.
         with jax.transfer_guard_host_to_device("allow"):
@@ -264,9 +268,11 @@ class Program:
 
     def _placed(self, result: Any, length: int) -> Any:
         """Give each leaf that leads with the batch axis the caller's own sharding. It has the same layout."""
-        return jax.tree.map(
+        assert self._sharding is not None
+        placed = jax.tree.map(
             lambda leaf: jax.device_put(leaf, self._sharding) if leaf.shape[:1] == (length,) else leaf, result
         )
+        return to_mesh(placed, self._sharding.mesh)
 
 
 class Snapshot:

@@ -11,8 +11,8 @@ from flax import errors, nnx
 
 from native._core.closures import Captured, captured_by
 from native._core.fields import set_aside
-from native._core.host_draws import warning_of_draws
-from native._core.meshes import in_explicit_mesh, on_auto_axes, with_auto_axes
+from native._core.host_draws import without_host_draws
+from native._core.meshes import in_explicit_mesh, mesh_for_constants, on_auto_axes, to_mesh, with_auto_axes
 from native._core.narrowing import narrow_batch
 from native._core.stages import changed_paths, only_paths
 from native._pipeline.graph import Graph
@@ -67,7 +67,14 @@ def run_scan(
     definition, state = nnx.split(everything)
     steps = padded, np.stack(inputs.words), inputs.real, kinds
     static = _StaticArguments(definition, step_fn, captured_by(graph, step_fn), sizes, sharding, index)
-    (state, final), outputs = _scan(static, state, carry, narrow_batch(table), steps)
+    arguments = state, carry, narrow_batch(table)
+    with mesh_for_constants(sharding, static.captured.arrays()):
+        if sharding is not None:
+            arguments = to_mesh(
+                arguments, (sharding if in_explicit_mesh() else with_auto_axes(sharding)).mesh
+            )
+        result = _scan(static, *arguments, steps)
+    (state, final), outputs = result if sharding is None else to_mesh(result, sharding.mesh)
     nnx.update(everything, state)
     return outputs if carry is None else (final, outputs)
 
@@ -162,8 +169,7 @@ def _scan(static: _StaticArguments, state: Any, carry: Any, table: Any, steps: A
         *arguments, kind = one
         return jax.lax.switch(kind, [functools.partial(step, size) for size in sizes], carried, *arguments)
 
-    with warning_of_draws(captured.generators):
-        return jax.lax.scan(body, (state, carry), steps)
+    return without_host_draws(captured.generators, lambda: jax.lax.scan(body, (state, carry), steps))
 
 
 def _pair(result: Any) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """Mixes of each sample of a batch with the one before it."""
 
+import functools
 import math
 from abc import abstractmethod
 from typing import Any
@@ -34,7 +35,13 @@ from native.kernels import Array, namespace
 
 
 def _previous(batch: Array) -> Array:
-    return namespace(batch).roll(batch, 1, axis=0)
+    roll = functools.partial(namespace(batch).roll, shift=1, axis=0)
+    sharding = jax.typeof(batch).sharding if isinstance(batch, jax.Array) else None
+    if sharding is None or not any(sharding.spec[:1]):
+        return roll(batch)
+    # JAX can't slice along a mesh's explicit axis, but the compiler can.
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        return jax.jit(jax.sharding.auto_axes(roll, out_sharding=sharding.spec))(batch)
 
 
 def _blend(batch: Array, own_share: float) -> Array:

@@ -1,11 +1,16 @@
 """Checks that need four devices. test_sharding.py runs this file in a process that has them."""
 
+import contextlib
+
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import native
+from datarax_compat import manual_seed
+from datarax_compat.transforms import v2
 from tests.native.core.toys import Count, assert_close, assert_same, make_batch, make_pipeline, record_draw
 
 DRAW = record_draw()
@@ -83,3 +88,48 @@ def test_no_stage_and_stacked_views_are_placed_too():
 def test_a_batch_that_the_devices_do_not_divide_is_an_error_at_construction():
     with pytest.raises(ValueError, match=r"4 ways.*2 samples.*drop_last"):
         make_pipeline(sharding=sharding())
+
+
+def replicated(module, placement):
+    nnx.update(module, jax.device_put(nnx.state(module), NamedSharding(placement.mesh, PartitionSpec())))
+    return module
+
+
+@pytest.mark.parametrize("closes_over", [False, True])
+def test_replicated_parameters_work_on_an_explicit_mesh_that_is_not_set(closes_over):
+    placement = sharding(kind=AxisType.Explicit)
+    model = replicated(nnx.Linear(3, 2, rngs=nnx.Rngs(0)), placement)
+    shift = replicated(native.BrightnessOperator(nnx.Param(np.float32(1))), placement)
+    pipeline = make_pipeline([shift, replicated(Count(), placement)], 8, 8, sharding=placement)
+    image = pipeline.step()["image"]
+    assert_close(image, make_pipeline([], 8, 8).step()["image"] + 1)
+    if closes_over:
+        scanned = pipeline.scan(lambda batch: model(batch["image"]).mean())
+    else:
+        scanned = pipeline.scan(lambda model, batch: model(batch["image"]).mean(), modules=(model,))
+    # What a scan leaves behind still goes into a step beside the pipeline's batches.
+    assert_close(nnx.jit(lambda model, x, y: model(x).mean() - y[0])(model, image, scanned) + 1, 1)
+    assert pipeline.step()["image"].sharding == placement
+
+
+@pytest.mark.parametrize("name", ["MixUp", "CutMix"])
+@pytest.mark.parametrize("is_set", [False, True])
+def test_batches_on_an_explicit_mesh_are_mixed_as_on_one_device(name, is_set):
+    placement = sharding(kind=AxisType.Explicit)
+    batch = {"image": np.random.default_rng(0).random((8, 6, 6, 3), np.float32), "label": np.arange(8)}
+    operator, transform = getattr(native, name)(num_classes=8), getattr(v2, name)(num_classes=8)
+
+    def mixes(batch, **options):
+        manual_seed(0)
+        return (
+            operator(batch, key=1),
+            jax.jit(operator)(batch, key=jax.random.key(1)),
+            transform(batch["image"].transpose(0, 3, 1, 2), batch["label"]),
+            native.Pipeline(native.MemorySource(jax.device_get(batch)), [operator], 8, **options).step(),
+        )
+
+    expected = mixes(jax.device_put(batch))
+    with jax.set_mesh(placement.mesh) if is_set else contextlib.nullcontext():
+        found = mixes(jax.device_put(batch, placement), sharding=placement)
+    jax.tree.map(assert_close, found, expected)
+    assert all(leaf.sharding.spec[0] == "data" for leaf in jax.tree.leaves(found))

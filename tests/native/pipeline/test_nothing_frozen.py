@@ -1,6 +1,7 @@
 """A pipeline follows its stages' weights and its own position, or says why it can't."""
 
 import random
+import threading
 from random import uniform
 
 import jax
@@ -186,17 +187,35 @@ HOST_DRAWS = {
 
 
 @pytest.mark.parametrize("name", HOST_DRAWS)
-@pytest.mark.parametrize("way", ["call", "step", "scan"])
-def test_a_host_draw_in_traced_code_gets_a_warning_that_names_the_generator(name, way):
+@pytest.mark.parametrize("way", ["call", "jit", "helper", "step", "scan"])
+def test_a_host_draw_in_traced_code_is_an_error_that_names_the_generator(name, way):
     draw = HOST_DRAWS[name]
     operator = native.ElementOperator(lambda sample, key: {"image": sample["image"] + draw()})
     runs = {
         "call": lambda: operator(make_batch(4)),
+        "jit": lambda: jax.jit(lambda batch: operator(batch, key=0))(make_batch(4)),
+        "helper": lambda: make_pipeline([lambda batch: jax.jit(shifted)(batch)]).step(),
         "step": lambda: make_pipeline([operator]).step(),
         "scan": lambda: make_pipeline([operator]).scan(lambda batch: batch["image"].sum()),
     }
-    with pytest.warns(UserWarning, match=f"-> {name} drew while JAX traced"):
+
+    def shifted(batch):
+        return {"image": batch["image"] + draw()}
+
+    with pytest.raises(RuntimeError, match=f"-> {name} drew while JAX traced"):
         runs[way]()
+
+
+def test_another_threads_draw_during_the_trace_is_no_error():
+    others = [threading.Thread(target=GENERATOR.random)]
+
+    def stage(batch):
+        while others:
+            (other := others.pop()).start()
+            other.join()
+        return batch if GENERATOR else None
+
+    assert_close(make_pipeline([stage]).step()["image"], IMAGE[:4])
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,4 +1,4 @@
-"""Refusing to take batches under `jit`, where the batch that was traced would be used for ever."""
+"""Refusing to take batches or draws under `jit`, where the one that was traced would be used for ever."""
 
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -16,6 +16,11 @@ def is_eager() -> bool:
     return core.get_opaque_trace_state() == _OUTSIDE
 
 
+def is_compiling() -> bool:
+    """Whether it is being traced into a program. `grad` and `vmap` compute at once with constants."""
+    return not is_eager() and isinstance(jax.lax.neg(np.int32(0)), jax.core.Tracer)
+
+
 class EagerOnly:
     """A pipeline's guard against `jit`. One made under `jit` starts anew in each call, so may run there."""
 
@@ -26,8 +31,7 @@ class EagerOnly:
     def check(self, call: str) -> None:
         if core.get_opaque_trace_state() in (_OUTSIDE, self._made_in):
             return
-        # `grad` and `vmap` run their function on each call, and compute at once with constants.
-        if isinstance(jax.lax.neg(np.int32(0)), jax.core.Tracer):
+        if is_compiling():
             raise RuntimeError(
                 f"{call} moves the pipeline's position, which a compiled function can't do: it would see the "
                 "same data on every call. Take the batch outside and pass it in, or use Pipeline.scan."
@@ -40,3 +44,14 @@ class EagerOnly:
             yield batch
             del batch
             self.check("Iterating")
+
+
+def refuse_host_draw() -> None:
+    """Call before a draw on the host, which a traced function would keep as a constant."""
+    if core.get_opaque_trace_state() != _OUTSIDE:
+        raise RuntimeError(
+            "A random number was drawn on the host while JAX traced a function, so every call would get "
+            "the same one. For a transform, write op = transform.to_native() outside the function, and "
+            'op({"image": images}, key=key) inside it, on (N, H, W, C) images. For a number, write '
+            "jax.random.uniform(key). Or draw outside the function, and pass the result in."
+        )
