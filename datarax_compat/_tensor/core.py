@@ -109,7 +109,7 @@ class Tensor(_Base, metaclass=_TensorClass):
     _pending: Any
     """None, or values that don't exist yet. `_array` is then unset, and reading it computes them."""
     _stack_of: type
-    """Set on a stack of a subclass's tensors, whose class tells a loader a batch of masks from images."""
+    """The subclass that it had before it was stacked or made plain, which tells masks from images."""
 
     # Makes `ndarray * tensor` a Tensor.
     __array_priority__ = 1000
@@ -155,6 +155,14 @@ class Tensor(_Base, metaclass=_TensorClass):
     def _like(self, array: Any) -> Tensor:
         """The result of `clone`, `to` and `detach`. A subclass overrides this to keep its type there."""
         return wrap(array)
+
+    def _with_role(self, array: np.ndarray) -> Any:
+        """For `native.pad_boxes`: `array` as a tensor in this one's role, or as it is if this has none."""
+        if (role := getattr(self, "_stack_of", None)) is None:
+            return array if type(self) is Tensor else self._like(array)
+        result = wrap(array)
+        result._stack_of = role
+        return result
 
     @property
     def shape(self) -> Size:

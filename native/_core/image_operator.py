@@ -225,6 +225,15 @@ def coordinates_of(label: str, name: str, role: Role, sample: Mapping[str, Any])
     return sample[name]
 
 
+def still_valid(name: str, valid: Array, before: Array, after: Array) -> Array:
+    """The flags `name` of some boxes, without those that have just been cut off wholly."""
+    if np.shape(valid) != before.shape[:-1]:
+        raise ValueError(f"{name} must have the shape {before.shape[:-1]}, but has {np.shape(valid)}.")
+    had_area, has_area = ((boxes[..., 2:] > boxes[..., :2]).all(axis=-1) for boxes in (before, after))
+    xp = namespace(valid, before, after)
+    return xp.where(had_area & ~has_area, xp.zeros_like(xp.asarray(valid)), xp.asarray(valid))
+
+
 def check_not_nested(operator: ImageOperator, sample: Mapping[str, Any]) -> None:
     """Refuse the likes of `sample["target"]["boxes"]`, which would stay behind when the image moves."""
     for outer, inner in layouts.nested_fields(sample, USUAL_ROLES):
@@ -234,6 +243,23 @@ def check_not_nested(operator: ImageOperator, sample: Mapping[str, Any]) -> None
                 f"{operator._label()} can't move sample[{outer!r}][{inner!r}] with the image. Put it beside "
                 f"the image, as sample[{inner!r}], or leave it as it is with roles={{{outer!r}: 'other'}}."
             )
+
+
+def check_roles_given(operator: ImageOperator, sample: Mapping[str, Any]) -> None:
+    """Refuse the likes of a depth map with no role, which would stay behind when the image moves."""
+    # An "image" that the operator leaves alone keeps the usual fields with it.
+    settled = {"image", *USUAL_ROLES, *dict(operator.roles)}
+    for name in sample.keys() - settled:
+        is_nested = isinstance(sample[name], dict)
+        for inner, value in sample[name].items() if is_nested else [(name, sample[name])]:
+            if reason := layouts.follows_image(inner, value, operator._size(sample)):
+                role = "boxes" if "boxes" in reason else "mask"
+                field = f"sample[{name!r}][{inner!r}]" if is_nested else repr(name)
+                raise ValueError(
+                    f"{operator._label()} moves the image, and {field} {reason} but has no role. "
+                    f"{'Put it beside the image and move' if is_nested else 'Move'} it too with "
+                    f"roles={{{inner!r}: {role!r}}}, or leave it as it is with roles={{{name!r}: 'other'}}."
+                )
 
 
 class GeometricOperator(ImageOperator):
@@ -253,7 +279,8 @@ class GeometricOperator(ImageOperator):
         return self._points(x, y, params, size)
 
     def _writes(self) -> frozenset[Any]:
-        return frozenset(name for name, role in self.roles if role is not Role.OTHER)
+        flags = (f"{name}_valid" for name, role in self.roles if role is Role.BOXES)
+        return frozenset(name for name, role in self.roles if role is not Role.OTHER).union(flags)
 
     def _canvas(self, params: Params, size: Size) -> Size | None:
         """The size to which boxes are clamped afterwards. None for an operator that cuts nothing off."""
@@ -263,8 +290,13 @@ class GeometricOperator(ImageOperator):
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
         if len(sample) > 1:
             check_not_nested(self, sample)
+            check_roles_given(self, sample)
             self._check_sizes(sample, params)
-        return super()._apply(sample, params)
+        result = super()._apply(sample, params)
+        for name, role in self._roles_in(sample) if len(sample) > 2 else ():
+            if role is Role.BOXES and name in sample and (flags := f"{name}_valid") in sample:
+                result[flags] = still_valid(flags, sample[flags], sample[name], result[name])
+        return result
 
     def _check_sizes(self, sample: Mapping[str, Any], params: Params) -> None:
         """A window or a warp that is drawn for one image would take another part of a larger one."""

@@ -1,4 +1,4 @@
-"""Padding a sample's boxes to a fixed count, so that samples stack and a step compiles once."""
+"""Padding a sample's objects to a fixed count, so that samples stack and a step compiles once."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,24 +7,26 @@ import numpy as np
 
 from native._core import checks
 
+OBJECT_FIELDS = ("boxes", "labels", "masks", "keypoints", "area", "iscrowd")
+"""The usual names of the fields that have a row for each object."""
 
-def pad_boxes(
-    target: Mapping[str, Any], count: int, fill: Mapping[str, Any] | None = None
-) -> dict[str, np.ndarray]:
-    """One sample's `boxes` as float32 `(count, 4)`, its `labels`, and `boxes_valid`, a bool for each row.
 
-    It runs on the host, and takes arrays, tensors and lists. Boxes are padded with zeros, which operators
-    leave as they are. A target with no `boxes` has none, as for a COCO image with no annotations.
+def pad_boxes(target: Mapping[str, Any], count: int, fill: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """One sample's target with `count` rows of objects, and `boxes_valid`, a bool for each row.
+
+    It runs on the host, and takes arrays, tensors and lists. It pads `boxes` with zeros, which operators
+    leave as they are, and makes them float32. It also pads `labels`, `masks`, `keypoints`, `area` and
+    `iscrowd`, and keeps every other field as it is. A `tv_tensors` class is kept. A target with no `boxes`
+    has none, as for a COCO image with no annotations.
 
     >>> padded = pad_boxes({"boxes": [[1, 2, 3, 4]], "labels": [7], "image_id": 5}, 3)
-    >>> padded["boxes"].shape, padded["labels"].tolist(), padded["boxes_valid"].tolist()
-    ((3, 4), [7, -1, -1], [True, False, False])
+    >>> padded["boxes"].shape, padded["labels"].tolist(), padded["boxes_valid"].tolist(), padded["image_id"]
+    ((3, 4), [7, -1, -1], [True, False, False], 5)
 
     Args:
         count: the rows of the result. More boxes than that are an error.
-        fill: the other fields that have a row for each box, each with its padding: a number, or a whole row.
-            The default is `{"labels": -1}`. A field that an empty target lacks takes its padding's shape
-            and dtype. Fields that aren't named are left out.
+        fill: fields that have a row for each box, each with its padding: a number, or a whole row. The
+            default is `{"labels": -1}`. One that an empty target lacks takes its padding's shape and dtype.
     """
     count = checks.count("count", count)
     if not isinstance(target, Mapping):
@@ -37,10 +39,31 @@ def pad_boxes(
         raise ValueError(f"target['boxes'] must be one sample's, of shape (K, 4), but is {boxes.shape}.")
     if len(boxes) > count:
         raise ValueError(f"The target has {len(boxes)} boxes, but count is {count}. Raise count.")
-    padded = {"boxes": _padded(boxes.reshape(-1, 4), count, 0), "boxes_valid": np.arange(count) < len(boxes)}
-    for name, padding in ({"labels": -1} if fill is None else fill).items():
+    valid = np.asarray(target.get("boxes_valid", np.ones(len(boxes))), bool)
+    padded = {"boxes": _padded(boxes.reshape(-1, 4), count, 0), "boxes_valid": _padded(valid, count, False)}
+    paddings = {
+        name: usual_padding(name, np.asarray(target[name]).dtype)
+        for name in OBJECT_FIELDS[1:]
+        if name in target and np.shape(target[name])[:1] == (len(boxes),)
+    }
+    for name, padding in (paddings | dict({"labels": -1} if fill is None else fill)).items():
         padded[name] = _padded(_rows(target, name, len(boxes), padding), count, padding)
-    return padded
+    return {**target, **{name: _in_role_of(target.get(name), rows) for name, rows in padded.items()}}
+
+
+def usual_padding(name: Any, dtype: np.dtype) -> float:
+    """No class is -1, and operators leave a point of NaN as it is."""
+    return -1 if name == "labels" else np.nan if name == "keypoints" and dtype.kind == "f" else 0
+
+
+def check_padding(name: Any, padding: Any, dtype: np.dtype) -> None:
+    with np.errstate(invalid="ignore"):
+        if dtype.kind in "biu" and (np.asarray(padding).astype(dtype) != padding).any():
+            raise ValueError(f"{name!r} is {dtype}, which can't hold {padding}. Change it in fill=...")
+
+
+def _in_role_of(given: Any, rows: np.ndarray) -> Any:
+    return given._with_role(rows) if hasattr(given, "_with_role") else rows
 
 
 def _rows(target: Mapping[str, Any], name: str, length: int, padding: Any) -> np.ndarray:
@@ -52,9 +75,7 @@ def _rows(target: Mapping[str, Any], name: str, length: int, padding: Any) -> np
     rows = np.asarray(given)
     if rows.shape[:1] != (length,):
         raise ValueError(f"The target has {length} boxes, but its {name!r} has the shape {rows.shape}.")
-    with np.errstate(invalid="ignore"):
-        if rows.dtype.kind in "biu" and (np.asarray(padding).astype(rows.dtype) != padding).any():
-            raise ValueError(f"{name!r} is {rows.dtype}, which can't hold {padding}. Change it in fill=...")
+    check_padding(name, padding, rows.dtype)
     return rows
 
 

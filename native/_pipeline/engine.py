@@ -16,8 +16,10 @@ from jax.sharding import NamedSharding
 from native import host
 from native._core import checks
 from native._core.eager import is_eager, refuse_host_draw
+from native._core.layouts import Channels, find_channels
 from native._core.promotion import standard_promotion
 from native._core.tracing import is_finding_shapes
+from native._operators.padding import OBJECT_FIELDS, check_padding, usual_padding
 from native._pipeline import pending
 from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
 from native._pipeline.explanation import Explanation
@@ -45,7 +47,9 @@ from native.host._threads import ThreadPool, Turns, tasks_paused
 
 __all__ = [
     "DECODING",
+    "OBJECT_FIELDS",
     "ArraySource",
+    "Channels",
     "EncodedSource",
     "Engine",
     "Envelope",
@@ -63,6 +67,9 @@ __all__ = [
     "ThreadExecutor",
     "UnequalSamples",
     "check_alike",
+    "check_padding",
+    "checks",
+    "find_channels",
     "hold_workspace",
     "in_each_process",
     "is_eager",
@@ -85,6 +92,7 @@ __all__ = [
     "stored_count",
     "take_rows",
     "tasks_paused",
+    "usual_padding",
     "with_mask",
     "workspace",
 ]

@@ -12,6 +12,7 @@ import PIL.Image
 import native
 from datarax_compat._chains import PICTURES, TENSORS, Kind, Untraceable
 from datarax_compat._tensor import Tensor, dtypes, numpy_dtype, pending_of
+from datarax_compat._tensor.joining import as_stack_of
 from datarax_compat.transforms._core.base import TYPE_OF_KIND, TransformBase, identity_operator
 from datarax_compat.transforms._core.dispatch import add_kernel, dispatched
 from datarax_compat.transforms._core.samples import IMAGES, check_type, for_type, type_of
@@ -185,7 +186,7 @@ class ToPureTensor(Transform):
     _gives = Kind.TENSOR
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
-        return inpt.as_subclass(Tensor)
+        return as_stack_of(inpt, inpt.as_subclass(Tensor))
 
     def _operator(self, kind: Kind) -> native.Operator:
         return identity_operator()

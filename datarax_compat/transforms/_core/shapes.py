@@ -6,7 +6,7 @@ import PIL.Image
 
 from datarax_compat.transforms._core.dispatch import add_kernel, dispatched
 from datarax_compat.transforms._core.v1_functions import v1_function
-from datarax_compat.transforms._core.values import Value, is_tensor, to_picture
+from datarax_compat.transforms._core.values import Value, is_tensor, refuse_channels_last, to_picture
 from datarax_compat.tv_tensors import BoundingBoxes, KeyPoints, Mask
 from native import functional
 
@@ -18,7 +18,9 @@ def get_dimensions(inpt: Value) -> list[int]:
         width, height = inpt.size
         return [3 if inpt.mode == "RGB" else len(inpt.getbands()), height, width]
     # Reading the shape alone leaves a pending tensor uncomputed.
-    if is_tensor(inpt) and inpt.ndim > 2:
+    if is_tensor(inpt) and (axes := inpt.ndim) > 2:
+        if axes > 3:
+            refuse_channels_last(tuple(inpt.shape))
         return list(inpt.shape[-3:])
     return [1, *functional.size_of(to_picture(inpt))]
 

@@ -14,7 +14,7 @@ from datarax_compat._tensor.forms import overwrite_later
 from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
 from datarax_compat.tv_tensors._coordinates import box_format
 from datarax_compat.tv_tensors._foreign import is_foreign
-from native._pipeline.engine import pending
+from native._pipeline.engine import Channels, find_channels, pending
 from native.functional import Picture, Planes
 from native.kernels import Array
 
@@ -50,6 +50,16 @@ def to_python(value: Any) -> Any:
     return value.tolist()
 
 
+def refuse_channels_last(shape: tuple[int, ...]) -> None:
+    """A transform would take such a batch's rows for channels, and its colours for columns."""
+    if shape[-1] in (1, 3) and shape[-3] > 4 and find_channels(shape, True) is Channels.LAST:
+        raise ValueError(
+            f"A transform takes a batch as (N, C, H, W), but {shape} has its channels last. Write "
+            'transform.to_native(channels_last=True)({"image": images}), which takes that layout, or apply '
+            "the transform in the dataset or the collate_fn."
+        )
+
+
 def to_picture(value: Value) -> Picture:
     """A PIL image as it is, and a tensor `(..., C, H, W)` or `(H, W)` as `Planes` over the same memory."""
     if isinstance(value, PIL.Image.Image):
@@ -60,6 +70,8 @@ def to_picture(value: Value) -> Picture:
     data = array_of(value)
     if data.ndim < 2:
         raise TypeError(f"An image has the shape (..., C, H, W) or (H, W), but got {data.shape}.")
+    if data.ndim > 3:
+        refuse_channels_last(data.shape)
     return Planes(data) if data.ndim > 2 else Planes(data[None], layout="HW")
 
 

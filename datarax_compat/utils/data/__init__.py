@@ -4,6 +4,7 @@ from datarax_compat.utils.data import _utils, dataloader, dataset, distributed, 
 from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
 from datarax_compat.utils.data._bucket_sampler import BucketSampler
 from datarax_compat.utils.data._mixture_sampler import MixtureSampler
+from datarax_compat.utils.data._pad_collate import PadCollate
 from datarax_compat.utils.data.dataloader import DataLoader, default_collate, default_convert, get_worker_info
 from datarax_compat.utils.data.dataset import (
     ChainDataset,
@@ -36,6 +37,7 @@ __all__ = [
     "DistributedSampler",
     "IterableDataset",
     "MixtureSampler",
+    "PadCollate",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",

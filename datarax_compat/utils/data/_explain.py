@@ -38,6 +38,8 @@ class Report:
             of the device, so this is then too high.
         advice: the one change that is likely to gain most.
         from_torchvision: whether torchvision's own transforms were translated to this package's.
+        shapes: how many shapes its batches have had, up to 1,000. A jitted step compiles for each.
+        refused_by_jit: each field that `jax.jit` wouldn't take as an argument, with the fix.
     """
 
     way: str
@@ -53,6 +55,8 @@ class Report:
     waiting: float | None = None
     advice: str = ""
     from_torchvision: bool = False
+    shapes: int = 0
+    refused_by_jit: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return "\n".join(
@@ -68,10 +72,21 @@ class Report:
                 *([f"  decoding by {self.kernels}"] if self.kernels else []),
                 *(["  the chain was torchvision's, and is translated"] if self.from_torchvision else []),
                 *(f"  slower because {reason}" for reason in self.reasons),
+                *self._shape_lines(),
                 *([] if self.waiting is None else [f"  the loop waited for {self.waiting:.0%} of its time"]),
                 *([f"  best change: {self.advice}"] if self.advice else []),
             ]
         )
+
+    def _shape_lines(self) -> list[str]:
+        lines = [f"  jit would refuse {field}" for field in self.refused_by_jit]
+        if self.shapes < 2:
+            return ["  the batches have had 1 shape"] * self.shapes + lines
+        return [
+            f"  the batches have had {self.shapes} shapes, and a jitted step compiles for each. "
+            "pad_last=True fills a short last batch, and collate_fn=PadCollate(...) fixes sizes and counts",
+            *lines,
+        ]
 
 
 def explain(options: Options, session: Session) -> Report:
@@ -91,7 +106,12 @@ def explain(options: Options, session: Session) -> Report:
         can_cache=session.open_cache() is None and decodes_files(options.dataset),
     )
     return dataclasses.replace(
-        report, kernels=kernel_status() if decodes else "", waiting=waiting, advice=advice
+        report,
+        kernels=kernel_status() if decodes else "",
+        waiting=waiting,
+        advice=advice,
+        shapes=len(tally.shapes),
+        refused_by_jit=tuple(tally.shapes.refused.values()),
     )
 
 

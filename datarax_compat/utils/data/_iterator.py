@@ -98,6 +98,7 @@ class EpochIterator:
                 # The traceback would otherwise keep this iterator, and its workers, alive.
                 del loaded
         self._check(loaded)
+        self._session.tally.shapes.add(loaded.batch)
         self._count_time(asked)
         return self._with_mask(loaded) if self._options.pad_last else loaded.batch
 

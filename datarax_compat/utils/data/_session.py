@@ -16,6 +16,7 @@ from datarax_compat.utils.data._frames import users_stacklevel
 from datarax_compat.utils.data._loaded import Loaded, Route
 from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._per_sample import InProcessRoute, WorkerRoute
+from datarax_compat.utils.data._shapes import BatchShapes
 from datarax_compat.utils.data._to_device import BatchToDevice
 from datarax_compat.utils.data._workers.batch_fetcher import BatchFetcher
 from datarax_compat.utils.data._workers.pool import Pool, Unpicklable
@@ -34,6 +35,7 @@ class Tally:
     translated_torchvision: bool = False
     source: str | None = None
     """`Cost.source` of the latest batch, or None if the engine made all of it."""
+    shapes: BatchShapes = dataclasses.field(default_factory=BatchShapes)
     waited: float = 0.0
     """The seconds that the loop has spent asking for batches, but for each epoch's first."""
     worked: float = 0.0

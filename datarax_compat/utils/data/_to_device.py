@@ -2,23 +2,23 @@
 
 import copy
 import enum
+import functools
 import types
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import native
-from datarax_compat import tv_tensors
 from datarax_compat._chains import Output
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor, pending_of
-from datarax_compat.tv_tensors._foreign import is_foreign, own_class
+from datarax_compat.utils.data._layout import channels_of, output_for
 from datarax_compat.utils.data._loaded import Loaded
 from datarax_compat.utils.data._nested import items_of, leaves, with_items
 from datarax_compat.utils.data.dataset import Dataset
-from native._pipeline.engine import Tails, pending, spans_processes, workspace
+from native._pipeline.engine import Channels, Tails, pending, spans_processes, workspace
 
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.ndarray})
 _OPAQUE = (
@@ -39,13 +39,16 @@ def _is_tensor(value: object) -> bool:
     return isinstance(value, Tensor) or is_torch_tensor(value)
 
 
-def _holds_images(tensor: Any) -> bool:
-    """Whether it is a video, or has 4 axes and isn't known to be masks, boxes or keypoints."""
-    cls = getattr(tensor, "_stack_of", type(tensor))
-    cls = own_class(cls) if is_foreign(cls) else cls
-    if issubclass(cls, tv_tensors.Mask | tv_tensors.BoundingBoxes | tv_tensors.KeyPoints):
-        return False
-    return tensor.ndim == 4 or (tensor.ndim > 4 and issubclass(cls, tv_tensors.Video))
+class _Conversion(NamedTuple):
+    """What the conversions of one batch's tensors share."""
+
+    private: bool
+    clones: dict[int, Any]
+    has_planar_images: Callable[[], bool]
+
+
+def _has_planar_images(batch: Any) -> bool:
+    return any(channels_of(leaf) is Channels.FIRST for leaf in leaves(batch))
 
 
 class BatchToDevice:
@@ -68,18 +71,20 @@ class BatchToDevice:
         if spans_processes(self._output.sharding):
             _check_stacked(batch)
         self._image_dtypes = self._image_dtypes or set()
-        return self._convert(batch, "batch", private, {})
+        return self._convert(
+            batch, "batch", _Conversion(private, {}, functools.partial(_has_planar_images, batch))
+        )
 
     def beside_images(self, targets: Any) -> Any:
         """The collated targets of a batch whose images the engine has finished."""
-        return self._convert(targets, "batch[1]", True, {})
+        return self._convert(targets, "batch[1]", _Conversion(True, {}, lambda: True))
 
     def check_options_apply(self, batch: Any) -> None:
         """Refuse an option that has changed nothing in the loader's first batch."""
         dtypes, output = self._image_dtypes, self._output
         if dtypes is None:
             dtypes = {leaf.dtype for leaf in leaves(batch) if isinstance(leaf, jax.Array) and leaf.ndim == 4}
-        fix = "End the transform with ToTensor(), wrap a clip in tv_tensors.Video, or leave the option out."
+        fix = "End the transform with ToTensor(), wrap them in tv_tensors.Image, or leave the option out."
         if output.channels_last and not dtypes:
             raise ValueError(
                 f"channels_last=True changes images of shape (N, C, H, W), but the batch has none. {fix}"
@@ -101,49 +106,52 @@ class BatchToDevice:
         except Exception as error:
             return loaded._replace(error=error)
 
-    def _convert(self, value: Any, name: str, private: bool, clones: dict[int, Any]) -> Any:
-        if type(later := pending_of(value)) is pending.PendingBatch:
-            images = self._finish(later.stack, _holds_images(value))
-            if images is not None:
-                return images
+    def _convert(self, value: Any, name: str, conversion: _Conversion) -> Any:
         if _is_tensor(value):
-            return self._array(as_numpy(value), name, private, _holds_images(value))
+            output = None
+            if self._output.channels_last or self._output.dtype is not None:
+                output = output_for(value, name, self._output, conversion.has_planar_images)
+            if type(later := pending_of(value)) is pending.PendingBatch:
+                images = self._finish(later.stack, output)
+                if images is not None:
+                    return images
+            return self._array(as_numpy(value), name, conversion.private, output)
+        clones = conversion.clones
         if id(value) in clones:
             return clones[id(value)]
         if (items := items_of(value)) is not None:
-            converted = [self._convert(item, f"{name}[{key!r}]", private, clones) for key, item in items]
+            converted = [self._convert(item, f"{name}[{key!r}]", conversion) for key, item in items]
             return with_items(value, converted)
         if not _holds_tensor(value):
             return value
         clone = clones[id(value)] = copy.copy(value)
         for attribute, item in _attributes(value):
             if _holds_tensor(item):
-                item = self._convert(item, f"{name}.{attribute}", private, clones)
+                item = self._convert(item, f"{name}.{attribute}", conversion)
                 # This also sets the fields of a frozen dataclass.
                 object.__setattr__(clone, attribute, item)
         return clone
 
-    def _finish(self, stack: Any, holds_images: bool) -> jax.Array | None:
-        """None where the host is to compute the stack."""
+    def _finish(self, stack: Any, output: Output | None) -> jax.Array | None:
+        """None where the host is to compute the stack. `output` is None for one that holds no images."""
         sharding = self._output.sharding
         # A collate function mixes this process's samples, where a program would mix those of all.
         if stack.mix is not None and spans_processes(sharding):
             return None
-        output = self._output if holds_images else Output(sharding=sharding)
-        images = self.tails.finish(stack, *output)
-        if images is not None and holds_images:
+        images = self.tails.finish(stack, *(output or Output(sharding=sharding)))
+        if images is not None and output is not None:
             self._note_images(images)
         if images is None or len(stack.lead) == 1:
             return images
         return jax.device_put(images.reshape(-1, *stack.lead[1:], *images.shape[1:]), sharding)
 
-    def _array(self, array: np.ndarray, name: str, private: bool, holds_images: bool) -> jax.Array:
+    def _array(self, array: np.ndarray, name: str, private: bool, output: Output | None) -> jax.Array:
         dtype = array.dtype
-        if holds_images:
+        if output is not None:
             self._note_images(array)
-            array = np.moveaxis(array, -3, -1) if self._output.channels_last else array
+            array = np.moveaxis(array, -3, -1) if output.channels_last else array
             is_float = jnp.issubdtype(dtype, jnp.floating)
-            dtype = self._output.dtype if self._output.dtype is not None and is_float else dtype
+            dtype = output.dtype if output.dtype is not None and is_float else dtype
         if not (private and array.flags.c_contiguous and dtype == array.dtype):
             own = workspace().buffers.take(array.shape, dtype)
             own[...] = array
