@@ -11,7 +11,7 @@ from datarax_compat._chains.step_clock import BUILT_IN_STEPS, timing
 from datarax_compat._chains.translation import methods_of, translate
 from datarax_compat._random import stream
 from datarax_compat.nn import Module
-from native._pipeline.engine import is_eager
+from native._pipeline.engine import is_eager, join_zooms
 
 
 class BuiltinTransform(Module):
@@ -98,6 +98,7 @@ class BuiltinTransform(Module):
                 if self._sequential_steps() is not None
                 else [operator]
             )
+            steps = join_zooms(steps)
             if start is Kind.TENSOR:
                 steps = [native.sequential([native.PILToTensor(), steps[0]]), *steps[1:]]
             if kind in TENSORS and not channels_last:

@@ -1,7 +1,8 @@
 """Box helpers. Tensors give a Tensor, and jax.Arrays a jax.Array.
 
-Boxes are `(x1, y1, x2, y2)` unless a format is given. Every function but `nms`, `batched_nms` and
-`remove_small_boxes`, whose lengths depend on the values, also runs under `jax.jit`.
+Boxes are `(x1, y1, x2, y2)` unless a format is given. Every function but `remove_small_boxes` also runs
+under `jax.jit`, where `nms` and `batched_nms` need a `size`. For jax.Arrays, the IoU of two empty boxes is 0
+and not NaN, so that padding has a finite gradient.
 """
 
 from typing import Any
@@ -72,12 +73,28 @@ def masks_to_boxes(masks: Any) -> Any:
     return rewrap(kernels.boxes_of_masks(unwrap(masks, "masks")))
 
 
-def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:
-    """The indices, by falling score, of the boxes that no better kept box overlaps beyond `iou_threshold`."""
-    return rewrap(kernels.suppress_overlaps(unwrap(boxes, "boxes"), unwrap(scores, "scores"), iou_threshold))
+def nms(boxes: Any, scores: Any, iou_threshold: float, *, size: int | None = None, valid: Any = None) -> Any:
+    """The indices, by falling score, of the boxes that no better kept box overlaps beyond `iou_threshold`.
+
+    Args:
+        size: give exactly this many, with -1 after the last. It then runs under `jit` and `vmap`.
+        valid: with `size`, `(N,)` bools that say which boxes take part.
+    """
+    return _suppress(boxes, scores, None, iou_threshold, size, valid)
 
 
-def batched_nms(boxes: Any, scores: Any, idxs: Any, iou_threshold: float) -> Any:
+def batched_nms(
+    boxes: Any, scores: Any, idxs: Any, iou_threshold: float, *, size: int | None = None, valid: Any = None
+) -> Any:
     """`nms` in which a box suppresses only those of its own category. `idxs` is `(N,)` categories."""
+    return _suppress(boxes, scores, unwrap(idxs, "idxs"), iou_threshold, size, valid)
+
+
+def _suppress(boxes: Any, scores: Any, groups: Any, threshold: float, size: int | None, valid: Any) -> Any:
     arrays = unwrap(boxes, "boxes"), unwrap(scores, "scores")
-    return rewrap(kernels.suppress_overlaps(*arrays, iou_threshold, groups=unwrap(idxs, "idxs")))
+    if size is not None:
+        valid = None if valid is None else unwrap(valid, "valid")
+        return rewrap(kernels.best_boxes(*arrays, threshold, size, groups=groups, valid=valid))
+    if valid is not None:
+        raise TypeError("valid goes with size. Pass size=..., or leave the other boxes out beforehand.")
+    return rewrap(kernels.suppress_overlaps(*arrays, threshold, groups=groups))

@@ -19,6 +19,7 @@ from native._core.eager import is_eager, refuse_host_draw
 from native._core.layouts import Channels, find_channels
 from native._core.promotion import standard_promotion
 from native._core.tracing import is_finding_shapes
+from native._operators import zooms
 from native._operators.padding import OBJECT_FIELDS, check_padding, usual_padding
 from native._pipeline import pending
 from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
@@ -38,6 +39,7 @@ from native._pipeline.stacks import Mix
 from native._pipeline.tails import Tails
 from native._pipeline.workspace import hold_workspace, workspace
 from native._sources.junk import is_junk_folder
+from native._pipeline.zooming import join_zooms
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
@@ -76,6 +78,7 @@ __all__ = [
     "is_finding_shapes",
     "is_junk_folder",
     "is_random",
+    "join_zooms",
     "kernel_status",
     "kernels_ready",
     "lazy_images",
@@ -95,6 +98,7 @@ __all__ = [
     "usual_padding",
     "with_mask",
     "workspace",
+    "zooms",
 ]
 
 _MOST_THREADS = 32

@@ -12,6 +12,7 @@ from native.kernels._matrices import *
 from native.kernels._namespace import *
 from native.kernels._pixels import *
 from native.kernels._resize import *
+from native.kernels._suppression import *
 from native.kernels._taps import *
 from native.kernels._tone import *
 from native.kernels._warp import *

@@ -66,7 +66,7 @@ def generalized_box_iou(first: Array, second: Array, *, penalty: str = "area", e
     result = iou - _ratio((apart * apart).sum(axis=-1), as_float((span * span).sum(axis=-1)) + eps)
     if penalty == "distance":
         return result
-    slopes = [xp.arctan(_ratio(boxes[..., 2], boxes[..., 3])) for boxes in (first, second)]
+    slopes = [_slope(boxes[..., 2], boxes[..., 3]) for boxes in (first, second)]
     mismatch = 4 / math.pi**2 * (slopes[0] - slopes[1]) ** 2
     weight = _ratio(mismatch, 1 - iou + mismatch + eps)
     # CIoU defines the weight as a constant, which a loss does not differentiate.
@@ -113,17 +113,13 @@ def suppress_overlaps(boxes: Array, scores: Array, threshold: float, *, groups: 
     must also be of its group. The result's length depends on the values, so this runs on the host and
     can't be traced.
     """
-    if boxes.ndim != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:
-        raise RuntimeError(
-            f"boxes must be (N, 4) and scores (N,), but they are {boxes.shape} and {scores.shape}."
-        )
-    if not is_float(boxes.dtype) or boxes.dtype != scores.dtype:
-        raise RuntimeError(
-            f"boxes and scores must have one float dtype, but have {boxes.dtype} and {scores.dtype}."
+    check_scored_boxes(boxes, scores, groups)
+    if any(isinstance(array, jax.core.Tracer) for array in (boxes, scores, groups)):
+        raise TypeError(
+            "The number of boxes that are kept depends on their values, which jit can't take. Pass size=..., "
+            "as in ops.nms(boxes, scores, 0.5, size=100), for that many indices that end in -1."
         )
     groups = np.zeros(len(boxes)) if groups is None else np.asarray(groups)
-    if groups.shape != scores.shape:
-        raise RuntimeError(f"There must be one category for each of {len(boxes)} boxes, not {groups.shape}.")
     xp = namespace(boxes, scores)
     boxes, scores = _widened(np.asarray(boxes)), _widened(np.asarray(scores))
     # Reversed twice, so that ties keep their order and NaN comes first, as in torch's descending sort.
@@ -137,6 +133,22 @@ def suppress_overlaps(boxes: Array, scores: Array, threshold: float, *, groups: 
     return xp.asarray(np.array(kept, np.int64))
 
 
+def check_scored_boxes(boxes: Array, scores: Array, groups: Array, valid: Array = None) -> None:
+    if boxes.ndim != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:
+        raise RuntimeError(
+            f"boxes must be (N, 4) and scores (N,), but they are {boxes.shape} and {scores.shape}."
+        )
+    if not is_float(boxes.dtype) or boxes.dtype != scores.dtype:
+        raise RuntimeError(
+            f"boxes and scores must have one float dtype, but have {boxes.dtype} and {scores.dtype}."
+        )
+    for name, given in (("category", groups), ("flag", valid)):
+        if given is not None and np.shape(given) != scores.shape:
+            raise RuntimeError(
+                f"There must be one {name} for each of {len(boxes)} boxes, not {np.shape(given)}."
+            )
+
+
 def _widened(boxes: Array) -> Array:
     if boxes.dtype.itemsize >= 4 and boxes.dtype.kind != "u":
         return boxes
@@ -148,9 +160,18 @@ def _product(sides: Array) -> Array:
 
 
 def _ratio(part: Array, whole: Array) -> Array:
-    # Two empty boxes give NaN, without NumPy's warning.
+    if (xp := namespace(part, whole)) is not np:
+        # Padding is empty boxes, and a NaN that a mask hides from a loss would still reach its gradient.
+        return xp.where(whole == 0, 0, as_float(part) / as_float(xp.where(whole == 0, 1, whole)))
+    # Two empty boxes give NaN as in torchvision, without NumPy's warning.
     with np.errstate(divide="ignore", invalid="ignore"):
         return as_float(part) / as_float(whole)
+
+
+def _slope(width: Array, height: Array) -> Array:
+    xp = namespace(width)
+    angle = xp.arctan(_ratio(width, height))
+    return angle if xp is np else xp.where(height == 0, xp.sign(width) * (math.pi / 2), angle)
 
 
 def _pairs(first: Array, second: Array, format: str) -> tuple[Array, Array]:

@@ -35,7 +35,10 @@ def test_names_and_arguments_are_torchvisions():
     for name in ops.boxes.__all__:
         assert getattr(ops, name) is getattr(ops.boxes, name)
         ours, theirs = (inspect.signature(getattr(m, name)).parameters.values() for m in (ops, reference))
-        assert [(p.name, p.default) for p in ours] == [(p.name, p.default) for p in theirs]
+        added = ("size", "valid") if name.endswith("nms") else ()
+        assert [(p.name, p.default) for p in ours if p.name not in added] == [
+            (p.name, p.default) for p in theirs
+        ]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int16])

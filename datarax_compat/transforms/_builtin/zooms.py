@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
+from datarax_compat._chains import Kind
 from datarax_compat._random import stream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.transforms._builtin.annotations import convert_bounding_box_format
@@ -24,6 +24,7 @@ from datarax_compat.transforms._core.transform import RandomApplyBaseV2, Transfo
 from datarax_compat.transforms._core.values import is_pure_tensor
 from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, Image
 from native import kernels
+from native._pipeline.engine import zooms
 
 _SIZE_VARIES = "the size of its result depends on the draw"
 _MAX_ROUNDS = 2500
@@ -38,6 +39,9 @@ def draw_float32(low: float, high: float) -> np.float32:
 class _RandomSize(Transform):
     """The base of transforms that draw a size, and resize to it."""
 
+    _batch_op_reason = _SIZE_VARIES
+    _reads_boxes = True
+
     def __init__(self, interpolation: Interpolation, antialias: bool | None) -> None:
         self.interpolation = self._checked_interpolation(interpolation)
         self.antialias = antialias
@@ -46,8 +50,12 @@ class _RandomSize(Transform):
         options = {"interpolation": self.interpolation, "antialias": self.antialias}
         return self._call_kernel(resize, inpt, size=params["size"], **options)
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        raise Untraceable(_SIZE_VARIES)
+    def _resampling_args(self) -> dict[str, Any]:
+        return {
+            "interpolation": self._native_interpolation(),
+            "antialias": bool(self.antialias),
+            "eight_bit": True,
+        }
 
 
 class ScaleJitter(_RandomSize):
@@ -73,6 +81,9 @@ class ScaleJitter(_RandomSize):
         factor = fit * draw_float32(*self.scale_range)
         return {"size": (int(rows * factor), int(columns * factor))}
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return zooms.ScaleJitter(self.target_size, self.scale_range, **self._resampling_args())
+
 
 class RandomShortestSize(_RandomSize):
     """Resize so that the shorter side is one of `min_size`, and the longer at most `max_size`."""
@@ -97,6 +108,9 @@ class RandomShortestSize(_RandomSize):
             factor = min(factor, self.max_size / max(size))
         return {"size": tuple(int(side * factor) for side in size)}
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return zooms.RandomShortestSize(self.min_size, self.max_size, **self._resampling_args())
+
 
 class RandomResize(_RandomSize):
     """Resize so that the shorter side is drawn from `min_size` up to, but not including, `max_size`."""
@@ -117,6 +131,9 @@ class RandomResize(_RandomSize):
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         return {"size": [stream().randint(self.min_size, self.max_size)]}
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return zooms.RandomResize(self.min_size, self.max_size, **self._resampling_args())
+
 
 def _draw_offset(room: int) -> int:
     return int(draw_float32(0, room))
@@ -124,6 +141,9 @@ def _draw_offset(room: int) -> int:
 
 class RandomZoomOut(RandomApplyBaseV2):
     """With probability `p`, put the image at a random place on a canvas `side_range` times as wide."""
+
+    _batch_op_reason = _SIZE_VARIES
+    _reads_boxes = True
 
     def __init__(self, fill: Any = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5) -> None:
         super().__init__(p)
@@ -143,7 +163,7 @@ class RandomZoomOut(RandomApplyBaseV2):
         return self._call_kernel(pad, inpt, **params, fill=self._fill_for_leaf(inpt))
 
     def _operator(self, kind: Kind) -> native.Operator:
-        raise Untraceable(_SIZE_VARIES)
+        return zooms.RandomZoomOut(self.side_range, self.p, **self._fill_args(kind))
 
 
 class RandomIoUCrop(Transform):
@@ -156,6 +176,9 @@ class RandomIoUCrop(Transform):
         min_scale, max_scale: the range of each side, as a share of the image's.
         trials: the windows to try before drawing another option.
     """
+
+    _batch_op_reason = _SIZE_VARIES
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -221,4 +244,5 @@ class RandomIoUCrop(Transform):
         return result
 
     def _operator(self, kind: Kind) -> native.Operator:
-        raise Untraceable(_SIZE_VARIES)
+        scale, ratio = (self.min_scale, self.max_scale), (self.min_aspect_ratio, self.max_aspect_ratio)
+        return zooms.RandomIoUCrop(scale, ratio, self.options, self.trials)

@@ -38,7 +38,7 @@ class TransformBase(BuiltinTransform):
     _repr_format: ClassVar[str] = ""
     """What v1's `repr` shows, as a format string over the attributes."""
     _batch_op_reason: ClassVar[str | None] = None
-    """Why it is more than one image in and one out. `to_native` then takes it, but a loader doesn't."""
+    """Why it isn't one image in and one of a known size out. `to_native` takes it, but a loader doesn't."""
     _needs_uint8: ClassVar[bool] = False
     """Whether `forward` refuses other tensors, which its native operator would take."""
     _reads_boxes: ClassVar[bool] = False
