@@ -26,8 +26,8 @@ def test_it_learns_its_own_drawings_with_one_compile_and_pictures_its_prediction
     assert (truth == predicted).all(-1)[objects].mean() > 0.6
 
 
-def test_the_loss_falls_on_coco_with_one_compile(main, data_dir):
-    losses, compiles = main([str(data_dir / "coco"), "--steps", "12"])
+def test_the_loss_falls_on_coco_with_one_compile(main, real_data):
+    losses, compiles = main([str(real_data / "coco"), "--steps", "12"])
     assert compiles == 1 and np.mean(losses[-3:]) < 0.7 * losses[0]
 
 

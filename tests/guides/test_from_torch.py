@@ -71,7 +71,7 @@ def test_the_table_of_methods_is_right_about_both_spellings():
 def test_detection_and_segmentation_give_torchvisions_targets():
     pytest.importorskip("pycocotools")
     after, before = both("detection")
-    for name in ("images", "targets", "padded", "scenes", "masks"):
+    for name in ("images", "targets", "stacked", "padded", "scenes", "masks"):
         assert_agree(after[name], before[name], 1e-4 if name in ("targets", "masks") else RESIZE, jax.Array)
     assert 255 in before["masks"]
     logits = torch.randn(4, 5, 64, 64, generator=torch.Generator().manual_seed(0))
