@@ -85,5 +85,5 @@ def mesh_for_constants(
     """Sets the explicit mesh if a program closes over arrays on it, since `to_mesh` can't reach those."""
     if sharding is None or not sharding.mesh.explicit_axes or in_explicit_mesh() or not is_eager():
         return nullcontext()
-    is_needed = any(_mesh_of(constant) == sharding.mesh for constant in constants)
-    return jax.set_mesh(sharding.mesh) if is_needed else nullcontext()
+    mesh = next((mesh for mesh in map(_mesh_of, constants) if mesh == sharding.mesh), None)
+    return nullcontext() if mesh is None else jax.set_mesh(mesh)

@@ -259,7 +259,7 @@ def _on_host(result: Any, sample: Any) -> Any:
 
 
 def as_operator(stage: Any) -> Any:
-    """A transform's `to_native()`, since it would misread a batch and draw only once. Any other stage stays."""
+    """A transform's `to_native()`, since it would misread a batch and draw only once. Others stay."""
     is_transform = (
         callable(stage) and not isinstance(stage, type | nnx.Module) and hasattr(stage, "to_native")
     )

@@ -73,7 +73,7 @@ class ZoomChain(GeometricOperator):
         }
         places |= {flags: sample[flags] for name in places if (flags := f"{name}_valid") in sample}
         size = self._size(sample)
-        moves, places = unfused(lambda *given: self._plan(*given, roles, size), params["key"], places)
+        moves, places = unfused(lambda key, given: self._plan(key, given, roles, size), params["key"], places)
         return super()._apply(sample, {"moves": moves, "places": places}) | places
 
     def _image(self, image: Picture, params: Params) -> Picture:
