@@ -38,8 +38,8 @@ from native._pipeline.stacking import UnequalSamples
 from native._pipeline.stacks import Mix
 from native._pipeline.tails import Tails
 from native._pipeline.workspace import hold_workspace, workspace
-from native._sources.junk import is_junk_folder
 from native._pipeline.zooming import join_zooms
+from native._sources.junk import is_junk_folder
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
