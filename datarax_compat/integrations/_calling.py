@@ -11,8 +11,8 @@ import native
 from datarax_compat._chains import BuiltinTransform, Kind, TranslationCache
 from datarax_compat._random import SampleScope, Seeds, scope
 from datarax_compat._tensor import Tensor, as_numpy
-from datarax_compat.utils.data._nested import map_items
-from datarax_compat.utils.data._seeding import libraries_kept
+from datarax_compat.utils.data._loader.nested import map_items
+from datarax_compat.utils.data._loader.order.seeding import libraries_kept
 from native import host
 from native._pipeline.engine import hold_workspace, lazy_images
 from native.functional import Planes

@@ -7,7 +7,7 @@ import grain
 import numpy as np
 
 from datarax_compat.integrations._calling import Caller, to_numpy
-from datarax_compat.utils.data._nested import items_of, with_items
+from datarax_compat.utils.data._loader.nested import items_of, with_items
 from native.integrations.grain import key_from
 
 __all__ = ["MapTransform"]

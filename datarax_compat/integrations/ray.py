@@ -9,7 +9,7 @@ import numpy as np
 from datarax_compat._tensor import pending_of
 from datarax_compat._tensor.joining import stack_later
 from datarax_compat.integrations._calling import Caller, to_numpy
-from datarax_compat.utils.data._nested import leaves
+from datarax_compat.utils.data._loader.nested import leaves
 from native import Key, host
 from native._pipeline.engine import Tails
 from native.integrations.ray import KeyedRows

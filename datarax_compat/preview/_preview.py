@@ -17,7 +17,7 @@ from datarax_compat.preview._sheet import Strip, sheet
 from datarax_compat.preview._tracing import Step, tracing
 from datarax_compat.preview._values import Leaf, leaves_of
 from datarax_compat.utils.data import IterableDataset
-from datarax_compat.utils.data._seeding import libraries_kept
+from datarax_compat.utils.data._loader.order.seeding import libraries_kept
 
 _Job = tuple[str, Callable[[], Any]]
 

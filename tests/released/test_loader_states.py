@@ -3,11 +3,13 @@
 import gzip
 import itertools
 import json
+import random
 from pathlib import Path
 
 import pytest
 
 import datarax_compat
+from datarax_compat.utils.data import default_collate
 from tests.released.loader_states import COUNT, labels, loaders
 
 STORED = json.loads(gzip.decompress(Path(__file__).with_name("loader_states_2.json.gz").read_bytes()))
@@ -31,6 +33,13 @@ def test_the_rest_follows_and_can_be_interrupted_again(name):
     assert rest + labels(again) == stored["rest"]
     following = labels(again)
     assert following == stored["next"] if "stream" not in name else sorted(following) == list(range(COUNT))
+
+
+def test_a_collate_function_that_draws_leaves_the_order_alone():
+    stored, loader = STORED[name := "stream by random, between samples, 0 workers"], loaders()[name]()
+    loader.collate_fn = lambda samples: [random.random(), default_collate(samples)[1]]
+    loader.load_state_dict(stored["state"])
+    assert labels(loader) == stored["rest"]
 
 
 @pytest.mark.parametrize("name", DEPENDS_ON_OUR_DRAWS)

@@ -9,8 +9,8 @@ from jax.sharding import NamedSharding
 from datarax_compat._random import stream
 from datarax_compat.utils.data._block_order import BlockOrder, Blocks, sources_under
 from datarax_compat.utils.data._bucket_sampler import BucketSampler
+from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._mixture_sampler import MixtureSampler
-from datarax_compat.utils.data._options import Options
 from datarax_compat.utils.data._resumable_sampler import Pass, ResumableSampler, check_positive
 from datarax_compat.utils.data.sampler import RandomSampler
 from native import Key

@@ -10,15 +10,15 @@ from typing_extensions import TypeVar
 import native
 from datarax_compat._chains import Output
 from datarax_compat._random import like_torch_enabled
-from datarax_compat.utils.data import _arguments
 from datarax_compat.utils.data._block_sampler import prepare_for_shards
-from datarax_compat.utils.data._explain import Report, explain
-from datarax_compat.utils.data._iterator import EpochIterator
-from datarax_compat.utils.data._native import to_pipeline
-from datarax_compat.utils.data._options import Options
-from datarax_compat.utils.data._positions import Positions
-from datarax_compat.utils.data._session import Session
-from datarax_compat.utils.data._skipping import Skipped
+from datarax_compat.utils.data._loader import arguments
+from datarax_compat.utils.data._loader.explain.report import Report, explain
+from datarax_compat.utils.data._loader.iterator import EpochIterator
+from datarax_compat.utils.data._loader.options import Options
+from datarax_compat.utils.data._loader.order.positions import Positions
+from datarax_compat.utils.data._loader.routes.session import Session
+from datarax_compat.utils.data._loader.routes.skipping import Skipped
+from datarax_compat.utils.data._loader.to_pipeline import to_pipeline
 from datarax_compat.utils.data._utils.collate import default_collate, default_convert
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from datarax_compat.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -94,11 +94,11 @@ class DataLoader(Generic[_T_co]):
         cache: str | os.PathLike[str] | None = None,
         cache_limit: int | None = None,
     ) -> None:
-        self._iterable = _arguments.is_iterable(dataset)
-        _arguments.check_workers(
+        self._iterable = arguments.is_iterable(dataset)
+        arguments.check_workers(
             num_workers, timeout, prefetch_factor, persistent_workers, multiprocessing_context
         )
-        _arguments.check_order(self._iterable, batch_size, shuffle, sampler, batch_sampler, drop_last)
+        arguments.check_order(self._iterable, batch_size, shuffle, sampler, batch_sampler, drop_last)
         if sampler is None and not self._iterable:
             sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
         if batch_sampler is not None:
@@ -122,14 +122,14 @@ class DataLoader(Generic[_T_co]):
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
         self.channels_last = bool(channels_last)
-        self.dtype = _arguments.float_dtype(dtype)
+        self.dtype = arguments.float_dtype(dtype)
         self.pad_last = bool(pad_last)
         self.sharding = sharding
         self.on_error = on_error
         self.cache = cache
         self.cache_limit = cache_limit
         self.skipped: list[Skipped] = []
-        _arguments.check_extras(self._options(), on_error, cache, cache_limit)
+        arguments.check_extras(self._options(), on_error, cache, cache_limit)
         prepare_for_shards(self._options())
         self._reset_runtime_state()
         self._session.open_cache()
@@ -192,7 +192,7 @@ class DataLoader(Generic[_T_co]):
             raise AssertionError("prefetch_factor must be at least 1, or workers would have nothing to do.")
         self.skipped = []
         options = self._options()
-        order, config = self._positions.start_epoch(options, self._session)
+        order, config = self._positions.start_epoch(options, self._session.has_idle_workers)
         return EpochIterator(options, self._session, order, config, self._positions.carry, self.skipped)
 
     def to_native(self) -> native.Pipeline:

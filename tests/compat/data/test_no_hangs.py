@@ -19,7 +19,7 @@ import native
 from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader, IterableDataset, get_worker_info
-from datarax_compat.utils.data._workers.pool import Pool
+from datarax_compat.utils.data._loader.workers.pool import Pool
 from native.host import _threads
 from tests.compat.data.loaders import Calling, arrays, normalized, own_dataset
 from tests.native.core.toys import Rows

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import datarax_compat
-from datarax_compat.utils.data import _fetch
+from datarax_compat.utils.data._loader.routes import fetch
 from native.host._pending.image import Crop
 from tests.compat.data.programs import OURS, SAMPLES, THEIRS, Program, write_photos
 
@@ -72,8 +72,8 @@ def test_a_program_gives_torchs_batches(seed, root, monkeypatch):
 
 
 def one_seed(monkeypatch):
-    real = _fetch.sample_seeds
-    monkeypatch.setattr(_fetch, "sample_seeds", lambda job, hooked: real(job, hooked)[:1] * len(job.indices))
+    real = fetch.sample_seeds
+    monkeypatch.setattr(fetch, "sample_seeds", lambda job, hooked: real(job, hooked)[:1] * len(job.indices))
 
 
 def window_off_by_a_pixel(monkeypatch):

@@ -16,7 +16,7 @@ from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
-from datarax_compat.utils.data._workers import ipc
+from datarax_compat.utils.data._loader.workers import ipc
 from tests.compat.data.loaders import Calling, assert_same, counting_compiles, epochs, joined, normalized
 
 SETTING = 0

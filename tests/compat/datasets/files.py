@@ -15,7 +15,7 @@ from PIL import Image
 from datarax_compat._chains import TranslationCache
 from datarax_compat._contents import NeedsSamples
 from datarax_compat.transforms import ToTensor
-from datarax_compat.utils.data._dataset_view import DatasetView, integer_labels
+from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView, integer_labels
 from tests.images import noise
 
 

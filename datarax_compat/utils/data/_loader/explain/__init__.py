@@ -1,0 +1,1 @@
+"""`DataLoader.explain`. It reads the other packages, and none of them reads it."""

@@ -1,0 +1,182 @@
+"""Where a loader is in its epochs: what `state_dict` saves, and what `load_state_dict` has set."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from datarax_compat.utils.data._loader.messages import EpochConfig, Progress
+from datarax_compat.utils.data._loader.options import Options
+from datarax_compat.utils.data._loader.order import resuming, sampler_state, start
+from datarax_compat.utils.data._loader.order.checkpoint import (
+    Checkpoint,
+    EpochPosition,
+    dump_checkpoint,
+    load_checkpoint,
+)
+from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark
+
+_UNORDERED = (
+    "This loader can't resume exactly: with like_torch=True or in_order=False, a batch depends on what the "
+    "workers did before it. Leave that option out."
+)
+
+
+class Positions:
+    """Starts a loader's epochs, and keeps the checkpoint that follows the latest of them."""
+
+    def __init__(self, options: Options) -> None:
+        self._checkpoint = Checkpoint()
+        self._initial = sampler_state.counters(options.samplers())
+        self._first: tuple[dict[str, Any], int] | None = None
+        """The samplers before anything ran them: a snapshot, and a checksum of their own states."""
+        self._resumes = self._unordered = self._in_workers = False
+        self._strict, self._seed = True, 0
+        self._restores: dict[int, Any] = {}
+        self._order: start.Order | None = None
+
+    def start_epoch(self, options: Options, has_workers: bool) -> tuple[start.Order, EpochConfig]:
+        """The next epoch, or the rest of a stored one. `has_workers` is whether any have persisted."""
+        checkpoint, samplers = self._checkpoint, list(options.samplers())
+        checkpoint.first_states = self._as_built(samplers)[1]
+        self._close_pass()
+        resumed, strict = checkpoint.epoch if self._resumes else None, self._strict
+        if self._resumes:
+            self._restore_counters(samplers)
+        checkpoint.counters = self._changed_counters(samplers)
+        self._resumes, self._unordered = False, options.like_torch or not options.in_order
+        self._strict, self._in_workers = True, bool(options.num_workers)
+        # torch draws a seed only when it starts workers.
+        kept_seed = self._seed if options.like_torch and has_workers else None
+        order = resuming.resume(options, resumed, strict) if resumed else start.begin(options, kept_seed)
+        self._order, self._seed = order, order.seed
+        checkpoint.epoch = order.epoch
+        persists = options.persistent_workers and not options.like_torch
+        if persists and (options.worker_init_fn or options.iterable) and not order.epoch.old_seeds:
+            known = checkpoint.persistent
+            checkpoint.persistent = (known[0], known[1] + (not resumed)) if known else (order.seed, 0)
+        config = EpochConfig(
+            order.seed,
+            options.like_torch,
+            order.epoch.progress,
+            self._restores,
+            {},
+            persistent=checkpoint.persistent if persists else None,
+            stream_generators=dict(checkpoint.stream_generators),
+            old_seeds=order.epoch.old_seeds,
+            strict=strict,
+        )
+        # A pass that had ended gives nothing now, so its state is for the epoch after.
+        self._restores = {
+            worker: state for worker, state in self._restores.items() if _has_ended(order.epoch, worker)
+        }
+        return order, config
+
+    def carry(self, worker: int, progress: Progress) -> None:
+        """Take note of how a pass leaves a stream and its generators, which live on into the next."""
+        checkpoint = self._checkpoint
+        if progress.ended and progress.state is not None:
+            checkpoint.carried[worker] = progress.state
+        if (draws := progress.draws) is None:
+            return
+        checkpoint.stream_drew |= bool(draws.now)
+        if self._in_workers:
+            checkpoint.stream_generators[worker] = draws.start | draws.now
+        else:
+            checkpoint.drawn_from |= draws.now.keys() - {"0"}
+
+    def dump(self, options: Options) -> dict[str, Any]:
+        checkpoint, samplers = self._checkpoint, list(options.samplers())
+        under_way = checkpoint.epoch is not None and not checkpoint.epoch.over
+        if options.like_torch or not options.in_order or (under_way and self._unordered):
+            raise RuntimeError(_UNORDERED)
+        if not self._resumes:
+            checkpoint.first_states = self._as_built(samplers)[1]
+            if not under_way:
+                self._close_pass()
+                checkpoint.counters = self._changed_counters(samplers)
+            elif self._order is not None:
+                _set_bookmark(self._order, samplers)
+                self._note_draws(self._order)
+            checkpoint.samplers = sampler_state.read_states(samplers)
+        return dump_checkpoint(options, checkpoint)
+
+    def load(self, options: Options, stored: Mapping[str, Any], strict: bool) -> None:
+        samplers = list(options.samplers())
+        attributes, first_states = self._as_built(samplers)
+        self._checkpoint = checkpoint = load_checkpoint(options, stored, first_states)
+        self._resumes, self._strict, self._restores = True, strict, dict(checkpoint.carried)
+        self._order, self._unordered = None, False
+        if checkpoint.earlier:
+            sampler_state.set_attributes(samplers, sampler_state.copied(attributes))
+            _replay_earlier(options, checkpoint.earlier, strict)
+        sampler_state.write_states(samplers, checkpoint.samplers)
+
+    def _as_built(self, samplers: list[Any]) -> tuple[dict[str, Any], int]:
+        if self._first is None:
+            states = json.dumps(sampler_state.read_states(samplers))
+            self._first = sampler_state.snapshot(samplers), zlib.crc32(states.encode())
+        return self._first
+
+    def _note_draws(self, order: start.Order) -> None:
+        self._checkpoint.drawn_from |= {name for name in order.sampler.draws.drawn_from if not name.isdigit()}
+
+    def _close_pass(self) -> None:
+        order, self._order = self._order, None
+        if order is None:
+            return
+        self._note_draws(order)
+        order.sampler.close()
+        if order.sampler.left_state and (record := order.epoch.sampler) and not self._unordered:
+            drawn_from = self._checkpoint.drawn_from
+            record.start = {name: state for name, state in record.start.items() if name in drawn_from}
+            self._checkpoint.earlier.append(order.epoch)
+
+    def _changed_counters(self, samplers: list[Any]) -> dict[str, int]:
+        """Those that a sampler keeps for itself. One with `set_epoch` is the user's to set."""
+        stateful = sampler_state.read_states(samplers)
+        return {
+            path: value
+            for path, value in sampler_state.counters(samplers).items()
+            if value != self._initial.get(path)
+            and (depth := path.partition(".")[0]) not in stateful
+            and not hasattr(samplers[int(depth)], "set_epoch")
+        }
+
+    def _restore_counters(self, samplers: list[Any]) -> None:
+        now = sampler_state.counters(samplers)
+        stored = self._checkpoint.counters
+        sampler_state.set_attributes(samplers, {path: stored[path] for path in stored.keys() & now.keys()})
+
+
+def _set_bookmark(order: start.Order, samplers: list[Any]) -> None:
+    record = order.epoch.sampler
+    if record is None or not record.states:
+        return
+    sampler, delivered = order.sampler, order.epoch.position.samples
+    # The state as it is now also holds whatever the training loop has told the sampler since its last batch.
+    live = (delivered, sampler_state.read_states(samplers)) if sampler.samples == delivered else None
+    # Only asking tells whether the sampler has ended, and so whether its state is that of the next epoch.
+    record.ended = not order.jobs.peek() and order.jobs.error is None and sampler.samples == delivered
+    mark = (live or sampler.latest_mark()) if sampler.holds_position else None
+    record.bookmark = mark and Bookmark(*mark, resuming.checksum_of_next(order.jobs))
+
+
+def _replay_earlier(options: Options, epochs: list[EpochPosition], strict: bool) -> None:
+    samplers = list(options.samplers())
+    counters = sampler_state.counters(samplers)
+    try:
+        for epoch in epochs:
+            is_other = epoch.rank != options.rank()
+            names = [path for path in epoch.counters if not is_other or path.endswith(".epoch")]
+            sampler_state.set_attributes(samplers, {path: epoch.counters[path] for path in names})
+            reached = resuming.replay_epoch(options, epoch, is_other)[1]
+            if strict and reached.checksum != epoch.position.checksum:
+                raise resuming.another_order(options, epoch, "an earlier epoch, on which its next depends")
+            epoch.rank, epoch.position.checksum = options.rank(), reached.checksum
+    finally:
+        sampler_state.set_attributes(samplers, counters)
+
+
+def _has_ended(epoch: EpochPosition, worker: int) -> bool:
+    return worker in epoch.progress and epoch.progress[worker].ended

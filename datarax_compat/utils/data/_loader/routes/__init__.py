@@ -1,0 +1,1 @@
+"""The ways to load a job: as a whole batch, or sample by sample."""
