@@ -4,6 +4,7 @@ Each takes `(..., C, H, W)`, as integers over their dtype's range or floats in [
 Those without a `pillow` keyword give the same result for torchvision's PIL images and tensors.
 """
 
+import functools
 import math
 import numbers
 
@@ -73,14 +74,46 @@ def autocontrast(image: Array, *, pillow: bool = False) -> Array:
     check_grey_or_rgb(image, "autocontrast", pillow=pillow)
     if image.size == 0:
         return image
+    if pillow:
+        return _stretch_like_pillow(image)
     xp = namespace(image)
     dtype, white = working_dtype(image.dtype), float(max_level(image.dtype))
     low = image.min(axis=(-2, -1), keepdims=True).astype(dtype)
     span = image.max(axis=(-2, -1), keepdims=True).astype(dtype) - low
     low, scale = xp.where(span > 0, low, 0), divide(white, xp.where(span > 0, span, white))
-    levels = (image.astype(dtype) - low) * scale
-    # Pillow works in float64. The margin is above float32's error, and below the gap between two quotients.
-    return saturate(levels + 1e-3 if pillow else levels, image.dtype)
+    return saturate((image.astype(dtype) - low) * scale, image.dtype)
+
+
+def _stretch_like_pillow(image: Array) -> Array:
+    xp = namespace(image)
+    planes = image.reshape(math.prod(image.shape[:-2]), -1)
+    low, high = (end(planes, axis=1, keepdims=True).astype(np.int32) for end in (xp.min, xp.max))
+    low, span = xp.where(high > low, low, 0), xp.where(high > low, high - low, 255)
+    above = clamp(xp.arange(256, dtype=np.int32) - low, 0, span)
+    # Float division is several times faster, and the half keeps it clear of a tie.
+    levels = ((255 * above + 0.5).astype(np.float32) / span.astype(np.float32)).astype(np.int32)
+    is_whole = levels * span == 255 * above
+    starts, short = _short_levels()
+    ties = take(np.gcd(np.arange(256, dtype=np.int32), 255), span)
+    place = take(starts, span) + low * (ties + 1) + xp.where(is_whole, levels * ties // 255, 0)
+    table = (levels - take(short, place)).astype(np.uint8)
+    bins = planes.astype(np.int32) + 256 * xp.arange(len(planes), dtype=np.int32)[:, None]
+    return unfused(take, table.ravel(), bins).reshape(image.shape)
+
+
+@functools.cache
+def _short_levels() -> tuple[np.ndarray, np.ndarray]:
+    """Where a stretched level is a whole number, whether Pillow's float64 falls a shade short of it.
+
+    Gives where each span's entries start, and the entries: for each darkest level, one for each such tie.
+    """
+    parts = [np.zeros(1, bool)]
+    for span in range(1, 256):
+        ties, scale, low = math.gcd(span, 255), 255.0 / span, np.arange(256 - span)[:, None]
+        tie = np.arange(ties + 1)
+        parts.append(((low + tie * (span // ties)) * scale + -low * scale < tie * (255 // ties)).ravel())
+    starts = np.cumsum([0, *map(len, parts[:-1])], dtype=np.int32)
+    return starts, np.concatenate(parts).astype(np.uint8)
 
 
 def equalize(image: Array) -> Array:

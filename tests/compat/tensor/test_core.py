@@ -72,10 +72,6 @@ class Lazy(Tensor):
         self._array = self.compute()
         return self._array
 
-    @classmethod
-    def _stack_lazily(cls, tensors, dim):
-        return Lazy(lambda: np.stack([tensor._array for tensor in tensors], dim))
-
 
 @pytest.mark.parametrize(
     "use",

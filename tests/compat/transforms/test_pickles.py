@@ -20,7 +20,9 @@ def test_each_loads_as_what_its_text_makes_now():
     for (version, text), old in stored.items():
         new = OURS.make(version, text)
         if "(" not in text:
-            assert old is new, text
+            # The release had one function for both versions, so its pickle names v1's.
+            is_shared = text == "functional.convert_image_dtype"
+            assert old is (OURS.make("v1", text) if is_shared else new), text
             continue
         assert type(old) is type(new) and repr(old) == repr(new), text
         for form in ("pil", "float", "detection", "batch"):

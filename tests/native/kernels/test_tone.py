@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageOps
 
 from native.kernels._levels import convert_dtype
 from native.kernels._tone import adjust_gamma, autocontrast, equalize, invert, posterize, solarize
@@ -112,3 +113,13 @@ BYTES = np.zeros((3, 4, 4), np.uint8)
 def test_bad_input_is_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("run", [lambda kernel: kernel, jax.jit], ids=["host", "compiled"])
+def test_autocontrast_rounds_every_span_as_pillow_does(run):
+    ends = [(low, high) for low in range(0, 256, 5) for high in range(low, 256)]
+    planes = (
+        np.stack([np.clip(np.arange(256), *each) for each in ends]).astype(np.uint8).reshape(-1, 1, 16, 16)
+    )
+    expected = [np.asarray(ImageOps.autocontrast(Image.fromarray(plane[0])))[None] for plane in planes]
+    np.testing.assert_array_equal(run(lambda data: autocontrast(data, pillow=True))(planes), expected)
