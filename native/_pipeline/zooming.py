@@ -38,9 +38,11 @@ def join_zooms(steps: Sequence[Operator]) -> list[Operator]:
         return list(steps)
     joined: list[Operator] = []
     waiting: list[tuple[Operator, float]] = []
-    for step in (part for outer in steps for part, _ in outer._steps()):
+    first = ""
+    for index, step in ((at, part) for at, outer in enumerate(steps) for part, _ in outer._steps()):
         inner, chance = _with_chance(step)
         if isinstance(inner, Zoom) or (waiting and takes_any_size(inner)):
+            first = first if waiting else f"step {index} ({inner._label()})"
             waiting.append((inner, chance))
         elif waiting and fixes_size(step):
             joined.append(ZoomChain([each for each, _ in waiting], [p for _, p in waiting], step))
@@ -52,7 +54,7 @@ def join_zooms(steps: Sequence[Operator]) -> list[Operator]:
             )
         elif waiting:
             raise TypeError(
-                f"Can't trace {step._label()} after {waiting[0][0]._label()}, which draws a size. Only flips "
+                f"Can't trace {step._label()} after {first}, which draws a size. Only flips "
                 f"and steps on boxes or keypoints may come before the size is fixed by {_ENDINGS}. Move it "
                 "before or after those steps."
             )
@@ -60,7 +62,7 @@ def join_zooms(steps: Sequence[Operator]) -> list[Operator]:
             joined.append(step)
     if waiting:
         raise TypeError(
-            f"Can't trace {waiting[0][0]._label()}: the size of its result depends on the draw. Follow it, "
+            f"Can't trace {first}: the size of its result depends on the draw. Follow it, "
             f"in one Compose, with {_ENDINGS}."
         )
     return joined

@@ -125,7 +125,10 @@ def test_boxes_valid_follows_a_plain_crop():
     ("steps", "message"),
     [
         ([v2.RandomZoomOut()], r"depends on the draw.*Resize\(\(height, width\)\)"),
-        ([v2.RandomZoomOut(), v2.ColorJitter(0.1), v2.CenterCrop(4)], "ColorJitter after RandomZoomOut"),
+        (
+            [v2.RandomZoomOut(), v2.ColorJitter(0.1), v2.CenterCrop(4)],
+            r"ColorJitter after step 0 \(RandomZoomOut\)",
+        ),
         ([v2.RandomResize(4, 8), v2.RandomCrop(4)], "pad_if_needed=True"),
         ([v2.RandomChoice([v2.RandomZoomOut()]), v2.CenterCrop(4)], "within a random choice"),
         ([v2.RandomResize(4, 8, "lanczos"), v2.CenterCrop(4)], "interpolation must be"),
