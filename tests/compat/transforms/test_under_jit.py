@@ -18,7 +18,7 @@ DRAWS = {
     "v1": T.RandomHorizontalFlip(),
     "v2": v2.RandomCrop(4),
     "MixUp": lambda x: v2.MixUp(num_classes=4)(x, jnp.arange(4)),
-    "timm": RandomErasing(),
+    "timm": lambda x: x + RandomErasing()(datarax_compat.ones(3, 6, 8)).sum().item(),
     "rand": lambda x: x + datarax_compat.rand(1).item(),
     "generator": lambda x: x + datarax_compat.rand(1, generator=datarax_compat.Generator()).item(),
 }

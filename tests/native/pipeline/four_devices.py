@@ -108,7 +108,8 @@ def test_replicated_parameters_work_on_an_explicit_mesh_that_is_not_set(closes_o
     else:
         scanned = pipeline.scan(lambda model, batch: model(batch["image"]).mean(), modules=(model,))
     # What a scan leaves behind still goes into a step beside the pipeline's batches.
-    assert_close(nnx.jit(lambda model, x, y: model(x).mean() - y[0])(model, image, scanned) + 1, 1)
+    step = nnx.jit(lambda model, x, y: model(x).mean() / y[0])
+    assert_close(step(model, image + 8, scanned), 1)  # Count has seen 8 samples by then.
     assert pipeline.step()["image"].sharding == placement
 
 
