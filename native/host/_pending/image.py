@@ -243,7 +243,9 @@ class _Pull:
                 self.mirrored = not self.mirrored
             elif type(step) is not Crop:
                 tasks.append(Task(step, window, image.shape, cause))
-                leaves_mirror = leaves_mirror and step.ignores_mirror
+                # A step that reads all pixels cuts its own window, which must not depend on the flip.
+                is_symmetric = step.is_pointwise or window[3] == image.shape[1]
+                leaves_mirror = leaves_mirror and step.ignores_mirror and is_symmetric
             window = step.reads(window, image.shape)
         fused = tasks.pop() if tasks and type(work) is not np.ndarray and work.fuses(tasks[-1].step) else None  # type: ignore[union-attr]
         self.read = Read(work, window, fused)

@@ -16,8 +16,8 @@ from datarax_compat.utils.data import (
     DataLoader,
     MixtureSampler,
     SubsetRandomSampler,
-    _stored_values,
 )
+from datarax_compat.utils.data._loader.order import stored_values
 from tests.compat.data.loaders import Calling
 
 COUNT = 10
@@ -116,9 +116,55 @@ class KeepsAnIterator:
         return itertools.islice(self.indices, COUNT)
 
 
+class StaysAtTheEnd:
+    """Its state after a pass is that pass's end, and loading it makes the next pass skip as many."""
+
+    given = skip = 0
+
+    def __iter__(self):
+        self.given, self.skip = self.skip, 0
+        for index in datarax_compat.randperm(COUNT).tolist()[self.given :]:
+            self.given += 1
+            yield index
+
+    def state_dict(self):
+        return {"given": self.given}
+
+    def load_state_dict(self, state):
+        self.skip = state["given"]
+
+
+class RewindsItsGenerator:
+    def __init__(self):
+        self.generator, self.done = datarax_compat.Generator().manual_seed(1), 0
+        self.at_start = self.generator.get_state()
+
+    def __iter__(self):
+        self.at_start = self.generator.get_state()
+        for index in datarax_compat.randperm(COUNT, generator=self.generator).tolist()[self.done :]:
+            self.done += 1
+            yield index
+        self.done = 0
+
+    def state_dict(self):
+        return {"generator": self.at_start, "done": self.done}
+
+    def load_state_dict(self, state):
+        self.at_start, self.done = state["generator"], state["done"]
+        self.generator.set_state(self.at_start)
+
+
+class HasHelpers:
+    def __init__(self):
+        self.helpers = [Reshuffling(), DrawsAsItGoes()]
+
+    def __iter__(self):
+        return (first + second >> 1 for first, second in zip(*self.helpers, strict=True))
+
+
 SAMPLERS = [
     *(Curriculum, CountsEpochs, Positional, ShufflesAtTheTop, Tallies, DrawsAsItGoes),
-    *(Reshuffling, KeepsAnIterator),
+    *(StaysAtTheEnd, RewindsItsGenerator, Reshuffling, KeepsAnIterator, HasHelpers),
 ]
 
 
@@ -249,30 +295,52 @@ def test_a_loader_that_has_run_on_can_go_back_to_a_state():
     assert list(run(loader, 2)) == expected
 
 
-def test_rank_0s_sampler_state_resumes_another_rank_only_if_both_began_alike():
-    class Ranked(Positional):
-        def __init__(self, rank, kept):
-            self.rank, self.kept = rank, ["order", "done", *kept]
+def test_a_sampler_that_set_epoch_prepares_resumes_once_that_is_called_again():
+    class Growing:
+        def set_epoch(self, epoch):
+            self.share = 0.4 + 0.2 * epoch
 
         def __iter__(self):
-            return (index + COUNT * self.rank for index in super().__iter__())
+            self.indices = list(range(int(COUNT * self.share)))
+            return iter(self.indices)
 
-    def of_rank(rank, *kept):
-        datarax_compat.manual_seed(0)
-        return DataLoader(range(2 * COUNT), 2, sampler=Ranked(rank, kept))
+    loader, resumed = (DataLoader(range(COUNT), 2, sampler=Growing()) for _ in range(2))
+    for epoch in range(3):
+        loader.sampler.set_epoch(epoch)
+        list(itertools.islice(loader, 2 if epoch == 2 else None))
+    resumed.load_state_dict(loader.state_dict())
+    resumed.sampler.set_epoch(2)
+    assert [batch.tolist() for batch in resumed] == [[4, 5], [6, 7]]
 
-    next(iter(first := of_rank(0)))
-    state, expected = first.state_dict(), list(of_rank(1))[1:]
-    (resumed := of_rank(1)).load_state_dict(state)
-    assert np.array_equal(list(resumed), expected)
-    with pytest.raises(ValueError, match=r"can't resume rank 1.*sampler's own state"):
-        of_rank(1, "rank").load_state_dict(of_rank(0, "rank").state_dict())
+
+@pytest.mark.parametrize("kept", [[], ["rank"], ["order"]])
+def test_rank_0s_sampler_state_resumes_another_rank_only_if_nothing_in_it_can_be_rank_0s_own(kept):
+    class Ranked(OwnState):
+        order, done = None, 0
+
+        def __init__(self, rank):
+            self.rank, self.kept = rank, ["done", *kept]
+
+        def __iter__(self):
+            self.order = self.order or list(range(self.rank, COUNT, 2))
+            for index in self.order[self.done :]:
+                self.done += 1
+                yield index
+
+    first, second = (DataLoader(range(COUNT), 2, sampler=Ranked(rank)) for rank in range(2))
+    next(iter(first))
+    if kept:
+        with pytest.raises(ValueError, match=r"can't resume rank 1.*sampler's own state"):
+            second.load_state_dict(first.state_dict())
+    else:
+        second.load_state_dict(first.state_dict())
+        assert [batch.tolist() for batch in second] == [[5, 7], [9]]
 
 
 def test_a_samplers_state_comes_back_from_json_with_its_types():
     state = {1: (b"a", {2}, [np.float32(0.5), None]), "arrays": [np.eye(2, dtype="u1"), torch.ones(2)]}
     state["ours"] = datarax_compat.arange(3)
-    assert repr(_stored_values.decode(json.loads(json.dumps(_stored_values.encode(state))))) == repr(state)
+    assert repr(stored_values.decode(json.loads(json.dumps(stored_values.encode(state))))) == repr(state)
 
 
 @pytest.mark.parametrize("wrap", [lambda order: order, SubsetRandomSampler], ids=["list", "subset"])

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import datarax_compat
 from datarax_compat.utils.data import DataLoader, IterableDataset, default_collate, get_worker_info
@@ -86,11 +87,23 @@ class PicksAsItGoes(OwnState, IterableDataset):
         self.left = None
 
 
+class ShufflesEachShard(OwnState, IterableDataset):
+    kept, done = ["done"], 0
+
+    def __iter__(self):
+        while self.done < COUNT:
+            first = self.done // 5 * 5
+            for index in (first + np.random.permutation(min(5, COUNT - first)))[self.done - first :]:
+                self.done += 1
+                yield int(index), *draws()
+        self.done = 0
+
+
 WORKERS = [{}, {"num_workers": 1}, {"num_workers": 2, "persistent_workers": True}]
 
 
 @pytest.mark.parametrize("options", WORKERS, ids=str)
-@pytest.mark.parametrize("stream", [Buffered, ShufflesAtTheTop, PicksAsItGoes])
+@pytest.mark.parametrize("stream", [Buffered, ShufflesAtTheTop, PicksAsItGoes, ShufflesEachShard])
 def test_a_stream_resumes_from_every_point(stream, options):
     check_every_point(lambda: DataLoader(stream(), 2, **options), epochs=2, every=2 if options else 1)
 
@@ -130,12 +143,26 @@ def test_off_the_main_thread_our_own_draws_still_resume():
     assert len(seen) == 12
 
 
-def test_a_stream_that_does_not_repeat_itself_names_the_option_that_goes_on():
+@pytest.mark.parametrize("stream", [ShufflesAtTheTop, PicksAsItGoes])
+def test_a_stream_with_a_state_is_not_replayed(stream):
+    class Counted(stream):
+        def __iter__(self):
+            return (made.append(sample) or sample for sample in super().__iter__())
+
+    made, (loader, resumed) = [], (DataLoader(Counted(), 2) for _ in range(2))
+    list(itertools.islice(loader, 4))
+    resumed.load_state_dict(loader.state_dict())
+    made.clear()
+    assert len(list(resumed)) == 1 and len(made) <= 4
+
+
+@pytest.mark.parametrize("make", [float, lambda value: Image.new("F", (2, 2), value)], ids=["number", "PIL"])
+def test_a_stream_that_does_not_repeat_itself_names_the_option_that_goes_on(make):
     class Unseeded(IterableDataset):
         def __iter__(self):
-            return iter(np.random.default_rng().random(10))
+            return map(make, np.random.default_rng().random(10))
 
-    loader, resumed = (DataLoader(Unseeded(), 2) for _ in range(2))
+    loader, resumed = (DataLoader(Unseeded(), 2, collate_fn=list) for _ in range(2))
     next(iter(loader))
     resumed.load_state_dict(loader.state_dict())
     with pytest.raises(RuntimeError, match=r"Unseeded gave other data.*strict=False"):

@@ -1,4 +1,6 @@
+import functools
 import io
+import itertools
 import pickle
 
 import numpy as np
@@ -141,3 +143,30 @@ def test_a_plain_images_short_cuts_give_what_pillows_methods_give(mode, box):
         (_plain_images.flipped(image, flip), image.transpose(flip)),
     ]:
         assert ours == pillows and vars(ours) | {"_im": None} == vars(pillows) | {"_im": None}
+
+
+STEPS = [
+    lambda image: image.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+    lambda image: image.transpose(Image.Transpose.FLIP_TOP_BOTTOM),
+    lambda image: image.crop((1, 2, image.width - 4, image.height - 1)),
+    lambda image: image.crop((-3, 1, image.width - 1, image.height + 2)),
+    lambda image: image.resize((image.width + 3, image.height - 2)),
+    lambda image: F.adjust_brightness(image, 1.2),
+    lambda image: F.adjust_contrast(image, 1.3),
+    F.equalize,
+]
+
+
+@pytest.mark.parametrize("first", range(len(STEPS)))
+def test_steps_in_every_order_pull_the_window_that_pillow_keeps(first):
+    data = encoded()
+    for rest in itertools.product(STEPS, repeat=3):
+
+        def run(steps=(STEPS[first], *rest)):
+            return functools.reduce(
+                lambda image, step: step(image), steps, Image.open(io.BytesIO(data)).convert("RGB")
+            )
+
+        with lazy_images():
+            (found,) = stacked([pending_of_pillow(run())])
+        np.testing.assert_array_equal(found, np.asarray(run()))

@@ -27,15 +27,15 @@ class Progress(NamedTuple):
 
     samples: int
     digest: int
-    """Of the last batch, by which a replay knows that it has come to the same point."""
+    """Of each batch's last sample, by which a replay knows that it has come to the same point."""
     state: Any
     """The dataset's own, if it has `state_dict`."""
     ended: bool = False
     """Whether the pass has run to its end, so that `state` is what the dataset has between two passes."""
     draws: StreamDraws | None = None
     """None under `like_torch`, and in a pass that has the seeds of a state before version 3."""
-    state_before_last: Any = None
-    """The dataset's own, before its latest sample."""
+    earlier_states: list[Any] | None = None
+    """If it draws, the dataset's own at the start of the pass, and before each of its last two samples."""
 
 
 class WorkerConfig(NamedTuple):

@@ -19,7 +19,7 @@ from datarax_compat.utils.data._loader.order.generators import (
     stream_generators,
 )
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark, SamplerRecord
-from datarax_compat.utils.data._loader.order.sampler_state import States
+from datarax_compat.utils.data._loader.order.sampler_state import States, are_built_in
 from native._pipeline.engine import Envelope, Position, stored_count
 
 _ENVELOPE = Envelope("DataLoader", 3)
@@ -136,16 +136,14 @@ def _coded(states: Mapping[str, Any], way: str = "encode") -> dict[str, Any]:
 def _dump_progress(progress: Progress) -> list[Any]:
     draws = progress.draws
     stored = draws and [*map(_coded, draws[:-1]), list(draws.parted)]
-    return [*progress[:4], stored, progress.state_before_last]
+    return [*progress[:4], stored, progress.earlier_states]
 
 
-def _load_progress(
-    samples: Any, digest: Any, state: Any, ended: Any, draws: Any, before_last: Any
-) -> Progress:
+def _load_progress(samples: Any, digest: Any, state: Any, ended: Any, draws: Any, earlier: Any) -> Progress:
     if draws is not None:
         start, before, after, now = (_coded(states, "decode") for states in draws[:-1])
         draws = StreamDraws(start, before, after, now, list(map(str, draws[-1])))
-    return Progress(stored_count(samples), stored_count(digest), state, bool(ended), draws, before_last)
+    return Progress(stored_count(samples), stored_count(digest), state, bool(ended), draws, earlier)
 
 
 def load_checkpoint(options: Options, stored: Any, first_states: int) -> Checkpoint:
@@ -254,6 +252,10 @@ def _check_fits_other_rank(
         problem = "the stream has drawn from generators that outlive its pass, which may differ by rank"
     elif checkpoint.samplers and checkpoint.first_states != first_states:
         problem = f"it holds the sampler's own state, which began as another on rank {rank}"
+    elif not are_built_in(options.samplers()) and not all(
+        map(stored_values.is_counts, checkpoint.samplers.values())
+    ):
+        problem = f"it holds the sampler's own state, which may have rank {rank}'s indices in it"
     elif checkpoint.drawn_from:
         problem = (
             f"the sampler draws from {' and '.join(sorted(checkpoint.drawn_from))}, which may differ by rank"

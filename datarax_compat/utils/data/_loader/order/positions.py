@@ -11,6 +11,7 @@ from datarax_compat.utils.data._loader.order import resuming, sampler_state, sta
 from datarax_compat.utils.data._loader.order.checkpoint import (
     Checkpoint,
     EpochPosition,
+    all_generators,
     dump_checkpoint,
     load_checkpoint,
 )
@@ -30,7 +31,7 @@ class Positions:
         self._initial = sampler_state.counters(options.samplers())
         self._first: tuple[dict[str, Any], int] | None = None
         """The samplers before anything ran them: a snapshot, and a checksum of their own states."""
-        self._resumes = self._unordered = self._in_workers = False
+        self._resumes = self._unordered = self._in_workers = self._has_loaded = False
         self._strict, self._seed = True, 0
         self._restores: dict[int, Any] = {}
         self._order: start.Order | None = None
@@ -48,7 +49,12 @@ class Positions:
         self._strict, self._in_workers = True, bool(options.num_workers)
         # torch draws a seed only when it starts workers.
         kept_seed = self._seed if options.like_torch and has_workers else None
-        order = resuming.resume(options, resumed, strict) if resumed else start.begin(options, kept_seed)
+        if resumed:
+            order = resuming.resume(options, resumed, strict)
+        else:
+            order = start.begin(options, kept_seed, self._has_loaded)
+        # The rest of an epoch that had ended doesn't run the sampler.
+        self._has_loaded = bool(resumed and resumed.sampler and resumed.sampler.ended)
         self._order, self._seed = order, order.seed
         checkpoint.epoch = order.epoch
         persists = options.persistent_workers and not options.like_torch
@@ -106,11 +112,19 @@ class Positions:
         attributes, first_states = self._as_built(samplers)
         self._checkpoint = checkpoint = load_checkpoint(options, stored, first_states)
         self._resumes, self._strict, self._restores = True, strict, dict(checkpoint.carried)
-        self._order, self._unordered = None, False
+        self._order, self._unordered, self._has_loaded = None, False, True
         if checkpoint.earlier:
             sampler_state.set_attributes(samplers, sampler_state.copied(attributes))
-            _replay_earlier(options, checkpoint.earlier, strict)
-        sampler_state.write_states(samplers, checkpoint.samplers)
+            # An epoch that is under way has its own check, and what `set_epoch` sets up is left to the user.
+            is_checked = checkpoint.epoch is None and not any(hasattr(each, "set_epoch") for each in samplers)
+            _replay_earlier(options, checkpoint.earlier, strict and is_checked)
+        # A sampler may put its generator back to the epoch's start, but the next epoch goes on from here.
+        handles = all_generators(options).items()
+        stored_generators = [
+            each for name, each in handles if name.isdigit() or name in checkpoint.drawn_from
+        ]
+        with start.kept_as_they_are(stored_generators):
+            sampler_state.write_states(samplers, checkpoint.samplers)
 
     def _as_built(self, samplers: list[Any]) -> tuple[dict[str, Any], int]:
         if self._first is None:
@@ -169,13 +183,20 @@ def _replay_earlier(options: Options, epochs: list[EpochPosition], strict: bool)
         for epoch in epochs:
             is_other = epoch.rank != options.rank()
             names = [path for path in epoch.counters if not is_other or path.endswith(".epoch")]
-            sampler_state.set_attributes(samplers, {path: epoch.counters[path] for path in names})
+            _set_counters(samplers, {path: epoch.counters[path] for path in names})
             reached = resuming.replay_epoch(options, epoch, is_other)[1]
             if strict and reached.checksum != epoch.position.checksum:
                 raise resuming.another_order(options, epoch, "an earlier epoch, on which its next depends")
             epoch.rank, epoch.position.checksum = options.rank(), reached.checksum
     finally:
-        sampler_state.set_attributes(samplers, counters)
+        _set_counters(samplers, counters)
+
+
+def _set_counters(samplers: list[Any], counters: dict[str, int]) -> None:
+    for depth, sampler in enumerate(samplers):
+        if hasattr(sampler, "set_epoch") and (epoch := counters.get(f"{depth}.epoch")) is not None:
+            sampler.set_epoch(epoch)
+    sampler_state.set_attributes(samplers, counters)
 
 
 def _has_ended(epoch: EpochPosition, worker: int) -> bool:

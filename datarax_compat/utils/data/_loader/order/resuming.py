@@ -81,6 +81,7 @@ def replay_epoch(options: Options, epoch: EpochPosition, is_other: bool) -> tupl
             discard, epoch.position, epoch.progress, epoch.turn = stored.batches, Position(), {}, 0
             reached = epoch.position
         seed, sampling, jobs = open_sampler(options, epoch)
+        sampling.may_be_spent = bool(epoch.sampler.states)
         if is_other and not (options.iterable or options.skips):
             reached = replay(jobs, batches=stored.batches)[0]
             stored.samples, stored.checksum = reached.samples, reached.checksum
@@ -103,6 +104,7 @@ def _from_bookmark(
     with _rewound(options, epoch, is_other) if seed is None else contextlib.nullcontext():
         sampler_state.write_states(list(options.samplers()), bookmark.states)
         seed, sampling, jobs = open_sampler(options, epoch, seed, start=bookmark.samples)
+        sampling.may_be_spent = not bookmark.samples
         # Skipping samples can leave the position inside a batch of indices.
         inside = epoch.position.samples - bookmark.samples
         rest = [job._replace(start=epoch.position.samples) for job in replay(jobs, samples=inside)[1]]

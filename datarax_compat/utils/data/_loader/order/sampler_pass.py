@@ -64,6 +64,8 @@ class SamplerPass:
 
     Attributes:
         samples: how many indices it has given.
+        may_be_spent: whether a state from between two passes has just been loaded. Some samplers leave theirs
+            at the end of a pass, so that loading it gives an empty one before the next.
         holds_position: whether the samplers' own states say how far they have come.
         left_state: whether the pass has changed a sampler that has no `state_dict`, in a way that its next
             pass may depend on. None until the pass is closed.
@@ -78,6 +80,7 @@ class SamplerPass:
         delivered: Position,
     ) -> None:
         self.pulls = self.samples = 0
+        self.may_be_spent = False
         self.draws = OwnDraws(watched, record.parted)
         self.left_state: bool | None = None
         self._samplers = samplers
@@ -85,7 +88,7 @@ class SamplerPass:
         self._record = record
         self._delivered = delivered
         self._batches: Iterator[Any] = iter(())
-        self._attributes = sampler_state.snapshot(samplers)
+        self._fingerprint = sampler_state.fingerprint(samplers)
         self.holds_position = bool(record.states) and sampler_state.hold_no_indices(samplers, record.states)
         self._marks = collections.deque[tuple[int, States]]() if self.holds_position else None
 
@@ -104,7 +107,7 @@ class SamplerPass:
         before = sampler_state.read_states(self._samplers) if tells else None
         try:
             with self._pulling():
-                batch = next(self._batches)
+                batch = self._next_batch()
         except StopIteration:
             self.close()
             raise
@@ -113,10 +116,18 @@ class SamplerPass:
         self._mark(before)
         return indices
 
+    def _next_batch(self) -> Any:
+        if self.may_be_spent:
+            self.may_be_spent = False
+            with contextlib.suppress(StopIteration):
+                return next(self._batches)
+            self.draws.write(self.draws.states)
+            self._batches = iter(self._samplers[0])
+        return next(self._batches)
+
     def close(self) -> None:
         if self.left_state is None:
-            self.left_state = sampler_state.have_changed(self._samplers, self._attributes)
-            self._attributes = {}
+            self.left_state = sampler_state.fingerprint(self._samplers) != self._fingerprint
 
     def latest_mark(self) -> tuple[int, States] | None:
         """The samples and the states at the end of the last batch of indices that is wholly delivered."""

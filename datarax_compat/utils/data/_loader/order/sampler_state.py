@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import types
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +13,7 @@ from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
 from datarax_compat.utils.data._bucket_sampler import BucketSampler
 from datarax_compat.utils.data._loader.order import stored_values
+from datarax_compat.utils.data._loader.order.generators import handle_of
 from datarax_compat.utils.data._mixture_sampler import MixtureSampler
 from datarax_compat.utils.data.distributed import DistributedSampler
 from datarax_compat.utils.data.sampler import (
@@ -32,6 +35,7 @@ _BUILT_IN = (
 _CONTAINERS = (list, dict, set, collections.deque, collections.defaultdict, collections.OrderedDict)
 _MOST_DEPTH = 2
 """How many levels of containers a snapshot copies. Two cover a list of indices for each class."""
+_MOST_LOOKED_INTO = 4
 _MOST_NESTED = 100_000
 
 
@@ -118,12 +122,35 @@ def copied(values: dict[str, Any]) -> dict[str, Any]:
     return {name: _copied(value, _MOST_DEPTH) for name, value in values.items()}
 
 
-def have_changed(samplers: list[Any], before: dict[str, Any]) -> bool:
-    """Whether they differ from a `snapshot`. An iterator among the attributes may have moved unseen."""
-    now = _loose_attributes(samplers)
-    return any(
-        isinstance(value, Iterator) or _differs(value, before.get(name)) for name, value in now.items()
-    )
+def fingerprint(samplers: list[Any]) -> Any:
+    """A value that differs once the loose attributes do, or the objects and generators inside them."""
+    chain = set(map(id, samplers))
+    values = _loose_attributes(samplers).items()
+    # A generator that is an attribute itself is stored with the checkpoint.
+    return {name: _contents(value, chain) for name, value in values if handle_of(value) is None}
+
+
+def _contents(value: Any, passed: set[int], depth: int = _MOST_LOOKED_INTO) -> Any:
+    if isinstance(value, int | float | str | None):
+        return repr(value)
+    if isinstance(value, Iterator):
+        # It may have moved unseen.
+        return object()
+    if (handle := handle_of(value)) is not None:
+        return handle.get()
+    if isinstance(value, Tensor | np.ndarray) or is_torch_tensor(value):
+        is_on_disk = isinstance(value, np.memmap)
+        return id(value) if is_on_disk else zlib.crc32(np.ascontiguousarray(as_numpy(value)).tobytes())
+    if isinstance(value, dict | list | tuple | set | collections.deque):
+        items = tuple(value.values() if isinstance(value, dict) else value)
+        if not depth or len(items) > _MOST_NESTED or set(map(type, items)) <= {int}:
+            return hash(items if set(map(type, items)) <= {int} else tuple(map(id, items)))
+        return [_contents(item, passed, depth - 1) for item in items]
+    # What has samples to index is the dataset.
+    is_helper = hasattr(value, "__dict__") and not (hasattr(value, "__getitem__") or callable(value))
+    if not (is_helper and depth) or id(value) in passed or isinstance(value, types.ModuleType):
+        return id(value)
+    return [_contents(item, passed, depth - 1) for item in vars(value).values()]
 
 
 def _copied(value: Any, depth: int) -> Any:
@@ -139,18 +166,3 @@ def _copied(value: Any, depth: int) -> Any:
             if type(clone[key]) is not int:
                 clone[key] = _copied(clone[key], depth - 1)
     return clone
-
-
-def _differs(value: Any, other: Any) -> bool:
-    """Whether an attribute's contents differ from a snapshot's."""
-    if value is other:
-        return False
-    if type(value) is not type(other):
-        return True
-    if isinstance(value, Tensor | np.ndarray) or is_torch_tensor(value):
-        return not np.array_equal(as_numpy(value), as_numpy(other))
-    if isinstance(value, dict):
-        return list(value) != list(other) or any(map(_differs, value.values(), other.values()))
-    if isinstance(value, list | collections.deque):
-        return len(value) != len(other) or any(map(_differs, value, other))
-    return not isinstance(value, int | float | str | set) or value != other

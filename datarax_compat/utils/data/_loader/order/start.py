@@ -48,7 +48,7 @@ def draw_seed(options: Options) -> int:
     return stream(options.generator).random_int64()
 
 
-def begin(options: Options, kept_seed: int | None = None) -> Order:
+def begin(options: Options, kept_seed: int | None = None, after_load: bool = False) -> Order:
     """Draw a new epoch's seed and order. `kept_seed` is that of torch's persistent workers."""
     generators = loader_generators(options)
     own = start = [handle.get() for handle in generators]
@@ -65,6 +65,7 @@ def begin(options: Options, kept_seed: int | None = None) -> Order:
         if start != own:
             rewind(options, epoch)
         seed, sampling, jobs = open_sampler(options, epoch, kept_seed)
+        sampling.may_be_spent = after_load and bool(record.states)
         prefetcher = Prefetcher[Loaded](jobs)
         # With no workers, torch leaves the sampler's draws until the first batch is asked for.
         if options.num_workers or not options.like_torch:

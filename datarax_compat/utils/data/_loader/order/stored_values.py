@@ -46,3 +46,10 @@ def decode(stored: Any) -> Any:
         has_torch = kind == "torch" and "torch" in sys.modules
         return sys.modules["torch"].from_numpy(content) if has_torch else Tensor._wrap(content)
     return {**_SEQUENCES, "dict": dict}[kind](content)
+
+
+def is_counts(stored: Any) -> bool:
+    """Whether it is only single values, perhaps in dicts."""
+    if isinstance(stored, dict):
+        return "dict" in stored and all(is_counts(value) for _, value in stored["dict"])
+    return not isinstance(stored, list)

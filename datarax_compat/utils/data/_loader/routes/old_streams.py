@@ -18,7 +18,7 @@ from datarax_compat.utils.data._loader.order.seeding import (
     torch_generator,
 )
 from datarax_compat.utils.data._loader.routes.fetch import dataset_call
-from datarax_compat.utils.data._loader.routes.streams import StreamPass
+from datarax_compat.utils.data._loader.routes.streams import StreamPass, digest_of
 from native import Key
 from native._pipeline.engine import Job
 
@@ -93,7 +93,10 @@ class OldPass(StreamPass):
         super()._open(samples)
         self._held = library_states()
 
-    def _next_sample(self, is_last: bool) -> Any:
+    def _digest(self, last: Any) -> int:
+        return digest_of(last, pil_images=False)
+
+    def _next_sample(self, left: int) -> Any:
         if self._stateful:
             self._seed(self._key.child(self._count))
         sample = next(self._samples)

@@ -4,6 +4,7 @@ A stream is seeded as torch seeds it: once in each worker, and with no workers n
 their data by draws that workers or ranks make alike, so any other seeding would lose samples.
 """
 
+import collections
 import contextlib
 import copy
 import itertools
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from datarax_compat._random import SampleScope, Seeds, scope, shared_with_torch
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor, pending_of
@@ -67,13 +69,16 @@ class StreamPass(Fetcher):
         elif resumed is None:
             self._open(dataset)
         elif self._stateful:
-            self._restore(resumed)
+            self._go_on(job, resumed)
         else:
             self._open(dataset)
             self._replay(job, resumed)
 
     def _open(self, samples: Any) -> None:
         self._samples, self._ended = iter(samples), False
+
+    def _go_on(self, job: Job, resumed: Progress) -> None:
+        self._restore(resumed)
 
     def _restore(self, resumed: Progress) -> None:
         self._config.dataset.load_state_dict(copy.deepcopy(resumed.state))
@@ -105,7 +110,7 @@ class StreamPass(Fetcher):
         config, start, samples = self._config, self._count, list[Any]()
         for left in range(config.batch_size or 1, 0, -1):
             try:
-                samples.append(self._next_sample(is_last=left == 1))
+                samples.append(self._next_sample(left))
             except StopIteration:
                 self._ended = True
                 break
@@ -114,7 +119,7 @@ class StreamPass(Fetcher):
                 raise
             self._count += 1
         size = len(samples)
-        digest = _digest(samples[-1]) if size else self._progress.digest
+        digest = self._digest(samples[-1]) if size else self._progress.digest
         self._progress = Progress(self._count, digest, self._state(), self._ended)
         if not size or (config.drop_last and size != config.batch_size):
             return Loaded(job, progress=self._progress)
@@ -123,8 +128,13 @@ class StreamPass(Fetcher):
         batch = self._collate(samples, list(range(start, self._count)), self._key, start)
         return Loaded(job, batch, size=size, progress=self._progress)
 
-    def _next_sample(self, is_last: bool) -> Any:
+    def _next_sample(self, left: int) -> Any:
+        """`left` is how many the batch still lacks."""
         return next(self._samples)
+
+    def _digest(self, last: Any) -> int:
+        """For a replay, it covers every batch so far."""
+        return digest_of(last, 0 if self._stateful else self._progress.digest)
 
     def _state(self) -> Any:
         return copy.deepcopy(self._config.dataset.state_dict()) if self._stateful else None
@@ -138,7 +148,9 @@ class ResumablePass(StreamPass):
         self._draws = OwnDraws({}, set())
         self._private: SampleScope | None = None
         self._start: dict[str, Any] = {}
-        self._around_last: tuple[dict[str, Any], dict[str, Any], Any] = {}, {}, None
+        self._around_last: tuple[dict[str, Any], dict[str, Any]] = {}, {}
+        self._first_state: Any = None
+        self._states: collections.deque[Any] = collections.deque(maxlen=2)
         self._after_first: dict[str, Any] = {}
 
     def _generators_for_batch(self) -> contextlib.AbstractContextManager[Any]:
@@ -160,46 +172,67 @@ class ResumablePass(StreamPass):
         in_worker = get_worker_info() is not None
         others = draws.states if stored and not (in_worker or self._private) else {}
         draws.write(stored.start if stored else self._epoch.stream_generators.get(self._worker, {}))
-        self._start = draws.read()
+        self._start, self._first_state = draws.read(), self._epoch.carried.get(self._worker, self._state())
         try:
             super()._begin(job, resumed)
         finally:
             draws.follow()
             draws.write(others)
 
-    def _restore(self, resumed: Progress) -> None:
+    def _go_on(self, job: Job, resumed: Progress) -> None:
         """Go on inside `__iter__`, whose top may have shuffled, with the draws that would have come next.
 
-        The top runs together with the first sample, so the last one is made again, and dropped. That is tried
-        as if the top draws nothing, and then as if it does. The states afterwards tell which was right.
+        The top runs together with the first sample, so the last one is made again, compared and dropped. That
+        is tried as if the top draws nothing, and then as if it does. If the order depends on still other
+        draws, as when each shard is shuffled as it is opened, only a replay can give it.
         """
         assert resumed.draws is not None
         start, before_last, after_last, now, _ = resumed.draws
-        if now and resumed.state_before_last is not None:
-            for states in (start | before_last, start):
-                self._draws.write(states)
-                super()._restore(resumed._replace(state=resumed.state_before_last))
+        if not (now and resumed.earlier_states):
+            self._restore(resumed)
+            return
+        self._first_state, *states = resumed.earlier_states
+        fresh, drew_alike, has_same_state = self._state(), False, False
+        for remade in range(1, len(states) + 1):
+            self._draws.write(start | before_last if remade == 1 else start)
+            self._restore(resumed._replace(state=states[-remade]))
+            if remade == 2:
                 next(self._samples, None)
-                is_same = states is start or self._draws.read() == start | after_last
-                if is_same and _are_equal(self._state(), resumed.state):
-                    self._progress = resumed
-                    self._draws.write(start | now)
-                    return
-                # Its `finally` clauses must run before the next state is loaded.
-                self._samples = iter(())
+                self._draws.write(start | before_last)
+            is_same = digest_of(next(self._samples, None)) == resumed.digest
+            drew_alike, has_same_state = self._draws.read() == start | after_last, self._has_state(resumed)
+            if is_same and drew_alike and has_same_state:
+                self._progress = resumed
+                self._draws.write(start | now)
+                return
+            # Its `finally` clauses must run before the next state is loaded.
+            self._samples = iter(())
+            if remade == 1 and not has_same_state:
+                # Its own state doesn't give the same samples, as when it drops a shuffle buffer.
+                self._draws.write(start | now if drew_alike else start)
+                self._after_first = {} if drew_alike else now
+                self._restore(resumed)
+                return
         self._draws.write(start)
-        self._after_first = now
-        super()._restore(resumed)
+        self._restore(Progress(0, 0, fresh))
+        self._open(_pass_after(self._config.dataset, copy.deepcopy(self._first_state)))
+        self._replay(job, resumed)
 
-    def _next_sample(self, is_last: bool) -> Any:
-        notes = is_last and self._stateful
-        before, state = (self._drawn(self._draws.read()), self._state()) if notes else ({}, None)
+    def _has_state(self, progress: Progress) -> bool:
+        ours, theirs = list(leaves(self._state())), list(leaves(progress.state))
+        return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+
+    def _next_sample(self, left: int) -> Any:
+        if self._stateful and left <= 2:
+            self._states.append(self._state())
+        notes = self._stateful and left == 1
+        before = self._drawn(self._draws.read()) if notes else {}
         sample = next(self._samples)
         if self._after_first:
             self._draws.write(self._after_first)
             self._after_first = {}
         if notes:
-            self._around_last = before, self._drawn(self._draws.read()), state
+            self._around_last = before, self._drawn(self._draws.read())
         return sample
 
     def _next_batch(self, job: Job) -> Loaded:
@@ -213,18 +246,14 @@ class ResumablePass(StreamPass):
         else:
             with draws.running():
                 loaded = self._read_batch(job)
-        now, (before_last, after_last, state) = self._drawn(draws.states), self._around_last
-        stored = StreamDraws(self._start, before_last, after_last, now, sorted(draws.parted))
-        self._progress = self._progress._replace(draws=stored, state_before_last=state if now else None)
+        now = self._drawn(draws.states)
+        stored = StreamDraws(self._start, *self._around_last, now, sorted(draws.parted))
+        earlier = [self._first_state, *self._states] if now and self._stateful else None
+        self._progress = self._progress._replace(draws=stored, earlier_states=earlier)
         return loaded._replace(progress=self._progress)
 
     def _drawn(self, states: dict[str, Any]) -> dict[str, Any]:
         return {name: state for name, state in states.items() if state != self._start[name]}
-
-
-def _are_equal(state: Any, other: Any) -> bool:
-    ours, theirs = list(leaves(state)), list(leaves(other))
-    return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
 
 
 def _pass_after(dataset: Any, state: Any) -> Iterator[Any]:
@@ -244,9 +273,10 @@ def _pass_after(dataset: Any, state: Any) -> Iterator[Any]:
         yield from dataset
 
 
-def _digest(sample: Any) -> int:
-    checksum = 0
+def digest_of(sample: Any, checksum: int = 0, pil_images: bool = True) -> int:
     for leaf in itertools.islice(leaves(sample), 64):
+        if pil_images and isinstance(leaf, Image.Image):
+            leaf = np.frombuffer(leaf.tobytes(), np.uint8)
         if (pending := pending_of(leaf)) is not None:
             leaf = pending.for_checksum()
         if isinstance(leaf, Tensor | np.ndarray | np.generic) or is_torch_tensor(leaf):
