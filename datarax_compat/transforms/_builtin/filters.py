@@ -1,6 +1,5 @@
 """Blur, sharpness, noise and compression."""
 
-import warnings
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -139,12 +138,6 @@ def gaussian_noise(inpt: Value, mean: float = 0.0, sigma: float = 0.1, clip: boo
     data, mean, sigma = array_of(inpt), to_python(mean), to_python(sigma)
     if not isinstance(sigma, jax.Array) and sigma < 0:
         raise ValueError(f"sigma must be 0 or more, but got {sigma}.")
-    if isinstance(data, jax.core.Tracer):
-        warnings.warn(
-            "gaussian_noise draws when it is traced, so each compiled call adds the same noise. "
-            "Use v2.GaussianNoise().to_native(), which takes a key.",
-            stacklevel=3,
-        )
     # torch's draws depend on the order of the tensor's memory, which this template passes on.
     layout = np.empty(data.shape, np.uint8) if isinstance(data, jax.Array) else data
     dtype = data.dtype if data.dtype.kind == "f" else np.float32

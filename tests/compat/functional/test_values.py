@@ -117,7 +117,6 @@ def test_noise_is_torchs_under_one_seed(kind, options):
 @pytest.mark.parametrize(
     ("run", "text"),
     [
-        (lambda: jax.jit(v2.gaussian_noise)(jnp.zeros((1, 4, 4))), "same noise"),
         (lambda: v1.resize(RGB, 9, antialias=False), "always antialiased"),
         (lambda: v2.to_tensor(RGB), "deprecated"),
         (lambda: v2.get_image_size(RGB), "deprecated"),

@@ -17,6 +17,7 @@ BATCH = {"image": IMAGES, "mask": (IMAGES[..., 0] * 9).astype(np.int32)}
 DRAWS = {
     "v1": T.RandomHorizontalFlip(),
     "v2": v2.RandomCrop(4),
+    "noise": v2.functional.gaussian_noise,
     "MixUp": lambda x: v2.MixUp(num_classes=4)(x, jnp.arange(4)),
     "timm": lambda x: x + RandomErasing()(datarax_compat.ones(3, 6, 8)).sum().item(),
     "rand": lambda x: x + datarax_compat.rand(1).item(),
