@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from datarax_compat._chains.builtin import BuiltinTransform
-from datarax_compat._chains.step_clock import BUILT_IN_STEPS, label_of, timing
+from datarax_compat._chains.step_clock import label_of, timing
 from datarax_compat._chains.translation import name_of
 from datarax_compat._tensor import with_torch_inputs
 from native.host import add_context
-
-_BUILT_IN_CALL = BuiltinTransform.__call__
 
 
 def run_step(step: Callable[..., Any], index: int, *inputs: Any) -> Any:
@@ -26,15 +23,12 @@ def run_steps(steps: Iterable[Callable[..., Any]], *inputs: Any) -> Any:
     value = inputs if several else inputs[0]
     clock = timing.clock
     names = None if clock is None else clock.steps
-    # Where built-in steps are being timed already, all that their `__call__` adds is its own cost.
-    skips_call = clock is not None and clock.name is BUILT_IN_STEPS and not several
-    step: Any
     for index, step in enumerate(steps):
         if names is not None:
             names[name_of(step)] = None
         try:
-            if skips_call and type(step).__call__ is _BUILT_IN_CALL and step._runs_only_our_code:
-                value = step.forward(value)
+            if not several and getattr(type(step), "_runs_only_our_code", False):
+                value = step(value)
             else:
                 value = run_step(step, index, *value) if several else run_step(step, index, value)
         except Exception as error:
