@@ -20,7 +20,7 @@ _LOCAL_RANKS = (
     "SLURM_NTASKS_PER_NODE",
 )
 """Where torchrun and its like, Open MPI, MPICH, MVAPICH and Slurm say how many ranks a machine has."""
-_LOOKS_A_SECOND = 10
+_LOOKS_A_SECOND = 4
 
 
 def usable_cores() -> int:

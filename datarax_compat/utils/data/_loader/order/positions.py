@@ -40,7 +40,7 @@ class Positions:
         """The next epoch, or the rest of a stored one. `has_workers` is whether any have persisted."""
         checkpoint, samplers = self._checkpoint, list(options.samplers())
         checkpoint.first_states = self._as_built(samplers)[1]
-        self._close_pass()
+        self._close_pass(samplers)
         resumed, strict = checkpoint.epoch if self._resumes else None, self._strict
         if self._resumes:
             self._restore_counters(samplers)
@@ -99,7 +99,7 @@ class Positions:
         if not self._resumes:
             checkpoint.first_states = self._as_built(samplers)[1]
             if not under_way:
-                self._close_pass()
+                self._close_pass(samplers)
                 checkpoint.counters = self._changed_counters(samplers)
             elif self._order is not None:
                 _set_bookmark(self._order, samplers)
@@ -135,13 +135,24 @@ class Positions:
     def _note_draws(self, order: start.Order) -> None:
         self._checkpoint.drawn_from |= {name for name in order.sampler.draws.drawn_from if not name.isdigit()}
 
-    def _close_pass(self) -> None:
+    def _close_pass(self, samplers: list[Any]) -> None:
         order, self._order = self._order, None
         if order is None:
             return
         self._note_draws(order)
         order.sampler.close()
-        if order.sampler.left_state and (record := order.epoch.sampler) and not self._unordered:
+        # What `set_epoch` did can be done again only if the sampler tells which epoch it was given.
+        can_repeat = all(
+            f"{depth}.epoch" in order.epoch.counters
+            for depth, sampler in enumerate(samplers)
+            if hasattr(sampler, "set_epoch")
+        )
+        if (
+            order.sampler.left_state
+            and can_repeat
+            and (record := order.epoch.sampler)
+            and not self._unordered
+        ):
             drawn_from = self._checkpoint.drawn_from
             record.start = {name: state for name, state in record.start.items() if name in drawn_from}
             self._checkpoint.earlier.append(order.epoch)

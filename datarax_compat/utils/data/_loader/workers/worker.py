@@ -101,7 +101,11 @@ def _serve(channel: Channel, identity: Identity, service: Service, give_up: Any)
             # Reading ahead finds the end of the messages before doing jobs that nobody wants any more.
             while not inbox or multiprocessing.connection.wait([channel.connection], 0):
                 inbox.append(channel.receive())
-            if (loaded := service(inbox.popleft())) is None:
+            if (message := inbox.popleft()) is END_OF_EPOCH:
+                channel.outgoing.clear_if_taken()
+                channel.send(END_OF_EPOCH)
+                continue
+            if (loaded := service(message)) is None:
                 continue
             if give_up and loaded.error is not None and jax_guard.is_refusal(loaded.error):
                 give_up("a call of a compiled function")
