@@ -39,6 +39,7 @@ def test_every_name_of_torchs_is_here_but_the_datapipes():
         "BlockShuffleSampler",
         "BucketSampler",
         "MixtureSampler",
+        "PadCollate",
     }
     assert datarax_compat.DataLoader is DataLoader is data.dataloader.DataLoader
 

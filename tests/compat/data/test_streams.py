@@ -143,9 +143,8 @@ def test_off_the_main_thread_our_own_draws_still_resume():
     assert len(seen) == 12
 
 
-@pytest.mark.parametrize("stream", [ShufflesAtTheTop, PicksAsItGoes])
-def test_a_stream_with_a_state_is_not_replayed(stream):
-    class Counted(stream):
+def test_a_stream_whose_state_holds_its_order_is_not_replayed():
+    class Counted(PicksAsItGoes):
         def __iter__(self):
             return (made.append(sample) or sample for sample in super().__iter__())
 
@@ -153,7 +152,7 @@ def test_a_stream_with_a_state_is_not_replayed(stream):
     list(itertools.islice(loader, 4))
     resumed.load_state_dict(loader.state_dict())
     made.clear()
-    assert len(list(resumed)) == 1 and len(made) <= 4
+    assert len(list(resumed)) == 1 and len(made) == 2
 
 
 @pytest.mark.parametrize("make", [float, lambda value: Image.new("F", (2, 2), value)], ids=["number", "PIL"])

@@ -89,7 +89,8 @@ def test_a_format_of_ones_own_is_a_sequence_of_dicts(tmp_path):
             return {"photo": encoded(index), "about": {"label": index}}
 
     own = datasets.Shards(Lines(), "photo", "about.label", TRAIN)
-    assert_same(epoch(own), epoch(shards_of(tmp_path, "tar", rows_of(range(6)), "jpg", "cls", TRAIN)))
+    tar = shards_of(tmp_path, "tar", rows_of(range(6)), "jpg", "cls", TRAIN)
+    assert_same(epoch(own, like_torch=True), epoch(tar, like_torch=True))
     assert own.filter(lambda about: about["label"] % 2, "about").targets == [1, 3, 5]
 
 

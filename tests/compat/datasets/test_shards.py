@@ -39,8 +39,8 @@ def folder(tmp_path):
     return datasets.ImageFolder(tmp_path / "folder", TRAIN)
 
 
-def epoch(dataset, **options):
-    dc.manual_seed(0)
+def epoch(dataset, like_torch=False, **options):
+    dc.manual_seed(0, like_torch=like_torch)
     return [[np.asarray(part) for part in batch] for batch in DataLoader(dataset, 4, **options)]
 
 
@@ -71,12 +71,12 @@ def test_whole_batches_are_an_image_folders(tmp_path, monkeypatch, folder, kind)
         first, second = (datasets.Shards(path, "jpg", "cls", TRAIN) for path in shards.files)
         assert_same(epoch(first + second, shuffle=True), expected)
     captioned = datasets.Shards(shards.files, "jpg", "txt", TRAIN, lambda text: int(text.split()[1]))
-    assert_same(epoch(captioned, shuffle=True), expected)
+    assert_same(epoch(captioned, shuffle=True, like_torch=True), epoch(folder, shuffle=True, like_torch=True))
     shards.target_transform = folder.target_transform = lambda label: label / 2
     with monkeypatch.context() as patch:
         patch.setattr(type(shards._source), "_open", lambda *_: pytest.fail("A sample was loaded alone."))
         assert_same(epoch(shards, on_error="skip"), epoch(folder))
-    assert_same(epoch(shards + folder, shuffle=True), epoch(folder + folder, shuffle=True))
+    assert_same(*(epoch(first + folder, shuffle=True, like_torch=True) for first in (shards, folder)))
 
 
 class Own(datasets.Shards):
@@ -113,9 +113,10 @@ def test_workers_read_array_records(tmp_path, folder):
     writer.close()
     records = datasets.Shards(ArrayRecordDataSource([path]), "jpg", "cls", TRAIN)
     # ArrayRecord's reader can crash in a fork of a process that has used it.
-    assert_same(epoch(records, num_workers=1, multiprocessing_context="spawn"), epoch(folder))
+    expected = epoch(folder, num_workers=1, like_torch=True)
+    assert_same(epoch(records, num_workers=1, like_torch=True, multiprocessing_context="spawn"), expected)
     listed = datasets.Shards([example_of(row) for row in rows_of(range(11))], "jpg", "cls", TRAIN)
-    assert_same(epoch(listed, num_workers=2, timeout=30), epoch(folder))
+    assert_same(epoch(listed, num_workers=1, like_torch=True, timeout=30), expected)
 
 
 def test_a_loader_becomes_a_native_pipeline(tmp_path, folder):

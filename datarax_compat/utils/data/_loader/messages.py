@@ -35,7 +35,7 @@ class Progress(NamedTuple):
     draws: StreamDraws | None = None
     """None under `like_torch`, and in a pass that has the seeds of a state before version 3."""
     earlier_states: list[Any] | None = None
-    """If it draws, the dataset's own at the start of the pass, and before each of its last two samples."""
+    """If it draws, the dataset's own at the start of the pass, and before its last sample."""
 
 
 class WorkerConfig(NamedTuple):

@@ -4,7 +4,6 @@ A stream is seeded as torch seeds it: once in each worker, and with no workers n
 their data by draws that workers or ranks make alike, so any other seeding would lose samples.
 """
 
-import collections
 import contextlib
 import copy
 import itertools
@@ -150,7 +149,7 @@ class ResumablePass(StreamPass):
         self._start: dict[str, Any] = {}
         self._around_last: tuple[dict[str, Any], dict[str, Any]] = {}, {}
         self._first_state: Any = None
-        self._states: collections.deque[Any] = collections.deque(maxlen=2)
+        self._state_before_last: Any = None
         self._after_first: dict[str, Any] = {}
 
     def _generators_for_batch(self) -> contextlib.AbstractContextManager[Any]:
@@ -180,52 +179,47 @@ class ResumablePass(StreamPass):
             draws.write(others)
 
     def _go_on(self, job: Job, resumed: Progress) -> None:
-        """Go on inside `__iter__`, whose top may have shuffled, with the draws that would have come next.
+        """Go on inside `__iter__`, with the draws that would have come next.
 
-        The top runs together with the first sample, so the last one is made again, compared and dropped. That
-        is tried as if the top draws nothing, and then as if it does. If the order depends on still other
-        draws, as when each shard is shuffled as it is opened, only a replay can give it.
+        The top of `__iter__` runs together with the first sample, so the last one is made again, compared and
+        dropped. If that draws more than it did, the order depends on draws that the stream's state lacks.
+        Only a replay can give it: a sample that agrees may do so by chance.
         """
         assert resumed.draws is not None
         start, before_last, after_last, now, _ = resumed.draws
         if not (now and resumed.earlier_states):
             self._restore(resumed)
             return
-        self._first_state, *states = resumed.earlier_states
-        fresh, drew_alike, has_same_state = self._state(), False, False
-        for remade in range(1, len(states) + 1):
-            self._draws.write(start | before_last if remade == 1 else start)
-            self._restore(resumed._replace(state=states[-remade]))
-            if remade == 2:
-                next(self._samples, None)
-                self._draws.write(start | before_last)
-            is_same = digest_of(next(self._samples, None)) == resumed.digest
-            drew_alike, has_same_state = self._draws.read() == start | after_last, self._has_state(resumed)
-            if is_same and drew_alike and has_same_state:
-                self._progress = resumed
-                self._draws.write(start | now)
-                return
-            # Its `finally` clauses must run before the next state is loaded.
-            self._samples = iter(())
-            if remade == 1 and not has_same_state:
-                # Its own state doesn't give the same samples, as when it drops a shuffle buffer.
-                self._draws.write(start | now if drew_alike else start)
-                self._after_first = {} if drew_alike else now
-                self._restore(resumed)
-                return
-        self._draws.write(start)
-        self._restore(Progress(0, 0, fresh))
-        self._open(_pass_after(self._config.dataset, copy.deepcopy(self._first_state)))
-        self._replay(job, resumed)
+        self._first_state, state_before_last = resumed.earlier_states
+        fresh = self._state()
+        self._draws.write(start | before_last)
+        self._restore(resumed._replace(state=state_before_last))
+        is_same = digest_of(next(self._samples, None)) == resumed.digest
+        drew_alike, has_same_state = self._draws.read() == start | after_last, self._has_state(resumed)
+        if is_same and drew_alike and has_same_state:
+            self._progress = resumed
+            self._draws.write(start | now)
+            return
+        # Its `finally` clauses must run before the next state is loaded.
+        self._samples = iter(())
+        if has_same_state:
+            self._draws.write(start)
+            self._restore(Progress(0, 0, fresh))
+            self._open(_pass_after(self._config.dataset, copy.deepcopy(self._first_state)))
+            self._replay(job, resumed)
+        else:
+            # Its own state doesn't give the same samples, as when it drops a shuffle buffer.
+            self._draws.write(start | now if drew_alike else start)
+            self._after_first = {} if drew_alike else now
+            self._restore(resumed)
 
     def _has_state(self, progress: Progress) -> bool:
         ours, theirs = list(leaves(self._state())), list(leaves(progress.state))
         return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
 
     def _next_sample(self, left: int) -> Any:
-        if self._stateful and left <= 2:
-            self._states.append(self._state())
-        notes = self._stateful and left == 1
+        if notes := self._stateful and left == 1:
+            self._state_before_last = self._state()
         before = self._drawn(self._draws.read()) if notes else {}
         sample = next(self._samples)
         if self._after_first:
@@ -248,7 +242,7 @@ class ResumablePass(StreamPass):
                 loaded = self._read_batch(job)
         now = self._drawn(draws.states)
         stored = StreamDraws(self._start, *self._around_last, now, sorted(draws.parted))
-        earlier = [self._first_state, *self._states] if now and self._stateful else None
+        earlier = [self._first_state, self._state_before_last] if now and self._stateful else None
         self._progress = self._progress._replace(draws=stored, earlier_states=earlier)
         return loaded._replace(progress=self._progress)
 
