@@ -14,6 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Skipped sample")
 RUNS = runs.EXACT | runs.RESIZED
 REDRAWN = {name for name in RUNS if "own" in name}
 """These go sample by sample, where our generator has another seed than the release gave it."""
+STREAMS = {"stream", "stream, workers", "stateful stream"}
+"""These are seeded once in each worker, as torch seeds them. The release seeded each sample."""
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +37,7 @@ def assert_as_released(name, values, expected):
     assert error.max() <= (2 if name in runs.RESIZED else 0) and error.mean() < 0.5
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name not in REDRAWN])
+@pytest.mark.parametrize("name", [name for name in RUNS if name not in REDRAWN | STREAMS])
 def test_a_seed_gives_the_released_batches(name, root, released):
     assert_as_released(name, runs.run(name, root)[0], released[name])
 
@@ -60,10 +62,20 @@ def test_a_seed_gives_the_released_order_where_the_draws_have_changed(name, root
 
 
 # Version 1 doesn't record how far ahead a sampler had drawn, so such a run never resumed exactly.
-@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"like torch", "arrays, drawing sampler"}))
+@pytest.mark.parametrize("name", sorted(RUNS.keys() - STREAMS - {"like torch", "arrays, drawing sampler"}))
 def test_a_released_state_resumes_at_the_released_batches(name, root, released):
     expected = runs.run(name, root)[0] if name in REDRAWN else released[name]
     datarax_compat.manual_seed(99)
     loader = RUNS[name](root)
     loader.load_state_dict(json.loads(released[f"{name}: state"].item()))
     assert_as_released(name, runs.flat([*loader, *loader]), expected[released[f"{name}: before"] :])
+
+
+@pytest.mark.parametrize("name", sorted(STREAMS))
+def test_a_released_stream_ends_its_pass_with_the_released_batches(name, root, released):
+    datarax_compat.manual_seed(99)
+    loader = RUNS[name](root)
+    loader.load_state_dict(json.loads(released[f"{name}: state"].item()))
+    first_pass, second_pass = np.split(released[name], 2)
+    assert_as_released(name, runs.flat(list(loader)), first_pass[released[f"{name}: before"] :])
+    assert runs.flat(list(loader)).shape == second_pass.shape

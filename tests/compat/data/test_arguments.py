@@ -1,4 +1,5 @@
 import copy
+import gc
 import inspect
 import pickle
 
@@ -72,6 +73,7 @@ def test_every_name_of_torchs_is_here_but_the_datapipes():
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:.*_MultiProcessingDataLoaderIter.__del__")
 def test_what_torch_refuses_is_refused(options):
     def run(lib):
         given = dict(options)
@@ -82,6 +84,10 @@ def test_what_torch_refuses_is_refused(options):
         run(THEIRS)
     with pytest.raises(theirs.type):
         run(OURS)
+    if options.get("prefetch_factor") == 0:
+        # Torch's half-built iterator raises when it is collected, which must not happen in a later test.
+        del theirs
+        gc.collect()
 
 
 @pytest.mark.parametrize(

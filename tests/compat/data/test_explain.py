@@ -7,7 +7,8 @@ import datarax_compat
 from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat._chains import step_clock
-from datarax_compat.utils.data import DataLoader, _iterator
+from datarax_compat.utils.data import DataLoader
+from datarax_compat.utils.data._loader import iterator
 from native import host
 from native.functional._steps import Colour
 from native.host._pending import sources
@@ -64,7 +65,7 @@ def clock(monkeypatch):
     clock = types.SimpleNamespace(now=0.0)
     clock.perf_counter = lambda: clock.now
     monkeypatch.setattr(step_clock, "perf_counter", clock.perf_counter)
-    monkeypatch.setattr(_iterator, "time", clock)
+    monkeypatch.setattr(iterator, "time", clock)
     return clock
 
 

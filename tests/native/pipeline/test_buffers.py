@@ -139,7 +139,8 @@ def test_the_pool_reuses_memory_only_when_every_view_is_gone():
     other = pool.take(SHAPE, np.float32)
     assert other.ctypes.data != address
     del view
-    smaller = pool.take((100, 1000), np.int32)
+    assert pool.take((100, 1000), np.int32).ctypes.data != address, "It would hold over twice its size."
+    smaller = pool.take((200, 1000), np.int32)
     assert smaller.ctypes.data == address
 
 
