@@ -2,6 +2,7 @@
 
 Version 2 adds to version 1: the rank, the number of batches, what replaying the sampler needs, the generators
 that the user's sampler draws from, and what a stateful dataset carries from one pass to the next.
+Version 3 adds the samplers' own states, the earlier epochs that a replay needs, and a stream's generators.
 """
 
 import dataclasses
