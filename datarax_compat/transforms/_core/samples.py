@@ -61,9 +61,16 @@ def check_type(obj: Any, types_or_checks: tuple[Check, ...]) -> bool:
     """Whether `obj` has one of the types or passes one of the functions. A `jax.Array` counts as a Tensor."""
     for check in types_or_checks:
         test = is_tensor if check is Tensor else check
-        if isinstance(obj, test) if isinstance(test, type) else test(obj):
+        if isinstance(obj, test) or _stands_for(obj, test) if isinstance(test, type) else test(obj):
             return True
     return False
+
+
+def _stands_for(obj: Any, cls: type) -> bool:
+    """Whether `cls` is torch's Tensor or a tv_tensor of torchvision's, and `obj` is of our like class."""
+    if cls.__module__.startswith("torchvision.tv_tensors"):
+        return is_foreign(cls) and isinstance(obj, own_class(cls))
+    return cls.__module__ == "torch" and cls.__name__ == "Tensor" and is_tensor(obj)
 
 
 def has_any(flat_inputs: list[Any], *types_or_checks: Check) -> bool:

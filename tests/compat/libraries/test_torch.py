@@ -118,6 +118,31 @@ def test_torch_code_that_tests_for_torchs_class_gets_torchs_tensors(module, hold
         np.testing.assert_allclose(next(iter(DataLoader(dataset)))[0][0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("named", "expected"),
+    [
+        (torchvision.tv_tensors.BoundingBoxes, ["boxes"]),
+        (torchvision.tv_tensors.TVTensor, ["boxes", "mask"]),
+        (torch.Tensor, ["image", "boxes", "mask"]),
+        (type("Derived", (torchvision.tv_tensors.Mask,), {}), []),
+    ],
+)
+def test_a_step_that_names_torchs_types_is_given_ours(named, expected):
+    class Drops(transforms.v2.Transform):
+        _transformed_types = (named,)
+
+        def transform(self, inpt, params):
+            return None
+
+    sample = {
+        "image": torch.zeros(3, 4, 4),
+        "boxes": torchvision.tv_tensors.BoundingBoxes([[0, 1, 2, 3]], format="XYXY", canvas_size=(4, 4)),
+        "mask": torchvision.tv_tensors.Mask(torch.zeros(4, 4)),
+    }
+    result = transforms.v2.Compose([transforms.v2.RandomHorizontalFlip(1), Drops()])(sample)
+    assert [name for name, value in result.items() if value is None] == expected
+
+
 def test_torchvisions_own_step_moves_our_boxes_and_masks():
     sample = {
         "image": tv_tensors.Image(datarax_compat.arange(8).view(1, 2, 4)),
