@@ -40,6 +40,7 @@ class Shards(VisionDataset):
         target_transform: applied to the target.
         transforms: takes the image and the target, and returns both. It excludes the other two.
         root: the folder in each archive that holds the samples or, with "__folder__", the class folders.
+        stored_order: keeps the samples of class folders in the archives' order, and not in `ImageFolder`'s.
         decode: for some of the target's fields, "bytes", "text", "image" for an RGB PIL image, "mask" for a
             `tv_tensors.Mask`, or a function of the stored value.
         offsets_dir: where the offsets are stored. By default, `datarax-compat/offsets` in the user's cache.
@@ -58,6 +59,7 @@ class Shards(VisionDataset):
         *,
         transforms: Callable | None = None,
         root: str | None = None,
+        stored_order: bool = False,
         decode: Mapping[str, str | Callable[[Any], Any]] | None = None,
         offsets_dir: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -81,6 +83,7 @@ class Shards(VisionDataset):
             image,
             tuple(target.values()) if isinstance(target, Mapping) else target,
             root=root,
+            stored_order=stored_order,
             decode=decode,
             offsets_dir=offsets_dir,
             storage_options=storage_options,
@@ -249,6 +252,11 @@ class _Selected(EncodedSource):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return self._sample(index)
+
+    def _parts(self) -> Sequence[Any]:
+        sources = [source for source, _ in itertools.groupby(self.sources)]
+        is_all = self.indices == [index for source in sources for index in range(len(source))]
+        return sources if is_all else [self]
 
     def _read(self, indices: Sequence[int]) -> list[Any]:
         runs = itertools.groupby(indices, self.sources.__getitem__)

@@ -47,7 +47,8 @@ def replay(jobs: Iterator[Job], *, batches: int = 0, samples: int = 0) -> tuple[
     while (position.batches < batches or position.samples < samples) and (job := next(jobs, None)):
         if samples and (wanted := samples - position.samples) < job.size:
             position.advance(job._replace(size=wanted))
-            return position, [Job(job.indices[wanted:], job.key, samples, job.size - wanted)]
+            rest = Job(job.indices[wanted:], job.key, samples, job.size - wanted)
+            return position, [rest._replace(moved_to=job.moved_to and job.moved_to[wanted:])]
         position.advance(job)
     return position, []
 

@@ -41,6 +41,7 @@ from native._pipeline.workspace import hold_workspace, workspace
 from native._pipeline.zooming import join_zooms
 from native._sources.junk import is_junk_folder
 from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
+from native._sources.shards.old_order import from_old_indices
 from native.host._batch import kernel_status, kernels_ready
 from native.host._buffers import trim_heap
 from native.host._lazy import lazy_images
@@ -72,6 +73,7 @@ __all__ = [
     "check_padding",
     "checks",
     "find_channels",
+    "from_old_indices",
     "hold_workspace",
     "in_each_process",
     "is_eager",

@@ -29,14 +29,24 @@ class Job(NamedTuple):
     """The rows of the batch that this process loads, where it shares the batch with others."""
     samples: Any = None
     """What `indices` index in place of the source, where that is a stream of samples."""
+    moved_to: Any = None
+    """Where the samples of `indices` lie today, in an epoch that began when they had another order."""
 
     @property
     def local_indices(self) -> Any:
+        indices = self.indices if self.moved_to is None else self.moved_to
         if self.rows is None:
-            return self.indices
-        if isinstance(self.indices, np.ndarray):
-            return self.indices[self.rows]
-        return [self.indices[row] for row in self.rows.tolist()]
+            return indices
+        if isinstance(indices, np.ndarray):
+            return indices[self.rows]
+        return [indices[row] for row in self.rows.tolist()]
+
+    def moved(self, table: np.ndarray | None) -> "Job":
+        """The job that loads sample `table[i]` for each index i."""
+        if table is None:
+            return self
+        indices = table[self.indices]
+        return self._replace(moved_to=indices if isinstance(self.indices, np.ndarray) else indices.tolist())
 
     @property
     def words(self) -> np.ndarray:

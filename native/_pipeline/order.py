@@ -13,7 +13,8 @@ from native._pipeline.job import Job, number_jobs
 from native._pipeline.placement import local_rows
 from native._pipeline.processes import spans_processes
 from native._pipeline.state import Cursor
-from native._sources.protocol import is_indexed
+from native._sources.protocol import Source, is_indexed
+from native._sources.shards.old_order import from_old_indices
 
 Order: TypeAlias = Callable[[int], Iterable[Sequence[int]]]
 _SHUFFLE_BUFFER = 1000
@@ -138,6 +139,14 @@ class Batching:
         """Refuse a position that this order never reaches. The user's own order is checked on first use."""
         if self.batch_size and self.indexed:
             self.remaining_jobs(cursor, seeds)
+        else:
+            self._old_order(cursor)
+
+    def _old_order(self, cursor: Cursor) -> np.ndarray | None:
+        if not cursor.is_old:
+            return None
+        parts = self._source._parts() if isinstance(self._source, Source) else [self._source]
+        return from_old_indices(parts, self.indexed and self._order is None)
 
     def remaining_jobs(self, cursor: Cursor, seeds: list[int]) -> Iterator[Job]:
         """The jobs of the cursor's epoch, from its batch on. Nothing before that is loaded."""
@@ -156,7 +165,8 @@ class Batching:
                 "not those that were given. Either the state is damaged, or the order doesn't depend on the "
                 "epoch's number alone."
             )
-        return jobs
+        table = self._old_order(cursor)
+        return (job.moved(table) for job in jobs)
 
 
 def _epoch_batches(

@@ -15,9 +15,10 @@ from native._core.operator import CallCount
 from native._pipeline.checkpoint import Envelope, Position, stored_count
 from native._pipeline.graph import Graph
 
-_AS_JSON = Envelope("pipeline", 1)
-_ENVELOPE = Envelope("pipeline", 2)
-"""Version 2 holds the stages' variables as arrays, where version 1 has flat lists."""
+_ENVELOPE = Envelope("pipeline", 3)
+"""The stages' variables are flat lists in version 1, and from version 2 they may be arrays. In version 3,
+the samples of shards' class folders have `ImageFolder`'s order."""
+_IN_OLD_ORDER = Envelope("pipeline", 2)
 _MOST_JSON_VALUES = 100_000
 
 
@@ -27,12 +28,14 @@ class Cursor:
 
     epoch: int = 0
     position: Position = dataclasses.field(default_factory=Position)
+    is_old: bool = False
+    """Whether the epoch was stored before version 3."""
 
     def copy(self) -> "Cursor":
-        return Cursor(self.epoch, dataclasses.replace(self.position))
+        return Cursor(self.epoch, dataclasses.replace(self.position), self.is_old)
 
     def next_epoch(self) -> None:
-        self.epoch, self.position = self.epoch + 1, Position()
+        self.epoch, self.position, self.is_old = self.epoch + 1, Position(), False
 
 
 def _stored(graph: Graph) -> tuple[list[str], list[Any], Any]:
@@ -73,7 +76,7 @@ def dump(
         for name, value in zip(names, values, strict=True)
     }
     batch, checksum = cursor.position.batches, cursor.position.checksum
-    return (_ENVELOPE if arrays else _AS_JSON).seal(
+    return (_IN_OLD_ORDER if cursor.is_old else _ENVELOPE).seal(
         settings, seeds=seeds, epoch=cursor.epoch, batch=batch, checksum=checksum, stages=stages
     )
 
@@ -82,7 +85,7 @@ def load(
     stored: Any, settings: dict[str, Any], graph: Graph, check_cursor: Callable[[Cursor, list[int]], None]
 ) -> tuple[Cursor, list[int]]:
     """Check all of `stored`, then put its stages' state into `graph`, and return its cursor and seeds."""
-    with _ENVELOPE.reading(stored):
+    with _ENVELOPE.reading(stored) as version:
         epoch, batch, checksum = (
             stored_count(stored[name], 2**32) for name in ("epoch", "batch", "checksum")
         )
@@ -91,7 +94,7 @@ def load(
         if len(seeds) != 4:
             raise ValueError("it needs 4 seeds")
     _ENVELOPE.check_settings(saved, settings)
-    cursor = Cursor(epoch, Position(batches=batch, checksum=checksum))
+    cursor = Cursor(epoch, Position(batches=batch, checksum=checksum), bool(version < 3))
     names, leaves, structure = _stored(graph)
     if differing := sorted(stages.keys() ^ set(names), key=str):
         raise ValueError(

@@ -55,6 +55,10 @@ class Source(abc.ABC):
         """Whether a pipeline shuffles it by default, and the `nnx.Rngs` that seed that, if it has any."""
         return False, None
 
+    def _parts(self) -> Sequence[Any]:
+        """The sources whose samples, end to end, are this one's."""
+        return [self]
+
 
 class ArraySource(Source):
     """Samples that are the rows of arrays, so that their images share one size."""

@@ -12,6 +12,7 @@ from datarax_compat.utils.data._bucket_sampler import BucketSampler
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._mixture_sampler import MixtureSampler
 from datarax_compat.utils.data._resumable_sampler import Pass, ResumableSampler, check_positive
+from datarax_compat.utils.data.dataset import Subset
 from datarax_compat.utils.data.sampler import RandomSampler
 from native import Key
 
@@ -54,6 +55,8 @@ class BlockShuffleSampler(ResumableSampler):
         self.seed = 0 if seed is None and rank is not None else seed
         self._readers = list(range(self._stride))
         """Which process reads each place, as a pattern that repeats."""
+        self._old_order: np.ndarray | None = None
+        """While a loader finishes an epoch of an older release, the sample that each index stands for."""
         self._blocks = Blocks(dataset)
         self._blocks.make_room(window)
 
@@ -84,7 +87,8 @@ class BlockShuffleSampler(ResumableSampler):
 
     def _order(self, plan: Mapping[str, Any]) -> Callable[[np.ndarray], np.ndarray]:
         # A Subset's indices may have been edited since the last epoch.
-        self._blocks = Blocks(self.dataset)
+        old: Any = self._old_order
+        self._blocks = Blocks(self.dataset if old is None else Subset(self.dataset, old))
         key = None if plan["seed"] is None else Key.of(plan["seed"])
         return BlockOrder(self._blocks, plan["total"], plan["readers"], plan["window"], key).at
 

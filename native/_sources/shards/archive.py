@@ -141,6 +141,13 @@ def folder_of(name: str) -> str:
     return posixpath.normpath("/" + name.rpartition("/")[0]).lstrip("/")
 
 
+def ranks_of(names: list[str]) -> np.ndarray:
+    """Each name's position among the sorted names."""
+    ranks = np.empty(len(names), "<u4")
+    ranks[sorted(range(len(names)), key=names.__getitem__)] = np.arange(len(names))
+    return ranks
+
+
 def is_label(name: str, size: int) -> bool:
     return name.rpartition(".")[2].lower() in _INTEGER_ENDINGS and size <= _LONGEST_LABEL
 

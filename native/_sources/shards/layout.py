@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from native._sources.junk import is_junk_folder
-from native._sources.shards.archive import folder_of
+from native._sources.shards.archive import folder_of, ranks_of
 from native._sources.shards.shard import FOLDER, Places, Request, Shard
 
 Path = tuple[str, ...]
@@ -28,7 +28,7 @@ class _Archive:
     """A shard's folders, with the number of samples that lie in each."""
 
     def __init__(self, shard: Shard, places: Places) -> None:
-        self.name, self.places = shard.file.name, places
+        self.name, self.places, self.file_names = shard.file.name, places, shard.file_names
         self.paths = [_path(folder) for folder in places.folders]
         self.counts = np.bincount(places.numbers, minlength=len(self.paths))
         self.filled = [
@@ -102,17 +102,22 @@ def _by_class(archives: list[_Archive], given: str | None) -> Layout:
     labels = {name: label for label, name in enumerate(classes)}
     folders = sorted({(path[0], "/".join(path)) for path, _, _ in found if path})
     turns = {folder: turn for turn, (_, folder) in enumerate(folders)}
-    all_labels, keys, start = [], [], 0
-    for archive, paths in zip(archives, below, strict=True):
+    all_ranks = [archive.places.ranks for archive in archives]
+    if sum(1 for path, _, count in found if path and count) > len(
+        {p for p, _, count in found if p and count}
+    ):
+        # A folder is spread over several archives, and each has ranked only its own names.
+        names = [name for archive in archives for name in archive.file_names()]
+        all_ranks = np.split(ranks_of(names), np.cumsum(list(map(len, all_ranks)))[:-1])
+    all_labels, keys = [], []
+    for archive, paths, ranks in zip(archives, below, all_ranks, strict=True):
         table = np.full((2, len(archive.paths)), -1)
         for number, path in paths.items():
             if path:
                 table[:, number] = labels[path[0]], turns["/".join(path)]
-        numbers, ranks = archive.places.numbers, archive.places.ranks
-        all_labels.append(table[0][numbers])
-        # One number sorts by the folder, then by the archive, and then by the name.
-        keys.append((table[1] << 36 | start)[numbers] + ranks)
-        start += int(ranks.max(initial=0)) + 1
+        all_labels.append(table[0][archive.places.numbers])
+        # One number sorts by the folder, and then by the name.
+        keys.append((table[1] << 32)[archive.places.numbers] + ranks)
     key = np.concatenate(keys)
     if key.min() >= 0 and (key[1:] > key[:-1]).all():
         return Layout(None, classes, all_labels)

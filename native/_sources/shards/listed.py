@@ -19,6 +19,7 @@ from native._sources.shards.archive import (
     is_label,
     label_in,
     packed,
+    ranks_of,
     unpacked,
 )
 from native._sources.shards.decoded import DecodedCache
@@ -78,8 +79,6 @@ class Listing:
             if is_label(base, 0):
                 labels.setdefault(ending, {})[key_of[-1]] = label_in(label)
         bases = [base for _, base in self._members]
-        ranks = np.empty(len(bases), "<u4")
-        ranks[sorted(range(len(bases)), key=bases.__getitem__)] = np.arange(len(bases))
         return {
             "endings": list(endings),
             "repeated": [len(self._repeated), *self._repeated[:1]],
@@ -88,7 +87,7 @@ class Listing:
             "members": np.array(lines, self._dtype),
             "keys": np.array(key_of, "<u4"),
             "folders": np.array([folder for folder, _ in self._members], "<u4"),
-            "ranks": ranks,
+            "ranks": ranks_of(bases),
             "hidden": np.flatnonzero([base.startswith(".") for base in bases]).astype("<u4"),
             **label_offsets(labels, len(keys)),
         }
@@ -108,19 +107,17 @@ class ListedShard(ArchiveShard):
         is_image = _among(endings, self._wanted[0], len(self._endings))
         sampled = [number for at, each in self._wanted.items() if at < request.sampled for number in each]
         is_wanted = _among(endings, sampled, len(self._endings))
-        is_sample, has_image = is_image.copy(), np.zeros(len(keys), bool)
+        has_image, orphans = np.zeros(len(keys), bool), np.empty(0, np.intp)
         has_image[keys[is_image]] = True
         if not request.by_folder:
             # A caption with no image is a sample too, so that reading it says what is missing.
             orphans = np.flatnonzero(is_wanted & ~has_image[keys])
-            is_sample[orphans[np.unique(keys[orphans], return_index=True)[1]]] = True
-        self._is_sample, self.length = is_sample, int(is_sample.sum())
-        rows = slice(None) if is_sample.all() else np.flatnonzero(is_sample)
-
+            orphans = np.sort(orphans[np.unique(keys[orphans], return_index=True)[1]])
+        self._rows = rows = slice(None) if is_image.all() else np.r_[np.flatnonzero(is_image), orphans]
         self._members = {0: members[rows]}
-        if not is_image[rows].all():
-            self._members[0] = self._members[0].copy()
-            self._members[0]["offset"][~is_image[rows]] = MISSING
+        self.length = len(self._members[0])
+        if len(orphans):
+            self._members[0]["offset"][-len(orphans) :] = MISSING
         for position in self._wanted.keys() - {0}:
             by_key = np.full(len(keys), -1)
             for number in reversed(self._wanted[position]):
@@ -160,8 +157,10 @@ class ListedShard(ArchiveShard):
         }
 
     def _unpack_keys(self) -> list[str]:
-        names = unpacked(self._names)
-        return [names[member].rpartition(".")[0] for member in np.flatnonzero(self._is_sample).tolist()]
+        return [name.rpartition(".")[0] for name in np.array(unpacked(self._names), object)[self._rows]]
+
+    def file_names(self) -> list[str]:
+        return [name.rpartition("/")[2] for name in np.array(unpacked(self._names), object)[self._rows]]
 
     def identify(self, row: int) -> str:
         return f"at {self._members[0]['offset'][row]}"

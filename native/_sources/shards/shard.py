@@ -122,6 +122,10 @@ class Shard(abc.ABC):
         """With the image's field, this tells the sample's image from the file's others."""
         return str(row)
 
+    def file_names(self) -> list[str]:
+        """In a format that has folders, the name of each sample within its folder."""
+        raise NotImplementedError
+
     def places(self) -> Places | None:
         """None for a format that has no folders."""
         return None

@@ -53,6 +53,7 @@ class ShardSource(EncodedSource):
         image: the field with the encoded image: a column, a feature, or the ending of an archive's members.
         target: a field, a tuple of fields, or None. "json.width" is a path into a field.
         root: the folder in each archive that holds the samples or, with "__folder__", the class folders.
+        stored_order: keeps the samples of class folders in the archives' order, and not in `ImageFolder`'s.
         decode: for some of the targets, "bytes", "text", or a function of the stored value.
         cache: where a pipeline keeps each decoded image, after those of its first steps that draw nothing.
         offsets_dir: where the offsets are stored. By default, `datarax-compat/offsets` in the user's cache.
@@ -74,6 +75,7 @@ class ShardSource(EncodedSource):
         target: str | Sequence[str] | None = None,
         *,
         root: str | None = None,
+        stored_order: bool = False,
         decode: Mapping[str, Decoder] | None = None,
         cache: host.ImageCache | None = None,
         offsets_dir: str | os.PathLike[str] | None = None,
@@ -113,7 +115,7 @@ class ShardSource(EncodedSource):
         self._starts = [0, *itertools.accumulate(shard.length for shard in self._shards)]
         self._order: np.ndarray | None = None
         """Each sample's row, among the rows of all shards end to end. None for every row in turn."""
-        self.classes = self._arrange() if self._shards else None
+        self.classes = self._arrange(stored_order) if self._shards else None
         if not len(self):
             raise ValueError(
                 f"There are no samples in {paths.described(self.files[0])}, or in any other shard that "
@@ -139,8 +141,10 @@ class ShardSource(EncodedSource):
         shards = open_shards(files, request, self._offsets_dir, self._decoded)
         return [shard for shard in shards if shard.length]
 
-    def _arrange(self) -> list[str] | None:
+    def _arrange(self, stored_order: bool) -> list[str] | None:
         self._order, classes, all_labels = arrange(self._shards, self._request)
+        if stored_order and self._order is not None:
+            self._order = None if len(self._order) == self._starts[-1] else np.sort(self._order)
         positions = [position for position, field in enumerate(self._targets, 1) if field == FOLDER]
         for shard, labels in zip(self._shards, all_labels or (), strict=False):
             shard.labels |= dict.fromkeys(positions, labels)

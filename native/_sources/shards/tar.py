@@ -84,6 +84,9 @@ class TarShard(ArchiveShard):
     def _unpack_keys(self) -> list[str]:
         return unpacked(self._packed_keys)
 
+    def file_names(self) -> list[str]:
+        return [key.rpartition("/")[2] for key in self._unpack_keys()]
+
     def places(self) -> Places | None:
         if not self._has_places:
             return None
@@ -110,7 +113,7 @@ class TarOfFolders(ListedShard):
 
 def _samples_in(file: ShardFile) -> Iterator[tuple[str, dict[str, _Member]]]:
     """Each sample's key, and its members by their field."""
-    members = (member for member in _members_in(file) if _is_data(member.name))
+    members = (member for member in _members_in(file) if is_data(member.name))
     for key, neighbours in itertools.groupby(members, _key_of):
         run = list(neighbours)
         for member in run:
@@ -129,7 +132,7 @@ def _samples_in(file: ShardFile) -> Iterator[tuple[str, dict[str, _Member]]]:
             yield key, sample
 
 
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
     """Whether a member can be a field. Hidden files and those without an ending can't."""
     base = name.rpartition("/")[2]
     return "." in base and not base.startswith(".") and not any(junk in name for junk in _JUNK_FOLDERS)

@@ -108,7 +108,7 @@ def test_large_state_goes_through_orbax_as_arrays(tmp_path, with_target):
     first, second = (make_pipeline([Bank(), Jitter()], seed=seed, shuffle=True) for seed in (0, 1))
     first.step()
     state = first.state_dict(arrays=True)
-    assert (state["version"], state["stages"]["modules/0/rows"].shape) == (2, (1001, 100))
+    assert (state["version"], state["stages"]["modules/0/rows"].shape) == (3, (1001, 100))
     with ocp.StandardCheckpointer() as checkpointer:
         checkpointer.save(tmp_path / "data", state)
         checkpointer.wait_until_finished()
@@ -149,8 +149,8 @@ def test_state_from_another_pipeline_is_refused(other, message):
 
 
 def test_a_newer_version_asks_for_an_upgrade():
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
-        as_stored().load_state_dict(VERSION_1 | {"version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
+        as_stored().load_state_dict(VERSION_1 | {"version": 4})
 
 
 def test_an_order_that_changed_is_noticed():

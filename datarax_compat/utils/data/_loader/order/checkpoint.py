@@ -3,13 +3,14 @@
 Version 2 adds to version 1: the rank, the number of batches, what replaying the sampler needs, the generators
 that the user's sampler draws from, and what a stateful dataset carries from one pass to the next.
 Version 3 adds the samplers' own states, the earlier epochs that a replay needs, and a stream's generators.
+Its indices into the class folders of shards are in `ImageFolder`'s order.
 """
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from datarax_compat.utils.data._loader.messages import Progress, StreamDraws
+from datarax_compat.utils.data._loader.messages import GO_ON, Progress, StreamDraws
 from datarax_compat.utils.data._loader.options import Options, is_stateful
 from datarax_compat.utils.data._loader.order import stored_values
 from datarax_compat.utils.data._loader.order.generators import (
@@ -19,6 +20,7 @@ from datarax_compat.utils.data._loader.order.generators import (
     seed_of,
     stream_generators,
 )
+from datarax_compat.utils.data._loader.order.old_order import old_order_of
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark, SamplerRecord
 from datarax_compat.utils.data._loader.order.sampler_state import States, are_built_in
 from native._pipeline.engine import Envelope, Position, stored_count
@@ -37,7 +39,7 @@ class EpochPosition:
         counters: the samplers' integer attributes at the start.
         workers, progress, turn: for an iterable dataset, the number of passes over it, how far each has come,
             and which gives the next batch.
-        old_seeds: whether it began before version 3, which matters only to a stream.
+        old_seeds: whether it began before version 3, which matters to a stream and to `old_order`.
     """
 
     start: list[bytes]
@@ -147,7 +149,7 @@ def _load_progress(samples: Any, digest: Any, state: Any, ended: Any, draws: Any
     return Progress(stored_count(samples), stored_count(digest), state, bool(ended), draws, earlier)
 
 
-def load_checkpoint(options: Options, stored: Any, first_states: int) -> Checkpoint:
+def load_checkpoint(options: Options, stored: Any, first_states: int, strict: bool) -> Checkpoint:
     """Check all of `stored`, and then set the generators. `first_states` is this loader's."""
     handles, count = all_generators(options), len(loader_generators(options))
     with _ENVELOPE.reading(stored) as version:
@@ -156,6 +158,11 @@ def load_checkpoint(options: Options, stored: Any, first_states: int) -> Checkpo
         own = list(map(handles["0"].decode, stored["generators"]))
         saved = {**stored["settings"], "number of generators": len(own)}
     _ENVELOPE.check_settings(saved, {**options.settings(), "number of generators": count})
+    if version <= 2 and strict:
+        try:
+            old_order_of(options)
+        except ValueError as error:
+            raise ValueError(f"{error} {GO_ON}") from None
     with _ENVELOPE.reading(stored):
         others = {name: handles[name].decode(state) for name, state in stored["other_generators"].items()}
         epoch = None if stored["epoch"] is None else _load_epoch(stored["epoch"], handles, count)

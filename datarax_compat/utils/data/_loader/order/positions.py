@@ -110,7 +110,7 @@ class Positions:
     def load(self, options: Options, stored: Mapping[str, Any], strict: bool) -> None:
         samplers = list(options.samplers())
         attributes, first_states = self._as_built(samplers)
-        self._checkpoint = checkpoint = load_checkpoint(options, stored, first_states)
+        self._checkpoint = checkpoint = load_checkpoint(options, stored, first_states, strict)
         self._resumes, self._strict, self._restores = True, strict, dict(checkpoint.carried)
         self._order, self._unordered, self._has_loaded = None, False, True
         if checkpoint.earlier:

@@ -76,6 +76,9 @@ def replay_epoch(options: Options, epoch: EpochPosition, is_other: bool) -> tupl
     with _rewound(options, epoch, is_other):
         assert epoch.sampler is not None
         sampler_state.write_states(list(options.samplers()), epoch.sampler.states)
+        if epoch.old_seeds and not epoch.sampler.states:
+            # The next checkpoint holds their states as they are then, so it needs these too.
+            epoch.sampler.states = sampler_state.read_states(options.samplers())
         if is_other and (options.iterable or options.skips):
             # How many samples make up its batches differs by rank.
             discard, epoch.position, epoch.progress, epoch.turn = stored.batches, Position(), {}, 0

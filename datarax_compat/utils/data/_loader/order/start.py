@@ -13,6 +13,7 @@ from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order import sampler_state
 from datarax_compat.utils.data._loader.order.checkpoint import EpochPosition, all_generators
 from datarax_compat.utils.data._loader.order.generators import LIBRARIES, Handle, loader_generators
+from datarax_compat.utils.data._loader.order.old_order import follow_old_order
 from datarax_compat.utils.data._loader.order.sampler_pass import SamplerPass, SamplerRecord
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
 from native import Key
@@ -119,6 +120,7 @@ def open_sampler(
         samplers = [] if options.iterable else list(options.samplers())
     sampling = SamplerPass(samplers, options.batched, epoch.sampler, _watched(options), epoch.position)
     sampling.samples = start
+    table = follow_old_order(options, epoch.old_seeds)
     sampling.open()
     seed = draw_seed(options) if kept_seed is None else kept_seed
     sampling.draws.follow()
@@ -129,11 +131,10 @@ def open_sampler(
     key = Key.of(seed).child(0 if sharding is not None else options.rank())
     if options.iterable:
         return seed, sampling, itertools.repeat(Job((), key))
-    if options.skips:
-        # These aren't yet the batches: those are refilled from the samples that load, and then padded.
-        return seed, sampling, number_jobs(sampling, key, None, start)
-    pad_to = options.batch_size or 0 if options.pad_last else 0
-    return seed, sampling, number_jobs(sampling, key, sharding, start, pad_to)
+    # With skipping, these aren't yet the batches: those are refilled from the samples that load, and padded.
+    pad_to = options.batch_size or 0 if options.pad_last and not options.skips else 0
+    jobs = number_jobs(sampling, key, None if options.skips else sharding, start, pad_to)
+    return seed, sampling, jobs if table is None else (job.moved(table) for job in jobs)
 
 
 def check_processes_alike(options: Options, resumed: EpochPosition | None, generators: int) -> None:

@@ -41,9 +41,11 @@ class Refiller:
             raise loaded.error
         batches = []
         self._latest, self._end = loaded.job, loaded.job.start
-        for index, sample in zip(loaded.job.indices, loaded.batch, strict=True):
+        for given, index, sample in zip(
+            loaded.job.indices, loaded.job.local_indices, loaded.batch, strict=True
+        ):
             self._end += 1
-            self._covered.append(index)
+            self._covered.append(given)
             if isinstance(sample, Failure):
                 self._skip(Skipped(index, sample.reason))
                 continue

@@ -1,0 +1,70 @@
+"""A state from before class folders had `ImageFolder`'s order resumes with the samples that it had left."""
+
+import gzip
+import itertools
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.released.shard_states import NAMES, built, cases, image, numbers, write_archives, write_zip
+
+STORED = json.loads(gzip.decompress(Path(__file__).with_name("shard_states.json.gz").read_bytes()))
+OF_SOME = [name for name in STORED if name.startswith("some")]
+pytestmark = pytest.mark.filterwarnings("ignore:Skipped")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    write_archives(folder := tmp_path_factory.mktemp("archives"))
+    return folder
+
+
+def resumed(make, state, **options):
+    (loader := built(make)).load_state_dict(json.loads(json.dumps(state)), **options)
+    return loader
+
+
+def assert_goes_on(make, stored):
+    rest = numbers(itertools.islice(loader := resumed(make, stored["state"]), 1))
+    loader = resumed(make, loader.state_dict())
+    assert rest + numbers(loader) == stored["rest"]
+    following = numbers(itertools.islice(batches := iter(loader), 2))
+    state, rest = loader.state_dict(), numbers(batches)
+    assert state["version"] == 3 and numbers(resumed(make, state)) == rest
+    assert sorted(following + rest) == sorted(stored["seen"] + stored["rest"])
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name not in OF_SOME])
+def test_the_rest_follows_and_can_be_interrupted_again(name, folder):
+    assert_goes_on(cases(folder)[name], STORED[name])
+
+
+def test_the_next_epoch_has_the_order_of_an_image_folder(folder):
+    list(loader := resumed(cases(folder)["tars in turn"], STORED["tars in turn"]["state"]))
+    assert [NAMES[n] for n in numbers(loader)] == sorted(NAMES)
+
+
+def test_skipped_samples_have_todays_indices(folder):
+    list(loader := resumed(cases(folder)["skipping"], STORED["skipping"]["state"]))
+    assert loader.skipped and all(NAMES.index(sorted(NAMES)[at]) % 5 == 0 for at, _ in loader.skipped)
+
+
+@pytest.mark.parametrize("name", OF_SOME)
+def test_what_picks_by_index_needs_the_stored_order(name, folder):
+    with pytest.raises(ValueError, match=r"archive's order.*stored_order=True"):
+        resumed(cases(folder)[name], STORED[name]["state"])
+    assert_goes_on(cases(folder, stored_order=True)[name], STORED[name])
+
+
+def test_a_loader_that_is_not_strict_goes_on_from_the_same_count(folder):
+    stored = STORED[name := "some: a split"]
+    assert len(numbers(resumed(cases(folder)[name], stored["state"], strict=False))) == len(stored["rest"])
+
+
+def test_as_many_samples_that_are_not_the_same_are_refused(folder, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    write_zip(tmp_path / "all.zip", [(name, image(0)) for name in [*NAMES[1:], "a/.git/0.png", "a/.1.png"]])
+    with pytest.raises(ValueError, match=r"'a/\.1'.*was no sample"):
+        resumed(cases(tmp_path)["zip"], STORED["zip"]["state"])
