@@ -55,7 +55,7 @@ def _has_moved(source: ShardSource) -> bool:
     # The state is for as many samples. So if each of today's was one then, they are the same.
     for shard, start in zip(source._shards, source._starts, strict=False):
         own = rows[slice(*rows.searchsorted([start, start + shard.length]))] - start
-        for before, key in itertools.pairwise([None, *map(shard.keys.__getitem__, own.tolist())]):
+        for before, key in itertools.pairwise(["", *map(shard.keys.__getitem__, own.tolist())]):
             is_field = isinstance(shard, TarOfFolders) and (key == before or "." in key.rpartition("/")[2])
             if is_field or not is_data(f"{key}."):
                 raise ValueError(
