@@ -16,7 +16,7 @@ import numpy as np
 
 import native
 from datarax_compat._tensor import Tensor, as_numpy
-from native._pipeline.engine import ArraySource, EncodedSource, take_rows
+from native._sources.protocol import ArraySource, EncodedSource
 from native.functional import Size
 from native.host import BufferPool
 
@@ -139,7 +139,7 @@ class ImageRows(ArraySource):
         return {"image": self.images[index]}
 
     def _gather(self, indices: np.ndarray, pool: BufferPool) -> dict[str, np.ndarray]:
-        return {"image": np.asarray(take_rows(self.images, indices, pool))}
+        return {"image": np.asarray(pool.gather(self.images, indices))}
 
     def _image_size(self) -> Size:
         return self.images.shape[1], self.images.shape[2]

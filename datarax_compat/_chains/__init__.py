@@ -14,7 +14,7 @@ from datarax_compat._chains.translation import (
     translate_sequence,
 )
 from datarax_compat._chains.translation_cache import Steps, TranslationCache
-from native._pipeline.engine import DECODING
+from native._pipeline.pending import DECODING
 
 __all__ = [
     "BUILT_IN_STEPS",

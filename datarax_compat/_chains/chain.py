@@ -9,7 +9,8 @@ import native
 from datarax_compat import tv_tensors
 from datarax_compat._chains.kinds import Kind
 from datarax_compat._tensor import Tensor, as_numpy
-from native._pipeline.engine import Split, pending
+from native._pipeline import pending
+from native._pipeline.split import Split
 from native.functional import Picture, Planes, Size, as_picture, as_tensor, size_of
 
 Words = tuple[int, int]

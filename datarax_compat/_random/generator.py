@@ -15,9 +15,9 @@ from datarax_compat._random import torch_interop
 from datarax_compat._random.state import State
 from datarax_compat._random.streams import Stream
 from datarax_compat._random.torch_stream import TorchStream
+from datarax_compat._random.tracing import refuse_host_draw
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat._tensor.devices import CPU, check_device
-from native._pipeline.engine import refuse_host_draw
 
 if TYPE_CHECKING:
     from datarax_compat._random.sample import SampleScope

@@ -11,7 +11,7 @@ from datarax_compat._random.generator import Generator, scope
 from datarax_compat._random.state import State
 from datarax_compat._random.streams import WIDE_RANGE, Stream
 from datarax_compat._random.torch_stream import TorchStream
-from native._pipeline.engine import refuse_host_draw
+from datarax_compat._random.tracing import refuse_host_draw
 
 
 class Seeds(NamedTuple):

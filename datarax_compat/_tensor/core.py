@@ -18,7 +18,7 @@ from datarax_compat._tensor.devices import CPU, check_device
 from datarax_compat._tensor.literals import from_legacy_arguments
 from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
 from datarax_compat._tensor.subscripts import locate
-from native._pipeline.engine import pending
+from native._pipeline import pending
 
 _T = TypeVar("_T", bound="Tensor")
 _PENDING = frozenset({pending.PendingArray, pending.PendingBatch})

@@ -15,7 +15,7 @@ import numpy as np
 from datarax_compat._tensor.arguments import writable
 from datarax_compat._tensor.core import OwnTensor, Tensor, is_torch_tensor, pending_of
 from datarax_compat._tensor.dtypes import can_cast
-from native._pipeline.engine import pending
+from native._pipeline import pending
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PLAIN = frozenset({int, float, bool, str, type(None), type(...)})

@@ -14,7 +14,7 @@ from datarax_compat._tensor.core import OwnTensor, Tensor, wrap
 from datarax_compat._tensor.dtypes import promote
 from datarax_compat._tensor.forms import function, into, method, retyped
 from datarax_compat._tensor.shapes import expand, narrow
-from native._pipeline.engine import pending
+from native._pipeline import pending
 
 __all__ = [
     "broadcast_tensors", "cat", "chunk", "concat", "concatenate", "hstack", "meshgrid", "split", "stack",

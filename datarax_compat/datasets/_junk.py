@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from native._pipeline.engine import is_junk_folder as is_junk_folder
+from native.host import is_junk_folder as is_junk_folder
 
 FILE_PREFIX = "._"
 """macOS keeps the metadata of `x.jpg` in `._x.jpg` on foreign disks and in archives."""

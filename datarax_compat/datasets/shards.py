@@ -15,7 +15,7 @@ from datarax_compat import tv_tensors
 from datarax_compat._contents import Contents, Picked
 from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets.vision import VisionDataset
-from native._pipeline.engine import EncodedSource
+from native._sources.protocol import EncodedSource
 from native.host import add_context
 
 __all__ = ["Shards"]

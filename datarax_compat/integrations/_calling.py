@@ -14,7 +14,8 @@ from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils.data._loader.nested import map_items
 from datarax_compat.utils.data._loader.order.seeding import libraries_kept
 from native import host
-from native._pipeline.engine import hold_workspace, lazy_images
+from native._pipeline.pending import lazy_images
+from native._pipeline.workspace import hold_workspace
 from native.functional import Planes
 
 _libraries_lock = threading.RLock()

@@ -11,7 +11,7 @@ from datarax_compat._tensor.joining import stack_later
 from datarax_compat.integrations._calling import Caller, to_numpy
 from datarax_compat.utils.data._loader.nested import leaves
 from native import Key, host
-from native._pipeline.engine import Tails
+from native._pipeline.pending import Tails
 from native.integrations.ray import KeyedRows
 
 __all__ = ["MapTransform"]

@@ -8,7 +8,7 @@ import PIL.Image
 from datarax_compat._tensor import Tensor, as_numpy, pending_of
 from datarax_compat.tv_tensors._base import TVTensor
 from native import host
-from native._pipeline.engine import pending
+from native._pipeline import pending
 
 # From this many pixels on, Pillow packs three bands in turn faster than NumPy transposes them.
 _LARGE = 128 * 128

@@ -44,14 +44,3 @@ class EagerOnly:
             yield batch
             del batch
             self.check("Iterating")
-
-
-def refuse_host_draw() -> None:
-    """Call before a draw on the host, which a traced function would keep as a constant."""
-    if core.get_opaque_trace_state() != _OUTSIDE:
-        raise RuntimeError(
-            "A random number was drawn on the host while JAX traced a function, so every call would get "
-            "the same one. For a transform, write op = transform.to_native() outside the function, and "
-            'op({"image": images}, key=key) inside it, on (N, H, W, C) images. For a number, write '
-            "jax.random.uniform(key). Or draw outside the function, and pass the result in."
-        )

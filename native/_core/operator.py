@@ -31,9 +31,9 @@ from native._core.keys import Key
 from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
 from native._core.narrowing import narrow_batch
-from native._core.promotion import standard_promotion, users_promotion
 from native._core.tracing import Traced, is_traced
 from native.functional import Size
+from native.kernels._promotion import standard_promotion, users_promotion
 
 _default_seeds = itertools.count()
 _traced_copies: "weakref.WeakValueDictionary[int, Operator]" = weakref.WeakValueDictionary()
@@ -89,6 +89,10 @@ class Operator(nnx.Module):
         Override this in an operator that changes the size: a pipeline uses it to tell what it can compile.
         """
         return size
+
+    def is_random(self) -> bool:
+        """Whether its result may depend on its key. An operator of your own is taken to be random."""
+        return self._random
 
     def __call__(self, batch: Any, *, key: Any = None) -> Any:
         """Run on a batch. With a `key` this is pure; without one it advances the operator's own `rngs`."""

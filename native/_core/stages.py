@@ -15,8 +15,8 @@ from jax.extend import core
 from native._core.fields import expose
 from native._core.keys import Key
 from native._core.modes import Mode
-from native._core.promotion import users_promotion
 from native._core.tracing import Traced
+from native.kernels._promotion import users_promotion
 
 _REPEATING = frozenset({"scan", "while", "shard_map"})
 _MARK = re.compile(r"keyless_call_\d+")

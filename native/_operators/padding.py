@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from native._core import checks
-
-OBJECT_FIELDS = ("boxes", "labels", "masks", "keypoints", "area", "iscrowd")
-"""The usual names of the fields that have a row for each object."""
+from native.coordinates import OBJECT_FIELDS, padding_for
 
 
 def pad_boxes(target: Mapping[str, Any], count: int, fill: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -42,24 +40,13 @@ def pad_boxes(target: Mapping[str, Any], count: int, fill: Mapping[str, Any] | N
     valid = np.asarray(target.get("boxes_valid", np.ones(len(boxes))), bool)
     padded = {"boxes": _padded(boxes.reshape(-1, 4), count, 0), "boxes_valid": _padded(valid, count, False)}
     paddings = {
-        name: usual_padding(name, np.asarray(target[name]).dtype)
+        name: padding_for(name, np.asarray(target[name]).dtype)
         for name in OBJECT_FIELDS[1:]
         if name in target and np.shape(target[name])[:1] == (len(boxes),)
     }
     for name, padding in (paddings | dict({"labels": -1} if fill is None else fill)).items():
         padded[name] = _padded(_rows(target, name, len(boxes), padding), count, padding)
     return {**target, **{name: _in_role_of(target.get(name), rows) for name, rows in padded.items()}}
-
-
-def usual_padding(name: Any, dtype: np.dtype) -> float:
-    """No class is -1, and operators leave a point of NaN as it is."""
-    return -1 if name == "labels" else np.nan if name == "keypoints" and dtype.kind == "f" else 0
-
-
-def check_padding(name: Any, padding: Any, dtype: np.dtype) -> None:
-    with np.errstate(invalid="ignore"):
-        if dtype.kind in "biu" and (np.asarray(padding).astype(dtype) != padding).any():
-            raise ValueError(f"{name!r} is {dtype}, which can't hold {padding}. Change it in fill=...")
 
 
 def _in_role_of(given: Any, rows: np.ndarray) -> Any:
@@ -75,7 +62,7 @@ def _rows(target: Mapping[str, Any], name: str, length: int, padding: Any) -> np
     rows = np.asarray(given)
     if rows.shape[:1] != (length,):
         raise ValueError(f"The target has {length} boxes, but its {name!r} has the shape {rows.shape}.")
-    check_padding(name, padding, rows.dtype)
+    padding_for(name, rows.dtype, padding)
     return rows
 
 

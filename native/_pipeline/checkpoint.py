@@ -6,7 +6,7 @@ import operator
 import re
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,21 @@ class Position:
         self.samples += job.size
         self.checksum = zlib.crc32(_index_bytes(job.indices[: job.size]), self.checksum)
 
+    @classmethod
+    def replay(cls, jobs: Iterator[Job], *, batches: int = 0, samples: int = 0) -> tuple[Self, list[Job]]:
+        """Pass over so many batches or samples without loading them.
+
+        Returns the position reached, and what is left of the last job if the samples end inside it.
+        """
+        position = cls()
+        while (position.batches < batches or position.samples < samples) and (job := next(jobs, None)):
+            if samples and (wanted := samples - position.samples) < job.size:
+                position.advance(job._replace(size=wanted))
+                rest = Job(job.indices[wanted:], job.key, samples, job.size - wanted)
+                return position, [rest._replace(moved_to=job.moved_to and job.moved_to[wanted:])]
+            position.advance(job)
+        return position, []
+
 
 def _index_bytes(indices: Any) -> bytes:
     try:
@@ -36,21 +51,6 @@ def _index_bytes(indices: Any) -> bytes:
     except (TypeError, ValueError, OverflowError):
         # An object's address differs from run to run.
         return _ADDRESS.sub("", "".join(map(repr, indices))).encode()
-
-
-def replay(jobs: Iterator[Job], *, batches: int = 0, samples: int = 0) -> tuple[Position, list[Job]]:
-    """Pass over so many batches or samples without loading them.
-
-    Returns the position reached, and what is left of the last job if the samples end inside it.
-    """
-    position = Position()
-    while (position.batches < batches or position.samples < samples) and (job := next(jobs, None)):
-        if samples and (wanted := samples - position.samples) < job.size:
-            position.advance(job._replace(size=wanted))
-            rest = Job(job.indices[wanted:], job.key, samples, job.size - wanted)
-            return position, [rest._replace(moved_to=job.moved_to and job.moved_to[wanted:])]
-        position.advance(job)
-    return position, []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,9 +92,9 @@ class Envelope:
                     f"{value!r}. Build the {self.owner} as it was, or start a new run."
                 )
 
-
-def stored_count(value: Any, stop: int = 2**63) -> int:
-    """A stored integer in [0, stop)."""
-    if not 0 <= operator.index(value) < stop:
-        raise ValueError(f"{value} is out of range")
-    return int(value)
+    @staticmethod
+    def count(value: Any, stop: int = 2**63) -> int:
+        """A stored integer in [0, stop)."""
+        if not 0 <= operator.index(value) < stop:
+            raise ValueError(f"{value} is out of range")
+        return int(value)

@@ -1,13 +1,12 @@
 """The engine under both `Pipeline` and the facade's `DataLoader`: jobs go in, and batches or errors come out.
 
-It has no order, seed or position of its own. This is the one private module that the facade imports, so it
-also passes on the names that go with it.
+It has no order, seed or position of its own.
 """
 
 import concurrent.futures
 import contextlib
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,93 +14,19 @@ from jax.sharding import NamedSharding
 
 from native import host
 from native._core import checks
-from native._core.eager import is_eager, refuse_host_draw
-from native._core.layouts import Channels, find_channels
-from native._core.promotion import standard_promotion
-from native._core.tracing import is_finding_shapes
-from native._operators import zooms
-from native._operators.padding import OBJECT_FIELDS, check_padding, usual_padding
-from native._pipeline import pending
-from native._pipeline.checkpoint import Envelope, Position, replay, stored_count
 from native._pipeline.explanation import Explanation
-from native._pipeline.graph import Graph, linear
-from native._pipeline.job import Job, number_jobs, padded, with_mask
-from native._pipeline.keyed import KeyedGraph
+from native._pipeline.graph import linear
+from native._pipeline.job import Job
 from native._pipeline.loading import Selection, Work, loader_for
 from native._pipeline.placement import on_accelerator
 from native._pipeline.plan import Plan
-from native._pipeline.prefetch import Executor, Prefetcher
-from native._pipeline.processes import check_alike, in_each_process, of_first_process, spans_processes
+from native._pipeline.prefetch import Prefetcher
 from native._pipeline.program import Snapshot
-from native._pipeline.split import Split, is_random
 from native._pipeline.stacking import UnequalSamples
-from native._pipeline.stacks import Mix
-from native._pipeline.tails import Tails
-from native._pipeline.workspace import hold_workspace, workspace
-from native._pipeline.zooming import join_zooms
-from native._sources.junk import is_junk_folder
-from native._sources.protocol import ArraySource, EncodedSource, Rows, take_rows
-from native._sources.shards.old_order import from_old_indices
-from native.host._batch import kernel_status, kernels_ready
+from native._pipeline.workspace import hold_workspace
+from native._sources.protocol import Rows
 from native.host._buffers import trim_heap
-from native.host._lazy import lazy_images
-from native.host._pending.deferral import DECODING
-from native.host._threads import ThreadPool, Turns, tasks_paused
-
-__all__ = [
-    "DECODING",
-    "OBJECT_FIELDS",
-    "ArraySource",
-    "Channels",
-    "EncodedSource",
-    "Engine",
-    "Envelope",
-    "Executor",
-    "Job",
-    "KeyedGraph",
-    "Mix",
-    "Position",
-    "Prefetcher",
-    "Result",
-    "Rows",
-    "Selection",
-    "Split",
-    "Tails",
-    "ThreadExecutor",
-    "UnequalSamples",
-    "check_alike",
-    "check_padding",
-    "checks",
-    "find_channels",
-    "from_old_indices",
-    "hold_workspace",
-    "in_each_process",
-    "is_eager",
-    "is_finding_shapes",
-    "is_junk_folder",
-    "is_random",
-    "join_zooms",
-    "kernel_status",
-    "kernels_ready",
-    "lazy_images",
-    "linear",
-    "number_jobs",
-    "of_first_process",
-    "on_accelerator",
-    "padded",
-    "pending",
-    "refuse_host_draw",
-    "replay",
-    "spans_processes",
-    "standard_promotion",
-    "stored_count",
-    "take_rows",
-    "tasks_paused",
-    "usual_padding",
-    "with_mask",
-    "workspace",
-    "zooms",
-]
+from native.host._threads import ThreadPool, Turns
 
 _MOST_THREADS = 32
 """A photo holds the GIL for up to a twentieth of its time, so more threads would mostly wait for it."""
@@ -116,27 +41,32 @@ class Result(NamedTuple):
     batch: Any = None
     error: Exception | None = None
 
+    @property
+    def has_unequal_samples(self) -> bool:
+        """Whether every sample loaded, and the error is only that they don't stack."""
+        return isinstance(self.error, UnequalSamples)
+
 
 class Engine:
-    """Runs a graph over the batches of a source: the host part on threads, and then the compiled tail.
+    """Runs stages over the batches of a source: the host part on threads, and then the compiled tail.
 
     The tail is launched from the consumer's thread, so state and edits never need rolling back.
 
     Args:
         source: the source, or one of the kind and image size that every selection will have.
         threads: the default is one for each core if the source is thread-safe, and otherwise 1.
-        one_size: whether the images of a batch must share a size after the graph's first steps.
+        one_size: whether the images of a batch must share a size after the first stages.
     """
 
     def __init__(
         self,
-        graph: Graph,
+        stages: Sequence[Any],
         source: Any,
         sharding: NamedSharding | None,
         threads: int | None = None,
         one_size: bool = False,
     ) -> None:
-        self.graph = graph
+        self.graph = linear(stages)
         self.source = source
         self.sharding = sharding
         self.loader = loader_for(source, one_size)
@@ -232,8 +162,21 @@ class ThreadExecutor:
         # A thread that ran ahead would read a parameter before the training step had updated it.
         return 0 if self._plan.host.has_variables else self._prefetch
 
-    def submit(self, job: Job, selection: Selection | None = None) -> Ticket:
-        ticket = Ticket(job, selection or Selection(job.samples or self._engine.source, job.local_indices))
+    def submit(self, job: Job) -> Ticket:
+        return self.submit_from(job, job.samples or self._engine.source, job.local_indices)
+
+    def submit_from(
+        self,
+        job: Job,
+        source: Any,
+        indices: np.ndarray,
+        *,
+        fields: Mapping[str, np.ndarray] | None = None,
+        failed: set[int] | None = None,
+        planar: bool = False,
+    ) -> Ticket:
+        """Start a job whose samples lie in another source than the engine's. See `Selection`."""
+        ticket = Ticket(job, Selection(source, indices, fields or {}, failed, planar))
         self._start(ticket)
         return ticket
 

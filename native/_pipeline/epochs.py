@@ -12,11 +12,10 @@ from native._core.fields import batch_length, set_aside
 from native._core.keys import Key
 from native._pipeline import small_batches
 from native._pipeline.engine import Engine, Result
-from native._pipeline.job import Job, with_mask
+from native._pipeline.job import Job
 from native._pipeline.order import Batching
-from native._pipeline.placement import put_on_devices
 from native._pipeline.plan import Plan
-from native._pipeline.processes import spans_processes
+from native._pipeline.processes import Processes
 from native._pipeline.sample_stream import SampleStream, for_checksum
 from native._pipeline.scan import ScanInputs
 from native._pipeline.state import Cursor
@@ -83,8 +82,7 @@ class Epochs:
         with contextlib.closing(self._results(cursor, seeds)) as results:
             for job, batch, _ in results:
                 if self._batching.pad_last:
-                    rows = np.arange(len(job.indices)) if job.rows is None else job.rows
-                    batch = with_mask(batch, put_on_devices(rows < job.size, self._engine.sharding))
+                    batch = job.masked(batch, job.size, len(job.indices), self._engine.sharding)
                 cursor.position.advance(job)
                 yield batch
                 del batch
@@ -94,7 +92,7 @@ class Epochs:
         """Gather `length` batches, or the rest of an epoch, for a scan. It moves the cursor past them."""
         plan, source, sharding = self._engine.plan(), self._engine.source, self._engine.sharding
         in_place = self._engine.loader.gathers and not plan.cut
-        if not in_place and spans_processes(sharding):
+        if not in_place and Processes(sharding).are_several:
             raise ValueError(
                 "Across processes, scan needs a MemorySource of one image size. Iterate instead."
             )

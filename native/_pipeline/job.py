@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from native._core.keys import Key
-from native._pipeline.placement import local_rows
+from native._pipeline.placement import local_rows, put_on_devices
 from native.kernels import namespace
 
 T = TypeVar("T")
@@ -31,6 +31,17 @@ class Job(NamedTuple):
     """What `indices` index in place of the source, where that is a stream of samples."""
     moved_to: Any = None
     """Where the samples of `indices` lie today, in an epoch that began when they had another order."""
+
+    @classmethod
+    def each(
+        cls, batches: Iterable[Any], key: Key, sharding: NamedSharding | None, start: int = 0, pad_to: int = 0
+    ) -> Iterator["Job"]:
+        """A job for each batch of indices. One that is shorter than `pad_to` is filled with its own."""
+        for indices in batches:
+            size = len(indices)
+            filled = padded(indices, pad_to) if 0 < size < pad_to else indices
+            yield cls(filled, key, start, size, local_rows(sharding, len(filled)) if size else None)
+            start += size
 
     @property
     def local_indices(self) -> Any:
@@ -58,6 +69,11 @@ class Job(NamedTuple):
         keys = sample_keys(self.words, len(self.indices))
         return keys if self.rows is None else keys_at(keys, self.rows)
 
+    def masked(self, batch: Any, size: int, length: int, sharding: NamedSharding | None) -> Any:
+        """The job's batch of `length` rows, with a mask of the first `size`, which aren't padding."""
+        rows = np.arange(length) if self.rows is None else self.rows
+        return with_mask(batch, put_on_devices(rows < size, sharding))
+
 
 def sample_keys(words: Any, length: int) -> Key:
     """Each sample's key, on the host or under `jit`: the epoch's key's child at the sample's position.
@@ -80,17 +96,6 @@ def with_mask(batch: Any, mask: Any) -> Any:
     if "valid" in batch:
         raise ValueError("pad_last=True adds the field 'valid', which the samples have. Rename theirs.")
     return {**batch, "valid": mask}
-
-
-def number_jobs(
-    batches: Iterable[Any], key: Key, sharding: NamedSharding | None, start: int = 0, pad_to: int = 0
-) -> Iterator[Job]:
-    """A job for each batch of indices. One that is shorter than `pad_to` is filled by repeating its own."""
-    for indices in batches:
-        size = len(indices)
-        filled = padded(indices, pad_to) if 0 < size < pad_to else indices
-        yield Job(filled, key, start, size, local_rows(sharding, len(filled)) if size else None)
-        start += size
 
 
 def padded(items: Sequence[T] | np.ndarray, size: int) -> Any:

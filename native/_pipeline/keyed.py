@@ -11,13 +11,13 @@ from native._core.keys import Key
 from native._core.modes import ONE, Batched, Mode
 from native._core.operator import Operator
 from native._core.probing import probe
-from native._core.promotion import standard_promotion
 from native._core.tracing import finding_shapes
 from native._pipeline.graph import SOURCE, Graph, Node, is_operator, name_of
 from native._pipeline.program import Snapshot
 from native.functional import Planes, as_picture, as_tensor
 from native.functional._recording import Form
 from native.host._pending.image import Shape, Step, Window, cut
+from native.kernels._promotion import standard_promotion
 
 _MOST_FORMS = 1024
 

@@ -8,10 +8,10 @@ from jax.sharding import NamedSharding
 
 from native._core import checks
 from native._core.keys import Key
-from native._pipeline.checkpoint import replay
-from native._pipeline.job import Job, number_jobs
+from native._pipeline.checkpoint import Position
+from native._pipeline.job import Job
 from native._pipeline.placement import local_rows
-from native._pipeline.processes import spans_processes
+from native._pipeline.processes import Processes
 from native._pipeline.state import Cursor
 from native._sources.protocol import Source, is_indexed
 from native._sources.shards.old_order import from_old_indices
@@ -77,7 +77,7 @@ class Batching:
         self.shuffle_buffer = (
             None if shuffle_buffer is None else checks.count("shuffle_buffer", shuffle_buffer)
         )
-        if not indexed and spans_processes(sharding):
+        if not indexed and Processes(sharding).are_several:
             raise ValueError(
                 "A sharding that spans processes needs a source of samples with __len__ and __getitem__, so "
                 "that each reads its share."
@@ -124,7 +124,7 @@ class Batching:
 
     def jobs(self, batches: Iterable[Sequence[int]], key: Key, start: int = 0) -> Iterator[Job]:
         """A job for each of the user's lists of indices."""
-        return number_jobs(map(self._checked, batches), key, self._sharding, start)
+        return Job.each(map(self._checked, batches), key, self._sharding, start)
 
     def _checked(self, batch: Sequence[int]) -> np.ndarray:
         indices, length = np.asarray(batch), len(self._source)
@@ -157,8 +157,8 @@ class Batching:
             assert self.batch_size
             shuffle = Key(*seeds[2:]).child(cursor.epoch) if self.shuffle else None
             batches = _epoch_batches(len(self._source), self.batch_size, self.drop_last, shuffle)
-            jobs = number_jobs(batches, key, self._sharding, pad_to=self.batch_size * self.pad_last)
-        reached, stored = replay(jobs, batches=cursor.position.batches)[0], cursor.position
+            jobs = Job.each(batches, key, self._sharding, pad_to=self.batch_size * self.pad_last)
+        reached, stored = Position.replay(jobs, batches=cursor.position.batches)[0], cursor.position
         if (reached.batches, reached.checksum) != (stored.batches, stored.checksum):
             raise ValueError(
                 f"Can't go on from batch {stored.batches} of epoch {cursor.epoch}: the batches before it are "

@@ -10,13 +10,19 @@ import jax
 import numpy as np
 from PIL import Image
 
-from native._pipeline.keyed import KeyedGraph, keyed_step
-from native._pipeline.stacks import Mix, PendingStack
+from native._core.tracing import is_finding_shapes as is_finding_shapes
+from native._pipeline.keyed import KeyedGraph as KeyedGraph
+from native._pipeline.keyed import keyed_step
+from native._pipeline.stacks import Mix as Mix
+from native._pipeline.stacks import PendingStack
+from native._pipeline.tails import Tails as Tails
 from native._pipeline.workspace import workspace
 from native.functional import crop
 from native.functional._lookups import converted, normalized
 from native.functional._recording import Form, is_worth_a_copy, pending_of_pillow, step_for
 from native.host._lazy import face_of, pending_behind
+from native.host._lazy import lazy_images as lazy_images
+from native.host._pending.deferral import DECODING as DECODING
 from native.host._pending.deferral import current
 from native.host._pending.image import UINT8, Crop, PendingImage, Window, copy_pixels
 from native.host._pending.sources import MOST_SMALL_AREA, copy_of

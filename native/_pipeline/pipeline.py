@@ -21,7 +21,7 @@ from native._pipeline.engine import Engine
 from native._pipeline.epochs import NO_BATCH, Epochs
 from native._pipeline.explanation import Explanation
 from native._pipeline.order import Batching, Order
-from native._pipeline.processes import check_alike, of_first_process, spans_processes
+from native._pipeline.processes import Processes
 from native._pipeline.sample_fn import SampleFnLoader
 from native._pipeline.sample_stream import SampleStream
 from native._pipeline.scan import run_scan
@@ -137,16 +137,16 @@ class Pipeline:
         if batching.streams_samples:
             source = SampleStream(source, batching, prefetch)
         threads = 1 if sample_fn is not None and num_threads is None else num_threads
-        self._engine = Engine(graph.linear(stages), source, sharding, threads, one_size)
+        self._engine = Engine(stages, source, sharding, threads, one_size)
         if sample_fn is not None:
             self._engine.loader = SampleFnLoader(source, sample_fn)
         self._epochs = Epochs(self._engine, self._batching, prefetch, timeout)
         self._names = [f"stage {index}" for index in range(len(stages))]
         key = _key_from(rngs)
         self._seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
-        if spans_processes(sharding):
-            check_alike(self._batching.settings())
-            self._seeds = of_first_process(np.array(self._seeds, np.uint32)).tolist()
+        if (processes := Processes(sharding)).are_several:
+            processes.check_alike(self._batching.settings())
+            self._seeds = processes.of_first(np.array(self._seeds, np.uint32)).tolist()
         self._check_palettes()
         self._eager = EagerOnly()
         self._cursor = Cursor()

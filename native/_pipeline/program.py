@@ -21,7 +21,6 @@ from native._core.meshes import in_explicit_mesh, on_auto_axes, to_mesh, with_au
 from native._core.modes import Batched
 from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
-from native._core.promotion import standard_promotion
 from native._core.tracing import is_traced
 from native._pipeline import interleaving
 from native._pipeline.graph import Graph
@@ -30,6 +29,7 @@ from native._pipeline.outputs import large_outputs
 from native._pipeline.placement import put_on_devices
 from native._pipeline.workspace import Kept, keep_program, workspace
 from native._sources.protocol import Rows
+from native.kernels._promotion import standard_promotion
 
 _MOST_SMALL_SIDE = 32
 

@@ -20,10 +20,6 @@ from native._pipeline.workspace import hold_workspace
 from native.functional import Size
 
 
-def is_random(operator: Operator) -> bool:
-    return operator._random
-
-
 class Split:
     """A `SplitOperator` that holds no buffers, so that the facade can keep one for each chain."""
 

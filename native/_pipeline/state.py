@@ -12,7 +12,7 @@ import numpy as np
 from flax import nnx
 
 from native._core.operator import CallCount
-from native._pipeline.checkpoint import Envelope, Position, stored_count
+from native._pipeline.checkpoint import Envelope, Position
 from native._pipeline.graph import Graph
 
 _ENVELOPE = Envelope("pipeline", 3)
@@ -87,9 +87,9 @@ def load(
     """Check all of `stored`, then put its stages' state into `graph`, and return its cursor and seeds."""
     with _ENVELOPE.reading(stored) as version:
         epoch, batch, checksum = (
-            stored_count(stored[name], 2**32) for name in ("epoch", "batch", "checksum")
+            Envelope.count(stored[name], 2**32) for name in ("epoch", "batch", "checksum")
         )
-        seeds = [stored_count(word, 2**32) for word in stored["seeds"]]
+        seeds = [Envelope.count(word, 2**32) for word in stored["seeds"]]
         saved, stages = dict(stored["settings"]), dict(stored["stages"])
         if len(seeds) != 4:
             raise ValueError("it needs 4 seeds")

@@ -1,5 +1,6 @@
 """The memory and the compiled programs that are kept for reuse, under one budget for the process."""
 
+import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Hashable
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from native import host
 from native._pipeline.outputs import OutputPool
 from native.host._jpeg_index import hold_index
+from native.host._threads import tasks_paused
 
 T = TypeVar("T")
 
@@ -36,6 +38,10 @@ class Workspace:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return hold_workspace, ()
+
+    def paused(self, timeout: float | None) -> contextlib.AbstractContextManager[bool]:
+        """A block in which none of our threads works. It gives False if one still does after `timeout`."""
+        return tasks_paused(timeout)
 
     def remember(self, program: Hashable, arguments: Any) -> None:
         """Keep a program's arguments for `explain` to time, while it is among the last few to have run."""

@@ -11,7 +11,7 @@ from flax import nnx
 
 from native._core.fields import batch_length, image_size
 from native._sources.columns import OnDisk, columns_of, is_list, palette_fields
-from native._sources.protocol import ArraySource, Rows, take_rows
+from native._sources.protocol import ArraySource, Rows
 from native.functional import Size
 from native.host import BufferPool
 
@@ -100,7 +100,7 @@ class MemorySource(ArraySource):
     def _gather(self, indices: np.ndarray, pool: BufferPool) -> Any:
         self._follow_edits()
         rows = [
-            column[indices] if type(column) is OnDisk else take_rows(column, indices, pool)
+            column[indices] if type(column) is OnDisk else pool.gather(column, indices)
             for column in self._columns
         ]
         return jax.tree.unflatten(self._structure, rows)

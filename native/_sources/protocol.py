@@ -16,9 +16,6 @@ from native import host
 from native.functional import Size
 from native.host._batch import decode_rgb
 
-_POOLED = 1 << 18
-"""The bytes of a batch from which reusing its memory pays."""
-
 
 class Rows(NamedTuple):
     """A batch that the compiled program gathers for itself, from arrays that are on the device already."""
@@ -143,14 +140,3 @@ def is_indexed(source: Any) -> bool:
     return not any(
         cls.__name__ == "IterableDataset" and issubclass(cls, owner) for cls in type(source).__mro__
     )
-
-
-def take_rows(array: np.ndarray, indices: np.ndarray, pool: host.BufferPool) -> np.ndarray:
-    """`array[indices]`, for indices that are in range."""
-    if not array.flags.c_contiguous:
-        # `take` would first copy the whole array.
-        return array[indices]
-    if len(indices) * array.strides[0] < _POOLED:
-        return array.take(indices, 0)
-    # With any other mode NumPy fills a copy of `out` first.
-    return array.take(indices, 0, pool.take((len(indices), *array.shape[1:]), array.dtype), "wrap")

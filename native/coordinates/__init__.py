@@ -16,6 +16,7 @@ from native.coordinates._boxes import (
 )
 from native.coordinates._clamping import clamp_boxes
 from native.coordinates._formats import reformat_boxes
+from native.coordinates._objects import OBJECT_FIELDS, padding_for
 from native.coordinates._points import (
     affine_map,
     clamp_points,
@@ -29,6 +30,7 @@ from native.coordinates._points import (
 )
 
 __all__ = [
+    "OBJECT_FIELDS",
     "affine_map",
     "clamp_boxes",
     "clamp_points",
@@ -37,6 +39,7 @@ __all__ = [
     "displace_points",
     "flip_boxes",
     "flip_points",
+    "padding_for",
     "perspective_map",
     "reformat_boxes",
     "resize_boxes",

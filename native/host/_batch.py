@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from native.host._cache import index_of
-from native.host._compiled import kernel_status, kernels_ready, warm_up
+from native.host._compiled import kernel_status, warm_up
 from native.host._decode import decode_rgb
 from native.host._files import read_files
 from native.host._jpeg import decode_jpegs, jpeg_sizes, opened
@@ -23,7 +23,6 @@ __all__ = [
     "image_sizes",
     "index_of",
     "kernel_status",
-    "kernels_ready",
     "read_files",
     "resize_windows",
     "warm_up",

@@ -18,6 +18,8 @@ import numpy as np
 _ALIGNMENT = 64
 """What XLA needs in order to read a NumPy array in place."""
 _SMALL = 1 << 16
+_LEAST_GATHERED = 1 << 18
+"""The bytes of gathered rows from which reusing their memory pays."""
 _SPARE_BYTES = 32 << 20
 _MOST_WASTE = 2
 """An array that the user keeps holds at most this many times its own size."""
@@ -83,6 +85,16 @@ class BufferPool:
                 _pools.trim()
 
         return lend(memory, give_back)[:size].view(dtype).reshape(shape)
+
+    def gather(self, array: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """`array[indices]`, for indices that are in range. A large result lies in the pool's memory."""
+        if not array.flags.c_contiguous:
+            # `take` would first copy the whole array.
+            return array[indices]
+        if len(indices) * array.strides[0] < _LEAST_GATHERED:
+            return array.take(indices, 0)
+        # With any other mode NumPy fills a copy of `out` first.
+        return array.take(indices, 0, self.take((len(indices), *array.shape[1:]), array.dtype), "wrap")
 
     def _reuse(self, size: int) -> np.ndarray | None:
         """The smallest free buffer that is large enough, and of those the one that was used last."""

@@ -170,13 +170,13 @@ def kernel_status() -> str:
     return "the compiled kernels"
 
 
-def warm_up() -> bool:
+def warm_up(wait: bool = True) -> bool:
     """Wait until the compiled JPEG and resize kernels are ready, and return whether they are.
 
     Nothing needs this: Pillow gives the same pixels meanwhile. Call it before a benchmark, or while building
     a container, so that the kernels are compiled and on disk. It returns False if they can't be used, as when
-    Numba won't import.
+    Numba won't import. With `wait=False` it only starts to get them, in the background.
     """
-    if current() is None and _loader.failure is None:
+    if wait and current() is None and _loader.failure is None:
         _loader.finished.wait()
     return kernels_ready()

@@ -11,6 +11,7 @@ from native.kernels._levels import *
 from native.kernels._matrices import *
 from native.kernels._namespace import *
 from native.kernels._pixels import *
+from native.kernels._promotion import *
 from native.kernels._resize import *
 from native.kernels._suppression import *
 from native.kernels._taps import *

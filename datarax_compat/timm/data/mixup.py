@@ -13,7 +13,6 @@ from datarax_compat._random import numpy_random
 from datarax_compat._tensor import is_torch_tensor
 from datarax_compat._tensor.core import wrap
 from native import kernels
-from native._pipeline.engine import standard_promotion
 
 __all__ = ["Mixup"]
 
@@ -256,7 +255,7 @@ def _mix_on_device(
         return jax.sharding.auto_axes(mix, out_sharding=specs)(images, *rest)
 
 
-@standard_promotion()
+@kernels.standard_promotion()
 def _mix_arrays(
     images: Any, labels: Any, blend: Any, windows: Any, shares: Any, channels_last: bool, smoothing: Any
 ) -> tuple[jax.Array, jax.Array]:

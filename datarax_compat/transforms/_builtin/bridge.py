@@ -19,7 +19,8 @@ from datarax_compat.transforms._core.transform import Transform
 from datarax_compat.transforms._core.values import array_of, is_tensor, later, tensor_like
 from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, Mask
 from native import host
-from native._pipeline.engine import KeyedGraph, pending
+from native._pipeline import pending
+from native._pipeline.pending import KeyedGraph
 from native.functional import Planes
 
 

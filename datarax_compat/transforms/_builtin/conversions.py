@@ -32,7 +32,7 @@ from datarax_compat.transforms._core.values import (
 from datarax_compat.tv_tensors import BoundingBoxes, Image, KeyPoints, Mask, TVTensor, Video
 from datarax_compat.tv_tensors._pixels import planes_of
 from native import functional, host, kernels
-from native._pipeline.engine import pending
+from native._pipeline import pending
 from native.functional import Planes
 
 _MISSING = object()

@@ -30,7 +30,7 @@ from datarax_compat.transforms._core.transform import Transform
 from datarax_compat.transforms._core.values import array_of, is_tensor, tensor_like, unwrapped
 from datarax_compat.tv_tensors import Video
 from native import kernels
-from native._pipeline.engine import Mix, standard_promotion
+from native._pipeline.pending import Mix
 from native.kernels import Array, namespace
 
 
@@ -69,7 +69,7 @@ class _Mixing(Transform):
     def _as_mix(self, params: dict[str, Any]) -> Mix:
         """The draw, for a loader's compiled program to apply."""
 
-    @standard_promotion()
+    @kernels.standard_promotion()
     def forward(self, *inputs: Any) -> Any:
         batch = sample_of(inputs)
         leaves = flatten(batch)

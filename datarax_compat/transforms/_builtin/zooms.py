@@ -24,7 +24,7 @@ from datarax_compat.transforms._core.transform import RandomApplyBaseV2, Transfo
 from datarax_compat.transforms._core.values import is_pure_tensor
 from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, Image
 from native import kernels
-from native._pipeline.engine import zooms
+from native._operators import zooms
 
 _SIZE_VARIES = "the size of its result depends on the draw"
 _MAX_ROUNDS = 2500

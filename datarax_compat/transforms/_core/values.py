@@ -12,9 +12,10 @@ import PIL.Image
 from datarax_compat._tensor import OwnTensor, Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.forms import overwrite_later
 from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
+from datarax_compat.tv_tensors._channels import Channels, find_channels
 from datarax_compat.tv_tensors._coordinates import box_format
 from datarax_compat.tv_tensors._foreign import is_foreign
-from native._pipeline.engine import Channels, find_channels, pending
+from native._pipeline import pending
 from native.functional import Picture, Planes
 from native.kernels import Array
 

@@ -11,8 +11,9 @@ from datarax_compat import tv_tensors
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.tv_tensors._roles import role_of
 from datarax_compat.utils.data._padded_batch import cut_boxes, in_role, pad_objects, pad_pixels, valid_pixels
+from datarax_compat.utils.data._resumable_sampler import check_positive
 from datarax_compat.utils.data._utils.collate import default_collate
-from native._pipeline.engine import OBJECT_FIELDS, checks, usual_padding
+from native.coordinates import OBJECT_FIELDS, padding_for
 from native.functional import Size
 
 _IMAGE_FIELDS = frozenset({"image_id", "id", "size", "orig_size", "original_size", "image_size"})
@@ -76,8 +77,8 @@ class PadCollate:
             raise ValueError("per_object and per_image must be lists of names, with none in both.")
         if per_object and max_objects is None:
             raise ValueError("per_object needs max_objects, the number of rows to pad to.")
-        self.sizes = sorted((checks.size("A size", tuple(size)) for size in sizes), key=math.prod)
-        self.max_objects = None if max_objects is None else checks.count("max_objects", max_objects)
+        self.sizes = sorted(((_count("A size", h), _count("A size", w)) for h, w in sizes), key=math.prod)
+        self.max_objects = None if max_objects is None else _count("max_objects", max_objects)
         self.fill = dict(fill or {})
         self.per_object, self.per_image = tuple(per_object), tuple(per_image)
         self.truncate = bool(truncate)
@@ -163,7 +164,7 @@ class PadCollate:
                     f"{array.shape}. Make it a tv_tensors.Mask, which transforms resize with the image."
                 )
         if fill is None:
-            fill = usual_padding(name, max(arrays, key=len).dtype)
+            fill = padding_for(name, max(arrays, key=len).dtype)
         return in_role(pad_objects(name, arrays, self.max_objects, fill, size if is_mask else None), role)
 
     def _pixels(self, name: Any, column: Column, size: Size, is_image: bool) -> Tensor:
@@ -287,3 +288,8 @@ def _as_given(column: Column) -> Any:
         return default_collate(column)
     except (RuntimeError, TypeError, KeyError):
         return column
+
+
+def _count(name: str, value: Any) -> int:
+    check_positive(name, value.item() if isinstance(value, np.generic) else value)
+    return int(value)

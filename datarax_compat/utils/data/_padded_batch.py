@@ -9,12 +9,13 @@ import native
 from datarax_compat import tv_tensors
 from datarax_compat._tensor import Tensor, as_numpy, data_of
 from datarax_compat._tensor.joining import as_stack_of, stack_later
-from native._pipeline.engine import check_padding, pending
+from native._pipeline import pending
+from native.coordinates import padding_for
 from native.functional import Size
 
 
 def _filled(name: Any, shape: tuple[int, ...], fill: Any, dtype: np.dtype) -> np.ndarray:
-    check_padding(name, fill, dtype)
+    fill = padding_for(name, dtype, fill)
     # Zeros cost nothing until they are written, and most of a batch of instance masks never is.
     return np.full(shape, fill, dtype) if np.any(fill) else np.zeros(shape, dtype)
 
@@ -34,7 +35,7 @@ def _pad_later(value: Any, size: Size, fill: float) -> Tensor | None:
 
 def pad_pixels(name: Any, values: Sequence[Any], size: Size, fill: float) -> Tensor:
     """`(..., H, W)` tensors as one, each in the top left corner of its row."""
-    check_padding(name, fill, data_of(values[0]).dtype)
+    fill = padding_for(name, data_of(values[0]).dtype, fill)
     later = [_pad_later(value, size, fill) for value in values]
     if all(each is not None for each in later) and (stacked := stack_later(later)) is not None:
         return as_stack_of(values[0], stacked)

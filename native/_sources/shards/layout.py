@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from native._sources.junk import is_junk_folder
 from native._sources.shards.archive import folder_of, ranks_of
 from native._sources.shards.shard import FOLDER, Places, Request, Shard
+from native.host import is_junk_folder
 
 Path = tuple[str, ...]
 

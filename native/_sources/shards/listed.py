@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from native._sources.junk import is_junk_folder
 from native._sources.shards.archive import (
     IMAGE_ENDINGS,
     MISSING,
@@ -25,6 +24,7 @@ from native._sources.shards.archive import (
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile
 from native._sources.shards.shard import Offsets, Places, Request, label_offsets
+from native.host import is_junk_folder
 
 
 def is_listed(name: str) -> bool:

@@ -14,7 +14,7 @@ from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.routes.session import Session
 from datarax_compat.utils.data._loader.routes.skipping import Refiller, Skipped
 from datarax_compat.utils.data._loader.routes.whole_batches import CompiledRoute
-from native._pipeline.engine import Position
+from native._pipeline.checkpoint import Position
 
 
 def _next_worker(options: Options, position: Position) -> int:

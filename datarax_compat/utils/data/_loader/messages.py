@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from native import ImageCache, Key
-from native._pipeline.engine import Executor, Job
+from native._pipeline.job import Job
+from native._pipeline.prefetch import Executor
 
 GO_ON = "Or go on from the same count in a new order, with load_state_dict(state, strict=False)."
 

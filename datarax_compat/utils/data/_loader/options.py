@@ -11,7 +11,11 @@ import numpy as np
 from datarax_compat import distributed
 from datarax_compat._chains import Output
 from datarax_compat.utils.data._loader.workers.jax_guard import has_jax_started
-from native._pipeline.engine import spans_processes
+from native._pipeline.processes import Processes
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def is_stateful(dataset: Any) -> bool:
@@ -53,8 +57,12 @@ class Options:
         return self.batch_sampler is not None
 
     @property
+    def processes(self) -> Processes:
+        return Processes(self.output.sharding)
+
+    @property
     def spans_processes(self) -> bool:
-        return spans_processes(self.output.sharding)
+        return self.processes.are_several
 
     def count_batches(self) -> int:
         if not self.iterable:

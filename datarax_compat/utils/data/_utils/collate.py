@@ -10,7 +10,7 @@ from PIL import Image
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.joining import as_stack_of, stack, stack_later
 from datarax_compat.utils.data._loader.nested import is_sequence, map_items, with_items
-from native._pipeline.engine import workspace
+from native._pipeline.workspace import workspace
 
 __all__ = ["collate", "default_collate", "default_collate_fn_map", "default_convert"]
 

@@ -14,7 +14,7 @@ from datarax_compat.utils.data._loader.order.start import begin
 from datarax_compat.utils.data._loader.routes.dataset_view import decodes_files
 from datarax_compat.utils.data._loader.routes.fetch import dataset_call
 from datarax_compat.utils.data._loader.routes.session import Session
-from native._pipeline.engine import kernel_status
+from native.host import kernel_status
 
 _HOOKED = "worker_init_fn sets a generator that the chain draws from, or changes the dataset"
 

@@ -23,9 +23,10 @@ from datarax_compat.utils.data._loader.order.generators import (
 from datarax_compat.utils.data._loader.order.old_order import old_order_of
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark, SamplerRecord
 from datarax_compat.utils.data._loader.order.sampler_state import States, are_built_in
-from native._pipeline.engine import Envelope, Position, stored_count
+from native._pipeline.checkpoint import Envelope, Position
 
 _ENVELOPE = Envelope("DataLoader", 3)
+stored_count = _ENVELOPE.count
 
 
 @dataclasses.dataclass

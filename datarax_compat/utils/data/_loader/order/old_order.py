@@ -11,7 +11,7 @@ from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data.dataset import ConcatDataset, Subset
 from datarax_compat.utils.data.distributed import DistributedSampler
 from datarax_compat.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
-from native._pipeline.engine import from_old_indices
+from native._sources.shards.old_order import from_old_indices
 
 _TAKE_ALL = (BatchSampler, BlockShuffleSampler, DistributedSampler, RandomSampler, SequentialSampler)
 

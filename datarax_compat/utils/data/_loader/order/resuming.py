@@ -18,12 +18,9 @@ from datarax_compat.utils.data._loader.order.start import (
     open_sampler,
     rewind,
 )
-from native._pipeline.engine import (
-    Job,
-    Position,
-    Prefetcher,
-    replay,
-)
+from native._pipeline.checkpoint import Position
+from native._pipeline.job import Job
+from native._pipeline.prefetch import Prefetcher
 
 _SAME_ON_EVERY_RANK = ("epoch", "seed", "num_replicas")
 
@@ -86,10 +83,10 @@ def replay_epoch(options: Options, epoch: EpochPosition, is_other: bool) -> tupl
         seed, sampling, jobs = open_sampler(options, epoch)
         sampling.may_be_spent = bool(epoch.sampler.states)
         if is_other and not (options.iterable or options.skips):
-            reached = replay(jobs, batches=stored.batches)[0]
+            reached = Position.replay(jobs, batches=stored.batches)[0]
             stored.samples, stored.checksum = reached.samples, reached.checksum
         elif not (is_other or options.iterable):
-            reached, rest = replay(jobs, samples=stored.samples)
+            reached, rest = Position.replay(jobs, samples=stored.samples)
             stored.batches = stored.batches or reached.batches
         prefetcher = Prefetcher[Loaded](itertools.chain(rest, jobs))
         if not options.iterable:
@@ -110,7 +107,9 @@ def _from_bookmark(
         sampling.may_be_spent = not bookmark.samples
         # Skipping samples can leave the position inside a batch of indices.
         inside = epoch.position.samples - bookmark.samples
-        rest = [job._replace(start=epoch.position.samples) for job in replay(jobs, samples=inside)[1]]
+        rest = [
+            job._replace(start=epoch.position.samples) for job in Position.replay(jobs, samples=inside)[1]
+        ]
         (prefetcher := Prefetcher[Loaded](itertools.chain(rest, jobs))).peek()
     return Order(seed, prefetcher, sampling, epoch)
 

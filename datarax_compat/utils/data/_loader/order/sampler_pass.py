@@ -14,7 +14,7 @@ from datarax_compat.utils.data._loader.order import sampler_state
 from datarax_compat.utils.data._loader.order.generators import Handle
 from datarax_compat.utils.data._loader.order.own_draws import OwnDraws
 from datarax_compat.utils.data._loader.order.sampler_state import States
-from native._pipeline.engine import Position
+from native._pipeline.checkpoint import Position
 
 _FIRST_BATCH = 2
 """The number of the pull that gives it, since `iter` is the first."""

@@ -14,7 +14,7 @@ import numpy as np
 from datarax_compat._random import Seeds, default_generator, manual_seed
 from datarax_compat._tensor import Tensor, as_numpy
 from native import Key
-from native._pipeline.engine import Job
+from native._pipeline.job import Job
 
 _COLLATE = 1 << 29
 """Where the key of a batch's collate function lies below its first sample's."""

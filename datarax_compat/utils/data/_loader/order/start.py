@@ -17,15 +17,9 @@ from datarax_compat.utils.data._loader.order.old_order import follow_old_order
 from datarax_compat.utils.data._loader.order.sampler_pass import SamplerPass, SamplerRecord
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
 from native import Key
-from native._pipeline.engine import (
-    Job,
-    Position,
-    Prefetcher,
-    check_alike,
-    in_each_process,
-    number_jobs,
-    of_first_process,
-)
+from native._pipeline.checkpoint import Position
+from native._pipeline.job import Job
+from native._pipeline.prefetch import Prefetcher
 
 _COMPARED = 64
 """How many batches' indices processes compare. One is too few for a sampler that draws as it goes."""
@@ -56,7 +50,7 @@ def begin(options: Options, kept_seed: int | None = None, after_load: bool = Fal
     if options.spans_processes:
         check_processes_alike(options, None, len(generators))
         # Every process follows the first, so that they agree on the order without being seeded alike.
-        states = of_first_process(np.stack([np.frombuffer(state, np.uint8) for state in own]))
+        states = options.processes.of_first(np.stack([np.frombuffer(state, np.uint8) for state in own]))
         start = [state.tobytes() for state in states]
     others = {name: handle.get() for name, handle in _watched(options).items() if not name.isdigit()}
     counters = sampler_state.counters(options.samplers())
@@ -133,12 +127,12 @@ def open_sampler(
         return seed, sampling, itertools.repeat(Job((), key))
     # With skipping, these aren't yet the batches: those are refilled from the samples that load, and padded.
     pad_to = options.batch_size or 0 if options.pad_last and not options.skips else 0
-    jobs = number_jobs(sampling, key, None if options.skips else sharding, start, pad_to)
+    jobs = Job.each(sampling, key, None if options.skips else sharding, start, pad_to)
     return seed, sampling, jobs if table is None else (job.moved(table) for job in jobs)
 
 
 def check_processes_alike(options: Options, resumed: EpochPosition | None, generators: int) -> None:
-    if any(in_each_process([options.like_torch])[0]):
+    if any(options.processes.gather([options.like_torch])[0]):
         raise ValueError(
             "like_torch=True draws from one stream, which processes that share a sharding can't share. Leave "
             "it out, or use a DistributedSampler in place of sharding."
@@ -147,7 +141,7 @@ def check_processes_alike(options: Options, resumed: EpochPosition | None, gener
     # A sampler needs no length, and an endless one may give one that is too large.
     with contextlib.suppress(TypeError, OverflowError):
         batches = options.count_batches()
-    check_alike(
+    options.processes.check_alike(
         {
             "dataset length": options.settings()["dataset length"],
             "batch_size": options.batch_size,
@@ -165,7 +159,7 @@ def check_same_order(options: Options, jobs: Prefetcher[Loaded]) -> None:
     position = Position()
     for job in jobs.peek(_COMPARED):
         position.advance(job)
-    if len(set(in_each_process([position.checksum])[0])) > 1:
+    if len(set(options.processes.gather([position.checksum])[0])) > 1:
         raise RuntimeError(
             "With sharding, every process must go through the same order, but their samplers disagree. "
             "Use shuffle=True, or seed the sampler alike in every process."

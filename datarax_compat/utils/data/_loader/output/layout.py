@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from datarax_compat import tv_tensors
 from datarax_compat._chains import Output
 from datarax_compat._tensor import Tensor, data_of, is_torch_tensor
+from datarax_compat.tv_tensors._channels import Channels, find_channels
 from datarax_compat.tv_tensors._roles import role_of
-from native._pipeline.engine import Channels, find_channels
 
 _ANNOTATIONS = (tv_tensors.Mask, tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 

@@ -14,11 +14,15 @@ import numpy as np
 import native
 from datarax_compat._chains import Output
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor, pending_of
+from datarax_compat.tv_tensors._channels import Channels
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.nested import items_of, leaves, with_items
 from datarax_compat.utils.data._loader.output.layout import channels_of, output_for
 from datarax_compat.utils.data.dataset import Dataset
-from native._pipeline.engine import Channels, Tails, pending, spans_processes, workspace
+from native._pipeline import pending
+from native._pipeline.pending import Tails
+from native._pipeline.processes import Processes
+from native._pipeline.workspace import workspace
 
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.ndarray})
 _OPAQUE = (
@@ -68,7 +72,7 @@ class BatchToDevice:
 
     def __call__(self, batch: Any, private: bool) -> Any:
         """`private` says that no code of the user's holds the batch's memory, so that JAX may alias it."""
-        if spans_processes(self._output.sharding):
+        if Processes(self._output.sharding).are_several:
             _check_stacked(batch)
         self._image_dtypes = self._image_dtypes or set()
         return self._convert(
@@ -136,7 +140,7 @@ class BatchToDevice:
         """None where the host is to compute the stack. `output` is None for one that holds no images."""
         sharding = self._output.sharding
         # A collate function mixes this process's samples, where a program would mix those of all.
-        if stack.mix is not None and spans_processes(sharding):
+        if stack.mix is not None and Processes(sharding).are_several:
             return None
         images = self.tails.finish(stack, *(output or Output(sharding=sharding)))
         if images is not None and output is not None:

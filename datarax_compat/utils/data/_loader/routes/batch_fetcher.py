@@ -7,7 +7,8 @@ from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.routes.host_rows import HostRows, host_rows
 from datarax_compat.utils.data._loader.routes.whole_batches import Engines
-from native._pipeline.engine import Job, Selection, ThreadExecutor
+from native._pipeline.engine import ThreadExecutor
+from native._pipeline.job import Job
 
 
 class BatchFetcher(Fetcher):
@@ -45,7 +46,7 @@ class BatchFetcher(Fetcher):
         failed: set[int] | None = set() if self._config.skips else None
         engine = self._engines.engine(view, picked, TORCH, 1)
         executor = ThreadExecutor(engine, 0, None, threaded=False, tail=False)
-        ticket = executor.submit(job, Selection(picked.source, picked.indices, failed=failed))
+        ticket = executor.submit_from(job, picked.source, picked.indices, failed=failed)
         _, result = self._clock.run(
             DECODING if view.is_encoded else BUILT_IN_STEPS, executor.collect, [ticket]
         )

@@ -12,7 +12,7 @@ from datarax_compat._chains import Chain, Steps, TranslationCache, Untraceable, 
 from datarax_compat._contents import ArrayContents, Contents, NeedsSamples, Picked, copy_of
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.utils.data.dataset import ConcatDataset, Subset
-from native._pipeline.engine import Job, is_random
+from native._pipeline.job import Job
 
 _WRAPPER_METHODS = {cls: cls.__getitem__ for cls in (Subset, ConcatDataset)}
 _SUBSET_GETITEMS = Subset.__getitems__
@@ -115,7 +115,7 @@ class DatasetView:
 
     def generators(self) -> set[str]:
         """Those that the chain would draw from if it were called, named as the fields of `Seeds` are."""
-        if not is_random(self.chain.operator):
+        if not self.chain.operator.is_random():
             return set()
         return {name for step in self._steps.watch.transforms for name in _generators_of(step)}
 
@@ -167,7 +167,7 @@ def _generators_of(step: Any) -> tuple[str, ...]:
     """A step that has no operator of its own is one of a container's, and is taken to draw."""
     for kind in step._takes:
         with contextlib.suppress(Untraceable):
-            return step._draws_from if is_random(translate(step, kind)[0]) else ()
+            return step._draws_from if translate(step, kind)[0].is_random() else ()
     return step._draws_from
 
 

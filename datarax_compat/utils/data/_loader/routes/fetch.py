@@ -21,7 +21,8 @@ from datarax_compat.utils.data._utils.collate import UnequalSamples, default_col
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from datarax_compat.utils.data.dataset import Subset
 from native import Key, StorageError
-from native._pipeline.engine import Job, Tails, lazy_images
+from native._pipeline.job import Job
+from native._pipeline.pending import Tails, lazy_images
 from native.host import add_context
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from datarax_compat._contents import NeedsSamples, Picked
 from datarax_compat._tensor import Tensor
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView
-from native._pipeline.engine import Result, pending
+from native._pipeline import pending
+from native._pipeline.engine import Result
 from native.functional import Planes, as_picture
 
 

@@ -16,7 +16,10 @@ from datarax_compat.utils.data._loader.workers.pickling import Reducer, ResultRe
 from datarax_compat.utils.data._loader.workers.worker import Identity
 from datarax_compat.utils.data._utils.worker import WorkerInfo, set_worker_info
 from native import Key
-from native._pipeline.engine import Job, KeyedGraph, hold_workspace, pending
+from native._pipeline import pending
+from native._pipeline.job import Job
+from native._pipeline.pending import KeyedGraph
+from native._pipeline.workspace import hold_workspace
 from native.host import add_context
 
 

@@ -20,7 +20,7 @@ from datarax_compat.utils.data._loader.order.seeding import (
 from datarax_compat.utils.data._loader.routes.fetch import dataset_call
 from datarax_compat.utils.data._loader.routes.streams import StreamPass, digest_of
 from native import Key
-from native._pipeline.engine import Job
+from native._pipeline.job import Job
 
 
 class _Watched(SampleScope):

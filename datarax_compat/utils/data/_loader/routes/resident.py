@@ -5,7 +5,7 @@ import numpy as np
 
 import native
 from datarax_compat._contents import ImageRows
-from native._pipeline.engine import Rows
+from native._sources.protocol import Rows
 
 MOST_BYTES = 256 << 20
 """A dataset up to this size, as CIFAR is, stays on the device."""

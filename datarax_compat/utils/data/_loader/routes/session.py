@@ -22,7 +22,8 @@ from datarax_compat.utils.data._loader.routes.per_sample import InProcessRoute, 
 from datarax_compat.utils.data._loader.routes.whole_batches import CompiledRoute, Engines, NeedsWorkers
 from datarax_compat.utils.data._loader.workers.pool import Pool, Unpicklable
 from datarax_compat.utils.data._loader.workers.processes import start_method_of
-from native._pipeline.engine import hold_workspace, kernels_ready
+from native import host
+from native._pipeline.workspace import hold_workspace
 
 
 @dataclasses.dataclass
@@ -134,7 +135,7 @@ class Session:
             return None
         if DECODING in self.tally.seconds or self.tally.steps:
             # Forks inherit the kernels once this process has them, and needn't load them in each epoch.
-            kernels_ready()
+            host.warm_up(wait=False)
         try:
             return Pool(
                 functools.partial(DatasetService, config), options.num_workers, method, options.timeout

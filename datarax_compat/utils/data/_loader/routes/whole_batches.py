@@ -8,23 +8,15 @@ import native
 from datarax_compat._chains import Output, TranslationCache
 from datarax_compat._contents import ImageRows, NeedsSamples, Picked
 from datarax_compat.utils.data._loader.messages import Loaded
-from datarax_compat.utils.data._loader.options import Options
+from datarax_compat.utils.data._loader.options import Options, on_accelerator
 from datarax_compat.utils.data._loader.output.to_device import BatchToDevice
 from datarax_compat.utils.data._loader.routes import resident
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView, integer_labels
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.routes.host_rows import host_rows
 from datarax_compat.utils.data._utils.collate import default_collate
-from native._pipeline.engine import (
-    Engine,
-    Job,
-    Result,
-    Selection,
-    ThreadExecutor,
-    UnequalSamples,
-    linear,
-    on_accelerator,
-)
+from native._pipeline.engine import Engine, Result, ThreadExecutor
+from native._pipeline.job import Job
 
 _MOST_ENGINES = 32
 """A sampler may set another size for each batch."""
@@ -69,8 +61,8 @@ class Engines:
         key = view.chain, view.form, output, threads
         engine = self._engines.pop(key, None)
         if engine is None:
-            graph = linear([view.chain.operator, *output.stages()])
-            engine = Engine(graph, picked.source, output.sharding, threads)
+            stages = [view.chain.operator, *output.stages()]
+            engine = Engine(stages, picked.source, output.sharding, threads)
         self.latest = self._engines[key] = engine
         self.has_torchvision = view.has_torchvision
         if len(self._engines) > _MOST_ENGINES:
@@ -173,8 +165,8 @@ class CompiledRoute:
         source = self._engines.source(picked, self._options.output, may_stay)
         failed: set[int] | None = set() if self._options.skips else None
         planar = not (self._assembles or self._options.output.channels_last or on_accelerator())
-        running = self._executor(picked).submit(
-            job, Selection(source, picked.indices, fields, failed, planar)
+        running = self._executor(picked).submit_from(
+            job, source, picked.indices, fields=fields, failed=failed, planar=planar
         )
         return _Ticket(job, picked, running, failed=failed)
 
@@ -229,7 +221,7 @@ class CompiledRoute:
         job, batch, error = result
         if error is not None:
             # The dataset's own error is the one to raise, if it has one.
-            return Loaded(job, error=error) if isinstance(error, UnequalSamples) else self._stand_in(job)
+            return Loaded(job, error=error) if result.has_unequal_samples else self._stand_in(job)
         try:
             if "label" not in batch:
                 targets = self._fetcher.collate(picked.listed_targets(), list(job.local_indices), job)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat.utils.data._loader.workers.pickling import Reducer, dumps, loads
-from native._pipeline.engine import workspace
+from native._pipeline.workspace import workspace
 
 _ALIGNMENT = 64
 _WORD = 8

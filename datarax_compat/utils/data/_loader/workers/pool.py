@@ -19,7 +19,7 @@ from datarax_compat import distributed
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.workers import ipc, jax_guard, processes, worker
 from datarax_compat.utils.data._loader.workers.pickling import DatasetReducer, dumps, loads
-from native._pipeline.engine import tasks_paused
+from native._pipeline.workspace import workspace
 from native.host import add_context
 
 _GRACE_SECONDS = 2.0
@@ -97,7 +97,7 @@ class Pool:
 
     def _fork(self, make: worker.MakeService, count: int, method: str, timeout: float) -> None:
         jax_guard.finish_computing()
-        with tasks_paused(timeout) as is_safe:
+        with workspace().paused(timeout) as is_safe:
             if not is_safe:
                 raise RuntimeError(
                     f"DataLoader timed out after {timeout} seconds, waiting to fork its workers until "

@@ -17,7 +17,7 @@ from datarax_compat.utils.data._loader.workers.ipc import Channel, Mailbox
 from datarax_compat.utils.data._loader.workers.pickling import Reducer, loads
 from datarax_compat.utils.data._loader.workers.processes import Inheritance, settle_in
 from native import Key
-from native._pipeline.engine import Job
+from native._pipeline.job import Job
 from native.host import add_context
 
 _NO_JOB = Job((), Key(0, 0))

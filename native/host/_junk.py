@@ -30,4 +30,5 @@ _FOLDERS = frozenset(
 
 
 def is_junk_folder(name: str) -> bool:
+    """Whether a folder of this name is some tool's, such as `.git` or `__MACOSX`, and so holds no samples."""
     return name in _FOLDERS or name.startswith(".Trash-")

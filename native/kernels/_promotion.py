@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import jax
 
+__all__ = ["standard_promotion"]
+
 _STANDARD = "allow", "standard"
 _users: contextvars.ContextVar[tuple[str, str] | None] = contextvars.ContextVar("promotion", default=None)
 
@@ -22,7 +24,11 @@ def _promoting(modes: tuple[str, str], users: tuple[str, str] | None) -> Iterato
 
 @contextlib.contextmanager
 def standard_promotion() -> Iterator[None]:
-    """NumPy's broadcasting and JAX's default dtypes, which the kernels are written for."""
+    """NumPy's broadcasting and JAX's default dtypes, which the kernels are written for.
+
+    Call a kernel inside this block, or in a function that it decorates, if your program sets
+    `jax_numpy_rank_promotion` or `jax_numpy_dtype_promotion`. Operators do so by themselves.
+    """
     now = jax.numpy_rank_promotion.value, jax.numpy_dtype_promotion.value
     with _promoting(_STANDARD, _users.get() or now):
         yield
