@@ -69,10 +69,16 @@ class Job(NamedTuple):
         keys = sample_keys(self.words, len(self.indices))
         return keys if self.rows is None else keys_at(keys, self.rows)
 
-    def masked(self, batch: Any, size: int, length: int, sharding: NamedSharding | None) -> Any:
-        """The job's batch of `length` rows, with a mask of the first `size`, which aren't padding."""
-        rows = np.arange(length) if self.rows is None else self.rows
-        return with_mask(batch, put_on_devices(rows < size, sharding))
+    def masked(
+        self, batch: Any, size: int, length: int, sharding: NamedSharding | None, failed: Sequence[int] = ()
+    ) -> Any:
+        """The job's batch of `length` rows, with a mask of the first `size`, which aren't padding.
+
+        `failed` are those of this process's rows that hold another sample in place of their own.
+        """
+        mask = (np.arange(length) if self.rows is None else self.rows) < size
+        mask[list(failed)] = False
+        return with_mask(batch, put_on_devices(mask, sharding))
 
 
 def sample_keys(words: Any, length: int) -> Key:

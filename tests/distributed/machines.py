@@ -12,6 +12,7 @@ import random
 import socket
 import sys
 import tarfile
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -115,6 +116,46 @@ def from_shards(root, folder, sharding=None, seed=0, remote=False):
     return {"batches": batches, "share": size / sum(path.stat().st_size for path in paths)}
 
 
+BAD = [1, 3, 4, 5, 6, 7, *range(8, 16), 19]
+"""With all of one process's rows of the first batch, and all of the second batch."""
+
+
+def dirty(way, root, sharding=None, state=None):
+    """The batches' rows, the samples that were skipped, and the state after one batch."""
+    dataset = make_dataset(way, root)
+    samples = (dataset if way == "whole" else dataset.photos).samples
+    for index in BAD:
+        samples[index] = __file__, index
+    loader = make_loader(dataset, shuffle=False, sharding=sharding, on_error="skip")
+    if state:
+        loader.load_state_dict(state)
+    with warnings.catch_warnings(action="ignore"):
+        batches = [(held(batch), loader.state_dict()) for batch in loader]
+    skipped = [index for index, _ in loader.skipped]
+    return {"batches": [rows for rows, _ in batches], "state": batches[0][1], "skipped": skipped}
+
+
+def after_one_process(sharding):
+    """What follows a state that was saved inside a batch, by a loader that moved samples up."""
+    dataset = [None, *range(1, 16)]
+    options = {"on_error": "skip", "pad_last": True}
+    alone = DataLoader(Checked(dataset), BATCH, sampler=Ranked(range(16)), **options)
+    with warnings.catch_warnings(action="ignore"):
+        next(iter(alone))
+    loader = DataLoader(Checked(dataset), BATCH, sampler=Ranked(range(16)), sharding=sharding, **options)
+    loader.load_state_dict(alone.state_dict())
+    return list(map(held, loader))
+
+
+class Ranked(list):
+    rank = 0
+
+
+class Checked(list):
+    def __getitem__(self, index):
+        return int(super().__getitem__(index))
+
+
 def make_pipeline(root, sharding=None, seed=0):
     source = native.ImageFileSource(sorted(root.glob("*/*.png")), np.arange(COUNT))
     stages = [native.RandomResizedCrop(8), native.RandomHorizontalFlip()]
@@ -175,7 +216,6 @@ def refusals(sharding, rank):
         "shared draws": lambda: load(sampler=Drifting(lambda: datarax_compat.randint(16, ()))),
         "resume": resume_alone,
         "iterable": lambda: load(Endless(), drop_last=True),
-        "skip": lambda: load(on_error="skip", drop_last=True),
         "in_order": lambda: load(in_order=False),
         "ragged": lambda: load(ragged, collate_fn=lambda rows: [stack(rows), cat(rows)]),
         "source": lambda: native.Pipeline([{"x": 0}] * (8 << rank), [], BATCH, sharding=sharding),
@@ -212,6 +252,9 @@ def begin(root, rank, folder):
         "remote": from_shards(
             root, folder, NamedSharding(Mesh(explicit.mesh.devices, "data"), plain.spec), rank, True
         ),
+        "dirty whole": dirty("whole", root, plain),
+        "dirty deferred": dirty("deferred", root, plain),
+        "after one": after_one_process(plain),
         "scan": scanned(plain, rank),
         "to_native": converted(root, plain, rank),
         "sampled": converted(root, plain, rank, shuffle=None, sampler=SubsetRandomSampler(range(16))),
@@ -235,6 +278,8 @@ def resume(root, rank, folder):
     return {
         "train": train(root, sharding, 10 + rank, before["train"]["saved"]),
         "pipeline": watched(pipeline),
+        "dirty whole": dirty("whole", root, sharding),
+        "dirty resumed": dirty("whole", root, sharding, before["dirty whole"]["state"]),
         "refusals": refusals(sharding, rank),
     }
 

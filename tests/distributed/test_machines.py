@@ -128,6 +128,40 @@ def test_each_process_downloads_only_its_own_blocks(two):
     assert all(report["remote"]["share"] < 0.6 for report in two)
 
 
+def whole(parts):
+    """A global batch's arrays, from what each process holds of it."""
+    return [
+        np.array([row for _, rows in arrays for _, row in sorted(rows.items())])
+        for arrays in zip(*parts, strict=True)
+    ]
+
+
+def global_batches(reports, name):
+    return list(map(whole, zip(*(report[name]["batches"] for report in reports), strict=True)))
+
+
+@pytest.mark.parametrize("way", ["whole", "deferred"])
+def test_processes_that_skip_keep_their_shapes_and_steps(way, two, root):
+    first, last = global_batches(two, f"dirty {way}")
+    assert [first[1].tolist(), last[1].tolist()] == [[0, 2, 2, 0, 0, 0, 0, 0], [16, 17, 18, 16] * 2]
+    assert [np.flatnonzero(valid).tolist() for _, _, valid in (first, last)] == [[0, 2], [0, 1, 2]]
+    assert {index for report in two for index in report[f"dirty {way}"]["skipped"]} == set(machines.BAD)
+    clean = next(iter(make_loader(make_dataset(way, root), shuffle=False)))[0]
+    np.testing.assert_array_equal(first[0][[0, 2]], np.asarray(clean)[[0, 2]])
+    assert len(np.unique(first[0], axis=0)) == BATCH
+
+
+def test_what_is_skipped_and_filled_is_the_same_on_more_processes(two, four):
+    expected = global_batches(two, "dirty whole")
+    np.testing.assert_equal(global_batches(four, "dirty whole"), expected)
+    np.testing.assert_equal(global_batches(four, "dirty resumed"), expected[1:])
+
+
+def test_processes_go_on_from_where_one_that_skipped_has_stopped(two):
+    ((samples, valid),) = map(whole, zip(*(report["after one"] for report in two), strict=True))
+    assert (len(samples), samples[valid].tolist()) == (BATCH, list(range(9, 16)))
+
+
 def test_a_scan_sees_the_global_batches(two):
     assert [report["scan"].tolist() for report in two] == [machines.scanned().tolist()] * 2
 
@@ -156,7 +190,6 @@ def test_without_sharding_a_distributed_sampler_takes_its_rank_from_jax(two):
         ("shared draws", "^accepted$"),
         ("resume", r"resume after, but theirs are \[0, 8\]"),
         ("iterable", "must keep in step"),
-        ("skip", "must keep in step"),
         ("in_order", "must keep in step"),
         ("ragged", r"lengths are \[4, 8\]"),
         ("source", r"same length, but theirs are \[8, 16\]"),

@@ -1,8 +1,10 @@
 import itertools
 import shutil
 
+import jax
 import numpy as np
 import pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from datarax_compat import datasets
 from datarax_compat.utils.data import DataLoader
@@ -64,8 +66,42 @@ def test_a_long_run_of_failures_is_an_error(length, endless):
         list(DataLoader(failing(length, range(20, length)), 10, sampler=sampler, on_error="skip"))
 
 
-def test_what_cannot_be_refilled_is_refused():
+def test_a_stream_is_refused():
     with pytest.raises(ValueError, match="map-style"):
         DataLoader(iter(range(2)), on_error="skip")
-    with pytest.raises(ValueError, match="batch_size"):
-        DataLoader(range(2), batch_sampler=[[0]], on_error="skip")
+
+
+BATCHES = [[0, 1, 2, 3], [4, 5], [6, 7, 8, 9], [10, 11]]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    ("is_sharded", "expected"),
+    [(False, [[0, 3], [6, 7, 8], [10, 11]]), (True, [[0, 3, 3, 3], [6, 7, 8, 6], [10, 11]])],
+)
+def test_no_sample_leaves_its_batch_samplers_batch(is_sharded, expected, workers):
+    sharding = NamedSharding(Mesh(jax.devices()[:1], "data"), PartitionSpec("data")) if is_sharded else None
+    options = {"batch_sampler": BATCHES, "sharding": sharding, "on_error": "skip", "num_workers": workers}
+    loader, again = (DataLoader(failing(12, {1, 2, 4, 5, 9}), **options) for _ in range(2))
+    assert [batch.tolist() for batch in loader] == expected
+    assert [index for index, _ in loader.skipped] == [1, 2, 4, 5, 9]
+    list(itertools.islice(batches := iter(loader), 2))
+    again.load_state_dict(loader.state_dict())
+    assert [batch.tolist() for batch in again] == [batch.tolist() for batch in batches] == expected[2:]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_a_batch_samplers_good_images_keep_their_draws_and_the_route(folder, tmp_path):
+    root = shutil.copytree(folder, tmp_path / "copy")
+    (root / "07" / "image.jpg").write_bytes(b"")
+    loader = DataLoader(datasets.ImageFolder(root, train()), batch_sampler=BATCHES, on_error="skip")
+    clean = joined(epochs(DataLoader(datasets.ImageFolder(folder, train()), batch_sampler=BATCHES)))
+    assert_same(joined(epochs(loader)), [np.delete(field, 7, 0) for field in clean], 1e-5)
+    assert loader.explain().way == "whole batches"
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_an_outage_is_an_error_with_a_batch_sampler_too():
+    with pytest.raises(RuntimeError, match="All 12 samples failed"):
+        list(DataLoader(failing(12, range(12)), batch_sampler=BATCHES, on_error="skip"))

@@ -109,17 +109,10 @@ def check_extras(options: Options, on_error: Any, cache: Any, cache_limit: Any) 
         raise ValueError('cache_limit needs a cache, such as cache="memory".')
     if options.pad_last and (options.batch_size is None or options.drop_last):
         raise ValueError("pad_last needs a batch_size, and is mutually exclusive with drop_last.")
-    if options.skips:
-        if options.iterable:
-            raise ValueError(
-                'on_error="skip" needs a map-style dataset, as an error ends an iterator. Catch it in '
-                "__iter__."
-            )
-        if options.batch_size is None and options.batch_sampler is not None:
-            raise ValueError(
-                'on_error="skip" refills batches to batch_size. Give sampler and batch_size, not '
-                "batch_sampler."
-            )
+    if options.skips and options.iterable:
+        raise ValueError(
+            'on_error="skip" needs a map-style dataset, as an error ends an iterator. Catch it in __iter__.'
+        )
     if options.output.sharding is not None:
         _check_sharding(options, options.output.sharding)
 
@@ -134,14 +127,13 @@ def _check_sharding(options: Options, sharding: NamedSharding) -> None:
     if options.batch_sampler is None:
         raise ValueError("sharding splits batches, so it needs a batch_size.")
     native.local_rows(sharding, options.batch_size or 0)
-    if options.spans_processes and (options.iterable or options.skips or not options.in_order):
+    if options.spans_processes and (options.iterable or not options.in_order):
         raise ValueError(
-            "Processes that share a sharding must keep in step, which needs a map-style dataset, "
-            'on_error="raise" '
-            "and in_order=True."
+            "Processes that share a sharding must keep in step, which needs a map-style dataset and "
+            "in_order=True."
         )
     if options.batch_size and not (options.pad_last or options.drop_last):
-        uneven = options.iterable or options.skips
+        uneven = options.iterable or options.refills
         if not uneven and hasattr(options.sampler, "__len__"):
             try:
                 native.local_rows(sharding, len(options.sampler) % options.batch_size)

@@ -12,14 +12,14 @@ from datarax_compat.utils.data._loader.order.start import Order
 from datarax_compat.utils.data._loader.output.padding import with_padding_mask
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.routes.session import Session
-from datarax_compat.utils.data._loader.routes.skipping import Refiller, Skipped
+from datarax_compat.utils.data._loader.routes.skipping import Refiller, SkipList, Skipped
 from datarax_compat.utils.data._loader.routes.whole_batches import CompiledRoute
 from native._pipeline.checkpoint import Position
 
 
 def _next_worker(options: Options, position: Position) -> int:
     """A resumed epoch deals its jobs as the whole one did, since a worker's own seed may count."""
-    jobs = position.samples // (options.batch_size or 1) if options.skips else position.batches
+    jobs = position.samples // (options.batch_size or 1) if options.refills else position.batches
     return jobs % max(options.num_workers, 1)
 
 
@@ -55,10 +55,11 @@ class EpochIterator:
         self._broken: BaseException | None = None
         self._yielded = 0
         self._returned: float | None = None
+        self._skip_list = SkipList(skipped, order.epoch.position.samples) if options.skips else None
         self._refiller = None
-        if options.skips:
+        if options.refills:
             data = session.worker_config(options)
-            self._refiller = Refiller(data, Fetcher(data, self._config), skipped)
+            self._refiller = Refiller(data, Fetcher(data, self._config))
         self._close = weakref.finalize(self, self._jobs.close)
         self._close.atexit = False
         self._route = self._start_route()
@@ -128,7 +129,8 @@ class EpochIterator:
             self._record_progress(loaded)
             if not loaded.is_empty:
                 self._epoch.position.advance(loaded.job)
-                return loaded
+                if not loaded.is_dropped:
+                    return loaded
 
     def _collect(self) -> None:
         """Take one result from the route, and make ready the batches that it gives."""
@@ -137,6 +139,8 @@ class EpochIterator:
         if loaded is None:
             self._ended = True
             self._close()
+            if self._skip_list:
+                self._skip_list.check_end()
             batches = self._refiller.flush() if self._refiller else []
         elif loaded.retry:
             return self._change_route(loaded)
@@ -155,6 +159,8 @@ class EpochIterator:
 
     def _note(self, loaded: Loaded) -> None:
         self._session.tally.add(loaded)
+        if self._skip_list:
+            self._skip_list.add(loaded)
         if not loaded.is_empty:
             self._turn = (loaded.worker + 1) % self._epoch.workers
         if loaded.progress is not None:

@@ -50,6 +50,8 @@ class WorkerConfig(NamedTuple):
     drop_last: bool
     pad_last: bool
     skips: bool
+    refills: bool
+    is_sharded: bool
     worker_init_fn: Callable[[int], Any] | None
     cache: ImageCache | None
     channels_last: bool = False
@@ -111,6 +113,13 @@ class Loaded(NamedTuple):
     """Whether the route has stepped aside, so that another must do this job and those after it."""
     refusal: str = ""
     """Why the next route must be of another kind, if it must."""
+    failed: dict[int, str] | None = None
+    """By this process's row of the job, why its sample is skipped."""
+
+    @property
+    def is_dropped(self) -> bool:
+        """Whether there is no batch, because none of its samples has loaded."""
+        return bool(self.failed) and not self.size
 
     @property
     def is_empty(self) -> bool:

@@ -64,6 +64,12 @@ class Options:
     def spans_processes(self) -> bool:
         return self.processes.are_several
 
+    @property
+    def refills(self) -> bool:
+        """Whether later samples move up into the places of those that are skipped."""
+        is_cut_by_size = self.batch_size is not None or not self.batched
+        return self.skips and is_cut_by_size and not self.spans_processes
+
     def count_batches(self) -> int:
         if not self.iterable:
             return len(self.batch_sampler if self.batched else self.sampler)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 
+import native
 from datarax_compat.utils.data._loader.messages import GO_ON, Loaded
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order import sampler_state
@@ -76,19 +77,19 @@ def replay_epoch(options: Options, epoch: EpochPosition, is_other: bool) -> tupl
         if epoch.old_seeds and not epoch.sampler.states:
             # The next checkpoint holds their states as they are then, so it needs these too.
             epoch.sampler.states = sampler_state.read_states(options.samplers())
-        if is_other and (options.iterable or options.skips):
+        if is_other and (options.iterable or options.refills):
             # How many samples make up its batches differs by rank.
             discard, epoch.position, epoch.progress, epoch.turn = stored.batches, Position(), {}, 0
             reached = epoch.position
         seed, sampling, jobs = open_sampler(options, epoch)
         sampling.may_be_spent = bool(epoch.sampler.states)
-        if is_other and not (options.iterable or options.skips):
+        if is_other and not (options.iterable or options.refills):
             reached = Position.replay(jobs, batches=stored.batches)[0]
             stored.samples, stored.checksum = reached.samples, reached.checksum
         elif not (is_other or options.iterable):
             reached, rest = Position.replay(jobs, samples=stored.samples)
             stored.batches = stored.batches or reached.batches
-        prefetcher = Prefetcher[Loaded](itertools.chain(rest, jobs))
+        prefetcher = Prefetcher[Loaded](itertools.chain(_shared(options, rest), jobs))
         if not options.iterable:
             prefetcher.peek(len(rest) + max(pulls - sampling.pulls, 0) if pulls else 1)
     return Order(seed, prefetcher, sampling, epoch, discard), reached
@@ -110,8 +111,23 @@ def _from_bookmark(
         rest = [
             job._replace(start=epoch.position.samples) for job in Position.replay(jobs, samples=inside)[1]
         ]
-        (prefetcher := Prefetcher[Loaded](itertools.chain(rest, jobs))).peek()
+        (prefetcher := Prefetcher[Loaded](itertools.chain(_shared(options, rest), jobs))).peek()
     return Order(seed, prefetcher, sampling, epoch)
+
+
+def _shared(options: Options, rest: list[Job]) -> list[Job]:
+    """One process that skipped samples may have stopped inside a batch. Several need its rest filled up."""
+    if not (options.spans_processes and (size := options.batch_size)):
+        return rest
+    rows = native.local_rows(options.output.sharding, size)
+    return [
+        job._replace(
+            indices=[job.indices[row % job.size] for row in range(size)],
+            moved_to=job.moved_to and [job.moved_to[row % job.size] for row in range(size)],
+            rows=rows,
+        )
+        for job in rest
+    ]
 
 
 def checksum_of_next(jobs: Prefetcher[Loaded]) -> int:

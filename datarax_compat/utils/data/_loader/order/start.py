@@ -125,9 +125,9 @@ def open_sampler(
     key = Key.of(seed).child(0 if sharding is not None else options.rank())
     if options.iterable:
         return seed, sampling, itertools.repeat(Job((), key))
-    # With skipping, these aren't yet the batches: those are refilled from the samples that load, and padded.
-    pad_to = options.batch_size or 0 if options.pad_last and not options.skips else 0
-    jobs = Job.each(sampling, key, None if options.skips else sharding, start, pad_to)
+    # With refilling, these aren't yet the batches: those are made of the samples that load, and then padded.
+    pad_to = options.batch_size or 0 if options.pad_last and not options.refills else 0
+    jobs = Job.each(sampling, key, None if options.refills else sharding, start, pad_to)
     return seed, sampling, jobs if table is None else (job.moved(table) for job in jobs)
 
 

@@ -13,4 +13,5 @@ def padded(samples: Sequence[Any], size: int) -> list[Any]:
 
 
 def with_padding_mask(loaded: Loaded, options: Options) -> Any:
-    return loaded.job.masked(loaded.batch, loaded.size, options.batch_size or 0, options.output.sharding)
+    size, length = loaded.size, options.batch_size or 0
+    return loaded.job.masked(loaded.batch, size, length, options.output.sharding, list(loaded.failed or ()))

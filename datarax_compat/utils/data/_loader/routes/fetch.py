@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from datarax_compat._chains import BUILT_IN_STEPS, StepClock, name_of, timing
 from datarax_compat._random import SampleScope, scope, shared_with_torch
@@ -16,6 +16,7 @@ from datarax_compat.utils.data._loader.order.seeding import (
     sample_seeds,
 )
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView
+from datarax_compat.utils.data._loader.routes.gaps import Failure, failures_in, filled
 from datarax_compat.utils.data._loader.routes.host_rows import HostRows
 from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
 from datarax_compat.utils.data._utils.worker import get_worker_info
@@ -24,12 +25,6 @@ from native import Key, StorageError
 from native._pipeline.job import Job
 from native._pipeline.pending import Tails, lazy_images
 from native.host import add_context
-
-
-class Failure(NamedTuple):
-    """In place of a sample that is to be skipped."""
-
-    reason: str
 
 
 def _fetches_batches(dataset: Any) -> bool:
@@ -127,25 +122,42 @@ class Fetcher:
             sample_scope.enter(seeds, all_bits)
 
     def _fetch(self, job: Job) -> Loaded:
+        return self._finish(job, self._load(job))
+
+    def _load(self, job: Job, view: DatasetView | None = None) -> Any:
+        """The job's samples. With a `view`, they have the draws of the whole-batch route."""
+        if view is not None:
+            return self._load_each(job, view.keyed_samples(job))
         dataset, indices = self._config.dataset, list(job.local_indices)
         if self._config.batched and _fetches_batches(dataset):
-            return self._finish(job, self._load_together(job, indices))
-        return self._finish(job, self._load_each(job, lambda row: dataset[indices[row]]))
+            return self._load_together(job, indices)
+        return self._load_each(job, lambda row: dataset[indices[row]])
 
-    def _finish(self, job: Job, samples: Any) -> Loaded:
-        if self._config.skips:
-            return Loaded(job, samples, size=job.size)
-        return Loaded(job, self._collate(samples, list(job.local_indices), job.key, job.start), size=job.size)
+    def _finish(self, job: Job, samples: Any, view: DatasetView | None = None) -> Loaded:
+        config, indices, size = self._config, list(job.local_indices), job.size
+        failed = failures_in(samples) if config.skips else {}
+        if config.refills:
+            return Loaded(job, samples, size=size, failed=failed)
+        if failed and config.is_sharded:
+            samples = filled(job, samples, lambda alone: self._load(alone, view))
+        elif failed:
+            samples, indices = (
+                [item for row, item in enumerate(items) if row not in failed] for items in (samples, indices)
+            )
+            size = len(samples)
+        if failed and not samples:
+            return Loaded(job, failed=failed)
+        return Loaded(job, self._collate(samples, indices, job.key, job.start), size=size, failed=failed)
 
     def _stand_in(self, job: Job, view: DatasetView) -> Loaded:
         self._source = view.loading
-        return self._finish(job, self._load_each(job, view.keyed_samples(job)))
+        return self._finish(job, self._load(job, view), view)
 
     def _assemble(self, job: Job, rows: HostRows) -> Loaded:
         config, self._source = self._config, rows.view.loading
         transform = rows.view.target_transform
         target = functools.partial(self._target, transform, rows.targets)
-        if config.collate_fn is default_collate and not config.skips:
+        if config.collate_fn is default_collate and not (config.skips or rows.failed):
             targets = rows.targets if transform is None else self._load_each(job, target)
             labels = self._collate(tuple(targets), list(job.local_indices), job.key, job.start)
             return Loaded(job, [rows.stacked(), labels], size=job.size)
@@ -156,7 +168,7 @@ class Fetcher:
 
         if transform is None and not rows.failed:
             return self._finish(job, list(map(sample, range(len(images)))))
-        return self._finish(job, self._load_each(job, sample))
+        return self._finish(job, self._load_each(job, sample), rows.view)
 
     def _target(self, transform: Any, targets: list[Any], row: int) -> Any:
         if transform is None:

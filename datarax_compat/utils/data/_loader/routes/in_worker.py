@@ -27,7 +27,7 @@ class DatasetService:
     """Is told of each epoch, and then loads its jobs."""
 
     def __init__(self, config: WorkerConfig, identity: Identity, ids: dict[int, int] | None) -> None:
-        self.reducer: Reducer = _BatchReducer(ids, config.skips)
+        self.reducer: Reducer = _BatchReducer(ids, config.refills)
         self._config = config
         self._identity = identity
         self._is_fork = ids is None

@@ -103,7 +103,7 @@ class WorkerRoute:
         return index, loaded._replace(job=tickets[index][1])
 
     def finish(self, loaded: Loaded) -> Loaded:
-        private = not self._options.skips or self._options.collate_fn is default_collate
+        private = not self._options.refills or self._options.collate_fn is default_collate
         return self._to_device.finish(loaded, private)
 
     def close(self, tickets: Sequence[tuple[Worker, Any]]) -> None:

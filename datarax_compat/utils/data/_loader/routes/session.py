@@ -98,6 +98,8 @@ class Session:
             drop_last=options.drop_last,
             pad_last=options.pad_last,
             skips=options.skips,
+            refills=options.refills,
+            is_sharded=options.output.sharding is not None,
             worker_init_fn=options.worker_init_fn,
             cache=self.open_cache(),
             channels_last=options.output.channels_last,
