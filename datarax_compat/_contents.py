@@ -9,7 +9,7 @@ import abc
 import contextlib
 import copy
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,18 @@ class NeedsSamples(Exception):
     """The loader has to call the dataset for each sample. The message says why."""
 
 
+class ReadTarget:
+    """A target that a source has read. In this form the engine passes it on untouched, whatever it holds."""
+
+    def __init__(self, read: Callable[[int], Any], index: int) -> None:
+        self.value, self.failed = None, False
+        try:
+            self.value = read(index)
+        except Exception:
+            # The dataset is called for this sample, and raises its own error.
+            self.failed = True
+
+
 class Picked(NamedTuple):
     """Some samples of a dataset, before its transforms."""
 
@@ -32,7 +44,8 @@ class Picked(NamedTuple):
     indices: np.ndarray
     """Of the samples in `source`."""
     targets: list[Any] | np.ndarray | None
-    """An array stands for plain integers. None where `source` reads them itself, as its field "label"."""
+    """An array stands for plain integers. None where `source` reads them itself, as its field "label",
+    which holds integers or `ReadTarget`s."""
     names: Any = None
     """Compares equal for two picks of the same encoded images."""
 
@@ -45,6 +58,8 @@ class Contents(abc.ABC):
 
     form: Hashable = "encoded"
     """Equal for contents whose samples can share a batch and a plan."""
+    reads_targets = False
+    """Whether its sources give `ReadTarget`s."""
 
     @abc.abstractmethod
     def pick(self, indices: np.ndarray, cache: native.ImageCache | None) -> Picked:

@@ -12,7 +12,7 @@ import numpy as np
 
 import native
 from datarax_compat import tv_tensors
-from datarax_compat._contents import Contents, Picked
+from datarax_compat._contents import Contents, Picked, ReadTarget
 from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets.vision import VisionDataset
 from native._sources.protocol import EncodedSource
@@ -157,12 +157,12 @@ class Shards(VisionDataset):
 
     def __getitem__(self, index: int) -> Any:
         if not self._has_image:
-            target = self._as_target(self._source._target_values(index))
+            target = self._target_at(index)
             return target if self.target_transform is None else self.target_transform(target)
         image = self._source._open(index)
         if self._target is None:
             return image if self.transform is None else self.transform(image)
-        target = self._as_target(self._source._target_values(index))
+        target = self._target_at(index)
         if self._is_joint and self.transforms is not None:
             return self.transforms(*self._transformed(image, target))
         return self._transformed(image, target)
@@ -172,6 +172,9 @@ class Shards(VisionDataset):
 
     def extra_repr(self) -> str:
         return f"Shards: {len(self._source.files)}\nImage: {self._image!r}\nTarget: {self._target!r}"
+
+    def _target_at(self, index: int) -> Any:
+        return self._as_target(self._source._target_values(index))
 
     def _as_target(self, values: list[Any]) -> Any:
         """The values in the form that `target` has."""
@@ -190,12 +193,15 @@ class Shards(VisionDataset):
             return f"{type(self).__name__} has no {'target' if self._has_image else 'image'}"
         if self._is_joint and self.transforms is not None:
             return "transforms= takes the image and the target together"
-        if self._source._labels is None:
-            return f"the target {self._target!r} is not an integer label in every sample"
+        if not self._source.files:
+            return "its records are read by code of their own"
+        for form in self._source._forms.values():
+            if form.decoder not in (None, "bytes", "text"):
+                return f"the target's field {form.field!r} has a decoder of its own in decode="
         return ""
 
     def _contents(self) -> Contents | None:
-        return _ShardContents(self._source) if is_builtin(self) and not self._why_by_sample() else None
+        return _ShardContents(self) if is_builtin(self) and not self._why_by_sample() else None
 
 
 def _checked_fields(fields: Any) -> Sequence[str]:
@@ -212,37 +218,42 @@ def _as_mask(value: Any) -> Any:
 
 
 class _ShardContents(Contents):
-    """The contents of shards whose targets are stored integers."""
+    """The contents of shards whose targets take no code of the user's to read."""
 
     form = "shards"
 
-    def __init__(self, source: native.ShardSource) -> None:
-        self._source = source
+    def __init__(self, shards: Shards) -> None:
+        self._shards = shards
+        self.reads_targets = shards._source._labels is None
 
     def pick(self, indices: np.ndarray, cache: native.ImageCache | None) -> Picked:
-        assert self._source._labels is not None
-        labels = self._source._labels[indices]
-        return _Selected([self._source] * len(indices), indices.tolist(), labels, cache).picked()
+        labels = self._shards._source._labels
+        labels = None if labels is None else labels[indices]
+        return _Selected([self._shards] * len(indices), indices.tolist(), labels, cache).picked()
 
     def snapshot(self) -> Contents:
         return self
 
     def join(self, picks: list[Picked], order: np.ndarray, cache: native.ImageCache | None) -> Picked:
         parts = [cast(_Selected, pick.source) for pick in picks]
-        sources = [source for part in parts for source in part.sources]
+        shards = [each for part in parts for each in part.shards]
         indices = np.concatenate([part.indices for part in parts])[order].tolist()
-        labels = np.concatenate([part.labels for part in parts])[order]
-        return _Selected([sources[row] for row in order], indices, labels, cache).picked()
+        stored = [part.labels for part in parts if part.labels is not None]
+        labels = np.concatenate(stored)[order] if len(stored) == len(parts) else None
+        return _Selected([shards[row] for row in order], indices, labels, cache).picked()
 
 
 @dataclasses.dataclass(eq=False)
 class _Selected(EncodedSource):
-    """A source whose sample i is sample `indices[i]` of `sources[i]`, and has the label `labels[i]`."""
+    """A source whose sample i is sample `indices[i]` of `shards[i]`. With no `labels`, it reads targets."""
 
-    sources: list[native.ShardSource]
+    shards: list[Shards]
     indices: list[int]
-    labels: np.ndarray
+    labels: np.ndarray | None
     cache: native.ImageCache | None = None
+
+    def __post_init__(self) -> None:
+        self.sources = [each._source for each in self.shards]
 
     def picked(self) -> Picked:
         return Picked(self, np.arange(len(self)), None, (self.sources, self.indices))
@@ -269,7 +280,10 @@ class _Selected(EncodedSource):
         return ("label",)
 
     def _fields(self, indices: np.ndarray) -> dict[str, np.ndarray]:
-        return {"label": self.labels[indices]}
+        if self.labels is not None:
+            return {"label": self.labels[indices]}
+        targets = (ReadTarget(self.shards[row]._target_at, self.indices[row]) for row in indices.tolist())
+        return {"label": np.fromiter(targets, object, len(indices))}
 
     def _describe(self, index: int) -> str:
         return self.sources[index]._describe(self.indices[index])

@@ -31,10 +31,13 @@ class Form(NamedTuple):
     """For a format that stores every field as a list, whether it is given as one."""
     is_text: bool = False
     """For the same formats, whether bytes are given as text."""
+    is_float: bool = False
+    """Whether integers are given as floats, because other samples have floats."""
 
     def of(self, value: Any, shard: Any, row: int, position: int) -> Any:
+        decoder = self.decoder or (self.is_text and "text") or (self.is_float and float)
         if not shard.gives_lists:
-            return value if self.decoder is None else self._decoded(value, self.decoder, shard, row, position)
+            return self._decoded(value, decoder, shard, row, position) if decoder else value
         if not value and not self.is_list:
             raise MissingValueError(
                 f"The field {self.field!r} is empty in {shard.describe(row)}. Filter the sample out, or ask "
@@ -45,7 +48,7 @@ class Form(NamedTuple):
                 f"The field {self.field!r} has {len(value)} values in {shard.describe(row)}, and one in the "
                 f"first samples. Ask for a list with {self.field + AS_LIST!r}."
             )
-        if decoder := self.decoder or (self.is_text and "text"):
+        if decoder:
             value = [self._decoded(item, decoder, shard, row, position) for item in value]
         return value if self.is_list else value[0]
 
@@ -105,7 +108,7 @@ def form_of(field: str, position: int, decoder: Decoder | None, shards: Sequence
     kinds = {shard.kinds[position]: shard for shard in shards if position in shard.kinds}
     if kinds.keys() == {"integers", "floats"}:
         # pandas writes a column of integers as floats where it has a null.
-        return Form(field, decoder or float)
+        return Form(field, decoder, is_float=True)
     if len(kinds) > 1 and decoder is None:
         first, second = (f"{kind} in {shard.file.name}" for kind, shard in list(kinds.items())[:2])
         raise ValueError(

@@ -31,7 +31,7 @@ _STREAK = 4
 """How many reads in a row show a rising order."""
 _LONGEST_STEP = 256
 """How far a read in rising order may lie from the last, as when threads or processes take turns."""
-_TURNS_REMEMBERED = 4096
+_REMEMBERED = 4096
 
 
 class BlockTable(NamedTuple):
@@ -51,6 +51,10 @@ class _ReadHistory(threading.local):
 
     row = followed = -2
     rising = 0
+
+    def __init__(self) -> None:
+        self.begun: set[int] = set()
+        """The rows whose images are yet to come. A thread reads the targets of many before their images."""
 
 
 class _State:
@@ -127,12 +131,19 @@ class ReadAhead:
         if self._announcements and len(rows):
             self._announcements.add(rows, self._blocks.of(rows), 2 * self._window)
 
-    def note(self, row: int) -> None:
-        """Is called before a sample is read."""
+    def note(self, row: int, is_image: bool) -> None:
+        """Is called before a field of a sample is read."""
         state = self._state()
         history = state.history
+        if is_image and row in history.begun:
+            history.begun.remove(row)
+            return
         if row == history.row:
             return
+        if len(history.begun) == _REMEMBERED:
+            history.begun.clear()
+        if not is_image:
+            history.begun.add(row)
         turn = self._announcements.take(row) if self._announcements else None
         history.rising = history.rising + 1 if turn is None and 0 < row - history.row <= self._step else 0
         history.row = row
@@ -141,7 +152,7 @@ class ReadAhead:
         state.scatter += (float(not (is_planned or history.rising)) - state.scatter) / 12
         if self._announcements and turn is not None:
             if turn not in state.turns:
-                state.turns = state.turns | {turn} if len(state.turns) < _TURNS_REMEMBERED else {turn}
+                state.turns = state.turns | {turn} if len(state.turns) < _REMEMBERED else {turn}
                 self._expect(state, self._announcements.blocks_from(turn, self._window), self._window)
         elif history.rising >= _STREAK:
             if self.remote_bytes and (block := int(self._blocks.of(row))) != history.followed:

@@ -172,7 +172,7 @@ class ShardSource(EncodedSource):
                 values[at] = [label] if shard.gives_lists else label
         if unread := [at for at in which if at not in values]:
             if self._ahead is not None:
-                self._ahead.note(self._row(index))
+                self._ahead.note(self._row(index), 0 in unread)
             values.update(zip(unread, shard.read(row, unread), strict=True))
         if 0 in values and 0 in shard.upright and isinstance(values[0], bytes):
             values[0] = upright(values[0], shard.upright[0])
@@ -187,7 +187,8 @@ class ShardSource(EncodedSource):
         if self._is_tuple or any(labels is None for labels in stored):
             return None
         labels = np.concatenate(stored)[slice(None) if self._order is None else self._order]
-        return None if NO_LABEL in labels or self._forms[1].decoder or self._forms[1].is_list else labels
+        form = self._forms[1]
+        return None if NO_LABEL in labels or form.decoder or form.is_list or form.is_float else labels
 
     def _select(self, indices: np.ndarray) -> "ShardSource":
         """A source of these samples, which shares this one's files and caches."""

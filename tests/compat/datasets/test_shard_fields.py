@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ import native
 from datarax_compat import datasets, transforms, tv_tensors
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import BlockShuffleSampler, DataLoader
+from tests.compat.data import loaders
 from tests.compat.datasets.files import assert_same, write
 from tests.compat.datasets.test_shards import TRAIN, epoch, small_blocks  # noqa: F401
 from tests.native.sources.shards.conftest import offsets_dir, server  # noqa: F401
@@ -121,12 +123,64 @@ def test_hugging_faces_images_are_turned_as_it_turns_them(tmp_path, form):
     assert plain[0].size == Image.open(io.BytesIO(files[5])).size
 
 
+def tokens(caption):
+    return dc.tensor(list(caption.encode().ljust(8)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "function", "workers"),
+    [
+        ("tar", "txt", tokens, 0),
+        ("tar", "txt", tokens, 2),
+        ("tfrecord", "txt", None, 2),
+        ("parquet", ("txt", "cls"), None, 0),
+        ("zip", {"image": "json.Size", "text": "txt"}, None, 0),
+    ],
+)
+def test_any_stored_target_keeps_whole_batches(tmp_path, kind, target, function, workers):
+    rows = rows_of(range(7)) if kind == "tfrecord" else described(range(7))
+    shards = shards_of(tmp_path, kind, rows, "jpg", target, TRAIN, function)
+    batches = loaders.epochs(loader := DataLoader(shards, 4, num_workers=workers))
+    assert loader.explain().way == "whole batches"
+    images = loaders.epochs(DataLoader(shards_of(tmp_path / "b", kind, rows, "jpg", "cls", TRAIN), 4))
+    targets = DataLoader(loaders.called(shards), 4)
+    loaders.assert_same(batches, [[a[0], b[1]] for a, b in zip(images, targets, strict=True)], 1e-5)
+
+
+def test_parts_with_stored_labels_and_parts_without_share_whole_batches(tmp_path):
+    parts = [
+        shards_of(tmp_path / name, "tar", described(range(3)), "jpg", name, TRAIN)
+        for name in ("cls", "json.Size.0")
+    ]
+    loader = DataLoader(parts[0] + parts[1], 2)
+    assert loaders.joined([labels for _, labels in loader]).tolist() == parts[0].targets + parts[1].targets
+    assert loader.explain().way == "whole batches"
+    assert loader.to_native().step()["label"].tolist() == [0, 1]
+
+
+def test_a_decoder_of_the_users_is_called_sample_by_sample(tmp_path):
+    shards = shards_of(tmp_path, "tar", rows_of(range(2)), "jpg", "txt", TRAIN, decode={"txt": len})
+    assert "'txt' has a decoder" in " ".join(DataLoader(shards, 1).explain().reasons)
+
+
+def test_remote_captions_are_read_with_their_blocks(server, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("native._sources.shards.shard.BLOCK_BYTES", 30_000)
+    (path,) = write_shards(server.folder, "tar", (200,))
+    shards = datasets.Shards(server.url + path.name, "jpg", "txt", TRAIN, cache_limit=400_000)
+    server.sent.clear()
+    with warnings.catch_warnings(action="error"):
+        batches = list(DataLoader(shards, 32, sampler=BlockShuffleSampler(shards, 100_000)))
+    assert sorted(text for _, texts in batches for text in texts) == sorted(f"café {n}" for n in range(200))
+    assert len(server.sent) < 2 * len(shards._source._blocks.sizes)
+
+
 def test_a_null_costs_only_its_sample(tmp_path):
     rows = rows_of(range(4))
     rows[1]["cls"] = None
     shards = shards_of(tmp_path, "parquet", rows, "jpg", "cls", TRAIN)
     assert shards.targets == [0, None, 2, 3]
-    assert "the target 'cls'" in " ".join(DataLoader(shards, 1).explain().reasons)
+    with pytest.raises(ValueError, match=r"(?s)'cls' is null in sample 1.*while loading sample 1"):
+        epoch(shards)
     with pytest.warns(UserWarning, match="Skipped sample 1.*null"):
         assert epoch(shards, on_error="skip")[0][1].tolist() == [0, 2, 3]
     assert DataLoader(shards.filter(lambda label: label is not None), 2).explain().way == "whole batches"

@@ -37,8 +37,8 @@ def to_pipeline(batches: Iterable[Any], options: Options, cache: native.ImageCac
     """`batches` is the loader, which becomes the source wherever its parts can't."""
     try:
         view, order = view_of(options, TranslationCache()), _order_of(options)
-        if options.skips or has_functions(options, view):
-            raise NeedsSamples("it is the loader that skips samples and calls the user's functions")
+        if options.skips or view.reads_targets or has_functions(options, view):
+            raise NeedsSamples("it is the loader that skips, collates, and calls the user's functions")
         source = _source_of(view, options, cache)
     except NeedsSamples:
         # The user's code keeps to the thread that it would have in the loader.

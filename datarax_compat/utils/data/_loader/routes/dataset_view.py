@@ -75,6 +75,7 @@ class DatasetView:
 
     Attributes:
         target_transform: the one that all parts of the dataset share.
+        reads_targets: whether some targets are read with the images, and have yet to be collated.
         has_operators: whether a step is a native operator of the user's.
         has_torchvision: whether a step is an object of torchvision's.
         loading: how the engine gets an image, for `explain()`.
@@ -102,6 +103,7 @@ class DatasetView:
         self.loading = "decode" if self.is_encoded else "load"
         self.is_one_dataset = len(self._leaves) == 1
         self.target_transform = first.target_transform
+        self.reads_targets = any(each.reads_targets for _, each in self._leaves)
         for (other, its_contents), its_steps in zip(self._leaves[1:], steps[1:], strict=True):
             if (type(its_contents), its_contents.form) != self.form:
                 raise NeedsSamples("the parts of the ConcatDataset hold different kinds of image")
@@ -111,7 +113,7 @@ class DatasetView:
     def is_like(self, other: "DatasetView") -> bool:
         """Whether the same plan and the same functions load both."""
         same = self.chain is other.chain and self.target_transform is other.target_transform
-        return same and self.form == other.form
+        return same and (self.form, self.reads_targets) == (other.form, other.reads_targets)
 
     def generators(self) -> set[str]:
         """Those that the chain would draw from if it were called, named as the fields of `Seeds` are."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datarax_compat._contents import NeedsSamples, Picked
+from datarax_compat._contents import NeedsSamples, Picked, ReadTarget
 from datarax_compat._tensor import Tensor
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView
 from native._pipeline import pending
@@ -20,7 +20,7 @@ class HostRows(NamedTuple):
     images: pending.PendingBatch
     targets: list[Any]
     failed: Collection[int]
-    """The rows whose images didn't load. Their pixels mean nothing."""
+    """The rows that didn't load. Their pixels and targets mean nothing."""
 
     def stacked(self) -> Tensor:
         return Tensor._wrap(self.images)
@@ -44,4 +44,7 @@ def host_rows(view: DatasetView, picked: Picked, result: Result, failed: Collect
     if images is None:
         raise NeedsSamples("a step may refuse the images")
     targets = result.batch["label"].tolist() if picked.targets is None else picked.listed_targets()
+    if type(targets[0]) is ReadTarget:
+        failed = {*failed, *(row for row, target in enumerate(targets) if target.failed)}
+        targets = [target.value for target in targets]
     return HostRows(view, images, targets, failed)

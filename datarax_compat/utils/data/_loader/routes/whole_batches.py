@@ -134,7 +134,7 @@ class CompiledRoute:
         self._view = view_of(options, self._translations, snapshot=not self._is_live)
         if options.num_workers and has_functions(options, self._view):
             raise NeedsWorkers
-        self._assembles = options.skips or has_functions(options, self._view)
+        self._assembles = options.skips or self._view.reads_targets or has_functions(options, self._view)
         # An edit to an array's pixels doesn't show in what was picked, so live arrays are never read ahead.
         self._prefetches = not self._is_live or (may_prefetch and self._view.is_encoded)
         self._threads: ThreadExecutor | None = None
