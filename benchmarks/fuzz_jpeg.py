@@ -14,12 +14,13 @@ import os
 import random
 import sys
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
 from native.host import RESAMPLING, _batch
-from native.host._jpeg import decode_jpegs
+from native.host._jpeg import decode as decode_jpegs
 from native.host._kernels import jobs
 from native.host._windows import Windows, one_window, window_by_pillow
 
@@ -182,8 +183,9 @@ def _fuzz_resize(rng: random.Random, counts: collections.Counter[str]) -> None:
     counts["resizes"] += 1
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Fuzz the JPEG and resize kernels against Pillow.")
+def fuzz(description: str, *rounds: Callable[[random.Random, collections.Counter[str]], None]) -> None:
+    """Runs `rounds` in turn, until they have counted as many mutations as the command line asks for."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--count", type=int, default=1_000_000, help="how many damaged files to try")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -195,11 +197,10 @@ def main() -> None:
     warnings.simplefilter("ignore")
     rng, counts = random.Random(arguments.seed), collections.Counter[str]()
     while counts["mutations"] < arguments.count:
-        _fuzz_jpegs(rng, counts)
-        for _ in range(5):
-            _fuzz_resize(rng, counts)
+        for each in rounds:
+            each(rng, counts)
     print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
 
 
 if __name__ == "__main__":
-    main()
+    fuzz("Fuzz the JPEG and resize kernels against Pillow.", _fuzz_jpegs, *[_fuzz_resize] * 5)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from native.host._cache import index_of
+from native.host._codecs import decode_by_codecs, sizes_by_codecs
 from native.host._compiled import kernel_status, warm_up
 from native.host._decode import decode_rgb
 from native.host._files import read_files
-from native.host._jpeg import decode_jpegs, jpeg_sizes, opened
 from native.host._jpeg_index import JpegIndex, default_index
+from native.host._pillow import opened
 from native.host._resize import image_window, resize_windows
 from native.host._windows import Outputs, Windows
 
@@ -34,9 +35,8 @@ _PLAIN_MODES = frozenset({"RGB", "L", "1", "RGBA", "LA", "CMYK", "P"})
 
 def image_sizes(buffers: Sequence[Any]) -> np.ndarray:
     """`(N, 2)` heights and widths. Zeros for None, a bad header, or more than `Image.MAX_IMAGE_PIXELS`."""
-    sizes = [
-        size or _size_by_pillow(buffer) for buffer, size in zip(buffers, jpeg_sizes(buffers), strict=True)
-    ]
+    pairs = zip(buffers, sizes_by_codecs(buffers), strict=True)
+    sizes = [size or _size_by_pillow(buffer) for buffer, size in pairs]
     return np.array(sizes, np.int64).reshape(len(sizes), 2)
 
 
@@ -49,7 +49,7 @@ def decode_windows(
     buffers: Sequence[Any], windows: Windows, out: Outputs, index: JpegIndex | None = None
 ) -> list[int]:
     """Write each encoded image's window to `out`, as RGB. Returns the rows that are left for `decode_rgb`."""
-    left = decode_jpegs(buffers, windows, out, default_index() if index is None else index)
+    left = decode_by_codecs(buffers, windows, out, default_index() if index is None else index)
     return [row for row in left if not _decode_by_pillow(buffers[row], windows, row, out[row])]
 
 

@@ -51,6 +51,15 @@ class Table:
         for field, values in enumerate(zip(*rows, strict=True), first):
             self[field] = values
 
+    def set(self, row: int, first: int, *values: int) -> None:
+        """Sets consecutive fields of one row."""
+        start = row * self._fields + first
+        self._words[start : start + len(values)] = array("q", values)
+
+    def place_of(self, row: int) -> tuple[int, int]:
+        """The `place` of a table of just this row."""
+        return self.place[0] + 8 * row * self._fields, 1
+
 
 def _mapped(words: int) -> np.ndarray:
     """Memory that goes back to the system when it is dropped, and that a fork doesn't share.
@@ -81,10 +90,11 @@ class Kernels:
         """Whether Pillow changes colours as they do. A build of it with fused multiplications does not."""
         self._scratch = _Scratch()
 
-    def _run(self, name: str, table: Table, *arguments: int) -> None:
+    def _run(self, name: str, table: Table, *arguments: int, row: int | None = None) -> None:
         function, scratch = self.functions[name], self._scratch
         memory, start = scratch.memory, scratch.address
-        while needed := function(*table.place, *arguments, start, len(memory)):
+        place = table.place if row is None else table.place_of(row)
+        while needed := function(*place, *arguments, start, len(memory)):
             del memory
             if 8 * (words := needed // 6) <= _MOST_KEPT:
                 scratch.keep(memory := _mapped(words))
@@ -97,6 +107,9 @@ class Kernels:
 
     def resize(self, table: Table, interpolation: str) -> None:
         self._run("resize", table, _FILTERS[interpolation])
+
+    def unfilter(self, table: Table, row: int, interpolation: str) -> None:
+        self._run("unfilter", table, _FILTERS[interpolation], row=row)
 
     def decode(
         self, table: Table, interpolation: str, most_pixels: int, index: tuple[int, int] = (0, 0)
@@ -145,12 +158,12 @@ def set_windows(table: Table, windows: Windows, out: Outputs) -> None:
     table.fill(jobs.RESIZED_HEIGHT, sizes)
     table.fill(jobs.DOWN, windows.offset.tolist())
     if isinstance(out, np.ndarray):
-        start, step, (count, height, width, _) = address(out), out.strides[0], out.shape
+        start, step, (count, height, width, channels) = address(out), out.strides[0], out.shape
         table.fill(jobs.OUT, [(start + step * row, height, width) for row in range(count)])
-        table[jobs.PLANAR] = [is_planar(out[0])] * count
+        table[jobs.PLANAR], table[jobs.CHANNELS] = [is_planar(out[0])] * count, [channels] * count
     else:
         table.fill(jobs.OUT, [(address(pixels), *pixels.shape[:2]) for pixels in out])
-        table[jobs.PLANAR] = map(is_planar, out)
+        table[jobs.PLANAR], table[jobs.CHANNELS] = map(is_planar, out), [pixels.shape[2] for pixels in out]
     if windows.pillow:
         pairs = [(crop[2:], size) for crop, size in zip(crops, sizes, strict=True)]
         table[jobs.HEIGHT_FIRST] = [resizes_height_first(*pair) for pair in pairs]

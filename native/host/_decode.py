@@ -12,8 +12,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from native.host import _cache, _lazy
-from native.host._jpeg import decode_jpegs, jpeg_sizes
-from native.host._windows import one_window
+from native.host._codecs import fast_pixels
 
 _WIDE_MODES = frozenset({"I", "F", "I;16", "I;16L", "I;16B", "I;16N"})
 # Taken by the first thread that sees a clipped image, and never released.
@@ -28,7 +27,7 @@ def decode_rgb(encoded: Any, name: object) -> np.ndarray:
     `ImageFile.LOAD_TRUNCATED_IMAGES` apply.
     """
     is_file = isinstance(encoded, io.IOBase)
-    if not is_file and (pixels := fast_rgb(encoded)) is not None:
+    if not is_file and (pixels := fast_pixels(encoded)) is not None:
         return pixels
     with encoded if is_file else io.BytesIO(encoded) as file, naming(name):
         image = Image.open(file)
@@ -78,21 +77,12 @@ def open_rgb_from(opener: Callable[[], Any], name: object, cache_id: Callable[[]
 
 
 def open_image(path: str | os.PathLike[str]) -> Image.Image:
-    """`Image.open(path)` in the file's own mode: loaded, with the file closed and `open_rgb`'s errors."""
+    """`Image.open(path)` in its own mode, loaded or pending. The file is closed, and errors name it."""
     with open(path, "rb") as file, naming(path):
-        image = Image.open(file)
-        image.load()
+        if not _lazy.defer(image := Image.open(file)):
+            image.load()
     image.filename = os.fspath(path)
     return image
-
-
-def fast_rgb(data: Any) -> np.ndarray | None:
-    """A JPEG's `(H, W, 3)` pixels by the kernels, or None where it is left to Pillow."""
-    if (size := jpeg_sizes([data])[0]) is None:
-        return None
-    pixels = np.empty((*size, 3), np.uint8)
-    # Marks are of no use to a decode of the whole image.
-    return None if decode_jpegs([data], one_window((0, 0, *size)), [pixels], None) else pixels
 
 
 def _to_rgb(image: Image.Image, path: object) -> Image.Image:

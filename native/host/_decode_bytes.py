@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageSequence
 
-from native.host._decode import fast_rgb, naming
+from native.host._codecs import fast_pixels
+from native.host._decode import naming
 
 _ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to swap the axes, then the step along rows and along columns.
@@ -94,7 +95,7 @@ def _jpeg(image: Image.Image, data: bytes, channels: int | None) -> np.ndarray:
         # Pillow inverts the stored values.
         return ~np.asarray(image)
     if channels == 3:
-        pixels = fast_rgb(data)
+        pixels = fast_pixels(data)
         return np.array(image.convert("RGB")) if pixels is None else pixels
     # Takes the stored luma, which differs from the grey of the decoded colours.
     image.draft("L", image.size)
@@ -112,6 +113,8 @@ def _png(image: Any, data: bytes, channels: int | None) -> np.ndarray:
         pixels = _png_as(data, "RGBA").view(">u2").astype(np.uint16)
     elif image.mode == "P" and channels is not None:
         pixels = np.array(image.convert("RGBA"))
+    elif (own := fast_pixels(data, len(image.getbands()))) is not None:
+        pixels = own
     else:
         pixels = np.atleast_3d(np.array(image.convert("L") if image.mode == "1" else image))
     return _with_channels(pixels, channels, gamma)

@@ -116,10 +116,16 @@ class JpegIndex:
         memory = self._memory
         return bool(memory.place[1] and memory.look_up(kernels, encoded_jobs([data]))[0][2])
 
-    def for_file(self, kernels: Kernels, data: bytes, file: Any) -> "JpegIndex":
-        """The index for a new JPEG that the user's code has opened: this one, or one that soon forgets it.
+    def add_sound(self, kernels: Kernels, data: bytes) -> None:
+        """Notes, in memory only, that a stream which needs no marks is sound."""
+        if (memory := self._memory).place[1]:
+            ((digest, size, _),) = memory.look_up(kernels, encoded_jobs([data]))
+            kernels.functions["remember"](*memory.place_to_add(), digest, size, memory.place[0], 0)
 
-        A JPEG in memory, or one written during the run, may be made for one sample, as by an augmentation
+    def for_file(self, kernels: Kernels, data: bytes, file: Any) -> "JpegIndex":
+        """The index for a new file that the user's code has opened: this one, or one that soon forgets it.
+
+        A file in memory, or one written during the run, may be made for one sample, as by an augmentation
         that compresses. It enters this index only when it comes a second time.
         """
         memory = self._memory

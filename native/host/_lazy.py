@@ -1,4 +1,4 @@
-"""The PIL face of a pending image, and the JPEGs that open as one in users' own `Image.open`.
+"""The PIL face of a pending image, and the files that open as one in users' own `Image.open`.
 
 The face is an instance of a stand-in for Pillow's class. Its `convert("RGB")`, `crop`, `resize` and flips
 only record a step. Whatever first needs pixels computes them, and the image then takes the plain class.
@@ -9,19 +9,19 @@ import contextlib
 import copyreg
 import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from native.host import _compiled
-from native.host._jpeg import indexed_if_sound, most_pixels
+from native.host._codecs import CODECS, Codec
 from native.host._pending.deferral import DECODING, NO_CLOCK, Clock, Deferral, current, deferring, timed
 from native.host._pending.image import MIRROR, PendingImage, Step
-from native.host._pending.sources import Jpeg, current_index
+from native.host._pending.sources import EncodedFile, current_index
 from native.host._pending.steps import UPSIDE_DOWN, Resize, framed
-from native.host._pillow import RESAMPLING
+from native.host._pillow import RESAMPLING, most_pixels
 
 _LEAST_AREA = 128 * 128
 """Pillow decodes a smaller image in less time than the bookkeeping here takes."""
@@ -33,12 +33,13 @@ _set_class = vars(object)["__class__"].__set__
 
 @contextlib.contextmanager
 def lazy_images(clock: Clock = NO_CLOCK, planar: bool = True) -> Iterator[Deferral | None]:
-    """A `Deferral`, in which `Image.open` also gives pending JPEGs."""
+    """A `Deferral`, in which `Image.open` also gives pending images for the files of `CODECS`."""
     with deferring(clock, planar) as deferral:
-        factory, accepts = Image.OPEN["JPEG"]
-        # A plugin of the user's own that has replaced Pillow's is left alone.
-        if deferral is not None and factory is JpegImagePlugin.jpeg_factory:
-            Image.register_open("JPEG", _open, accepts)
+        for kind in _OPEN_FILES if deferral is not None else ():
+            factory, accepts = Image.OPEN[kind.format]
+            # A plugin of the user's own that has replaced Pillow's is left alone.
+            if factory is kind._codec.FACTORY:
+                Image.register_open(kind.format, functools.partial(_open, kind), accepts)
         yield deferral
 
 
@@ -46,16 +47,21 @@ def _is_worthwhile(area: int) -> bool:
     return current() is not None and area >= _LEAST_AREA and _compiled.kernels_ready()
 
 
-def _open(*arguments: Any) -> Any:
-    image = JpegImagePlugin.jpeg_factory(*arguments)
-    if type(image) is JpegImagePlugin.JpegImageFile and _is_worthwhile(image.width * image.height):
-        _set_class(image, _OpenJpeg)
+def _open(kind: Any, *arguments: Any) -> Any:
+    image = kind._codec.FACTORY(*arguments)
+    if type(image) is kind._codec.IMAGE_CLASS and _is_worthwhile(image.width * image.height):
+        _set_class(image, kind)
     return image
 
 
+def defer(image: Any) -> bool:
+    """Makes a newly opened image pending, and says whether it now is. Its file is then no longer needed."""
+    return type(type(image)) is _StandInClass and hasattr(type(image), "_codec") and image._defer()
+
+
 def opened_as_rgb(image: Image.Image) -> Image.Image | None:
-    """The pending `convert("RGB")` of a newly opened image, or None if Pillow has to decode it."""
-    return image.convert("RGB") if type(image) is _OpenJpeg and image._defer() else None
+    """The `convert("RGB")` of a newly opened image, usually pending, or None if Pillow has to decode it."""
+    return image.convert("RGB") if defer(image) else None
 
 
 def image_of(pixels: np.ndarray) -> Image.Image:
@@ -92,15 +98,15 @@ def _pending_in(image: Image.Image) -> PendingImage | None:
     return None if "_im" in state else state.get("_pending")
 
 
-def pending_behind(image: Image.Image) -> PendingImage | None:
-    """The pending image of which this is the face, if it is one."""
-    if type(type(image)) is not _StandInClass:
+def pending_behind(image: Image.Image, modes: Container[str] = ("L", "RGB")) -> PendingImage | None:
+    """The pending image of which this is the face, if it is one, and has one of these modes.
+
+    Only a file's own face can have another mode than those two. Its values for "P" are the indices.
+    """
+    if type(type(image)) is not _StandInClass or image.mode not in modes:
         return None
-    if type(image) is _OpenJpeg and image.mode == "RGB":
-        image._defer()
-    pending = _pending_in(image)
-    # A grey JPEG is decoded as RGB, which only its `convert("RGB")` can use.
-    return pending if pending is not None and _MODES[pending.shape[2]] == image.mode else None
+    defer(image)
+    return _pending_in(image)
 
 
 def _are_integers(values: Any, count: int) -> bool:
@@ -116,12 +122,15 @@ def fits_pillow(height: int, width: int) -> bool:
 def _settle(image: Image.Image) -> None:
     """Gives an image its pixels, if they are pending, and the class that Pillow would have given it."""
     if (pending := _pending_in(image)) is not None:
-        made = Image.new(_MODES[pending.shape[2]], image.size, None)
+        made = Image.new(image.mode, image.size, None)
         made.frombytes(np.ascontiguousarray(pending.pixels()).data)
+        if colours := vars(image).get("_colours"):
+            made.putpalette(colours)
         # Two threads may get here at once. The first one's pixels are kept, as it may already draw on them.
-        vars(image).setdefault("_im", (made if image.mode == made.mode else made.getchannel(0)).im)
+        vars(image).setdefault("_im", made.im)
     _set_class(image, image.__class__)
     vars(image).pop("_pending", None)
+    vars(image).pop("_colours", None)
 
 
 def _plain(cls: Any) -> Any:
@@ -191,8 +200,11 @@ class _Face(_StandIn):
     def convert(self, mode: str | None = None, *more: Any, **options: Any) -> Image.Image:
         pending = _pending_in(self)
         is_simple = not (more or options or "transparency" in self.info)
-        if pending is not None and is_simple and mode == _MODES[pending.shape[2]]:
-            return face_of(pending, self.info)
+        if pending is not None and is_simple and self.mode != "P":
+            if mode == self.mode and mode in _MODES.values():
+                return face_of(pending, self.info)
+            if mode == "RGB" and type(source := pending.work) is EncodedFile:
+                return face_of(PendingImage(source.as_rgb(), (self.height, self.width, 3)), self.info)
         return Image.Image.convert(self, mode, *more, **options)
 
     def copy(self) -> Image.Image:
@@ -227,24 +239,17 @@ class _Face(_StandIn):
         return Image.Image.transpose(self, method)
 
     def tobytes(self, *arguments: Any, **options: Any) -> bytes:
-        if (pending := pending_behind(self)) is None or arguments or options:
+        if (pending := _pending_in(self)) is None or arguments or options:
             return Image.Image.tobytes(self, *arguments, **options)
         # NumPy reads an image this way, which then never needs Pillow's own copy of the pixels.
         return pending.pixels().tobytes()
 
 
-class _JpegFace(_Face, JpegImagePlugin.JpegImageFile):
-    """An opened JPEG whose file has been read, and found sound."""
-
-    __class__: Any = JpegImagePlugin.JpegImageFile
-
-
 def _deferring(method: Any) -> Any:
     @functools.wraps(method)
-    def defer_first(self: "_OpenJpeg", *arguments: Any, **options: Any) -> Any:
+    def defer_first(self: Image.Image, *arguments: Any, **options: Any) -> Any:
         # A caller may have kept this method from before the class changed.
-        if type(self) is _OpenJpeg:
-            self._defer()
+        defer(self)
         return getattr(self, method.__name__)(*arguments, **options)
 
     return defer_first
@@ -258,33 +263,39 @@ def _read_all(file: Any) -> bytes:
     return b"".join(iter(functools.partial(file.read, 1 << 18), b""))
 
 
-class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
-    """A JPEG of which only the header has been read."""
+class _OpenFile(_StandIn):
+    """A file of which only the header has been read. Each codec has a subclass."""
 
-    __class__: Any = JpegImagePlugin.JpegImageFile
+    __class__: Any = Image.Image
+    _codec: Codec
+    _face: type[_Face]
+    """Its class once the file has been read, and found sound."""
 
-    def _defer(self) -> bool:
+    def _defer(self: Any) -> bool:
         """Reads the file in place of loading it, if it is sound. Any other must fail now, as in Pillow."""
+        codec, face = self._codec, self._face
         _settle(self)
-        is_as_opened = (
-            self.tile == [("jpeg", (0, 0, *self.size), 0, (self.mode, ""))] and not self.decoderconfig
-        )
-        if not is_as_opened or self.fp is None:
+        if self.fp is None:
             return False
         try:
             data = _read_all(self.fp)
         except (OSError, ValueError):
             return False
-        if (index := timed(DECODING, indexed_if_sound, data, self.fp, current_index())) is None:
+        if (held := timed(DECODING, codec.hold, self, data, current_index())) is None:
             return False
         # This is the state that Pillow's `load` leaves.
         if self._exclusive_fp:
             self.fp.close()
         self.fp, self.tile, self.map, self.readonly = None, [], None, 0
-        _make_face(self, _JpegFace, PendingImage(Jpeg(data, index), (self.height, self.width, 3)))
+        if self.mode == "P":
+            self._colours, self.palette.dirty, self.palette.rawmode = self.palette.getdata()[1], 0, None
+        shape = self.height, self.width, Image.getmodebands(self.mode)
+        _make_face(self, face, PendingImage(EncodedFile(codec, shape[2], *held), shape))
         return True
 
     def load(self) -> Any:
+        if hasattr(self, "_codec") and self._codec.LOADS_FASTER:
+            defer(self)
         _settle(self)
         return self.load()
 
@@ -293,3 +304,12 @@ class _OpenJpeg(_StandIn, JpegImagePlugin.JpegImageFile):
     crop = _deferring(Image.Image.crop)
     resize = _deferring(Image.Image.resize)
     transpose = _deferring(Image.Image.transpose)
+
+
+def _open_file_class(codec: Codec) -> Any:
+    plain = {"__class__": codec.IMAGE_CLASS}
+    face = _StandInClass("_FileFace", (_Face, codec.IMAGE_CLASS), plain)
+    return _StandInClass("_Open", (_OpenFile, codec.IMAGE_CLASS), {**plain, "_codec": codec, "_face": face})
+
+
+_OPEN_FILES = [_open_file_class(codec) for codec in CODECS]

@@ -1,6 +1,7 @@
-"""Moving pixels between Pillow and NumPy."""
+"""What the host asks of Pillow: its limits and habits, and moving pixels to and from NumPy."""
 
 import functools
+import io
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,24 @@ RESAMPLING = {
 """Pillow's filter for each name of an interpolation."""
 
 _CHANNELS = {"L": 1, "RGB": 3}
+
+
+def most_pixels() -> int:
+    """The area of the largest image that Pillow opens without a warning."""
+    limit = Image.MAX_IMAGE_PIXELS
+    return 1 << 62 if limit is None else int(min(limit, 1 << 62))
+
+
+def opened(buffer: Any, kind: type[Any] | None = None) -> Image.Image | None:
+    """Pillow's reading of a header, or None if it fails or the image is over the limit on pixels."""
+    if buffer is None:
+        return None
+    try:
+        image = (kind or Image.open)(io.BytesIO(buffer))
+    except Exception:
+        # Each of Pillow's plugins has errors of its own, and `decode_rgb` raises them again.
+        return None
+    return image if image.width * image.height <= most_pixels() else None
 
 
 def to_pixels(image: Image.Image) -> np.ndarray:

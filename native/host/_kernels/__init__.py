@@ -1,4 +1,4 @@
-"""The host's compiled kernels: a JPEG decoder that starts anywhere in a file, and Pillow's resize.
+"""The host's compiled kernels: a JPEG decoder that starts anywhere, PNG's filters, and Pillow's resize.
 
 Numba compiles them in a process of its own (`build`) into one object file, which `native.host._compiled`
 loads. That process must not import JAX, so these modules import each other relatively and nothing else from

@@ -7,6 +7,7 @@ from .index import add
 from .jpeg import decode_job, look_up_job, measure_job
 from .jpeg_header import PLACES
 from .language import Span, bytes_at, inlined, new_words, overdrawn, release, words_at
+from .png import unfilter_job
 from .resize import resize_job
 
 
@@ -51,6 +52,15 @@ def decode(
             if overdrawn(scratch):
                 return scratch[0]
     return 0
+
+
+def unfilter(table: int, count: int, kind: int, memory: int, words: int) -> int:
+    """Runs a table of one job. Returns 0, or the bytes of scratch memory that it needs."""
+    job, scratch = _job(table, 0), words_at(memory, words)
+    release(scratch)
+    if job[jobs.STATUS] == jobs.WAITING:
+        job[jobs.STATUS] = unfilter_job(job, kind, scratch)
+    return scratch[0] if overdrawn(scratch) else 0
 
 
 def colour(kind: int, source: int, target: int, size: int, amount: int, short_hues: int) -> int:

@@ -1,8 +1,8 @@
 """What Python and the kernels agree on: a table of jobs, with a row of int64 fields for each image."""
 
-# Bytes of a JPEG, or rows of pixels.
+# Bytes of a JPEG, inflated rows of a PNG, or rows of pixels.
 SOURCE, SOURCE_BYTES = 0, 1
-# The source's shape. The decoder fills these in from the header.
+# The source's shape. The JPEG decoder fills in the size from the header.
 HEIGHT, WIDTH, CHANNELS, STRIDE = 2, 3, 4, 5
 # A crop, the size that it is resized to, and the corner of the part that is kept.
 TOP, LEFT, CROP_HEIGHT, CROP_WIDTH, RESIZED_HEIGHT, RESIZED_WIDTH, DOWN, ACROSS = range(6, 14)
@@ -14,7 +14,9 @@ HASH, RECORD, VETTED = 18, 19, 20
 STATUS = 21
 # Whether an RGB output holds its three planes one after another.
 PLANAR = 22
-FIELDS = 23
+# A PNG's bits in a sample and samples in a pixel, and the pixels for a sample's 256 levels (0 for none).
+DEPTH, SAMPLES, COLOURS = 23, 24, 25
+FIELDS = 26
 
 # A job's status. A kernel works only on the jobs that are waiting.
 WAITING, DONE = 0, 1
@@ -45,6 +47,7 @@ ENTRIES = {
     "measure": 4,
     "resize": 5,
     "decode": 8,
+    "unfilter": 5,
     "colour": 6,
     "look_up": 4,
     "remember": 6,

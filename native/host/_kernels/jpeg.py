@@ -12,6 +12,7 @@ from .language import (
     Span,
     bytes_at,
     clear,
+    copy,
     divided_up,
     inlined,
     kernel,
@@ -109,6 +110,9 @@ def _transform_strips(header: Header, region: Region, mcu_row: int) -> bool:
 def _write_row(header: Header, region: Region, row: int, out: Span) -> None:
     planes, wide, tall = region.planes, header.wide, header.tall
     x = region.left - 8 * wide * region.first_column
+    if len(out) == region.width:
+        copy(planes, _row_at(region, 0, row) + x, out, 0, len(out))
+        return
     if wide * tall == 1:
         blues, reds = rest(planes, _row_at(region, 1, row) + x), rest(planes, _row_at(region, 2, row) + x)
     else:
@@ -137,7 +141,7 @@ def _decode_region(data: Span, places: Span, scan: Scan, region: Region, pixels:
             at = 128 * component + ZIGZAG[place]
             region.steps[at] = region.steps[at + 8] = data[places[QUANTISERS + component] + place]
     clear(region.strips)
-    row, bottom, length = region.top, region.top + region.height, 3 * region.width
+    row, bottom, length = region.top, region.top + region.height, len(pixels) // region.height
     for mcu_row in range(region.first_row, region.stop_row):
         first = mcu_row * header.mcus_across + region.first_column
         if not (
@@ -159,7 +163,7 @@ def _decode_region(data: Span, places: Span, scan: Scan, region: Region, pixels:
 @kernel
 def measure_job(job: Span, places: Span) -> Header:
     header = read_header(bytes_at(job[jobs.SOURCE], job[jobs.SOURCE_BYTES]), places)
-    job[jobs.HEIGHT], job[jobs.WIDTH], job[jobs.CHANNELS] = header.height, header.width, 3
+    job[jobs.HEIGHT], job[jobs.WIDTH] = header.height, header.width
     return header
 
 
@@ -183,6 +187,8 @@ def decode_job(job: Span, kind: int, most_pixels: int, index: Span, scratch: Spa
         data
     ):
         return jobs.REFUSED
+    if job[jobs.CHANNELS] not in (3, header.components):
+        return jobs.REFUSED
     if not is_inside(job):
         return jobs.OUTSIDE
     if len(index):
@@ -193,7 +199,7 @@ def decode_job(job: Span, kind: int, most_pixels: int, index: Span, scratch: Spa
     top, left = job[jobs.TOP] + plan.down.first, job[jobs.LEFT] + plan.across.first
     region = _new_region(header, top, left, plan.down.inputs, plan.across.inputs, scratch)
     resizes = plan.down.resizes or plan.across.resizes
-    pixels = new_bytes(scratch, 3 * region.height * region.width) if resizes else plan.out
+    pixels = new_bytes(scratch, plan.channels * region.height * region.width) if resizes else plan.out
     scan = new_scan(data, header, marks_of(index, job[jobs.RECORD]), scratch)
     if overdrawn(scratch):
         return jobs.WAITING
@@ -202,6 +208,6 @@ def decode_job(job: Span, kind: int, most_pixels: int, index: Span, scratch: Spa
     if len(index) and not scan.is_indexed:
         job[jobs.RECORD] = add(index, job[jobs.HASH], len(data), scan.marks)
     if resizes:
-        run_resize(pixels, 3 * region.width, plan)
+        run_resize(pixels, plan.channels * region.width, plan)
     deliver(job, plan.out)
     return jobs.DONE

@@ -63,10 +63,14 @@ class Value:
         kind = ir.VectorType(ir.IntType(bits), self.lanes * self.bits // bits)
         return self.new(self.builder.bitcast(self.ir, kind))
 
+    def choose(self, comparison: str, other: "Value", then: "Value", otherwise: "Value") -> "Value":
+        """`then` in the lanes where the signed comparison holds, and `otherwise` in the rest."""
+        holds = self.builder.icmp_signed(comparison, self.ir, other.ir)
+        return self.new(self.builder.select(holds, then.ir, otherwise.ir))
+
     def _choose(self, comparison: str, other: "Value | int") -> "Value":
-        right = self.like(other).ir
-        keep = self.builder.icmp_signed(comparison, self.ir, right)
-        return self.new(self.builder.select(keep, self.ir, right))
+        right = self.like(other)
+        return self.choose(comparison, right, self, right)
 
     def at_most(self, other: "Value | int") -> "Value":
         return self._choose("<", other)
@@ -111,14 +115,22 @@ def transposed(rows: list[Value]) -> list[Value]:
     return [row.viewed(bits) for row in rows]
 
 
-def summed(count: Value, starts: list[Value], terms: Callable[[Value], list[Value]]) -> list[Value]:
-    """`starts` plus `terms(i)` for each i below `count`, in a loop that runs at run time."""
+def repeated(
+    count: Value, starts: list[Value], step: Callable[[Value, list[Value]], list[Value]]
+) -> list[Value]:
+    """`values = step(i, values)` for each i below `count`, from `starts`, in a loop that runs at run time."""
     builder = count.builder
-    totals = [cgutils.alloca_once_value(builder, start.ir) for start in starts]
+    slots = [cgutils.alloca_once_value(builder, start.ir) for start in starts]
     with cgutils.for_range(builder, count.ir) as loop:
-        for total, term in zip(totals, terms(count.new(loop.index)), strict=True):
-            builder.store(builder.add(builder.load(total), term.ir), total)
-    return [count.new(builder.load(total)) for total in totals]
+        values = step(count.new(loop.index), [count.new(builder.load(slot)) for slot in slots])
+        for slot, value in zip(slots, values, strict=True):
+            builder.store(value.ir, slot)
+    return [count.new(builder.load(slot)) for slot in slots]
+
+
+def summed(count: Value, starts: list[Value], terms: Callable[[Value], list[Value]]) -> list[Value]:
+    """`starts` plus `terms(i)` for each i below `count`."""
+    return repeated(count, starts, lambda i, totals: [a + b for a, b in zip(totals, terms(i), strict=True)])
 
 
 class Memory:

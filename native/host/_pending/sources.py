@@ -1,14 +1,13 @@
 """Where a pending image's pixels come from, if not from an array."""
 
-import io
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from native.host import _cache
-from native.host._jpeg import decode_jpegs
+from native.host._codecs import Codec
 from native.host._jpeg_index import JpegIndex
 from native.host._pending.deferral import DECODING, timed
 from native.host._pending.image import PendingImage, Read, Source, Step, cut
@@ -16,7 +15,7 @@ from native.host._pending.steps import Resize
 from native.host._pillow import to_pixels
 from native.host._plain_images import core_of
 from native.host._resize import resize_windows
-from native.host._windows import Windows, windows_of
+from native.host._windows import Windows, check_outputs, windows_of
 
 MOST_SMALL_AREA = 64 * 64
 """Up to this area, the Python in a call of Pillow takes longer than the work on the pixels."""
@@ -26,24 +25,27 @@ def current_index() -> JpegIndex:
     return _cache.index_of(_cache.current.get())
 
 
-class Jpeg(Source):
-    """A sound JPEG file's bytes, read as RGB, and the index that has its marks.
+class EncodedFile(Source):
+    """A sound file, as its codec's `hold` gave it. It is read as RGB, or with the channels of its own mode.
 
     Decoding empties the processor's caches, and so halves the speed of any Python between two photos. A
     batch's photos are therefore decoded in one call.
     """
 
-    __slots__ = ("data", "index", "nbytes")
+    __slots__ = ("channels", "codec", "file", "index", "nbytes")
     writes_planes = True
 
-    def __init__(self, data: bytes, index: JpegIndex) -> None:
-        self.data, self.index, self.nbytes = data, index, len(data)
+    def __init__(self, codec: Codec, channels: int, file: Any, nbytes: int, index: JpegIndex | None) -> None:
+        self.codec, self.channels, self.file, self.nbytes, self.index = codec, channels, file, nbytes, index
+
+    def as_rgb(self) -> "EncodedFile":
+        return EncodedFile(self.codec, 3, self.file, self.nbytes, self.index)
 
     def fuses(self, step: Step) -> bool:
         return type(step) is Resize
 
     def group(self, read: Read) -> Hashable:
-        return *_resampling(read), id(self.index)
+        return *_resampling(read), self.codec, self.channels, id(self.index)
 
     @staticmethod
     def read(reads: Sequence[Read], out: Any) -> None:
@@ -64,9 +66,10 @@ def _windows(reads: Sequence[Read]) -> Windows:
 
 
 def _decode(reads: Sequence[Read], out: Any) -> None:
-    files = [read.source.data for read in reads]
-    for row in decode_jpegs(files, _windows(reads), out, reads[0].source.index):
-        pixels = to_pixels(JpegImagePlugin.JpegImageFile(io.BytesIO(files[row])).convert("RGB"))
+    source, files = reads[0].source, [read.source.file for read in reads]
+    check_outputs(out, [source.channels] * len(files))
+    for row in source.codec.decode(files, _windows(reads), out, source.index):
+        pixels = source.codec.whole(files[row], source.channels)
         resize_windows([pixels], _windows([reads[row]]), [out[row]])
 
 

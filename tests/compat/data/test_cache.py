@@ -38,7 +38,7 @@ def decoded(monkeypatch):
 
         monkeypatch.setattr(owner, name, counting)
 
-    count(_decode, "fast_rgb", lambda data: 1)
+    count(_decode, "fast_pixels", lambda data: 1)
     count(_decode, "_to_rgb", lambda image: 1)
     count(decoding, "decode_windows", len)
     return calls

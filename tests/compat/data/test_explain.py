@@ -114,7 +114,7 @@ def test_work_that_waited_is_charged_to_the_step_that_asked_for_it(tmp_path, clo
         return image.rotate(9)
 
     Image.fromarray(photo(200, 200)).save(path := tmp_path / "photo.jpg")
-    slowed(sources, "decode_jpegs", 8)
+    slowed(sources, "_decode", 8)
     slowed(Colour, "compute", 2)
     slowed(Frame, "compute", 1)
     chain = normalized(T, darken, T.Pad(2), look, darken)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from benchmarks.fuzz_jpeg import LAYOUTS, generated_jpeg, random_outputs, random_windows
 from native.host import _batch, _calls
-from native.host._jpeg import decode_jpegs
+from native.host._jpeg import decode as decode_jpegs
 from native.host._windows import one_window
 from tests.native.host.test_cache import in_a_fork
 from tests.native.host.test_decode import FILES, encoded

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.fuzz_jpeg import generated_jpeg
 from native.host import ImageCache, _jpeg_index
 from native.host._calls import encoded_jobs
-from native.host._jpeg import decode_jpegs
+from native.host._jpeg import decode as decode_jpegs
 from native.host._jpeg_index import JpegIndex
 from tests.native.host.test_batch import assert_decoded
 from tests.native.host.test_cache import in_a_fork

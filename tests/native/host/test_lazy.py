@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
+from benchmarks.fuzz_png import file_of
 from native.host import ImageCache, _lazy, open_rgb
 from native.host._lazy import lazy_images
 from native.host._pending import sources
@@ -78,6 +79,9 @@ OTHER_STEPS = [
     lambda image, rng: image.load().__setitem__((0, 0), 3),
     lambda image, rng: image.info.update(note=rng.random()),
     lambda image, rng: image.verify(),
+    lambda image, rng: (image.getpalette(), image.palette and image.palette.tobytes()),
+    lambda image, rng: image.putpalette(rng.randbytes(30)),
+    lambda image, rng: (image.text, image.tell()),
     lambda image, rng: ImageDraw.Draw(image).line(box(image, rng), 99),
     lambda image, rng: ImageOps.exif_transpose(image, in_place=rng.random() < 0.5),
     lambda image, rng: ImageOps.fit(image, size(rng)),
@@ -133,12 +137,27 @@ def test_random_programs_cannot_tell_a_lazy_image_from_a_plain_one(kind):
             assert play(data, seed) == expected, seed
 
 
+@pytest.mark.filterwarnings("ignore:Palette images")
+@pytest.mark.parametrize(
+    "kind", ["RGB", "RGBA", "L", "LA", "P", "1", "clear P", "clear RGB", "text last", "cut"]
+)
+def test_random_programs_cannot_tell_a_lazy_png_from_a_plain_one(kind):
+    options = {"clear P": {"transparency": b"\1\2"}, "clear RGB": {"transparency": (1, 2, 3)}}.get(kind, {})
+    data = encoded("RGB" if kind in ("text last", "cut") else kind.split()[-1], "PNG", **options)
+    if kind in ("text last", "cut"):
+        data = data[:-200] if kind == "cut" else data[:-12] + file_of([(b"tEXt", b"a\0b")])[8:] + data[-12:]
+    for seed in range(120):
+        expected = play(data, seed)
+        with lazy_images():
+            assert play(data, seed) == expected, seed
+
+
 @pytest.fixture
 def decoded(monkeypatch):
     """The crop of each decode that lazy images ask for."""
-    crops, real = [], sources.decode_jpegs
+    crops, real = [], sources._decode
     monkeypatch.setattr(
-        sources, "decode_jpegs", lambda *args: crops.append(args[1].crop[0].tolist()) or real(*args)
+        sources, "_decode", lambda *args: crops.append(list(args[0][0].window)) or real(*args)
     )
     return crops
 

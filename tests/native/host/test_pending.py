@@ -23,9 +23,9 @@ SIZE = (24, 20)
 def calls(monkeypatch):
     """The crops that each call of the decoder is given."""
     monkeypatch.setattr(_lazy, "_LEAST_AREA", 0)
-    crops, real = [], sources.decode_jpegs
+    crops, real = [], sources._decode
     monkeypatch.setattr(
-        sources, "decode_jpegs", lambda *args: crops.append(args[1].crop.tolist()) or real(*args)
+        sources, "_decode", lambda *args: crops.append([list(read.window) for read in args[0]]) or real(*args)
     )
     return crops
 
