@@ -1,9 +1,10 @@
 """Times the host's kernels on one thread, beside Pillow, and measures how long they hold the GIL.
 
-    python -m benchmarks.host_kernels FOLDER_OF_JPEGS
+    python -m benchmarks.host_kernels FOLDER_OF_JPEGS_OR_PNGS
 
 Times are CPU milliseconds for a photo: the median of the rounds, which alternate between the two sides. Each
-result is first compared with Pillow's.
+result is first compared with Pillow's. For PNGs, the time outside the kernels includes inflating, which
+releases the GIL too.
 """
 
 import argparse
@@ -107,10 +108,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     found = sorted(
-        str(path) for path in arguments.folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg")
+        str(path) for path in arguments.folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png")
     )
     if not (paths := found[: arguments.photos]):
-        sys.exit(f"There is no .jpg or .jpeg file in {arguments.folder}.")
+        sys.exit(f"There is no .jpg, .jpeg or .png file in {arguments.folder}.")
     if not _batch.warm_up():
         sys.exit(f"There is nothing to time: {_batch.kernel_status()}")
     random.seed(0)

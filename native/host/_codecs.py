@@ -72,7 +72,8 @@ def decode_by_codecs(
         if not rows or not (left := codec.decode(buffers, windows, out, index)):
             return []
         if len(left) < len(rows):
-            rows, buffers, out = ([each[at] for at in left] for each in (rows, buffers, out))
+            rows, buffers = [rows[at] for at in left], [buffers[at] for at in left]
+            out = [out[at] for at in left]
             windows = Windows(windows.crop[left], windows.resized[left], windows.offset[left], *windows[3:])
     return rows
 

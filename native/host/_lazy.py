@@ -126,6 +126,7 @@ def _settle(image: Image.Image) -> None:
         made.frombytes(np.ascontiguousarray(pending.pixels()).data)
         if colours := vars(image).get("_colours"):
             made.putpalette(colours)
+            made.load()
         # Two threads may get here at once. The first one's pixels are kept, as it may already draw on them.
         vars(image).setdefault("_im", made.im)
     _set_class(image, image.__class__)
@@ -267,6 +268,7 @@ class _OpenFile(_StandIn):
     """A file of which only the header has been read. Each codec has a subclass."""
 
     __class__: Any = Image.Image
+    tile: list[Any]
     _codec: Codec
     _face: type[_Face]
     """Its class once the file has been read, and found sound."""

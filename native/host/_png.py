@@ -120,7 +120,7 @@ def _checked(
     size, inflater = png.height * png.stride, zlib_ng.decompressobj()
     try:
         rows = inflater.decompress(memoryview(content)[_SHAPE.size :], size + 1)
-    except (zlib_ng.error, OverflowError):
+    except (zlib_ng.error, OverflowError):  # type: ignore[misc]
         return None
     if len(rows) != size or not inflater.eof or max(rows[:: png.stride]) > _LAST_FILTER:
         return None

@@ -45,7 +45,7 @@ class EncodedFile(Source):
         return type(step) is Resize
 
     def group(self, read: Read) -> Hashable:
-        return *_resampling(read), self.codec, self.channels, id(self.index)
+        return *_resampling(read), id(self.codec), self.channels, id(self.index)
 
     @staticmethod
     def read(reads: Sequence[Read], out: Any) -> None:

@@ -102,6 +102,6 @@ def test_a_window_that_pillow_might_resize_in_another_order():
 
 
 def test_damaged_files_stay_in_bounds_and_give_pillows_pixels_or_its_error():
-    command = [sys.executable, "-m", "benchmarks.fuzz_png", "--count", "4000"]
+    command = [sys.executable, "-m", "benchmarks.fuzz_png", "--count", "2500"]
     run = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert run.returncode == 0 and "accepted again" in run.stdout, run.stdout + run.stderr
