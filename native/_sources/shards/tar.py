@@ -1,9 +1,7 @@
 """Tar files, in WebDataset's layout or as folders of images."""
 
 import itertools
-import tarfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,33 +11,20 @@ from native._sources.shards.archive import (
     ArchiveShard,
     check_endings,
     folder_of,
-    is_label,
     label_in,
     packed,
     unpacked,
 )
 from native._sources.shards.decoded import DecodedCache
-from native._sources.shards.file import Cursor, ShardFile
+from native._sources.shards.file import ShardFile
 from native._sources.shards.listed import ListedShard, Listing, is_listed, refuse_link
 from native._sources.shards.shard import NO_LABEL, Offsets, Places, Request, label_offsets
+from native._sources.shards.tar_headers import Member, members_in
 
 _COLUMNS = [("offset", "<i8"), ("size", "<i8")]
 _LINE = np.dtype([("row", "<u4"), *_COLUMNS])
-_BLOCK = tarfile.BLOCKSIZE
-_LONGEST_EXTENSION = 1 << 20
-_LONGEST_PADDING = 1 << 20
-"""`tar` pads an archive with up to 10 KiB of zeros, unless it is asked for larger records."""
 _JUNK_FOLDERS = ("__MACOSX/", ".ipynb_checkpoints/")
 _WITHOUT_LINKS = "tar --dereference, and without --sparse"
-
-
-class _Member(NamedTuple):
-    """A folder's name ends in a slash. A member with no content of its own has a negative offset."""
-
-    name: str
-    offset: int = MISSING
-    size: int = 0
-    label: bytes | None = None
 
 
 class TarShard(ArchiveShard):
@@ -101,7 +86,7 @@ class TarOfFolders(ListedShard):
     @staticmethod
     def scan(file: ShardFile) -> Offsets:
         listing = Listing(file, _COLUMNS)
-        for name, offset, size, label in _members_in(file):
+        for name, offset, size, label in members_in(file):
             if offset < 0 and not name.endswith("/"):
                 refuse_link(file, name, _WITHOUT_LINKS)
             elif is_listed(name):
@@ -111,9 +96,9 @@ class TarOfFolders(ListedShard):
         return listing.offsets()
 
 
-def _samples_in(file: ShardFile) -> Iterator[tuple[str, dict[str, _Member]]]:
+def _samples_in(file: ShardFile) -> Iterator[tuple[str, dict[str, Member]]]:
     """Each sample's key, and its members by their field."""
-    members = (member for member in _members_in(file) if is_data(member.name))
+    members = (member for member in members_in(file) if is_data(member.name))
     for key, neighbours in itertools.groupby(members, _key_of):
         run = list(neighbours)
         for member in run:
@@ -126,9 +111,9 @@ def _samples_in(file: ShardFile) -> Iterator[tuple[str, dict[str, _Member]]]:
             for start in range(0, len(run), count):
                 yield key, dict(zip(fields[:count], run[start : start + count], strict=True))
         else:
-            sample: dict[str, _Member] = {}
+            sample: dict[str, Member] = {}
             for field, member in zip(fields, run, strict=True):
-                sample[field] = _Member(member.name, REPEATED) if field in sample else member
+                sample[field] = Member(member.name, REPEATED) if field in sample else member
             yield key, sample
 
 
@@ -138,60 +123,5 @@ def is_data(name: str) -> bool:
     return "." in base and not base.startswith(".") and not any(junk in name for junk in _JUNK_FOLDERS)
 
 
-def _key_of(member: _Member) -> str:
+def _key_of(member: Member) -> str:
     return member.name[: member.name.index(".", member.name.rfind("/") + 1)]
-
-
-class _Headers(Cursor):
-    """What `tarfile` reads from. It would take a header's word for the length of a name."""
-
-    def read(self, size: int = -1) -> bytes:
-        if not 0 <= size <= _LONGEST_EXTENSION:
-            raise tarfile.ReadError(f"it claims a name of {size} bytes")
-        return super().read(size)
-
-
-def _members_in(file: ShardFile) -> Iterator[_Member]:
-    cursor = _Headers.for_walking(file)
-    files: dict[str, _Member] = {}
-    for entry in _entries_in(file, cursor):
-        name, offset, size = entry.name, entry.offset_data, entry.size
-        if entry.islnk() and entry.linkname in files:
-            _, offset, size, _ = files[entry.linkname]
-        elif entry.isdir():
-            yield _Member(f"{name}/")
-            continue
-        elif entry.islnk() or entry.issym() or entry.issparse():
-            yield _Member(name)
-            continue
-        elif not entry.isfile():
-            continue
-        files[name] = _Member(name, offset, size, cursor.at(offset, size) if is_label(name, size) else None)
-        yield files[name]
-
-
-def _entries_in(file: ShardFile, cursor: Cursor) -> Iterator[tarfile.TarInfo]:
-    """The headers. `tarfile` takes a damaged or missing one for the end, so the end mark is checked here."""
-    position, last = 0, "its start"
-    # Reading goes on after an end mark, since archives may have been joined with `cat`.
-    while position + _BLOCK <= file.size or not position:
-        try:
-            cursor.seek(position)
-            archive: Any = tarfile.TarFile(fileobj=cursor, encoding="utf-8")
-            while (entry := archive.next()) is not None:
-                archive.members.clear()
-                if not entry.offset_data <= archive.offset <= file.size or entry.size < 0:
-                    raise file.damaged(f"it ends inside {entry.name!r}, which claims {entry.size} bytes")
-                yield entry
-                last = repr(entry.name)
-        except (tarfile.TarError, ValueError, RecursionError) as error:
-            raise file.damaged(f"the header after {last} is bad ({error})") from None
-        end = position = archive.offset
-        while position + _BLOCK <= file.size and not any(cursor.at(position, _BLOCK)):
-            position += _BLOCK
-            if position - end > _LONGEST_PADDING + 2 * _BLOCK:
-                raise file.damaged(f"over 1 MiB of zeros follow {last}, as an unfinished download leaves")
-        if position == end and end + _BLOCK > file.size:
-            raise file.damaged(f"it stops after {last}, without the mark that ends a tar file")
-        if position == end:
-            raise file.damaged(f"the header after {last} is bad")
