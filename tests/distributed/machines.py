@@ -3,6 +3,7 @@
 Each process writes what it saw to FOLDER, for test_machines.py to judge.
 """
 
+import io
 import itertools
 import json
 import multiprocessing.connection
@@ -26,6 +27,7 @@ import native
 from datarax_compat import DataLoader, cat, datasets, stack
 from datarax_compat.utils.data import (
     BlockShuffleSampler,
+    BucketSampler,
     DistributedSampler,
     IterableDataset,
     SubsetRandomSampler,
@@ -156,6 +158,22 @@ class Checked(list):
         return int(super().__getitem__(index))
 
 
+def from_buckets(folder, sharding, rank):
+    """The batches' rows, and the blocks of the samples that this process loads."""
+    with tarfile.open(archive := folder / f"labels-{rank}.tar", "w") as tar:
+        for index in range(101):
+            (member := tarfile.TarInfo(f"{index}.cls")).size = len(text := b"%d" % index)
+            tar.addfile(member, io.BytesIO(text))
+    with mock.patch.object(shard, "BLOCK_BYTES", 4096):
+        dataset = datasets.Shards(archive, None, "cls", offsets_dir=folder)
+        blocks = BlockShuffleSampler(dataset, 8192, seed=0)
+    sizes = [(1, 1 + index % 2) for index in range(101)]
+    buckets = BucketSampler(dataset, [(1, 1), (1, 2)], BATCH, image_sizes=sizes, sampler=blocks)
+    batches = list(map(held, DataLoader(dataset, batch_sampler=buckets, sharding=sharding)))
+    own = [index for ((_, rows),) in batches for index in rows.values()]
+    return {"batches": batches, "blocks": set(dataset._source._blocks_of(np.array(own)).tolist())}
+
+
 def make_pipeline(root, sharding=None, seed=0):
     source = native.ImageFileSource(sorted(root.glob("*/*.png")), np.arange(COUNT))
     stages = [native.RandomResizedCrop(8), native.RandomHorizontalFlip()]
@@ -254,6 +272,7 @@ def begin(root, rank, folder):
         ),
         "dirty whole": dirty("whole", root, plain),
         "dirty deferred": dirty("deferred", root, plain),
+        "buckets": from_buckets(folder, plain, rank),
         "after one": after_one_process(plain),
         "scan": scanned(plain, rank),
         "to_native": converted(root, plain, rank),

@@ -162,6 +162,13 @@ def test_processes_go_on_from_where_one_that_skipped_has_stopped(two):
     assert (len(samples), samples[valid].tolist()) == (BATCH, list(range(9, 16)))
 
 
+def test_buckets_are_evened_out_and_each_process_keeps_to_its_blocks(two):
+    batches = [indices for (indices,) in global_batches(two, "buckets")]
+    assert set(np.concatenate(batches)) == set(range(101)) and all(np.ptp(each % 2) == 0 for each in batches)
+    first, second = (report["buckets"]["blocks"] for report in two)
+    assert len(first & second) <= len(first | second) / 4
+
+
 def test_a_scan_sees_the_global_batches(two):
     assert [report["scan"].tolist() for report in two] == [machines.scanned().tolist()] * 2
 

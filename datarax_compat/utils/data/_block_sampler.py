@@ -64,6 +64,12 @@ class BlockShuffleSampler(ResumableSampler):
         self._readers = (readers := super()._follow(sharding, batch_size)).tolist()
         return readers
 
+    def _divide(self, readers: int) -> None:
+        self._readers = list(range(readers))
+
+    def _count_readers(self) -> int:
+        return len(self._pass.plan["readers"] if self._pass.plan else self._readers)
+
     def _load(self, state: Mapping[str, Any], epoch: int, stored: Pass) -> None:
         # Between two epochs, the next is the one that the user sets.
         super()._load(state, epoch if stored.plan else self.epoch, stored)
@@ -105,9 +111,11 @@ def prepare_for_shards(options: Options) -> None:
     if not samplers:
         return
     sampler, batch_size = samplers[-1], getattr(options.batch_sampler, "batch_size", None)
-    is_bucketed = any(isinstance(each, BucketSampler) for each in samplers)
-    if isinstance(sampler, ResumableSampler) and options.output.sharding and batch_size and not is_bucketed:
-        sampler._follow(options.output.sharding, batch_size)
+    if options.output.sharding and batch_size:
+        for each in samplers:
+            if isinstance(each, BucketSampler | ResumableSampler):
+                each._follow(options.output.sharding, batch_size)
+                break
     if type(sampler) is RandomSampler:
         for source in sources_under(options.dataset):
             source._warn_of_scatter(3)

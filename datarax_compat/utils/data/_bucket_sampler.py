@@ -1,12 +1,15 @@
 """Batches of images that share an aspect ratio or a size."""
 
 import contextlib
+import itertools
+import operator
 import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from jax.sharding import NamedSharding
 from PIL import Image
 
 from datarax_compat.utils.data._block_order import checked_indices, sources_under
@@ -17,12 +20,18 @@ from datarax_compat.utils.data._resumable_sampler import (
     check_positive,
     check_ranks,
     reading_state,
+    rows_of_processes,
 )
 from datarax_compat.utils.data.dataset import ConcatDataset, Dataset, Subset
 from datarax_compat.utils.data.sampler import Sampler
 
 Size = tuple[int, int]
+Queues = list[list[int]]
+"""The samples that wait in a bucket, by the reader from whose blocks they come."""
+
 _CHUNK = 1 << 16
+_MOST_STEPS = 2
+"""Once a bucket holds so many steps' samples, a reader that has too few of its own gets some of another's."""
 
 
 class BucketSampler(Sampler[list[int]]):
@@ -37,7 +46,7 @@ class BucketSampler(Sampler[list[int]]):
 
     Args:
         buckets: each one's (height, width).
-        batch_size: that of one process.
+        batch_size: that of one rank, or under `sharding=` that of all processes.
         image_sizes: each sample's (height, width), such as `Shards.metadata` gives. By default they are read
             from the images' headers. A sample whose size is unknown goes in the first bucket.
         by: "aspect" picks the bucket of the nearest aspect ratio, and "size" that of the nearest sides.
@@ -45,7 +54,7 @@ class BucketSampler(Sampler[list[int]]):
             new shuffle in each epoch.
         drop_last: whether to leave out what is left in the buckets when the epoch ends.
         num_replicas, rank: which process's share to give. All get the same bucket in each step, and the same
-            number of steps. A short batch is evened out by repeating samples.
+            number of steps. A short batch is evened out by repeating samples, as it is under `sharding=`.
     """
 
     def __init__(
@@ -74,7 +83,11 @@ class BucketSampler(Sampler[list[int]]):
             image_sizes = _sizes_from_headers(dataset, np.arange(len(dataset)))
         self._bucket_of = _nearest(np.asarray(image_sizes), len(dataset), np.array(self.buckets), by)
         self._checksum = zlib.crc32(self._bucket_of.data)
-        self._waiting: list[list[int]] = [[] for _ in self.buckets]
+        self._own_rows = np.arange(batch_size * (num_replicas or 1)) % (num_replicas or 1) == (rank or 0)
+        """Whether this process loads each row of a step, which is one batch of all processes."""
+        self._shards, self._is_sharded = num_replicas or 1, False
+        self.sampler._divide(self._shards)
+        self._waiting = self._empty_buckets()
         self._is_flushing = self._resumes = False
         self._epoch = self.sampler.epoch
         self._counts: tuple[Any, np.ndarray] | None = None
@@ -84,7 +97,7 @@ class BucketSampler(Sampler[list[int]]):
         if not (self._resumes and self._is_flushing):
             self.sampler.set_epoch(epoch)
         if not self._resumes:
-            self._waiting, self._is_flushing, self._epoch = [[] for _ in self.buckets], False, epoch
+            self._waiting, self._is_flushing, self._epoch = self._empty_buckets(), False, epoch
 
     def size_of(self, index: int) -> Size:
         """The (height, width) of a sample's bucket."""
@@ -103,43 +116,72 @@ class BucketSampler(Sampler[list[int]]):
         key = None
         # A mixture's epochs have different samples.
         if isinstance(sampler, MixtureSampler) and (len(sampler.weights) > 1 or len(sampler) != length):
-            parts, key = sampler._epoch_indices(), (sampler.epoch, sampler._change)
+            parts, key = sampler._epoch_indices(), (sampler.epoch, sampler._change, sampler._readers)
         if self._counts is None or self._counts[0] != key:
             counts = sum(np.bincount(self._bucket_of[part], minlength=len(self.buckets)) for part in parts)
             self._counts = key, np.asarray(counts)
-        full, rests = np.divmod(self._counts[1], self.batch_size * (self.num_replicas or 1))
+        full, rests = np.divmod(self._counts[1], len(self._own_rows))
         return int(full.sum()) + (0 if self.drop_last else int(np.count_nonzero(rests)))
 
     def __iter__(self) -> Iterator[list[int]]:
-        if not self._resumes:
-            self._waiting, self._is_flushing = [[] for _ in self.buckets], False
+        self._is_flushing &= self._resumes
         indices = iter(()) if self._is_flushing else iter(self.sampler)
+        if not (self._resumes and any(itertools.chain(*self._waiting))):
+            self._waiting = self._empty_buckets()
         self._epoch, self._resumes = self._epoch if self._is_flushing else self.sampler.epoch, False
-        return self._batches(indices, self._waiting)
+        readers = len(self._waiting[0])
+        own = np.array(self._readers_of(len(self._own_rows), readers))[self._own_rows]
+        self.sampler._own_rows = np.isin(np.arange(readers), own)
+        return self._batches(enumerate(indices, self.sampler._pass.position), self._waiting)
 
-    def _batches(self, indices: Iterator[int], waiting: list[list[int]]) -> Iterator[list[int]]:
-        size, bucket_of = self.batch_size * (self.num_replicas or 1), self._bucket_of.item
-        # A state of more processes may hold more than a batch.
-        for bucket in waiting:
-            while len(bucket) >= size:
-                yield self._take(bucket, size)
-        for index in indices:
-            (bucket := waiting[bucket_of(index)]).append(index)
-            if len(bucket) == size:
-                yield self._take(bucket, size)
-        for bucket in waiting:
-            if bucket and not self.drop_last:
+    def _follow(self, sharding: NamedSharding, batch_size: int) -> None:
+        owners, self._own_rows = rows_of_processes(sharding, batch_size, self.rank)
+        self._shards, self._is_sharded = batch_size // sharding.shard_shape((batch_size,))[0], True
+        self.sampler._divide(int(owners.max()) + 1)
+
+    def _empty_buckets(self) -> list[Queues]:
+        return [[[] for _ in range(self.sampler._count_readers())] for _ in self.buckets]
+
+    def _readers_of(self, size: int, readers: int) -> list[int]:
+        """For each row of a step, the reader whose samples it should get."""
+        return [row * readers // size if self._is_sharded else row % readers for row in range(size)]
+
+    def _batches(self, indices: Iterator[tuple[int, int]], waiting: list[Queues]) -> Iterator[list[int]]:
+        size, readers, bucket_of = len(self._own_rows), len(waiting[0]), self._bucket_of.item
+        shares = np.bincount(self._readers_of(size, readers), minlength=readers).tolist()
+        counts = [sum(map(len, queues)) for queues in waiting]
+
+        def full_steps(bucket: int) -> Iterator[list[int]]:
+            while counts[bucket] >= _MOST_STEPS * size or all(
+                map(operator.ge, map(len, waiting[bucket]), shares)
+            ):
+                counts[bucket] -= size
+                yield self._take(waiting[bucket])
+
+        # A state of more processes may hold more than a step.
+        yield from itertools.chain.from_iterable(map(full_steps, range(len(waiting))))
+        for place, index in indices:
+            waiting[bucket := bucket_of(index)][place % readers].append(index)
+            counts[bucket] += 1
+            if counts[bucket] >= size:
+                yield from full_steps(bucket)
+        for queues in waiting:
+            while sum(map(len, queues)) >= (size if self.drop_last else 1):
                 self._is_flushing |= waiting is self._waiting
-                yield self._take(bucket, size)
-            bucket.clear()
+                yield self._take(queues)
+            for queue in queues:
+                queue.clear()
         self._is_flushing &= waiting is not self._waiting
 
-    def _take(self, bucket: list[int], size: int) -> list[int]:
-        count = self.num_replicas or 1
-        batch, bucket[:] = bucket[:size], bucket[size:]
-        return [
-            batch[at % len(batch)] for at in range(self.rank or 0, len(batch) + -len(batch) % count, count)
-        ]
+    def _take(self, queues: Queues) -> list[int]:
+        """This process's batch of a step. A short step is evened out by repeating its samples."""
+        count = min(sum(map(len, queues)), len(self._own_rows))
+        readers = self._readers_of(count + -count % self._shards, len(queues))
+        own = [queues[reader].pop(0) if queues[reader] else None for reader in readers]
+        found = [index for index in own if index is not None]
+        others = [max(queues, key=len).pop(0) for _ in range(count - len(found))]
+        rest = itertools.chain(others, itertools.cycle(found + others))
+        return [next(rest) if index is None else index for index in own][self.rank or 0 :: self.num_replicas]
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was given, as JSON values. It is the same on every rank."""
@@ -148,7 +190,7 @@ class BucketSampler(Sampler[list[int]]):
             "settings": self._settings(),
             "epoch": self._epoch,
             "sampler": self.sampler.state_dict(),
-            "waiting": [list(bucket) for bucket in self._waiting],
+            "waiting": [list(map(list, queues)) for queues in self._waiting],
             "is_flushing": self._is_flushing,
         }
 
@@ -156,7 +198,7 @@ class BucketSampler(Sampler[list[int]]):
         """Has the next pass go on from a state, which any rank of any number of processes may have saved."""
         with reading_state(self, state, self._settings()):
             self.sampler.load_state_dict(state["sampler"])
-            self._waiting = [list(map(int, bucket)) for bucket in state["waiting"]]
+            self._waiting = [[list(map(int, queue)) for queue in queues] for queues in state["waiting"]]
             self._epoch, self._is_flushing, self._resumes = (
                 int(state["epoch"]),
                 bool(state["is_flushing"]),

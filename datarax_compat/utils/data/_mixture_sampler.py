@@ -128,6 +128,13 @@ class MixtureSampler(ResumableSampler):
             self._readers, self._batch_size = int(readers.max()) + 1, batch_size
         return readers
 
+    def _divide(self, readers: int) -> None:
+        if self._blocks and not self._is_loaded:
+            self._readers = readers
+
+    def _count_readers(self) -> int:
+        return self._readers
+
     @property
     def _regroups(self) -> bool:
         return self._readers > 1 and self._batch_size > 0 and not self._batch_size % self._readers

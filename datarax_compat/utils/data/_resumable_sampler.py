@@ -44,7 +44,7 @@ class ResumableSampler(Sampler[int], abc.ABC):
         self.epoch = 0
         self._pass = Pass()
         self._own_rows: np.ndarray | None = None
-        """Under `sharding=`, whether this process loads each row of a batch."""
+        """Where processes all go through the order, whether this one loads each place, as a pattern."""
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass. That of a loaded state goes on if it is the same epoch."""
@@ -84,19 +84,18 @@ class ResumableSampler(Sampler[int], abc.ABC):
 
     def _follow(self, sharding: NamedSharding, batch_size: int) -> np.ndarray:
         """Notes which rows of a batch are this process's, and gives the process that reads each."""
-        if self.rank is not None:
-            raise ValueError(
-                "sharding already gives each process its share of a global batch, and the sampler's rank "
-                "would split the data again. Leave out rank and num_replicas."
-            )
-        owners, self._own_rows = np.full(batch_size, jax.process_count()), np.zeros(batch_size, bool)
-        held: Any = sharding.devices_indices_map((batch_size,))
-        for device, rows in held.items():
-            owners[rows] = np.minimum(owners[rows], device.process_index)
-            self._own_rows[rows] |= device.process_index == jax.process_index()
+        owners, self._own_rows = rows_of_processes(sharding, batch_size, self.rank)
         if self.num_replicas is not None:
             return np.arange(batch_size) * self.num_replicas // batch_size
-        return np.unique(owners, return_inverse=True)[1]
+        return owners
+
+    @abc.abstractmethod
+    def _divide(self, readers: int) -> None:
+        """Gives each of so many readers blocks of its own. They take the places in turn."""
+
+    @abc.abstractmethod
+    def _count_readers(self) -> int:
+        """How many of those the current pass is made for."""
 
     def _share(self, places: int) -> int:
         share, rest = divmod(places, self._stride)
@@ -158,6 +157,21 @@ class ResumableSampler(Sampler[int], abc.ABC):
 
     @abc.abstractmethod
     def _announce(self, indices: np.ndarray) -> None: ...
+
+
+def rows_of_processes(sharding: NamedSharding, size: int, rank: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of a batch, the first of the processes that load it, and whether this process does."""
+    if rank is not None:
+        raise ValueError(
+            "sharding already gives each process its share of a global batch, and the sampler's rank "
+            "would split the data again. Leave out rank and num_replicas."
+        )
+    owners, is_own = np.full(size, jax.process_count()), np.zeros(size, bool)
+    held: Any = sharding.devices_indices_map((size,))
+    for device, rows in held.items():
+        owners[rows] = np.minimum(owners[rows], device.process_index)
+        is_own[rows] |= device.process_index == jax.process_index()
+    return np.unique(owners, return_inverse=True)[1], is_own
 
 
 def check_positive(name: str, count: Any) -> None:

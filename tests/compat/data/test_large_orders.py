@@ -23,7 +23,8 @@ from datarax_compat.utils.data import (
 )
 from native._sources.shards import shard
 from tests.compat.datasets.test_shards import WINDOW, one_device
-from tests.native.sources.shards.writers import write_shards
+from tests.native.sources.shards.server import server  # noqa: F401
+from tests.native.sources.shards.writers import WRITERS, write_shards
 
 STORED = json.loads(Path(__file__).with_name("large_orders.json").read_text())
 BUCKETS = [(8, 16), (12, 12), (16, 8)]
@@ -62,6 +63,12 @@ def makers(shards):
         "mixture": lambda **ranks: MixtureSampler(both, [2, 1], 96, **ranks),
         "mixed blocks": lambda **ranks: MixtureSampler(both, [2, 1], 96, window=WINDOW, **ranks),
         "buckets": lambda **ranks: bucketed(both, 12 // ranks.get("num_replicas", 1), **ranks),
+        "bucketed blocks": lambda **ranks: bucketed(
+            both,
+            12 // ranks.get("num_replicas", 1),
+            sampler=BlockShuffleSampler(both, WINDOW, seed=3),
+            **ranks,
+        ),
         "mixed buckets": lambda **ranks: bucketed(
             both,
             12 // ranks.get("num_replicas", 1),
@@ -128,7 +135,9 @@ def test_a_part_is_shuffled_evenly_and_anew_and_every_rank_meets_every_part():
         assert 200 < sum(index < 500 for index in sampler) < 300
 
 
-@pytest.mark.parametrize("name", ["blocks", "mixture", "mixed blocks", "buckets", "mixed buckets"])
+@pytest.mark.parametrize(
+    "name", ["blocks", "mixture", "mixed blocks", "buckets", "bucketed blocks", "mixed buckets"]
+)
 @pytest.mark.parametrize(("before", "after"), [(1, 1), (2, 3), (3, 1)])
 def test_any_number_of_ranks_goes_on_from_any_step(shards, name, before, after):
     make = makers(shards)[name]
@@ -148,7 +157,7 @@ def test_any_number_of_ranks_goes_on_from_any_step(shards, name, before, after):
         seen += together(second)
         if before == after:
             assert seen == epochs[0]
-        elif "buckets" in name:
+        elif "bucket" in name:
             # Short batches are evened out differently.
             assert set(seen) == set(epochs[0]) and abs(len(seen) - len(epochs[0])) <= 2 * len(BUCKETS)
         elif step:
@@ -225,6 +234,26 @@ def test_buckets_give_each_sample_once_and_ranks_the_same_shapes(shards, drop_la
     assert [len(mixed) == len(list(iter(mixed))) for _ in range(4)] == [True] * 4
 
 
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_ranks_of_buckets_keep_to_blocks_of_their_own(server, monkeypatch, is_mixed):  # noqa: F811
+    monkeypatch.setattr(shard, "BLOCK_BYTES", 1 << 16)
+    rows = [{"cls": n, "jpg": bytes(3000)} for n in range(1200)]
+    (server.folder / "a.tar").write_bytes(content := WRITERS["tar"](rows))
+    seen, shapes = [], []
+    for rank in range(3):
+        options = {"offsets_dir": server.folder, "cache_limit": len(content) // 2}
+        shards = datasets.Shards(server.url + "a.tar", None, "jpg", **options)
+        mixed = MixtureSampler(ConcatDataset([shards]), [1], window=1 << 18)
+        inner = mixed if is_mixed else BlockShuffleSampler(shards, 1 << 18, seed=0)
+        sampler = bucketed(shards, 16, sampler=inner, num_replicas=3, rank=rank)
+        server.sent.clear()
+        batches = [[index for index in batch if shards[index]] for batch in sampler]
+        assert sum(server.sent) < 0.4 * len(content) and len(batches) == len(sampler)
+        shapes.append([(len(batch), *set(map(sampler.size_of, batch))) for batch in batches])
+        seen += itertools.chain(*batches)
+    assert shapes[0] == shapes[1] == shapes[2] and set(seen) == set(range(1200)) and len(seen) <= 1206
+
+
 def test_sizes_come_from_headers_and_the_transform_gets_its_buckets(tmp_path, shards):
     for n, size in enumerate([(10, 30), (30, 10), (11, 29)]):
         (tmp_path / str(n)).mkdir()
@@ -261,6 +290,12 @@ def test_sizes_come_from_headers_and_the_transform_gets_its_buckets(tmp_path, sh
         (lambda: BucketSampler(range(3), BUCKETS, 2, image_sizes=[(1, 1)]), "each of the 3 samples"),
         (lambda: bucketed(range(3), sampler=range(3)), "must be a MixtureSampler or"),
         (lambda: bucketed(range(3), sampler=mixture([3], [1], num_replicas=2, rank=0)), "not to its sampler"),
+        (
+            lambda: DataLoader(
+                range(3), batch_sampler=bucketed(range(3), num_replicas=2, rank=0), sharding=one_device()
+            ),
+            "split the data again",
+        ),
     ],
 )
 def test_bad_arguments_and_states_are_named(make, message):
