@@ -65,7 +65,7 @@ class ArrowShard(TableShard):
         return table_offsets(schema, groups, labels) | about
 
     @staticmethod
-    def from_version_1(file: ShardFile, offsets: Offsets) -> Offsets:
+    def from_version_1(file: ShardFile, offsets: Offsets, request: Request) -> Offsets:
         with reporting_damage(file, "its schema"):
             return {**offsets, **schema_offsets(_schema(file)), "dictionaries": False}
 

@@ -1,6 +1,8 @@
 """TensorFlow's `tf.train.Example`: a map from names to features, each a list of bytes, floats or integers."""
 
+import collections
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +11,12 @@ from native._sources.shards.shard import no_field
 
 AS_LIST = "[]"
 """After a field's name, this asks for a list even where a sample has one value."""
+SEVERAL = "several"
+Tallies = dict[str, collections.Counter[str]]
+"""By feature, how many records have "integers", "floats", "text" or "bytes" in it, and `SEVERAL` values."""
 
+_KINDS = {"bytes_list": "bytes", "float_list": "floats", "int64_list": "integers"}
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _PURPOSE = "Reading a tf.train.Example"
 _LISTS = {"bytes_list": "TYPE_BYTES", "float_list": "TYPE_FLOAT", "int64_list": "TYPE_INT64"}
 
@@ -30,13 +37,33 @@ def read_example(record: bytes, fields: Sequence[str], which: Sequence[int], whe
     return values
 
 
-def labels_in(record: bytes) -> dict[str, int]:
-    """The features that are one integer. A record that can't be read has none."""
+def survey(record: bytes, tallies: Tallies) -> dict[str, int]:
+    """Adds what its features hold to `tallies`, and gives those that are one integer.
+
+    A record that can't be read has none. It fails when it is read as a sample, where a loader can skip it.
+    """
     try:
-        lists = {name: feature.int64_list.value for name, feature in _features_of(record).items()}
+        features = _features_of(record)
     except ValueError:
         return {}
-    return {name: values[0] for name, values in lists.items() if len(values) == 1}
+    labels = {}
+    for name, feature in features.items():
+        if (kind := feature.WhichOneof("kind")) and (values := getattr(feature, kind).value):
+            tally = tallies.setdefault(name, collections.Counter())
+            tally["text" if kind == "bytes_list" and all(map(_is_text, values)) else _KINDS[kind]] += 1
+            if len(values) > 1:
+                tally[SEVERAL] += 1
+            elif kind == "int64_list":
+                labels[name] = values[0]
+    return labels
+
+
+def tallies_of(fields: Sequence[str], tallies: Mapping[str, Any]) -> dict[int, Mapping[str, int]]:
+    return {position: tallies.get(field.removesuffix(AS_LIST), {}) for position, field in enumerate(fields)}
+
+
+def _is_text(item: bytes) -> bool:
+    return not _CONTROL.search(item) and item.decode(errors="ignore").encode() == item
 
 
 def _features_of(record: bytes) -> Mapping[str, Any]:

@@ -1,25 +1,20 @@
 """The form in which a field's values are given, which is the same for every sample."""
 
+import collections
 import io
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from native._sources.shards.example import AS_LIST
-from native._sources.shards.file import StorageError
-from native._sources.shards.shard import NO_LABEL, MissingValueError
+from native._sources.shards.example import AS_LIST, SEVERAL
+from native._sources.shards.shard import MissingValueError
 from native._sources.shards.upright import upright
 from native.host._decode import naming
 
 Decoder = str | Callable[[Any], Any]
 
 DECODERS = ("bytes", "text", "image", "mask")
-LOOKED_AT = 32
-"""How many of the first samples say whether a `tf.train.Example`'s field is text, and whether a list."""
-
-_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 
 
 class Form(NamedTuple):
@@ -46,7 +41,7 @@ class Form(NamedTuple):
         if len(value) > 1 and not self.is_list:
             raise ValueError(
                 f"The field {self.field!r} has {len(value)} values in {shard.describe(row)}, and one in the "
-                f"first samples. Ask for a list with {self.field + AS_LIST!r}."
+                f"records that were looked at. Ask for a list with {self.field + AS_LIST!r}."
             )
         if decoder:
             value = [self._decoded(item, decoder, shard, row, position) for item in value]
@@ -106,35 +101,19 @@ def check_decoders(decode: Any, targets: Sequence[str]) -> dict[str, Decoder]:
 def form_of(field: str, position: int, decoder: Decoder | None, shards: Sequence[Any]) -> Form:
     """The one form that fits the field in all shards."""
     kinds = {shard.kinds[position]: shard for shard in shards if position in shard.kinds}
-    if kinds.keys() == {"integers", "floats"}:
-        # pandas writes a column of integers as floats where it has a null.
-        return Form(field, decoder, is_float=True)
-    if len(kinds) > 1 and decoder is None:
-        first, second = (f"{kind} in {shard.file.name}" for kind, shard in list(kinds.items())[:2])
+    tally = collections.Counter[str]()
+    for shard in shards:
+        tally.update(own := shard.tallies.get(position, {}))
+        # Text and other bytes are stored alike.
+        kinds |= {"bytes" if kind == "text" else kind: shard for kind in own if kind != SEVERAL}
+    # pandas writes a column of integers as floats where it has a null.
+    is_float = kinds.keys() == {"integers", "floats"}
+    if len(kinds) > 1 and not is_float and decoder is None:
+        first, second = (f"{kind} in {shard.name}" for kind, shard in list(kinds.items())[:2])
         raise ValueError(
             f"The field {field!r} holds {first}, and {second}. Write the shards with one type, or convert it "
             f"with decode={{{field!r}: function}}."
         )
-    lists = list(_first_lists(position, shards))
-    items = [item for values in lists for item in values if isinstance(item, bytes)]
-    is_list = field.endswith(AS_LIST) or any(len(values) != 1 for values in lists)
     # By the majority, so that one garbled caption costs only its own sample.
-    return Form(field, decoder, is_list, 2 * sum(map(_is_text, items)) > len(items))
-
-
-def _first_lists(position: int, shards: Sequence[Any]) -> Iterable[list[Any]]:
-    rows = ((shard, row) for shard in shards if shard.gives_lists for row in range(shard.length))
-    for _, (shard, row) in zip(range(LOOKED_AT), rows, strict=False):
-        if position in shard.labels and shard.labels[position][row] != NO_LABEL:
-            continue
-        try:
-            yield shard.read(row, [position])[0]
-        except StorageError:
-            raise
-        except (OSError, ValueError, TypeError):
-            # A damaged sample fails when it is read, where a loader can skip it.
-            continue
-
-
-def _is_text(item: bytes) -> bool:
-    return not _CONTROL.search(item) and item.decode(errors="ignore").encode() == item
+    is_text = tally["text"] > tally["bytes"]
+    return Form(field, decoder, field.endswith(AS_LIST) or SEVERAL in tally, is_text, is_float)

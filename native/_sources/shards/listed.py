@@ -145,7 +145,7 @@ class ListedShard(ArchiveShard):
             )
 
     @staticmethod
-    def from_version_1(file: ShardFile, offsets: Offsets) -> None:
+    def from_version_1(file: ShardFile, offsets: Offsets, request: Request) -> None:
         """Version 1 kept only the last part of each folder's path, and misread names in UTF-8."""
 
     def _faults(self, folders: np.ndarray, faulty: np.ndarray, message: str) -> dict[int, str]:

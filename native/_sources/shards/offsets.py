@@ -33,7 +33,7 @@ from tqdm import tqdm
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile, StorageError
 from native._sources.shards.formats import FORMATS, format_of, reading_of
-from native._sources.shards.shard import Offsets, Request, Shard
+from native._sources.shards.shard import FOR_REQUEST, Offsets, Request, Shard
 
 VERSION = 2
 _AS_FOLDERS = "-as-folders"
@@ -151,9 +151,9 @@ class OffsetStore:
                     return None
                 if stored.version == VERSION:
                     return FORMATS[kind](file, stored, request, decoded)
-                if (offsets := FORMATS[kind].from_version_1(file, stored)) is None:
+                if (offsets := FORMATS[kind].from_version_1(file, stored, request)) is None:
                     return None
-                if offsets is not stored:
+                if offsets is not stored and FOR_REQUEST not in offsets:
                     self._save(file, kind, offsets)
                 return FORMATS[kind](file, offsets, request, decoded)
         except StorageError:

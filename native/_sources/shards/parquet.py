@@ -55,7 +55,7 @@ class ParquetShard(TableShard):
         return offsets
 
     @staticmethod
-    def from_version_1(file: ShardFile, offsets: Offsets) -> Offsets:
+    def from_version_1(file: ShardFile, offsets: Offsets, request: Request) -> Offsets:
         with reporting_damage(file, "its list of rows"):
             schema = _reader(file, _metadata(file, offsets["footer"])).schema_arrow
         return {**offsets, **schema_offsets(schema)}

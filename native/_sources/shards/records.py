@@ -1,5 +1,6 @@
 """Any sequence of records, such as ArrayRecord's or one that reads a format of the user's, as one shard."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.example import read_example
+from native._sources.shards.example import Tallies, read_example, survey, tallies_of
 from native._sources.shards.process import PerProcess
 from native._sources.shards.shard import (
     BLOCK_BYTES,
@@ -19,6 +20,8 @@ from native._sources.shards.shard import (
 )
 
 _ENCODED = (bytes, bytearray, memoryview, np.ndarray)
+_LOOKED_AT = 64
+"""How many `tf.train.Example`s, spread over a sequence, tell their fields' types. Nothing scans them all."""
 
 
 def is_records(files: Any) -> bool:
@@ -34,6 +37,7 @@ class Records:
 
     def __init__(self, records: Any, fields: Sequence[str]) -> None:
         self.length, self.fields, self.records = len(records), fields, records
+        self.name = f"the {type(records).__name__}"
         self.labels: dict[int, np.ndarray] = {}
         self.kinds: dict[int, str] = {}
         self.upright: dict[int, str | None] = {}
@@ -43,6 +47,12 @@ class Records:
             raise TypeError(f"The records are dicts, so name one of their keys {list(records[0])} in image=.")
         # Nothing says that the sequence is safe for threads.
         self._lock = PerProcess(_new_lock)
+        tallies: Tallies = {}
+        if self.gives_lists and len(fields) > 1:
+            for row in range(0, self.length, -(-self.length // _LOOKED_AT)):
+                with contextlib.suppress(OSError, ValueError, TypeError):
+                    survey(self._record(row), tallies)
+        self.tallies = tallies_of(fields, tallies)
 
     def read(self, row: int, which: Sequence[int]) -> list[Any]:
         record = self._record(row)
@@ -59,7 +69,7 @@ class Records:
         return bytes(value) if position == 0 and isinstance(value, bytearray | memoryview) else value
 
     def describe(self, row: int) -> str:
-        return f"record {row} of the {type(self.records).__name__}"
+        return f"record {row} of {self.name}"
 
     def places(self) -> None:
         return None

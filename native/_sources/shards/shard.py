@@ -16,6 +16,9 @@ Offsets = Mapping[str, Any]
 They include each field of single integers, as "label:" and its name, so that a label needs no read.
 """
 
+FOR_REQUEST = "for this request"
+"""Marks offsets that were completed only as far as one request needs, and so are not stored."""
+
 KEY, FOLDER = "__key__", "__folder__"
 """Fields of an archive's samples: the name without its ending, and a label for the class folder."""
 
@@ -74,6 +77,7 @@ class Shard(abc.ABC):
         length: the number of samples.
         labels: the stored labels, by their field's position in `fields`.
         kinds: by position, what the file's schema says a field holds, such as "text".
+        tallies: by position, what a scan found in the field, where there is no schema. See `Tallies`.
         upright: by position, the images that the format's own reader turns as their EXIF tag says, each with
             the mode that it converts them to, if any.
         gives_lists: whether `read` gives each field but the image as a list of values.
@@ -84,8 +88,9 @@ class Shard(abc.ABC):
     whole_blocks = gives_lists = False
 
     def __init__(self, file: ShardFile, offsets: Offsets, request: Request, decoded: DecodedCache) -> None:
-        self.file, self.fields, self._decoded = file, request.fields, decoded
+        self.file, self.name, self.fields, self._decoded = file, file.name, request.fields, decoded
         self.kinds: dict[int, str] = {}
+        self.tallies: dict[int, Mapping[str, int]] = {}
         self.upright: dict[int, str | None] = {}
         self.labels = {
             position: offsets[name]
@@ -104,7 +109,7 @@ class Shard(abc.ABC):
         """Goes through the file to find its offsets, and refuses one that is truncated or damaged."""
 
     @staticmethod
-    def from_version_1(file: ShardFile, offsets: Offsets) -> Offsets | None:
+    def from_version_1(file: ShardFile, offsets: Offsets, request: Request) -> Offsets | None:
         """Today's offsets from those of version 1, or None if the file has to be scanned again."""
         return offsets
 

@@ -7,14 +7,23 @@ from typing import Any
 import numpy as np
 
 from native._sources.shards.decoded import DecodedCache
-from native._sources.shards.example import labels_in, read_example
+from native._sources.shards.example import AS_LIST, Tallies, read_example, survey, tallies_of
 from native._sources.shards.file import Cursor, ShardFile
 from native._sources.shards.process import require
-from native._sources.shards.shard import Blocks, Offsets, Request, Shard, blocks_of, label_offsets
+from native._sources.shards.shard import (
+    FOR_REQUEST,
+    NO_LABEL,
+    Blocks,
+    Offsets,
+    Request,
+    Shard,
+    blocks_of,
+    label_offsets,
+)
 
 _HEADER = struct.Struct("<QI")
 _FOOTER_SIZE = 4
-_MOST_LABELS = 1000
+_MOST_FIELDS = 1000
 
 
 class TFRecordShard(Shard):
@@ -26,11 +35,13 @@ class TFRecordShard(Shard):
         super().__init__(file, offsets, request, decoded)
         self._edges = offsets["edges"]
         self.length = len(self._edges) - 1
+        self.tallies = tallies_of(self.fields, offsets["tallies"])
 
     @staticmethod
     def scan(file: ShardFile) -> Offsets:
         cursor, edges = Cursor.for_walking(file), [0]
         labels: dict[str, dict[int, int]] = {}
+        tallies: Tallies = {}
         while (start := edges[-1]) < file.size:
             row = len(edges) - 1
             if start + _HEADER.size > file.size:
@@ -42,13 +53,23 @@ class TFRecordShard(Shard):
             edges.append(start + _HEADER.size + length + _FOOTER_SIZE)
             if edges[-1] > file.size:
                 raise file.damaged(f"it ends inside sample {row}, which claims {length} bytes")
-            # A damaged sample fails when it is read, where a loader can skip it.
             data = _checked(cursor.at(start, edges[-1] - start))
-            for name, label in labels_in(data or b"").items():
+            for name, label in survey(data or b"", tallies).items():
                 labels.setdefault(name, {})[row] = label
-            if len(labels) > _MOST_LABELS:
-                raise ValueError(f"The samples of {file.name} have over {_MOST_LABELS} fields, the limit.")
-        return {"edges": np.array(edges, "<i8"), **label_offsets(labels, len(edges) - 1)}
+            if len(tallies) > _MOST_FIELDS:
+                raise ValueError(f"The samples of {file.name} have over {_MOST_FIELDS} fields, the limit.")
+        return {"edges": np.array(edges, "<i8"), "tallies": tallies, **label_offsets(labels, len(edges) - 1)}
+
+    @staticmethod
+    def from_version_1(file: ShardFile, offsets: Offsets, request: Request) -> Offsets | None:
+        """Version 1 tells the type only of a field that is one integer in every sample."""
+        tallies = {}
+        for field in request.fields[1:]:
+            labels = offsets.get(f"label:{(name := field.removesuffix(AS_LIST))}")
+            if labels is None or NO_LABEL in labels:
+                return None
+            tallies[name] = {"integers": len(labels)}
+        return {**offsets, "tallies": tallies, FOR_REQUEST: True}
 
     def read(self, row: int, which: Sequence[int]) -> list[Any]:
         start, stop = self._edges[row : row + 2].tolist()

@@ -266,8 +266,23 @@ def test_a_feature_has_one_type_in_all_samples():
         sized(1, sized(1, sized(1, b"n") + sized(2, sized(3, sized(1, ns))))) for ns in (b"\1", b"\2\3")
     )
     assert values("n", one, two) == [[1], [2, 3]]
-    with pytest.raises(ValueError, match=r"2 values in record 40 .* 'n\[\]'"):
-        values("n", *[one] * 40, two)
+    with pytest.raises(ValueError, match=r"2 values in record 101 .* 'n\[\]'"):
+        values("n", *[one] * 101, two)
+
+
+def test_all_records_of_all_tfrecord_files_set_a_features_type(tmp_path):
+    first = [{"jpg": b"", "n": 1, "mask": b"ab", "mixed": 1, "rare": []}] * 40
+    later = [{"jpg": b"", "n": [2, 3], "mask": b"\xff", "mixed": "one", "rare": 7}] * 41
+    (tmp_path / "a.tfrecord").write_bytes(WRITERS["tfrecord"](first))
+    (tmp_path / "b.tfrecord").write_bytes(WRITERS["tfrecord"](later))
+    source = native.ShardSource(files := tmp_path / "*.tfrecord", "jpg", ("n", "mask"))
+    assert [source._target_values(index) for index in (0, 80)] == [[[1], b"ab"], [[2, 3], b"\xff"]]
+    rare = native.ShardSource(files, "jpg", "rare")
+    assert rare._target_values(80) == [7]
+    with pytest.raises(ValueError, match="'rare' is empty in sample 0"):
+        rare._target_values(0)
+    with pytest.raises(ValueError, match=r"integers in .*a\.tfrecord, and bytes in .*b\.tfrecord"):
+        native.ShardSource(files, "jpg", "mixed")
 
 
 def test_a_column_has_one_type_in_all_shards(tmp_path):

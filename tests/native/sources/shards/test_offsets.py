@@ -81,8 +81,11 @@ def test_stored_offsets_of_each_version_are_read(tmp_path, capsys, monkeypatch, 
     monkeypatch.setattr(opening, "LocalFile", Pinned)
     native.ShardSource(path := SHARDS / f"shard.{kind}", "jpg")
     shutil.copy(SHARDS.with_name(f"offsets_v{version}") / f"{kind}.offsets", *offsets_dir.iterdir())
-    # Version 1 lacks a zip's folders, so its list of members is read again, once.
-    for is_scanned in [(kind, version) == ("zip", 1), False]:
+    capsys.readouterr()
+    if kind != "zip":
+        assert native.ShardSource(path, "jpg", "cls")._target_values(1) == [1] and not capsys.readouterr().err
+    # Version 1 lacks a zip's folders and the types of a TFRecord's other fields, so those are found, once.
+    for is_scanned in [kind in ("zip", "tfrecord") and version == 1, False]:
         capsys.readouterr()
         source = native.ShardSource(path, "jpg", ("jpg", "cls", "txt"))
         assert bool(capsys.readouterr().err) == is_scanned

@@ -81,8 +81,8 @@ def sized(number, content):
 
 def example_of(row):
     def feature(value):
-        if isinstance(value, int):
-            return sized(3, sized(1, varint(value)))
+        if isinstance(value, int | list):
+            return sized(3, sized(1, b"".join(map(varint, value if isinstance(value, list) else [value]))))
         return sized(1, sized(1, value.encode() if isinstance(value, str) else value))
 
     return sized(1, b"".join(sized(1, sized(1, k.encode()) + sized(2, feature(v))) for k, v in row.items()))
