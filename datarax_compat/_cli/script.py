@@ -96,11 +96,11 @@ class Interceptor:
     def _record(self, loader: Any, by_user: bool) -> None:
         made = FoundLoader(loader, functools.partial(iter, loader), _users_line())
         twins = [at for at, each in enumerate(self._made) if each.loader.dataset is loader.dataset]
-        if twins and not by_user:
+        if not twins or by_user:
+            self._made.append(made)
+        elif _is_ours(loader) or not _is_ours(self._made[twins[-1]].loader):
             # A library such as Accelerate makes the user's loader again, and the copy takes its place.
             self._made[twins[-1]] = made._replace(made_at=self._made[twins[-1]].made_at)
-        else:
-            self._made.append(made)
 
     def _watch_iteration(self, cls: Any) -> None:
         if cls not in self._watched:
@@ -146,6 +146,10 @@ class Interceptor:
             print(f"{self._name} was stopped in a process that it forked. Run it as one.", file=sys.stderr)
             os._exit(1)
         self._take_over(outcome)
+
+
+def _is_ours(loader: Any) -> bool:
+    return isinstance(loader, datarax_compat.DataLoader)
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -3,16 +3,26 @@
 No library is imported for this. Each adapter runs once the program has imported the module that it is for.
 """
 
-from datarax_compat._libraries import for_einops, for_hugging_face, for_torch, for_webdataset
+from datarax_compat._libraries import (
+    for_accelerate,
+    for_einops,
+    for_hugging_face,
+    for_lightning,
+    for_torch,
+    for_webdataset,
+)
 from datarax_compat._libraries.importing import when_imported
 
 
 def install() -> None:
     when_imported(
         {
+            "accelerate.data_loader": for_accelerate.keep_loaders,
             "datasets.iterable_dataset": for_hugging_face.split_streams,
             "datasets.utils._dill": for_hugging_face.hash_modules_by_name,
             "einops._backends": for_einops.add_backend,
+            **for_lightning.ADAPTERS,
+            "torch.utils.data": for_torch.add_bases,
             "torch.utils.data._utils.collate": for_torch.add_collation,
             "webdataset.filters": for_webdataset.stack_tensors,
             "webdataset.utils": for_webdataset.split_shards,

@@ -1,4 +1,4 @@
-"""The adapter with which torch's own DataLoader collates this package's tensors."""
+"""The adapters with which torch's loader collates our tensors, and libraries take our loader for torch's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,23 @@ from typing import Any
 from datarax_compat._tensor import OwnTensor
 from datarax_compat._tensor.bridge import to_torch
 from datarax_compat._tensor.joining import stack
+from datarax_compat.utils import data
+
+_ASKED_FOR = (
+    data.BatchSampler,
+    data.DataLoader,
+    data.DistributedSampler,
+    data.IterableDataset,
+    data.RandomSampler,
+    data.SequentialSampler,
+)
+
+
+def add_bases(theirs: Any) -> None:
+    """Trainers split a loader among processes by `isinstance`, and give each all the data of any other."""
+    for cls in _ASKED_FOR:
+        first, *rest = cls.__bases__
+        cls.__bases__ = first, getattr(theirs, cls.__name__), *rest
 
 
 def add_collation(collate: Any) -> None:

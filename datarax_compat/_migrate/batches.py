@@ -17,10 +17,7 @@ from datarax_compat._tensor import Tensor
 
 _LOADER = re.compile(r"loader|(^|_)dl$", re.IGNORECASE)
 _NOW = "A loader's batches are now jax.Arrays"
-_FOR_A_MODEL = (
-    f"{_NOW}, with int32 labels. For a torch model, convert each with torch.from_dlpack(x), and call .long() "
-    "on the labels."
-)
+_FOR_A_MODEL = f'{_NOW}. If these go to a torch model, give their loader return_tensors="pt".'
 _AS_TENSOR = f"{names.OURS}.as_tensor(x)"
 _IN_JAX = {
     "contiguous": "x",
@@ -50,15 +47,15 @@ class _Scope(NamedTuple):
     variables: frozenset[str]
 
 
-def is_loader(index: Index, node: Any, depth: int = 3) -> bool:
+def _is_loader(index: Index, node: Any, depth: int = 3) -> bool:
     """It sees through `enumerate`, `tqdm`, `iter` and variables."""
     if isinstance(node, cst.Call):
         wraps = last_name(node.func) not in ("len", "range") and node.args
         return index.path(node.func)[-1] == "DataLoader" or bool(
-            wraps and is_loader(index, node.args[0].value, depth)
+            wraps and _is_loader(index, node.args[0].value, depth)
         )
     values = index.values(node) if isinstance(node, cst.Name) and depth else ()
-    return bool(_LOADER.search(last_name(node))) or any(is_loader(index, each, depth - 1) for each in values)
+    return bool(_LOADER.search(last_name(node))) or any(_is_loader(index, each, depth - 1) for each in values)
 
 
 def notes_on_batches(decisions: Decisions) -> Found:
@@ -66,26 +63,24 @@ def notes_on_batches(decisions: Decisions) -> Found:
     paths = index.paths_in()
     if any(map(libraries.own_loader, paths)) and not any(path[-1] == "DataLoader" for path in paths):
         return
-    tracker, loops = _Tracker(decisions), {module: list(_loops(decisions, module)) for module in index.files}
+    if decisions.loaders.give_torch and not roles.uses_jax:
+        return
+    tracker = _Tracker(decisions)
     for module in index.files:
-        in_jax = module not in decisions.with_model and any(map(libraries.is_jax, roles.paths(module)))
-        if in_jax or not (decisions.with_model or (module in decisions.mixed and not roles.uses_jax)):
-            yield from tracker.follow([scope for _, scope in loops[module]] + list(tracker.mapped(module)))
-            continue
-        for node, scope in loops[module]:
-            if all(last_name(call.func) != "from_dlpack" for call in index.all(cst.Call, scope.code)):
-                yield Finding(node, _FOR_A_MODEL)
-        if not any(loops.values()):
-            # The loop may be a framework's, out of sight.
-            made = [use.whole for use in index.uses_in(module) if use.path[-1] == "DataLoader"]
-            yield from [Finding(node, _FOR_A_MODEL) for node in made if node in decisions.ported][:1]
+        loops = list(_loops(decisions, module))
+        if module not in decisions.with_model:
+            yield from tracker.follow([scope for _, scope in loops] + list(tracker.mapped(module)))
+        elif decisions.loaders.give_torch.isdisjoint(decisions.symbols.modules.loaded_with(module)):
+            for node, scope in loops:
+                if all(last_name(call.func) != "from_dlpack" for call in index.all(cst.Call, scope.code)):
+                    yield Finding(node, _FOR_A_MODEL)
 
 
 def _loops(decisions: Decisions, module: cst.Module) -> Iterator[tuple[Node, _Scope]]:
     """Each place that takes a batch from a loader, and the code that has the batch."""
     index = decisions.index
     for loop in index.all(cst.For | cst.CompFor, module):
-        if is_loader(index, loop.iter) or _is_handed_a_loader(decisions, loop.iter):
+        if _is_loader(index, loop.iter) or _is_handed_a_loader(decisions, loop.iter):
             code = loop if isinstance(loop, cst.For) else index.parents[loop]
             yield loop, _Scope(code, _variables(index, loop.target))
     for assign in index.all(cst.Assign, module):
@@ -110,7 +105,7 @@ def _is_handed_a_loader(decisions: Decisions, node: Any) -> bool:
 
 
 def _is_next_batch(index: Index, node: Node) -> bool:
-    return isinstance(node, cst.Call) and dotted(node.func) == ("next",) and is_loader(index, node)
+    return isinstance(node, cst.Call) and dotted(node.func) == ("next",) and _is_loader(index, node)
 
 
 def _variables(index: Index, target: Node) -> frozenset[str]:
@@ -156,7 +151,7 @@ class _Tracker:
     def mapped(self, module: cst.Module) -> Iterator[_Scope]:
         """The functions that are mapped over a loader."""
         for call in self._index.all(cst.Call, module):
-            if last_name(call.func) == "map" and call.args and is_loader(self._index, call.args[-1].value):
+            if last_name(call.func) == "map" and call.args and _is_loader(self._index, call.args[-1].value):
                 yield from self._applied(call.args[0].value)
 
     def _applied(self, function: Node) -> Iterator[_Scope]:

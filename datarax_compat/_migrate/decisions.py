@@ -7,6 +7,7 @@ import libcst as cst
 
 from datarax_compat._migrate import names
 from datarax_compat._migrate.index import Binding, Definition, Node, Use, last_name
+from datarax_compat._migrate.loaders import Loaders
 from datarax_compat._migrate.marks import KEEP, MOVE
 from datarax_compat._migrate.roles import Roles
 
@@ -57,6 +58,7 @@ class Decisions:
         }
         for binding in self.theirs:
             self._decide(binding)
+        self.loaders = Loaders(roles, self.ported.values(), self.with_model, self.mixed)
         with_data = set(filter(roles.has_data, index.files))
         programs = map(self.symbols.modules.loaded_with, index.files)
         beside_data = {each for program in programs if with_data.intersection(program) for each in program}

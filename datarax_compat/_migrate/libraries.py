@@ -21,6 +21,10 @@ def is_jax(path: Dotted) -> bool:
     return path[0] in ("equinox", "flax", "haiku", "jax", "optax")
 
 
+def is_trainer(path: Dotted) -> bool:
+    return path[0] in _TRAINERS
+
+
 def needs_torch(path: Dotted) -> bool:
     """Whether importing it imports torch."""
     return path[0] in _NEED_TORCH or ".".join(path[:2]) in _NEED_TORCH or is_model(path)
@@ -58,16 +62,3 @@ def own_loader(path: Dotted) -> str:
 def is_for_data(path: Dotted) -> bool:
     """Whether it is a part of a library that is data code, and that imports torch."""
     return path[:2] == ("albumentations", "pytorch")
-
-
-def shards_loaders(method: str, owner: str, imported: list[Dotted]) -> str:
-    """The library whose method of this name splits torch's loaders among processes, and no other loaders."""
-    candidates = {
-        "prepare": ("accelerate",),
-        "prepare_data_loader": ("accelerate",),
-        "setup_dataloaders": ("lightning", "lightning_fabric"),
-        "fit": ("lightning", "pytorch_lightning"),
-    }.get(method, ())
-    # An accelerator is often handed to a file that doesn't import it.
-    found = {path[0] for path in imported} | ({"accelerate"} if "accelerator" in owner else set())
-    return next((library for library in candidates if library in found), "")

@@ -8,14 +8,13 @@ from pathlib import Path
 import libcst as cst
 
 from datarax_compat._migrate import libraries, names
-from datarax_compat._migrate.batches import is_loader, notes_on_batches
+from datarax_compat._migrate.batches import notes_on_batches
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.findings import Finding, Found
 from datarax_compat._migrate.index import Definition, Use, last_name
 from datarax_compat._migrate.marks import KEEP, MOVE, comment
 
 _BY_STRING = re.compile(r"(torchvision|torch\.utils\.data)(\.\w+)*")
-_LIGHTNING_HOOK = re.compile(r"(train|val|test|predict)_dataloader")
 _TO_MOVE = f"mark its line with `{comment(MOVE)}`"
 _EITHER = f"If it is data code, {_TO_MOVE}, and if not with `{comment(KEEP)}`."
 
@@ -27,7 +26,7 @@ def notes_on(decisions: Decisions, given: Collection[Path]) -> Found:
         yield from (each for each in notes(decisions) if decisions.roles.mark(each.node) != KEEP)
     if decisions.roles.importing_data:
         yield from _not_given(decisions, given)
-        for notes in (_seeds, _not_sharded, torch_formats, notes_on_batches):
+        for notes in (_seeds, _untraced_loaders, torch_formats, notes_on_batches):
             yield from notes(decisions)
 
 
@@ -130,25 +129,11 @@ def _other_libraries(decisions: Decisions) -> Found:
             )
 
 
-def _not_sharded(decisions: Decisions) -> Found:
-    index = decisions.index
-    text = (
-        "splits only torch's loaders among processes, so with this one each would read all of the data. Give "
-        "the loader a DistributedSampler, call its set_epoch in each epoch, and move each batch to the "
-        "device yourself."
-    )
-    for module in index.files:
-        imported = [each.path for each in index.imports[module]]
-        for call in index.all(cst.Call, module):
-            method, owner = last_name(call.func), last_name(getattr(call.func, "value", None))
-            library = libraries.shards_loaders(method, owner, imported)
-            if library and any(is_loader(index, arg.value) for arg in call.args):
-                yield Finding(call, f"{library}'s {method} {text}")
-    for hook in index.all(cst.FunctionDef):
-        bases = map(index.path, decisions.symbols.bases(index.holder(cst.ClassDef, hook)))
-        is_hook = _LIGHTNING_HOOK.fullmatch(hook.name.value) and any("lightning" in path[0] for path in bases)
-        if is_hook and all(path[-1] != "DistributedSampler" for path in index.paths_in(hook)):
-            yield Finding(hook.name, f"Lightning {text}")
+def _untraced_loaders(decisions: Decisions) -> Found:
+    for node in decisions.loaders.untraced:
+        yield Finding(
+            node, 'Can\'t tell where this loader is made. For a torch model, give it return_tensors="pt".'
+        )
 
 
 def torch_formats(decisions: Decisions) -> Found:
@@ -163,6 +148,8 @@ def torch_formats(decisions: Decisions) -> Found:
             elif method == "decode" and text.startswith("torch"):
                 other = "pil"
             elif last_name(arg.keyword) == "return_tensors" and text == "pt" and roles.runs_in_data(call):
+                if arg in decisions.loaders.chosen:
+                    continue
                 other = "np"
             else:
                 continue

@@ -34,6 +34,8 @@ class Port:
     notes: list[Note] = dataclasses.field(default_factory=list)
     failed: bool = False
     keeps_torch: bool = False
+    gives_torch: bool = False
+    """Whether it makes a loader with `return_tensors="pt"`."""
     has_data: bool = False
     need_of_torch: str = ""
     """For a file with data code, what makes that need torch."""
@@ -79,6 +81,8 @@ def _judge(module: cst.Module, decisions: Decisions, port: Port, asks_for_torch:
     index = decisions.index
     kept = [each.path for each in index.imports[module] if each.alias not in decisions.moved]
     port.keeps_torch = any(path[0] in names.THEIRS for path in kept)
+    port.gives_torch = module in decisions.loaders.give_torch
+    asks_for_torch |= port.gives_torch
     port.has_data = asks_for_torch or decisions.roles.has_data(module)
     if port.has_data:
         loader = next((".".join(path) for path in index.paths_in(module) if libraries.own_loader(path)), "")
@@ -90,8 +94,10 @@ def _judge(module: cst.Module, decisions: Decisions, port: Port, asks_for_torch:
 
 def _rewrite(module: cst.Module, decisions: Decisions, port: Port, document: Script) -> None:
     aliases = [each.alias for each in decisions.index.imports[module]]
-    if any(alias in decisions.moved or decisions.joined.get(alias) for alias in aliases):
+    if port.gives_torch or any(alias in decisions.moved or decisions.joined.get(alias) for alias in aliases):
         text = _with_same_ending(rewritten(module, decisions), module.code, document.text)
+        if text == document.text:
+            return
         port.data = document.to_bytes(text)
         port.diff = "".join(_diff(f"{port.path}{part}", *code) for part, *code in document.changes(text))
 

@@ -33,6 +33,28 @@ def _with_names(statement: Any, aliases: Sequence[cst.ImportAlias]) -> Any:
     return statement.with_changes(names=[*others, last.with_changes(comma=comma)], **bracket)
 
 
+def _asking_for_torch(call: Any) -> cst.Call:
+    """The call with `return_tensors="pt"` last, on a line of its own if the argument before it has one."""
+    added: Any = cst.ensure_type(cst.parse_expression('f(return_tensors="pt")'), cst.Call).args[0]
+    if not call.args:
+        return call.with_changes(args=[added])
+    *others, last = call.args
+    has_comma = isinstance(last.comma, cst.Comma)
+    after = last.comma.whitespace_after if has_comma else last.whitespace_after_arg
+    space: Any = cst.SimpleWhitespace(" ")
+    if isinstance(after, cst.ParenthesizedWhitespace):
+        # A comment stays with the argument that it follows.
+        before = [call.whitespace_before_args, *(arg.comma.whitespace_after for arg in others)]
+        breaks = [each for each in before if isinstance(each, cst.ParenthesizedWhitespace)]
+        space = after.with_changes(last_line=(breaks or [after])[-1].last_line)
+        after = after.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
+    ending = {"comma": cst.Comma(whitespace_after=after)} if has_comma else {"whitespace_after_arg": after}
+    last = last.with_changes(
+        comma=cst.Comma(whitespace_after=space), whitespace_after_arg=cst.SimpleWhitespace("")
+    )
+    return call.with_changes(args=[*others, last, added.with_changes(**ending)])
+
+
 def _moved_module(alias: cst.ImportAlias) -> cst.ImportAlias:
     path = dotted(alias.name)
     if alias.asname:
@@ -54,6 +76,22 @@ class _Rewriter(cst.CSTTransformer):
             return updated_node
         new = cst.parse_expression(self._decisions.renamed[original_node])
         return new.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
+
+    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.Call:
+        return (
+            _asking_for_torch(updated_node)
+            if original_node in self._decisions.loaders.edited
+            else updated_node
+        )
+
+    def leave_ClassDef(self, original_node: cst.ClassDef, updated_node: Any) -> cst.ClassDef:
+        if original_node not in self._decisions.loaders.edited:
+            return updated_node
+        block, at = updated_node.body, int(original_node.get_docstring() is not None)
+        line = (cst.parse_statement if isinstance(block, cst.IndentedBlock) else _statement)(
+            'return_tensors = "pt"'
+        )
+        return updated_node.with_deep_changes(block, body=[*block.body[:at], line, *block.body[at:]])
 
     def _replacements(self, old: Any, new: Any) -> list[Any]:
         decisions = self._decisions

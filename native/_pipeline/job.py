@@ -1,7 +1,7 @@
 """The unit of work, which is one batch of an epoch, and the one definition of a sample's key."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -70,15 +70,22 @@ class Job(NamedTuple):
         return keys if self.rows is None else keys_at(keys, self.rows)
 
     def masked(
-        self, batch: Any, size: int, length: int, sharding: NamedSharding | None, failed: Sequence[int] = ()
+        self,
+        batch: Any,
+        size: int,
+        length: int,
+        sharding: NamedSharding | None,
+        failed: Sequence[int] = (),
+        place: Callable[[np.ndarray], Any] | None = None,
     ) -> Any:
         """The job's batch of `length` rows, with a mask of the first `size`, which aren't padding.
 
-        `failed` are those of this process's rows that hold another sample in place of their own.
+        `failed` are those of this process's rows that hold another sample in place of their own. `place`
+        converts the mask, which otherwise goes to the devices.
         """
         mask = (np.arange(length) if self.rows is None else self.rows) < size
         mask[list(failed)] = False
-        return with_mask(batch, put_on_devices(mask, sharding))
+        return with_mask(batch, place(mask) if place else put_on_devices(mask, sharding))
 
 
 def sample_keys(words: Any, length: int) -> Key:

@@ -32,7 +32,7 @@ def _check_splits(sharding: NamedSharding, shape: tuple[int, ...], name: str) ->
 
 
 def on_accelerator() -> bool:
-    return jax.default_backend() != "cpu"
+    return jax.default_device.value != "cpu" and jax.default_backend() != "cpu"
 
 
 def put_on_devices(batch: Any, sharding: NamedSharding | None) -> Any:

@@ -5,7 +5,6 @@ import runpy
 import textwrap
 from pathlib import Path
 
-import jax
 import pytest
 import torch
 
@@ -147,7 +146,7 @@ def test_a_training_script_keeps_its_model_and_its_data_code_works(migrated, pho
     text, _, _, notes = migrated(train=TRAIN, **HELPERS)
     monkeypatch.syspath_prepend(".")
     script = runpy.run_path(str(Path("train.py").absolute()))
-    assert isinstance(script["x"], jax.Array)
+    assert type(script["x"]) is torch.Tensor
     assert script["x"].shape == (3, 3, 8, 8)
     for name, seed in (("train", 3), ("again", 5)):
         assert (
@@ -157,11 +156,8 @@ def test_a_training_script_keeps_its_model_and_its_data_code_works(migrated, pho
     assert torch.initial_seed() == 5
     model = textwrap.dedent(TRAIN[TRAIN.index("    class Net") : TRAIN.index("    class Backwards")])
     assert model in text
-    (note,) = notes
-    assert note.startswith("train.py:47: A loader's batches are now jax.Arrays")
-    assert "torch.from_dlpack(x)" in note
-    x, y = (torch.from_dlpack(script[name]) for name in "xy")
-    torch.nn.functional.cross_entropy(script["model"](x), y.long()).backward()
+    assert notes == []
+    torch.nn.functional.cross_entropy(script["model"](script["x"]), script["y"]).backward()
     assert script["model"].fc.weight.grad is not None
 
 
@@ -216,9 +212,7 @@ NOTES = {
     "d.with_format('torch')": '4: "torch" has the library make.*"numpy"',
     "d.decode('torchrgb')": '4: "torchrgb" has the library make.*"pil"',
     "T.Lambda(lambda x: words(x, return_tensors='pt'))": '4: "pt" has the library make.*"np"',
-    "m, train_loader = accelerator.prepare(m, train_loader)": "4: accelerate's prepare.*DistributedSampler",
-    "import lightning\ntrainer.fit(m, train_loader)": "5: lightning's fit.*all of the data",
-    "fit(torch.utils.data.DataLoader(d))": "4: A loader's batches are now jax.Arrays",
+    "register(torch.utils.data.DataLoader)": "4: Can't tell where this loader is made",
     "it = iter(val_loader)\nx, y = next(it)": "5: A loader's batches are now jax.Arrays",
 }
 

@@ -159,19 +159,6 @@ def endless(source, sizes):
     assert note.startswith("data.py:7: ") and "x.numpy(...)" in note
 
 
-@pytest.mark.parametrize("sampler", ["None", "torch.utils.data.DistributedSampler(rows)"])
-def test_a_data_module_is_told_to_split_its_loader(migrated, sampler):
-    _, notes = migrated(
-        data=f"""
-            import lightning as L, torch
-            class Rows(L.LightningDataModule):
-                def train_dataloader(self):
-                    return torch.utils.data.DataLoader(rows, sampler={sampler})
-        """
-    )
-    assert any("DistributedSampler" in note for note in notes) == (sampler == "None")
-
-
 UNCLEAR = f"{MODEL}from torchvision import io\ndef helper(x):\n    return torch.abs(x)\n"
 ODD = "class Odd:\n    def __call__(self, x):\n        return torch.sum(helper(x))\n"
 

@@ -1,3 +1,5 @@
+import importlib.util
+
 import pytest
 
 from datarax_compat import distributed
@@ -24,3 +26,9 @@ def test_a_group_is_refused_without_torchs_job():
 def test_a_collective_says_where_to_look():
     with pytest.raises(AttributeError, match="multihost_utils"):
         distributed.all_reduce  # noqa: B018
+
+
+def test_accelerate_lightning_and_fabric_split_the_loader_as_they_split_torchs(tmp_path):
+    if not all(map(importlib.util.find_spec, ["accelerate", "lightning"])):
+        pytest.skip("Accelerate or Lightning isn't installed")
+    run_alone(["-m", "tests.distributed.trainers", tmp_path])

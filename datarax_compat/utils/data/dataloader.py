@@ -1,5 +1,6 @@
 """torch's DataLoader, which yields `jax.Array`s."""
 
+import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, Literal
@@ -16,6 +17,7 @@ from datarax_compat.utils.data._loader.explain.report import Report, explain
 from datarax_compat.utils.data._loader.iterator import EpochIterator
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order.positions import Positions
+from datarax_compat.utils.data._loader.output import kinds
 from datarax_compat.utils.data._loader.routes.session import Session
 from datarax_compat.utils.data._loader.routes.skipping import Skipped
 from datarax_compat.utils.data._loader.to_pipeline import to_pipeline
@@ -29,10 +31,15 @@ _T_co = TypeVar("_T_co", covariant=True, default=Any)
 _FIXED = frozenset(
     {"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"}
     | {"channels_last", "dtype", "pad_last", "sharding", "on_error", "cache", "cache_limit"}
+    | {"return_tensors"}
 )
 
 
-class DataLoader(Generic[_T_co]):
+class _Base:
+    """The loader gains torch's as a base later, which Python allows only if that changes no layout."""
+
+
+class DataLoader(_Base, Generic[_T_co]):
     """Batches of a dataset, as `jax.Array`s in torch's layout.
 
     >>> from datarax_compat.utils.data import DataLoader
@@ -43,13 +50,16 @@ class DataLoader(Generic[_T_co]):
     Any other dataset is called for each sample, in `num_workers` processes. A sample's draws depend on the
     seed, the rank, the epoch and its position in the epoch, and not on `num_workers` or `batch_size`.
 
-    The arguments up to `in_order` are torch's. `pin_memory` and `pin_memory_device` have no meaning here,
-    since batches arrive on JAX's default device.
+    The arguments up to `in_order` are torch's. `pin_memory` has a meaning only with `return_tensors="pt"`,
+    and `pin_memory_device` has none, as in torch.
 
     Args:
         num_workers: processes for the user's own code, or threads for built-in work. With 0, built-in work
             takes a thread for each core, and the user's code runs in the main process.
         multiprocessing_context: how workers start. The default is "fork" on Linux, and "spawn" elsewhere.
+        return_tensors: "jax" for `jax.Array`s on the default device, "np" for NumPy arrays, or "pt" for
+            torch's tensors. The last two are computed on the CPU, and keep 64-bit dtypes. The default is the
+            class's attribute of this name, which is "jax" unless a subclass sets another.
         channels_last: yield images as `(N, H, W, C)`.
         dtype: yield float images in this dtype, such as `jax.numpy.bfloat16`.
         pad_last: fill the last batch by repeating its samples. Every batch then has one more item, or the
@@ -65,6 +75,9 @@ class DataLoader(Generic[_T_co]):
 
     # Subclasses written for torch clear this, by its mangled name, to replace the sampler.
     __initialized = False
+    return_tensors: str = "jax"
+    # This hides a property of torch's loader.
+    multiprocessing_context: Any = None
 
     def __init__(
         self,
@@ -86,6 +99,7 @@ class DataLoader(Generic[_T_co]):
         persistent_workers: bool = False,
         pin_memory_device: str = "",
         in_order: bool = True,
+        return_tensors: Literal["jax", "np", "pt"] | None = None,
         channels_last: bool = False,
         dtype: Any = None,
         pad_last: bool = False,
@@ -115,12 +129,15 @@ class DataLoader(Generic[_T_co]):
         self.drop_last = drop_last
         self.timeout = timeout
         self.worker_init_fn = worker_init_fn
+        if isinstance(multiprocessing_context, str):
+            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
         self.multiprocessing_context = multiprocessing_context
         self.generator = generator
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers = persistent_workers
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
+        self.return_tensors = type(self).return_tensors if return_tensors is None else return_tensors
         self.channels_last = bool(channels_last)
         self.dtype = arguments.float_dtype(dtype)
         self.pad_last = bool(pad_last)
@@ -152,6 +169,8 @@ class DataLoader(Generic[_T_co]):
             multiprocessing_context=self.multiprocessing_context,
             timeout=self.timeout,
             in_order=self.in_order,
+            return_tensors=self.return_tensors,
+            pin_memory=self.pin_memory,
             output=Output(self.channels_last, self.dtype, self.sharding),
             pad_last=self.pad_last,
             skips=self.on_error == "skip",
@@ -161,7 +180,8 @@ class DataLoader(Generic[_T_co]):
     def _reset_runtime_state(self) -> None:
         """Set all that belongs to this process and this run."""
         options = self._options()
-        self._session = Session(options.output, self.cache, self.cache_limit)
+        kinds.prepare(self.return_tensors)
+        self._session = Session(options, self.cache, self.cache_limit)
         self._positions = Positions(options)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -193,7 +213,8 @@ class DataLoader(Generic[_T_co]):
         self.skipped = []
         options = self._options()
         order, config = self._positions.start_epoch(options, self._session.has_idle_workers)
-        return EpochIterator(options, self._session, order, config, self._positions.carry, self.skipped)
+        with kinds.computing(self.return_tensors):
+            return EpochIterator(options, self._session, order, config, self._positions.carry, self.skipped)
 
     def to_native(self) -> native.Pipeline:
         """The `Pipeline` for this loader's batches, with a pair as `{"image": ..., "label": ...}`.
@@ -201,6 +222,10 @@ class DataLoader(Generic[_T_co]):
         For a built-in dataset and built-in transforms it has their source and operators, and an order and
         draws of its own, seeded from the loader's generator. For any other its source is this loader.
         """
+        if self.return_tensors != "jax":
+            raise ValueError(
+                f'A Pipeline gives jax.Arrays. Leave out return_tensors="{self.return_tensors}".'
+            )
         return to_pipeline(self, self._options(), self._session.open_cache())
 
     def explain(self) -> Report:
@@ -208,7 +233,8 @@ class DataLoader(Generic[_T_co]):
 
         The figures come from the batches so far. If there are none, a map-style loader first loads one.
         """
-        return explain(self._options(), self._session)
+        with kinds.computing(self.return_tensors):
+            return explain(self._options(), self._session)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was yielded, as plain JSON values.

@@ -105,6 +105,14 @@ def check_extras(options: Options, on_error: Any, cache: Any, cache_limit: Any) 
     """The arguments that torch's loader doesn't have."""
     if on_error not in ("raise", "skip"):
         raise ValueError(f'on_error must be "raise" or "skip", but got {on_error!r}.')
+    if options.return_tensors not in ("jax", "np", "pt"):
+        raise ValueError(f'return_tensors must be "jax", "np" or "pt", but got {options.return_tensors!r}.')
+    if options.return_tensors != "jax" and options.output.sharding is not None:
+        raise ValueError(
+            f'sharding places jax.Arrays, so it can\'t go with return_tensors="{options.return_tensors}". '
+            "To give each process its share, use a DistributedSampler."
+        )
+    _check_split_once(options)
     if cache is None and cache_limit is not None:
         raise ValueError('cache_limit needs a cache, such as cache="memory".')
     if options.pad_last and (options.batch_size is None or options.drop_last):
@@ -115,6 +123,21 @@ def check_extras(options: Options, on_error: Any, cache: Any, cache_limit: Any) 
         )
     if options.output.sharding is not None:
         _check_sharding(options, options.output.sharding)
+
+
+def _check_split_once(options: Options) -> None:
+    """Accelerate and Lightning wrap a sampler to split it among processes, even one that is a share."""
+    outer, *inner = [*options.samplers()] or [None]
+    fix = "leave this loader out of accelerator.prepare"
+    if type(outer).__name__ != "BatchSamplerShard":
+        fix = "pass use_distributed_sampler=False to Lightning"
+        inner = [getattr(getattr(each, "dataset", None), "_sampler", None) for each in options.samplers()]
+    for sampler in inner:
+        if (getattr(sampler, "num_replicas", None) or 1) > 1 and getattr(sampler, "rank", None) is not None:
+            raise ValueError(
+                f"{type(sampler).__name__} already gives this process its share, and splitting that again "
+                f"would lose samples. Use a sampler of the whole dataset, or {fix}."
+            )
 
 
 def _check_sharding(options: Options, sharding: NamedSharding) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from datarax_compat.utils.data._loader.messages import EpochConfig, Loaded, Progress, Route
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order.start import Order
+from datarax_compat.utils.data._loader.output import kinds
 from datarax_compat.utils.data._loader.output.padding import with_padding_mask
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.routes.session import Session
@@ -40,6 +41,7 @@ class EpochIterator:
         carry: Callable[[int, Progress], None],
         skipped: list[Skipped],
     ) -> None:
+        kinds.require(options.return_tensors)
         self._options = options
         self._session = session
         self._jobs = order.jobs
@@ -55,6 +57,10 @@ class EpochIterator:
         self._broken: BaseException | None = None
         self._yielded = 0
         self._returned: float | None = None
+        self._pins = options.pin_memory and options.return_tensors == "pt"
+        if self._pins and not kinds.can_pin():
+            self._pins = False
+            session.warn_once("pin", "pin_memory=True does nothing, as torch has no accelerator to pin for.")
         self._skip_list = SkipList(skipped, order.epoch.position.samples) if options.skips else None
         self._refiller = None
         if options.refills:
@@ -86,7 +92,9 @@ class EpochIterator:
 
     def __next__(self) -> Any:
         asked = time.perf_counter()
-        loaded = self._deliver()
+        options = self._options
+        with kinds.computing(options.return_tensors):
+            loaded = self._deliver()
         if loaded is None:
             failure, self._jobs.error = self._jobs.error, None
             raise failure or StopIteration
@@ -97,9 +105,14 @@ class EpochIterator:
                 # The traceback would otherwise keep this iterator, and its workers, alive.
                 del loaded
         self._check(loaded)
-        self._session.tally.shapes.add(loaded.batch)
+        if options.return_tensors == "jax":
+            self._session.tally.shapes.add(loaded.batch)
+        elif loaded.is_computing:
+            loaded.batch[0] = kinds.from_array(kinds.writable(loaded.batch[0]), options.return_tensors)
+        batch = with_padding_mask(loaded, options) if options.pad_last else loaded.batch
+        batch = kinds.pinned(batch) if self._pins else batch
         self._count_time(asked)
-        return with_padding_mask(loaded, self._options) if self._options.pad_last else loaded.batch
+        return batch
 
     def _count_time(self, asked: float) -> None:
         before, self._returned = self._returned, time.perf_counter()

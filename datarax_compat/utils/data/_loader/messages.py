@@ -113,6 +113,8 @@ class Loaded(NamedTuple):
     """Whether the route has stepped aside, so that another must do this job and those after it."""
     refusal: str = ""
     """Why the next route must be of another kind, if it must."""
+    is_computing: bool = False
+    """Whether `batch[0]` is the engine's `jax.Array`, whatever kind the loader returns."""
     failed: dict[int, str] | None = None
     """By this process's row of the job, why its sample is skipped."""
 

@@ -15,7 +15,7 @@ from native._pipeline.processes import Processes
 
 
 def on_accelerator() -> bool:
-    return jax.default_backend() != "cpu"
+    return jax.default_device.value != "cpu" and jax.default_backend() != "cpu"
 
 
 def is_stateful(dataset: Any) -> bool:
@@ -47,6 +47,8 @@ class Options:
     multiprocessing_context: Any
     timeout: float
     in_order: bool
+    return_tensors: str
+    pin_memory: bool
     output: Output
     pad_last: bool
     skips: bool

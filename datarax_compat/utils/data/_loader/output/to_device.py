@@ -1,4 +1,4 @@
-"""Turning a collated batch's tensors into `jax.Array`s, as it leaves the loader."""
+"""Turning a collated batch's tensors into `jax.Array`s, or another kind, as it leaves the loader."""
 
 import copy
 import enum
@@ -13,10 +13,13 @@ import numpy as np
 
 import native
 from datarax_compat._chains import Output
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor, pending_of
+from datarax_compat._tensor import OwnTensor, Tensor, as_numpy, data_of, is_torch_tensor, pending_of
+from datarax_compat._tensor.core import wrap
 from datarax_compat.tv_tensors._channels import Channels
+from datarax_compat.tv_tensors._foreign import adopt
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.nested import items_of, leaves, with_items
+from datarax_compat.utils.data._loader.output import kinds
 from datarax_compat.utils.data._loader.output.layout import channels_of, output_for
 from datarax_compat.utils.data.dataset import Dataset
 from native._pipeline import pending
@@ -56,7 +59,7 @@ def _has_planar_images(batch: Any) -> bool:
 
 
 class BatchToDevice:
-    """Converts a collated batch's tensors to `jax.Array`s, wherever they lie in it.
+    """Converts a collated batch's tensors to the `kind` that `return_tensors` names, wherever they lie in it.
 
     `channels_last` and `dtype` change only the tensors that hold images.
 
@@ -64,8 +67,9 @@ class BatchToDevice:
         tails: the programs that finish its pending stacks.
     """
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: Output, kind: str) -> None:
         self._output = output
+        self._kind = kind
         self.tails = Tails()
         self._image_dtypes: set[np.dtype] | None = None
         """Those of the images that it has converted, or None before its first batch."""
@@ -115,11 +119,12 @@ class BatchToDevice:
             output = None
             if self._output.channels_last or self._output.dtype is not None:
                 output = output_for(value, name, self._output, conversion.has_planar_images)
-            if type(later := pending_of(value)) is pending.PendingBatch:
-                images = self._finish(later.stack, output)
-                if images is not None:
-                    return images
-            return self._array(as_numpy(value), name, conversion.private, output)
+            if self._kind != "jax":
+                return self._on_host(value, output)
+            if (images := self._finish(value, output)) is not None:
+                return images
+            array = self._laid_out(as_numpy(value), conversion.private, output)
+            return native.to_device(array, name, self._output.sharding if array.ndim else None)
         clones = conversion.clones
         if id(value) in clones:
             return clones[id(value)]
@@ -136,9 +141,25 @@ class BatchToDevice:
                 object.__setattr__(clone, attribute, item)
         return clone
 
-    def _finish(self, stack: Any, output: Output | None) -> jax.Array | None:
-        """None where the host is to compute the stack. `output` is None for one that holds no images."""
-        sharding = self._output.sharding
+    def _on_host(self, tensor: Any, output: Output | None) -> Any:
+        """As NumPy's or torch's. Like torch's loader, it copies nothing that no option changes."""
+        if output is None and self._kind == "pt" and is_torch_tensor(tensor):
+            return tensor
+        tensor = adopt(tensor)
+        # A program would give 32 bits for 64.
+        if data_of(tensor).dtype.itemsize < 8 and (images := self._finish(tensor, output)) is not None:
+            array = kinds.writable(images)
+        else:
+            array = as_numpy(tensor) if output is None else self._laid_out(as_numpy(tensor), True, output)
+        return kinds.from_tensor(
+            tensor._like(array) if isinstance(tensor, OwnTensor) else wrap(array), self._kind
+        )
+
+    def _finish(self, tensor: Any, output: Output | None) -> jax.Array | None:
+        """A pending stack's values, or None if the host is to give them. `output` is None for no images."""
+        if type(later := pending_of(tensor)) is not pending.PendingBatch or later.stack is None:
+            return None
+        stack, sharding = later.stack, self._output.sharding
         # A collate function mixes this process's samples, where a program would mix those of all.
         if stack.mix is not None and Processes(sharding).are_several:
             return None
@@ -149,7 +170,7 @@ class BatchToDevice:
             return images
         return jax.device_put(images.reshape(-1, *stack.lead[1:], *images.shape[1:]), sharding)
 
-    def _array(self, array: np.ndarray, name: str, private: bool, output: Output | None) -> jax.Array:
+    def _laid_out(self, array: np.ndarray, private: bool, output: Output | None) -> np.ndarray:
         dtype = array.dtype
         if output is not None:
             self._note_images(array)
@@ -159,8 +180,8 @@ class BatchToDevice:
         if not (private and array.flags.c_contiguous and dtype == array.dtype):
             own = workspace().buffers.take(array.shape, dtype)
             own[...] = array
-            array = own
-        return native.to_device(array, name, self._output.sharding if array.ndim else None)
+            return own
+        return array
 
 
 def _attributes(value: Any) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 import native
-from datarax_compat._chains import DECODING, Output
+from datarax_compat._chains import DECODING
 from datarax_compat._contents import NeedsSamples
 from datarax_compat.utils.data._loader.frames import users_stacklevel
 from datarax_compat.utils.data._loader.messages import EpochConfig, Loaded, Route, WorkerConfig
@@ -66,9 +66,9 @@ class Session:
         promised: the length of an iterable dataset, once `len(loader)` has been asked.
     """
 
-    def __init__(self, output: Output, cache: Any, cache_limit: int | None) -> None:
+    def __init__(self, options: Options, cache: Any, cache_limit: int | None) -> None:
         self.engines = Engines()
-        self.to_device = BatchToDevice(output)
+        self.to_device = BatchToDevice(options.output, options.return_tensors)
         self.tally = Tally()
         self.refusal = self.unpicklable = self.used_jax = ""
         self.promised: int | None = None

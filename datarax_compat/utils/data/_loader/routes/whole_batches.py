@@ -4,9 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import native
 from datarax_compat._chains import Output, TranslationCache
 from datarax_compat._contents import ImageRows, NeedsSamples, Picked
+from datarax_compat._tensor import Tensor
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.options import Options, on_accelerator
 from datarax_compat.utils.data._loader.output.to_device import BatchToDevice
@@ -157,7 +160,7 @@ class CompiledRoute:
         except NeedsSamples:
             return _Ticket(job)
         fields = {}
-        if picked.targets is not None and not self._assembles:
+        if picked.targets is not None and not self._assembles and self._options.return_tensors == "jax":
             # Other targets are collated when the batch is collected.
             with contextlib.suppress(NeedsSamples):
                 fields["label"] = integer_labels(picked.targets)
@@ -224,11 +227,16 @@ class CompiledRoute:
             return Loaded(job, error=error) if result.has_unequal_samples else self._stand_in(job)
         try:
             if "label" not in batch:
-                targets = self._fetcher.collate(picked.listed_targets(), list(job.local_indices), job)
-                batch = batch | {"label": self._to_device.beside_images(targets)}
+                batch = batch | {"label": self._to_device.beside_images(self._collated_targets(job, picked))}
         except Exception as failure:
             return Loaded(job, error=failure)
-        return Loaded(job, [batch["image"], batch["label"]], size=job.size)
+        return Loaded(job, [batch["image"], batch["label"]], size=job.size, is_computing=True)
+
+    def _collated_targets(self, job: Job, picked: Picked) -> Any:
+        if picked.targets is not None:
+            with contextlib.suppress(NeedsSamples):
+                return Tensor._wrap(np.array(integer_labels(picked.targets)))
+        return self._fetcher.collate(picked.listed_targets(), list(job.local_indices), job)
 
     def _picked_again(self, job: Job, picked: Picked | None) -> tuple[Picked | None, bool]:
         """The job's samples as they are now, and whether what was loaded ahead no longer fits them."""
