@@ -18,7 +18,7 @@ def install() -> None:
     when_imported(
         {
             "accelerate.data_loader": for_accelerate.keep_loaders,
-            "datasets.iterable_dataset": for_hugging_face.split_streams,
+            "datasets.iterable_dataset": for_hugging_face.adapt_streams,
             "datasets.utils._dill": for_hugging_face.hash_modules_by_name,
             "einops._backends": for_einops.add_backend,
             **for_lightning.ADAPTERS,

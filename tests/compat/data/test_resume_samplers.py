@@ -162,9 +162,45 @@ class HasHelpers:
         return (first + second >> 1 for first, second in zip(*self.helpers, strict=True))
 
 
+class CountsInItsClass:
+    passes = 0
+
+    def __iter__(self):
+        yield from random.Random(self.passes).sample(range(COUNT), COUNT)
+        self.passes += 1
+
+
+class MayBeTold:
+    """It counts its epochs unless `set_epoch` tells it them."""
+
+    def __init__(self):
+        self.epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        self.epoch += 1
+        return iter(random.Random(self.epoch).sample(range(COUNT), COUNT))
+
+
+class MayBeToldAndReshuffles:
+    def __init__(self):
+        self._count, self.order = 0, list(range(COUNT))
+
+    def set_epoch(self, epoch):
+        self._count = epoch
+
+    def __iter__(self):
+        random.Random(self._count).shuffle(self.order)
+        yield from self.order
+        self._count += 1
+
+
 SAMPLERS = [
     *(Curriculum, CountsEpochs, Positional, ShufflesAtTheTop, Tallies, DrawsAsItGoes),
     *(StaysAtTheEnd, RewindsItsGenerator, Reshuffling, KeepsAnIterator, HasHelpers),
+    *(CountsInItsClass, MayBeTold, MayBeToldAndReshuffles),
 ]
 
 
@@ -276,20 +312,48 @@ def test_a_sampler_that_keeps_nothing_is_not_replayed_between_epochs_and_its_sta
     assert not state["earlier"] and len(list(resumed)) == 2
 
 
-@pytest.mark.parametrize("sampler", [CountsEpochs, Positional, Reshuffling])
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_explain_leaves_a_sampler_as_it_was(sampler):
     epochs = []
     for explains in (False, True):
-        random.seed(0)
-        datarax_compat.manual_seed(0)
+        for seed in (random.seed, np.random.seed, datarax_compat.manual_seed):
+            seed(0)
         loader = DataLoader(noisy(), 2, sampler=sampler())
         assert not explains or loader.explain().way
         epochs.append(list(run(loader, 2)))
     assert epochs[0] == epochs[1]
 
 
-def test_a_loader_that_has_run_on_can_go_back_to_a_state():
-    list(run(loader := DataLoader(noisy(), 5, sampler=Reshuffling()), 2))
+def test_explain_says_when_to_call_it_if_only_a_samplers_iterator_has_the_datasets_keys():
+    class Keys:
+        def __init__(self):
+            self.keys = itertools.cycle("ab")
+
+        def __iter__(self):
+            return itertools.islice(self.keys, 3)
+
+    loader = DataLoader({"a": 1, "b": 2}, 3, sampler=Keys())
+    with pytest.raises(KeyError, match=r"asking Keys would move .* after the loop has taken a batch"):
+        loader.explain()
+    assert next(iter(loader)).tolist() == [1, 2, 1] and loader.explain().samples == 3
+
+
+@pytest.mark.parametrize("before_loading", [False, True])
+def test_set_epoch_wins_over_a_samplers_own_count(before_loading):
+    loader, resumed = (DataLoader(noisy(), 5, sampler=MayBeTold()) for _ in range(2))
+    list(loader)
+    state = loader.state_dict()
+    loader.sampler.set_epoch(50)
+    expected = list(run(loader, 2))
+    steps = [lambda: resumed.load_state_dict(state), lambda: resumed.sampler.set_epoch(50)]
+    for step in reversed(steps) if before_loading else steps:
+        step()
+    assert list(run(resumed, 2)) == expected
+
+
+@pytest.mark.parametrize("sampler", [Reshuffling, MayBeTold])
+def test_a_loader_that_has_run_on_can_go_back_to_a_state(sampler):
+    list(run(loader := DataLoader(noisy(), 5, sampler=sampler()), 2))
     state, expected = loader.state_dict(), list(run(loader, 2))
     loader.load_state_dict(state)
     assert list(run(loader, 2)) == expected

@@ -1,9 +1,11 @@
 """Iterable datasets are seeded as in torch, and resume with the same samples and draws."""
 
+import io
 import itertools
 import json
 import random
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -168,3 +170,113 @@ def test_a_stream_that_does_not_repeat_itself_names_the_option_that_goes_on(make
         list(resumed)
     resumed.load_state_dict(loader.state_dict(), strict=False)
     assert len(list(resumed)) == 4
+
+
+class CountsPasses(IterableDataset):
+    passes = 0
+
+    def __iter__(self):
+        self.passes += 1
+        return ((index,) for index in random.Random(self.passes).sample(range(COUNT), COUNT))
+
+
+class Remembers(IterableDataset):
+    """Its helper has a generator and a list to shuffle in place. It opens a file and fills a cache once."""
+
+    def __init__(self):
+        self.parts = {"order": Reshuffles()}
+        self.file, self.cache = None, []
+
+    def __iter__(self):
+        self.file = self.file or io.StringIO("text")
+        self.cache += [] if self.cache else [object()]
+        yield from self.parts["order"].indices()
+
+
+class Reshuffles:
+    def __init__(self):
+        self.generator, self.order, self.offsets = np.random.default_rng(0), list(range(COUNT)), np.arange(3)
+
+    def indices(self):
+        self.generator.shuffle(self.order)
+        yield from ((index + int(self.offsets[0]),) for index in self.order)
+        self.offsets = np.roll(self.offsets, 1)
+
+
+@pytest.mark.parametrize(
+    ("stream", "options"), [(CountsPasses, {}), (Remembers, {}), (Remembers, WORKERS[-1])], ids=str
+)
+def test_a_stream_with_no_state_goes_on_from_what_its_earlier_passes_left(stream, options):
+    check_every_point(lambda: DataLoader(stream(), 4, **options), every=5 if options else 1)
+
+
+def test_a_stream_counts_the_passes_that_were_left_early():
+    loader, resumed = (DataLoader(CountsPasses(), 2) for _ in range(2))
+    next(iter(loader)), next(iter(loader))
+    batches = iter(loader)
+    before_any = loader.state_dict()
+    next(batches)
+    resumed.load_state_dict(loader.state_dict())
+    assert np.array_equal(list(resumed)[:-1], list(batches)[:-1])
+    with pytest.raises(RuntimeError, match=r"changes CountsPasses\.passes.*strict=False"):
+        resumed.load_state_dict(before_any)
+
+
+@pytest.mark.parametrize("stream", [CountsPasses, Remembers])
+def test_a_stream_that_has_run_on_can_go_back_to_a_state(stream):
+    loader = DataLoader(stream(), 4)
+    states, expected = zip(*((loader.state_dict(), list(run(loader, 1))) for _ in range(3)), strict=True)
+    for at in (1, 0, 2):
+        loader.load_state_dict(states[at])
+        assert list(run(loader, 1)) == expected[at]
+
+
+def test_what_the_program_tells_a_stream_after_loading_wins_over_its_own_count():
+    loader, resumed = (DataLoader(CountsPasses(), 4) for _ in range(2))
+    list(loader)
+    resumed.load_state_dict(loader.state_dict())
+    loader.dataset.passes = resumed.dataset.passes = 50
+    assert list(run(resumed, 1)) == list(run(loader, 1))
+
+
+@pytest.mark.parametrize("name", ["numbers", "paths"])
+def test_a_change_that_cannot_be_stored_names_the_attribute_and_the_option_that_goes_on(name):
+    class Stream(IterableDataset):
+        def __init__(self):
+            self.numbers = itertools.count() if name == "numbers" else range(4)
+            self.paths = [Path(str(index)) for index in range(4)]
+
+        def __iter__(self):
+            if name == "paths":
+                self.paths.reverse()
+            return itertools.islice(self.numbers, 4)
+
+    loader, resumed = (DataLoader(Stream(), 2) for _ in range(2))
+    list(loader)
+    with pytest.raises(RuntimeError, match=rf"changes Stream\.{name}.*state_dict.*strict=False"):
+        resumed.load_state_dict(loader.state_dict())
+    resumed.load_state_dict(loader.state_dict(), strict=False)
+    assert len(list(resumed)) == 2
+
+
+def test_rank_0s_count_of_passes_resumes_another_rank_but_its_lists_do_not(monkeypatch):
+    loaders = [DataLoader(stream(), 4) for stream in (CountsPasses, Remembers)]
+    counts, lists = [(list(loader), loader.state_dict())[1] for loader in loaders]
+    expected = list(run(loaders[0], 1))
+    monkeypatch.setattr(datarax_compat.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(datarax_compat.distributed, "get_rank", lambda: 1)
+    (resumed := DataLoader(CountsPasses(), 4)).load_state_dict(counts)
+    assert list(run(resumed, 1)) == expected
+    with pytest.raises(ValueError, match="each rank's state_dict"):
+        DataLoader(Remembers(), 4).load_state_dict(lists)
+
+
+def test_a_state_is_refused_once_the_stream_has_gained_a_state_of_its_own():
+    class Stateful(OwnState, CountsPasses):
+        kept = ["passes"]
+
+    list(loader := DataLoader(CountsPasses(), 4))
+    with pytest.raises(ValueError, match=r"without state_dict, unlike this Stateful.*strict=False"):
+        (resumed := DataLoader(Stateful(), 4)).load_state_dict(loader.state_dict())
+    resumed.load_state_dict(loader.state_dict(), strict=False)
+    assert len(list(resumed)) == 3

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import datasets
 import numpy as np
 import pytest
 import torch
@@ -9,7 +10,8 @@ from datasets.fingerprint import Hasher
 from PIL import Image
 
 from datarax_compat import distributed, transforms
-from datarax_compat.utils.data import DataLoader
+from datarax_compat.utils.data import DataLoader, IterableDataset
+from tests.compat.data.test_resume_samplers import check_every_point
 from tests.compat.libraries import streams
 from tests.distributed.launch import run_alone
 
@@ -52,3 +54,66 @@ def test_hugging_face_can_hash_a_function_that_names_our_modules():
         return eval(f"lambda row: transforms.Resize({size})(row)", {"transforms": transforms})
 
     assert Hasher.hash(making(8)) == Hasher.hash(making(8)) != Hasher.hash(making(9))
+
+
+def pairs(rows):
+    return [np.array([int(row["cls"]) for row in rows])]
+
+
+def rows(shards=4):
+    return datasets.Dataset.from_dict({"cls": list(range(12))}).to_iterable_dataset(num_shards=shards)
+
+
+class Wrapper(IterableDataset):
+    def __init__(self, stream):
+        self.stream = stream
+        self.state_dict, self.load_state_dict = stream.state_dict, stream.load_state_dict
+
+    def __iter__(self):
+        return ({"cls": each} for batch in self.stream.iter(1) for each in batch["cls"])
+
+
+STREAMS = {
+    "plain": rows,
+    "shuffled": lambda: rows().shuffle(seed=1, buffer_size=4).map(dict),
+    "wrapped": lambda: Wrapper(rows().shuffle(seed=1, buffer_size=4)),
+}
+PERSISTENT = {"num_workers": 2, "persistent_workers": True}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [*((name, {}) for name in STREAMS), ("shuffled", PERSISTENT)], ids=str
+)
+def test_a_stream_of_hugging_faces_resumes_from_every_point(name, options):
+    check_every_point(
+        lambda: DataLoader(STREAMS[name](), 4, collate_fn=pairs, **options), 2, 3 if options else 1
+    )
+
+
+def test_a_stream_of_hugging_faces_names_the_epoch_that_its_state_is_from():
+    loader, resumed = (DataLoader(STREAMS["shuffled"](), 4, collate_fn=pairs) for _ in range(2))
+    loader.dataset.set_epoch(3)
+    next(batches := iter(loader))
+    resumed.load_state_dict(state := loader.state_dict())
+    with pytest.raises(ValueError, match=r"set_epoch\(3\)"):
+        list(resumed)
+    resumed.load_state_dict(state)
+    resumed.dataset.set_epoch(3)
+    assert np.array_equal(list(resumed), list(batches))
+
+
+def test_webdatasets_detshuffle_goes_on_with_its_count_of_passes(folder):
+    def make():
+        stream = webdataset.WebDataset(f"{folder}/{{0..3}}.tar", shardshuffle=False)
+        return DataLoader(stream.compose(webdataset.detshuffle(6, 6)), 4, collate_fn=pairs)
+
+    seen = check_every_point(make)
+    assert seen[:4] != seen[4:8]
+
+
+def test_a_released_state_goes_on_past_hugging_faces_shuffle_buffer():
+    state = json.loads((Path(__file__).parent / "shuffled_stream_state.json").read_text())
+    whole, resumed = (DataLoader(STREAMS["shuffled"](), 4, collate_fn=pairs) for _ in range(2))
+    resumed.load_state_dict(state)
+    expected = list(whole)
+    assert np.array_equal([*resumed, *resumed], expected[1:] + expected)

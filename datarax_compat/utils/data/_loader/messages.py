@@ -30,7 +30,7 @@ class Progress(NamedTuple):
     digest: int
     """Of each batch's last sample, by which a replay knows that it has come to the same point."""
     state: Any
-    """The dataset's own, if it has `state_dict`."""
+    """The dataset's own if it has `state_dict`, and otherwise what it remembers, as in `StreamMemory`."""
     ended: bool = False
     """Whether the pass has run to its end, so that `state` is what the dataset has between two passes."""
     draws: StreamDraws | None = None
@@ -65,7 +65,7 @@ class EpochConfig(NamedTuple):
     progress: Mapping[int, Progress]
     """Where a pass over an iterable dataset goes on from."""
     carried: Mapping[int, Any]
-    """The state that a stateful dataset had after its last pass, where it must be put back."""
+    """The `Progress.state` that a stream's last pass left, where it must be put back."""
     generators: Mapping[int, Any]
     """Under `like_torch`, what the generators of a worker that has been replaced had come to."""
     whole_batches: bool = False
@@ -81,6 +81,8 @@ class EpochConfig(NamedTuple):
     """Whether a stream's pass goes on from a state before version 3."""
     strict: bool = True
     """Whether a stream that doesn't repeat what it gave before is an error."""
+    memory: Any = None
+    """The `StreamMemory` of a stream that has no `state_dict`. A worker keeps its first, if it persists."""
 
 
 class Cost(NamedTuple):

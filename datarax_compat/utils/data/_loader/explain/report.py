@@ -1,7 +1,7 @@
 """`loader.explain()`."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from datarax_compat._chains import DECODING, name_of
 from datarax_compat.utils.data._loader.explain.advice import best_change
@@ -10,11 +10,14 @@ from datarax_compat.utils.data._loader.messages import EpochConfig
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order import sampler_state
 from datarax_compat.utils.data._loader.order.checkpoint import all_generators
-from datarax_compat.utils.data._loader.order.start import begin
+from datarax_compat.utils.data._loader.order.generators import handle_of
+from datarax_compat.utils.data._loader.order.parts import parts_of
+from datarax_compat.utils.data._loader.order.resuming import name_of_sampler
+from datarax_compat.utils.data._loader.order.start import begin, kept_as_they_are
 from datarax_compat.utils.data._loader.routes.dataset_view import decodes_files
 from datarax_compat.utils.data._loader.routes.fetch import dataset_call
 from datarax_compat.utils.data._loader.routes.session import Session
-from native.host import kernel_status
+from native.host import add_context, kernel_status
 
 _HOOKED = "worker_init_fn sets a generator that the chain draws from, or changes the dataset"
 
@@ -160,18 +163,40 @@ def _of_route(options: Options, session: Session) -> Report:
 
 
 def _load_one_batch(options: Options, session: Session) -> None:
-    """Leaves the generators and the loader's position as they were."""
-    handles = list(all_generators(options).values())
-    states, samplers = [handle.get() for handle in handles], list(options.samplers())
-    attributes = sampler_state.counters(samplers) | sampler_state.snapshot(samplers)
-    own_states = sampler_state.read_states(samplers)
+    """Leaves the generators, the samplers and the loader's position as they were."""
+    samplers = list(options.samplers())
+    parts = [
+        part
+        for each in samplers
+        if not sampler_state.are_built_in([each])
+        for part in parts_of(each).values()
+    ]
+    own = [handle for part in parts if (handle := handle_of(part.value))]
+    with kept_as_they_are([*all_generators(options).values(), *own]):
+        if any(isinstance(part.value, Iterator) and not part.is_helper for part in parts):
+            _load_first_samples(options, session)
+            return
+        helpers = [part.value for part in parts if part.is_helper and not callable(part.value)]
+        with sampler_state.left_as_they_are(list({id(each): each for each in samplers + helpers}.values())):
+            _load_next_batch(options, session)
+
+
+def _load_first_samples(options: Options, session: Session) -> None:
+    """For a sampler that holds an iterator, which can't be put back."""
     try:
-        order = begin(options)
-        config = EpochConfig(order.seed, options.like_torch, {}, {}, {})
-        next(EpochIterator(options, session, order, config, lambda *_: None, []), None)
-    finally:
-        sampler_state.set_attributes(samplers, attributes)
-        sampler_state.write_states(samplers, own_states)
-        for handle, state in zip(handles, states, strict=True):
-            if handle.get() != state:
-                handle.set(state)
+        indices = list(range(min(options.batch_size or 1, len(options.dataset))))
+        batches = [indices] if options.batched else None
+        _load_next_batch(dataclasses.replace(options, sampler=indices, batch_sampler=batches), session)
+    except Exception as error:
+        add_context(
+            error,
+            f"while explain() loaded the first samples, since asking {name_of_sampler(options)} would move "
+            "the iterator that it holds. Call explain() after the loop has taken a batch",
+        )
+        raise
+
+
+def _load_next_batch(options: Options, session: Session) -> None:
+    order = begin(options)
+    config = EpochConfig(order.seed, options.like_torch, {}, {}, {})
+    next(EpochIterator(options, session, order, config, lambda *_: None, []), None)

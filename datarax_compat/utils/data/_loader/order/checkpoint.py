@@ -3,6 +3,7 @@
 Version 2 adds to version 1: the rank, the number of batches, what replaying the sampler needs, the generators
 that the user's sampler draws from, and what a stateful dataset carries from one pass to the next.
 Version 3 adds the samplers' own states, the earlier epochs that a replay needs, and a stream's generators.
+It also adds what a stream with no state of its own remembers of its passes.
 Its indices into the class folders of shards are in `ImageFolder`'s order.
 """
 
@@ -23,6 +24,7 @@ from datarax_compat.utils.data._loader.order.generators import (
 from datarax_compat.utils.data._loader.order.old_order import old_order_of
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark, SamplerRecord
 from datarax_compat.utils.data._loader.order.sampler_state import States, are_built_in
+from datarax_compat.utils.data._loader.order.stream_memory import Remembered
 from native._pipeline.checkpoint import Envelope, Position
 
 _ENVELOPE = Envelope("DataLoader", 3)
@@ -65,6 +67,7 @@ class Checkpoint:
             pass over them must find them.
         drawn_from: the names of the `other_generators` that the sampler has drawn from.
         carried: for each worker that keeps a stateful dataset, its state at the end of its last pass.
+        remembered: likewise for any other stream, what its passes have left in it, if anything.
         persistent: the latest epoch's `EpochConfig.persistent`.
         stream_generators: as in `EpochConfig`.
         stream_drew: whether a stream has drawn from generators that live on, and so may differ by rank.
@@ -83,6 +86,7 @@ class Checkpoint:
     earlier: list[EpochPosition] = dataclasses.field(default_factory=list)
     samplers: States = dataclasses.field(default_factory=dict)
     first_states: int | None = None
+    remembered: dict[int, Remembered] = dataclasses.field(default_factory=dict)
 
 
 def all_generators(options: Options) -> dict[str, Handle]:
@@ -103,6 +107,7 @@ def dump_checkpoint(options: Options, checkpoint: Checkpoint) -> dict[str, Any]:
         },
         counters=dict(checkpoint.counters),
         carried=[list(pair) for pair in checkpoint.carried.items()],
+        remembered=[list(pair) for pair in checkpoint.remembered.items()],
         persistent=checkpoint.persistent and [str(checkpoint.persistent[0]), checkpoint.persistent[1]],
         stream_generators=[[worker, _coded(each)] for worker, each in checkpoint.stream_generators.items()],
         stream_drew=checkpoint.stream_drew,
@@ -175,6 +180,10 @@ def load_checkpoint(options: Options, stored: Any, first_states: int, strict: bo
         checkpoint.stream_generators = {
             stored_count(worker): _coded(states, "decode") for worker, states in stored["stream_generators"]
         }
+        checkpoint.remembered = {
+            stored_count(worker): Remembered(values=dict(each["values"]), lost=list(each["lost"]))
+            for worker, each in stored["remembered"]
+        }
         checkpoint.stream_drew = bool(stored["stream_drew"])
         checkpoint.earlier = [_load_epoch(each, handles, count) for each in stored["earlier"]]
         checkpoint.samplers, checkpoint.first_states = (
@@ -205,6 +214,7 @@ def _from_version_2(stored: Mapping[str, Any]) -> dict[str, Any]:
         progress = [[*each, None, None] for each in epoch["progress"]]
         epoch = {**epoch, "sampler": sampler, "progress": progress, "old_seeds": True}
     streams: dict[str, Any] = {"persistent": None, "stream_generators": [], "stream_drew": False}
+    streams["remembered"] = []
     return {**stored, **streams, "earlier": [], "samplers": {}, "first_states": None, "epoch": epoch}
 
 
@@ -269,8 +279,19 @@ def _check_fits_other_rank(
         problem = (
             f"the sampler draws from {' and '.join(sorted(checkpoint.drawn_from))}, which may differ by rank"
         )
-    elif options.iterable and is_stateful(options.dataset) and (checkpoint.carried or checkpoint.epoch):
+    elif options.iterable and _holds_more_than_counts(options, checkpoint):
         problem = f"it holds the dataset's own state on rank {rank}"
     if problem:
         own = f"{'save' if fix else 'Save'} each rank's state_dict(), and load it on that rank."
         raise ValueError(f"The state is rank {rank}'s, and can't resume rank {here}: {problem}. {fix}{own}")
+
+
+def _holds_more_than_counts(options: Options, checkpoint: Checkpoint) -> bool:
+    if is_stateful(options.dataset):
+        return bool(checkpoint.carried or checkpoint.epoch)
+    # Another rank replays the pass from its start, for which what an ended one has left comes too late.
+    progress = checkpoint.epoch.progress if checkpoint.epoch else {}
+    return any(
+        (worker in progress and progress[worker].ended) or list in map(type, each["values"].values())
+        for worker, each in checkpoint.remembered.items()
+    )

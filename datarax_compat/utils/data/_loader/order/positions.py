@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from datarax_compat.utils.data._loader.messages import EpochConfig, Progress
-from datarax_compat.utils.data._loader.options import Options
+from datarax_compat.utils.data._loader.messages import GO_ON, EpochConfig, Progress
+from datarax_compat.utils.data._loader.options import Options, is_stateful
 from datarax_compat.utils.data._loader.order import resuming, sampler_state, start
 from datarax_compat.utils.data._loader.order.checkpoint import (
     Checkpoint,
@@ -16,6 +16,7 @@ from datarax_compat.utils.data._loader.order.checkpoint import (
     load_checkpoint,
 )
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark
+from datarax_compat.utils.data._loader.order.stream_memory import StreamMemory, check_nothing_lost
 
 _UNORDERED = (
     "This loader can't resume exactly: with like_torch=True or in_order=False, a batch depends on what the "
@@ -35,6 +36,12 @@ class Positions:
         self._strict, self._seed = True, 0
         self._restores: dict[int, Any] = {}
         self._order: start.Order | None = None
+        self._memory = StreamMemory() if options.iterable and not is_stateful(options.dataset) else None
+        self._counted: dict[str, int] = {}
+        """As in `SamplerPass`, over all passes."""
+        self._left = _fingerprint_if_told(list(options.samplers()))
+        self._is_prepared = False
+        """Whether `set_epoch` has been seen to change more than counters, which a replay can't put back."""
 
     def start_epoch(self, options: Options, has_workers: bool) -> tuple[start.Order, EpochConfig]:
         """The next epoch, or the rest of a stored one. `has_workers` is whether any have persisted."""
@@ -43,7 +50,7 @@ class Positions:
         self._close_pass(samplers)
         resumed, strict = checkpoint.epoch if self._resumes else None, self._strict
         if self._resumes:
-            self._restore_counters(samplers)
+            sampler_state.set_attributes(samplers, self._stored_counters(samplers, with_set_epoch=False))
         checkpoint.counters = self._changed_counters(samplers)
         self._resumes, self._unordered = False, options.like_torch or not options.in_order
         self._strict, self._in_workers = True, bool(options.num_workers)
@@ -71,6 +78,7 @@ class Positions:
             stream_generators=dict(checkpoint.stream_generators),
             old_seeds=order.epoch.old_seeds,
             strict=strict,
+            memory=self._memory,
         )
         # A pass that had ended gives nothing now, so its state is for the epoch after.
         self._restores = {
@@ -81,7 +89,11 @@ class Positions:
     def carry(self, worker: int, progress: Progress) -> None:
         """Take note of how a pass leaves a stream and its generators, which live on into the next."""
         checkpoint = self._checkpoint
-        if progress.ended and progress.state is not None:
+        if self._memory is not None:
+            checkpoint.remembered.pop(worker, None)
+            if progress.state and any(progress.state.values()):
+                checkpoint.remembered[worker] = progress.state
+        elif progress.ended and progress.state is not None:
             checkpoint.carried[worker] = progress.state
         if (draws := progress.draws) is None:
             return
@@ -111,8 +123,13 @@ class Positions:
         samplers = list(options.samplers())
         attributes, first_states = self._as_built(samplers)
         self._checkpoint = checkpoint = load_checkpoint(options, stored, first_states, strict)
-        self._resumes, self._strict, self._restores = True, strict, dict(checkpoint.carried)
+        self._resumes, self._strict, self._restores = True, strict, checkpoint.carried | checkpoint.remembered
+        self._counted |= self._order.sampler.counted if self._order else {}
         self._order, self._unordered, self._has_loaded = None, False, True
+        self._restore_memory(options, strict)
+        self._is_prepared |= _fingerprint_if_told(samplers) != self._left
+        own = self._initial | self._counted
+        told = {path for path, value in sampler_state.counters(samplers).items() if value != own.get(path)}
         if checkpoint.earlier:
             sampler_state.set_attributes(samplers, sampler_state.copied(attributes))
             # An epoch that is under way has its own check, and what `set_epoch` sets up is left to the user.
@@ -125,6 +142,30 @@ class Positions:
         ]
         with start.kept_as_they_are(stored_generators):
             sampler_state.write_states(samplers, checkpoint.samplers)
+        # A call of `set_epoch` wins over a sampler's own count, whether it was before this or is to come.
+        counts = self._stored_counters(samplers, with_set_epoch=True)
+        self._counted |= counts
+        sampler_state.set_attributes(samplers, {path: counts[path] for path in counts.keys() - told})
+        self._left = _fingerprint_if_told(samplers)
+
+    def _restore_memory(self, options: Options, strict: bool) -> None:
+        if self._checkpoint.carried if self._memory else self._checkpoint.remembered:
+            if strict:
+                raise ValueError(
+                    f"The state is from a stream {'with' if self._memory else 'without'} state_dict, unlike "
+                    f"this {type(options.dataset).__name__}. Build it as it was. {GO_ON}"
+                )
+            self._restores = {}
+        if self._memory is None:
+            return
+        progress = self._checkpoint.epoch.progress if self._checkpoint.epoch else {}
+        for worker, remembered in self._restores.items():
+            # A pass that is under way is replayed, which does to the stream what it did before.
+            if strict and (worker not in progress or progress[worker].ended):
+                check_nothing_lost(options.dataset, remembered)
+        if not options.num_workers:
+            # Doing it now lets the program tell the stream its epoch afterwards.
+            self._memory.restore(options.dataset, self._restores.pop(0, {"values": {}, "lost": []}))
 
     def _as_built(self, samplers: list[Any]) -> tuple[dict[str, Any], int]:
         if self._first is None:
@@ -141,8 +182,11 @@ class Positions:
             return
         self._note_draws(order)
         order.sampler.close()
+        self._counted |= order.sampler.counted
+        self._is_prepared |= order.sampler.found != self._left
+        self._left = order.sampler.left
         # What `set_epoch` did can be done again only if the sampler tells which epoch it was given.
-        can_repeat = all(
+        can_repeat = not self._is_prepared or all(
             f"{depth}.epoch" in order.epoch.counters
             for depth, sampler in enumerate(samplers)
             if hasattr(sampler, "set_epoch")
@@ -158,20 +202,32 @@ class Positions:
             self._checkpoint.earlier.append(order.epoch)
 
     def _changed_counters(self, samplers: list[Any]) -> dict[str, int]:
-        """Those that a sampler keeps for itself. One with `set_epoch` is the user's to set."""
+        """Those that a sampler keeps for itself. With `set_epoch`, only those that its passes have moved."""
         stateful = sampler_state.read_states(samplers)
         return {
             path: value
             for path, value in sampler_state.counters(samplers).items()
             if value != self._initial.get(path)
             and (depth := path.partition(".")[0]) not in stateful
-            and not hasattr(samplers[int(depth)], "set_epoch")
+            and (path in self._counted or not hasattr(samplers[int(depth)], "set_epoch"))
         }
 
-    def _restore_counters(self, samplers: list[Any]) -> None:
-        now = sampler_state.counters(samplers)
-        stored = self._checkpoint.counters
-        sampler_state.set_attributes(samplers, {path: stored[path] for path in stored.keys() & now.keys()})
+    def _stored_counters(self, samplers: list[Any], with_set_epoch: bool) -> dict[str, int]:
+        """The checkpoint's, for the samplers that have `set_epoch` or for the others."""
+        initial = {path: self._initial[path] for path in self._counted.keys() & self._initial.keys()}
+        stored = initial | self._checkpoint.counters
+        return {
+            path: value
+            for depth, sampler in enumerate(samplers)
+            if hasattr(sampler, "set_epoch") == with_set_epoch and hasattr(sampler, "__dict__")
+            for path, value in stored.items()
+            # Until its first pass, a count may be an attribute of the class, or of nothing.
+            if path.startswith(f"{depth}.") and type(getattr(sampler, path.partition(".")[2], 0)) is int
+        }
+
+
+def _fingerprint_if_told(samplers: list[Any]) -> Any:
+    return any(hasattr(each, "set_epoch") for each in samplers) and sampler_state.fingerprint(samplers)
 
 
 def _set_bookmark(order: start.Order, samplers: list[Any]) -> None:

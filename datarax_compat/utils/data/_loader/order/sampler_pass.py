@@ -69,6 +69,8 @@ class SamplerPass:
         holds_position: whether the samplers' own states say how far they have come.
         left_state: whether the pass has changed a sampler that has no `state_dict`, in a way that its next
             pass may depend on. None until the pass is closed.
+        found, left: the samplers' fingerprints before the pass, and once it is closed.
+        counted: the counters that the user's samplers have moved by themselves, as they left them.
     """
 
     def __init__(
@@ -88,7 +90,9 @@ class SamplerPass:
         self._record = record
         self._delivered = delivered
         self._batches: Iterator[Any] = iter(())
-        self._fingerprint = sampler_state.fingerprint(samplers)
+        self.found = self.left = sampler_state.fingerprint(samplers)
+        self.counted: dict[str, int] = {}
+        self._counting = [] if sampler_state.are_built_in(samplers) else samplers
         self.holds_position = bool(record.states) and sampler_state.hold_no_indices(samplers, record.states)
         self._marks = collections.deque[tuple[int, States]]() if self.holds_position else None
 
@@ -127,7 +131,8 @@ class SamplerPass:
 
     def close(self) -> None:
         if self.left_state is None:
-            self.left_state = sampler_state.fingerprint(self._samplers) != self._fingerprint
+            self.left = sampler_state.fingerprint(self._samplers)
+            self.left_state = self.left != self.found
 
     def latest_mark(self) -> tuple[int, States] | None:
         """The samples and the states at the end of the last batch of indices that is wholly delivered."""
@@ -149,9 +154,12 @@ class SamplerPass:
     def _pulling(self) -> Iterator[None]:
         self.pulls += 1
         self._record.pulls = max(self._record.pulls, self.pulls)
-        before = self.draws.states
-        with self.draws.running():
-            yield
+        before, counters = self.draws.states, sampler_state.counters(self._counting)
+        try:
+            with self.draws.running():
+                yield
+        finally:
+            self.counted.update(sampler_state.counters(self._counting).items() - counters.items())
         self._record.draws_late |= self.pulls > _FIRST_BATCH and self.draws.states != before
 
 

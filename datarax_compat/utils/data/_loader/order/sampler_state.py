@@ -122,6 +122,21 @@ def copied(values: dict[str, Any]) -> dict[str, Any]:
     return {name: _copied(value, _MOST_DEPTH) for name, value in values.items()}
 
 
+@contextlib.contextmanager
+def left_as_they_are(samplers: list[Any]) -> Iterator[None]:
+    """Afterwards, give them back their attributes and their own states."""
+    before, states = attributes(samplers), read_states(samplers)
+    kept = counters(samplers) | snapshot(samplers)
+    try:
+        yield
+    finally:
+        for path in attributes(samplers).keys() - before.keys():
+            depth, _, name = path.partition(".")
+            del vars(samplers[int(depth)])[name]
+        set_attributes(samplers, kept)
+        write_states(samplers, states)
+
+
 def fingerprint(samplers: list[Any]) -> Any:
     """A value that differs once the loose attributes do, or the objects and generators inside them."""
     chain = set(map(id, samplers))

@@ -36,6 +36,7 @@ class DatasetService:
         self._like_torch = False
         self._init_error: Exception | None = None
         self._hooked: dict[str, Key] = {}
+        self._memory: Any = None
         scope.sample = None
 
     def __call__(self, message: EpochConfig | Job) -> Loaded | None:
@@ -56,7 +57,9 @@ class DatasetService:
         if worker in epoch.generators:
             seeding.set_all_states(epoch.generators[worker])
         passes = epoch.persistent[1] if epoch.persistent else 0
-        epoch = epoch._replace(hooked={name: key.child(passes) for name, key in self._hooked.items()})
+        hooked = {name: key.child(passes) for name, key in self._hooked.items()}
+        self._memory = epoch.persistent and (self._memory or epoch.memory)
+        epoch = epoch._replace(hooked=hooked, memory=self._memory)
         self._fetch = (BatchFetcher if epoch.whole_batches else fetcher_for)(self._config, epoch, worker)
         self._like_torch = epoch.like_torch
 

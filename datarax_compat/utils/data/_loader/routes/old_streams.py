@@ -87,6 +87,9 @@ class OldPass(StreamPass):
     def _begin(self, job: Job, resumed: Progress | None) -> None:
         self._seed(self._key)
         self._held = library_states()
+        if resumed and type(resumed.state) is dict and "examples_iterable" in resumed.state:
+            # Hugging Face's state lacked the count by which its adapter gets past a shuffle buffer.
+            resumed = resumed._replace(state={"given": resumed.samples} | resumed.state)
         super()._begin(job, resumed)
 
     def _open(self, samples: Any) -> None:

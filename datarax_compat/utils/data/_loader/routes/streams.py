@@ -29,6 +29,7 @@ from datarax_compat.utils.data._loader.options import is_stateful
 from datarax_compat.utils.data._loader.order.generators import stream_generators
 from datarax_compat.utils.data._loader.order.own_draws import OwnDraws
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
+from datarax_compat.utils.data._loader.order.stream_memory import Remembered, StreamMemory
 from datarax_compat.utils.data._loader.output.padding import padded
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._utils.worker import get_worker_info
@@ -64,7 +65,7 @@ class StreamPass(Fetcher):
 
     def _begin(self, job: Job, resumed: Progress | None) -> None:
         dataset = self._config.dataset
-        if resumed is None and self._worker in self._epoch.carried:
+        if resumed is None and self._stateful and self._worker in self._epoch.carried:
             self._open(_pass_after(dataset, copy.deepcopy(self._epoch.carried[self._worker])))
         elif resumed is None:
             self._open(dataset)
@@ -152,6 +153,8 @@ class ResumablePass(StreamPass):
         self._first_state: Any = None
         self._state_before_last: Any = None
         self._after_first: dict[str, Any] = {}
+        self._memory: StreamMemory | None = epoch.memory
+        self._remembered: Remembered | None = None
 
     def _generators_for_batch(self) -> contextlib.AbstractContextManager[Any]:
         return shared_with_torch() if owns_libraries() else contextlib.nullcontext()
@@ -173,6 +176,10 @@ class ResumablePass(StreamPass):
         others = draws.states if stored and not (in_worker or self._private) else {}
         draws.write(stored.start if stored else self._epoch.stream_generators.get(self._worker, {}))
         self._start, self._first_state = draws.read(), self._epoch.carried.get(self._worker, self._state())
+        if self._memory is not None:
+            if remembered := resumed.state if resumed else self._epoch.carried.get(self._worker):
+                self._memory.restore(self._config.dataset, remembered)
+            self._memory.begin_pass(self._config.dataset)
         try:
             super()._begin(job, resumed)
         finally:
@@ -245,6 +252,10 @@ class ResumablePass(StreamPass):
         stored = StreamDraws(self._start, *self._around_last, now, sorted(draws.parted))
         earlier = [self._first_state, self._state_before_last] if now and self._stateful else None
         self._progress = self._progress._replace(draws=stored, earlier_states=earlier)
+        if self._memory is not None:
+            if self._ended or self._remembered is None:
+                self._remembered = self._memory.so_far(self._config.dataset, self._ended)
+            self._progress = self._progress._replace(state=self._remembered)
         return loaded._replace(progress=self._progress)
 
     def _drawn(self, states: dict[str, Any]) -> dict[str, Any]:

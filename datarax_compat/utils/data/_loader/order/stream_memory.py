@@ -1,0 +1,158 @@
+"""What a stream with no `state_dict` remembers from one pass to the next, such as a count of its passes.
+
+A sampler's earlier passes can be replayed, but a stream's would read all of its data again for each epoch.
+So the numbers, generators and short lists that have changed in it since its first pass began are stored.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from datarax_compat.utils.data._loader.messages import GO_ON
+from datarax_compat.utils.data._loader.order import stored_values
+from datarax_compat.utils.data._loader.order.generators import handle_of
+from datarax_compat.utils.data._loader.order.parts import PLAIN, Part, parts_of
+
+_MOST_ITEMS = 4096
+"""Of a list or an array that is stored. A longer one is compared at about as many places."""
+
+
+class Remembered(TypedDict):
+    """A stream's memory, as JSON values.
+
+    Attributes:
+        values: by path, as in `parts_of`.
+        lost: the paths that a later pass may depend on, and for which `values` won't do.
+    """
+
+    values: dict[str, Any]
+    lost: list[str]
+
+
+class _Seen(NamedTuple):
+    """A part at one moment."""
+
+    part: Part
+    contents: Any
+    """Compares equal while it is unchanged."""
+    length: int = 0
+    is_whole: bool = True
+    """Whether the contents are enough to put it back."""
+
+
+class StreamMemory:
+    """Follows the passes over one process's copy of a stream."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, _Seen] | None = None
+        self._start: dict[str, _Seen] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StreamMemory, ()
+
+    def begin_pass(self, stream: Any) -> None:
+        self._start = _look_at(stream)
+        self._first = self._start if self._first is None else self._first
+
+    def so_far(self, stream: Any, ended: bool) -> Remembered:
+        """What the pass has left. Until it has ended, that is what it began with, and all since is lost."""
+        now, start = _look_at(stream), self._start
+        values, before = self._changed(now), self._changed(start)
+        lost = [path for path in now if path not in values and _is_lost(start.get(path), now[path])]
+        if ended:
+            return {"values": values, "lost": lost}
+        return {
+            "values": before,
+            "lost": lost + [path for path in values if values[path] != before.get(path)],
+        }
+
+    def restore(self, stream: Any, remembered: Remembered) -> None:
+        now = _look_at(stream)
+        first = self._first = now if self._first is None else self._first
+        for path in self._changed(now).keys() - remembered["values"].keys():
+            if path in first:
+                _put(first[path].part, _stored(first[path], first[path]))
+            elif (holder := now[path].part.holder) is not None:
+                del holder[now[path].part.name]
+        for path, stored in remembered["values"].items():
+            owner, _, name = path.rpartition(".")
+            if path in first:
+                _put(first[path].part, stored)
+            elif owner in now and now[owner].part.is_helper:
+                vars(now[owner].part.value)[name] = stored
+
+    def _changed(self, now: dict[str, _Seen]) -> dict[str, Any]:
+        """What was None at first is left for the stream to set up again. So is any new one but an int."""
+        assert self._first is not None
+        values: dict[str, Any] = {}
+        for path, seen in now.items():
+            first, value = self._first.get(path), seen.part.value
+            if first is None:
+                owner = self._first.get(path.rpartition(".")[0])
+                is_new_count = type(value) is int and owner is not None and owner.part.is_helper
+                values |= {path: value} if is_new_count else {}
+            elif type(first.part.value) is type(value) and first.is_whole and seen.is_whole:
+                values |= {path: _stored(first, seen)} if first.contents != seen.contents else {}
+        return values
+
+
+def check_nothing_lost(stream: Any, remembered: Remembered) -> None:
+    if lost := remembered["lost"]:
+        name = type(stream).__name__
+        raise RuntimeError(
+            f"Can't resume exactly: a pass over {name} changes {name}{lost[0]}, which the state doesn't hold "
+            f"as that pass left it. Give {name} state_dict and load_state_dict. {GO_ON}"
+        )
+
+
+def _look_at(stream: Any) -> dict[str, _Seen]:
+    return {path: _see(part) for path, part in parts_of(stream).items()}
+
+
+def _see(part: Part) -> _Seen:
+    value = part.value
+    if type(value) in (int, float):
+        return _Seen(part, value)
+    if (handle := handle_of(value)) is not None:
+        return _Seen(part, handle.encode(handle.get()))
+    if type(value) is list:
+        some = value[:: len(value) // _MOST_ITEMS + 1]
+        is_whole = len(some) == len(value) and set(map(type, some)) <= PLAIN
+        return _Seen(part, [each if type(each) in PLAIN else id(each) for each in some], len(value), is_whole)
+    if type(value) is np.ndarray and value.ndim == 1:
+        rows = value[:: len(value) // _MOST_ITEMS + 1]
+        if len(rows) == len(value) and value.dtype.kind in "biufSU":
+            return _Seen(part, stored_values.encode(value), len(value))
+        return _Seen(part, rows.tobytes(), len(value), is_whole=False)
+    return _Seen(part, None, is_whole=False)
+
+
+def _is_lost(before: _Seen | None, after: _Seen) -> bool:
+    """Whether a pass has changed it in place. A list that grows is taken for a cache."""
+    value = after.part.value
+    if before is None or before.part.value is not value:
+        return False
+    if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+        return True
+    return after.length <= before.length and after.contents != before.contents
+
+
+def _stored(first: _Seen, seen: _Seen) -> Any:
+    """A number as it is. Anything else comes with whether it is still the object that it was at first."""
+    value = seen.part.value
+    return value if type(value) in (int, float) else [value is first.part.value, seen.contents]
+
+
+def _put(part: Part, stored: Any) -> None:
+    value = part.value
+    if not isinstance(stored, list):
+        value = stored
+    elif (handle := handle_of(value)) is not None:
+        handle.set(handle.decode(stored[1]))
+    elif stored[0]:
+        value[:] = stored_values.decode(stored[1])
+    else:
+        value = stored_values.decode(stored[1])
+    if part.holder is not None:
+        part.holder[part.name] = value
