@@ -27,10 +27,7 @@ def run_steps(steps: Iterable[Callable[..., Any]], *inputs: Any) -> Any:
         if names is not None:
             names[name_of(step)] = None
         try:
-            if not several and getattr(type(step), "_runs_only_our_code", False):
-                value = step(value)
-            else:
-                value = run_step(step, index, *value) if several else run_step(step, index, value)
+            value = run_step(step, index, *value) if several else run_step(step, index, value)
         except Exception as error:
             add_context(error, f"in step {index} ({name_of(step)}) of the chain")
             raise

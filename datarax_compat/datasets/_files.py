@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from datarax_compat.datasets._junk import FILE_PREFIX, is_junk_folder, reporting_junk
-from datarax_compat.datasets.utils import calculate_md5
+from datarax_compat.datasets.utils import calculate_md5, download_and_extract_archive
 
 DOWNLOAD = "Pass download=True to download it, or correct root."
 _JUNK_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -28,6 +28,16 @@ def first_bad_file(folder: str | Path, files: Iterable[Sequence[str | None]]) ->
 
 def missing_folder(*folders: str | Path) -> str | None:
     return next((f"{folder} is missing" for folder in folders if not os.path.isdir(folder)), None)
+
+
+def require_folders(
+    *folders: str | Path, archives: Iterable[tuple[str, str | None]] = (), root: str | Path = ""
+) -> None:
+    """Raises unless they exist, once any `archives`, each a URL and its MD5, have been unpacked in `root`."""
+    for url, md5 in archives if missing_folder(*folders) else ():
+        download_and_extract_archive(url, root, md5=md5)
+    if problem := missing_folder(*folders):
+        raise not_found_error(problem)
 
 
 def list_folder(folder: str | Path) -> list[str]:

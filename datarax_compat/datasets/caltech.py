@@ -10,9 +10,9 @@ from typing import Any
 from datarax_compat.datasets._files import (
     list_folder,
     missing_folder,
-    not_found_error,
     one_or_tuple,
     read_mat,
+    require_folders,
 )
 from datarax_compat.datasets._junk import reporting_junk
 from datarax_compat.datasets.folder import IMG_EXTENSIONS
@@ -53,8 +53,7 @@ class _Caltech(VisionDataset):
     def _list(self, download: bool) -> None:
         if download:
             self.download()
-        if problem := missing_folder(folder := os.path.join(self.root, self._IMAGES)):
-            raise not_found_error(problem)
+        require_folders(folder := os.path.join(self.root, self._IMAGES))
         self.index: list[int] = []
         self.y: list[int] = []
         with reporting_junk():

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import list_folder, missing_folder, not_found_error, read_json
+from datarax_compat.datasets._files import (
+    list_folder,
+    read_json,
+    require_folders,
+)
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["CLEVRClassification"]
 
@@ -36,10 +40,7 @@ class CLEVRClassification(LabelledFiles):
         self._split, self.loader = verify_str_arg(split, "split", ("train", "val", "test")), loader
         base = Path(self.root, "clevr", "CLEVR_v1.0")
         images = base / "images" / split
-        if download and missing_folder(images):
-            download_and_extract_archive(self._URL, base.parent, md5=self._MD5)
-        if problem := missing_folder(images):
-            raise not_found_error(problem)
+        require_folders(images, archives=[(self._URL, self._MD5)] if download else [], root=base.parent)
         names = sorted(list_folder(images))
         self._image_files = [images / name for name in names]
         scenes = base / "scenes" / f"CLEVR_{split}_scenes.json"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found_error
+from datarax_compat.datasets._files import require_folders
 from datarax_compat.datasets.folder import ImageFolder, default_loader
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["Country211"]
 
@@ -33,9 +33,6 @@ class Country211(ImageFolder):
         self._split = verify_str_arg(split, "split", ("train", "valid", "test"))
         root = str(Path(root).expanduser())
         folder = os.path.join(root, "country211", split)
-        if download and missing_folder(folder):
-            download_and_extract_archive(self._URL, root, md5=self._MD5)
-        if problem := missing_folder(folder):
-            raise not_found_error(problem)
+        require_folders(folder, archives=[(self._URL, self._MD5)] if download else [], root=root)
         super().__init__(folder, transform, target_transform, loader)
         self.root = root

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import line_error, missing_folder, not_found_error, read_lines
+from datarax_compat.datasets._files import (
+    line_error,
+    read_lines,
+    require_folders,
+)
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["DTD"]
 
@@ -49,10 +53,9 @@ class DTD(LabelledFiles):
         self._base_folder = Path(self.root, type(self).__name__.lower())
         self._data_folder = self._base_folder / "dtd"
         self._meta_folder, self._images_folder = self._data_folder / "labels", self._data_folder / "images"
-        if download and missing_folder(self._data_folder):
-            download_and_extract_archive(self._URL, self._base_folder, md5=self._MD5)
-        if problem := missing_folder(self._data_folder):
-            raise not_found_error(problem)
+        require_folders(
+            self._data_folder, archives=[(self._URL, self._MD5)] if download else [], root=self._base_folder
+        )
 
         listing = self._meta_folder / f"{split}{partition}.txt"
         self._image_files = []

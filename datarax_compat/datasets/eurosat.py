@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found_error
+from datarax_compat.datasets._files import missing_folder, require_folders
 from datarax_compat.datasets.folder import ImageFolder, default_loader
 from datarax_compat.datasets.utils import download_and_extract_archive
 
@@ -37,8 +37,7 @@ class EuroSAT(ImageFolder):
         self._data_folder = os.path.join(self._base_folder, "2750")
         if download:
             self.download()
-        if problem := missing_folder(self._data_folder):
-            raise not_found_error(problem)
+        require_folders(self._data_folder)
         super().__init__(self._data_folder, transform, target_transform, loader)
         self.root = root
 

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import line_error, missing_folder, not_found_error, read_lines
+from datarax_compat.datasets._files import (
+    line_error,
+    read_lines,
+    require_folders,
+)
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["FGVCAircraft"]
 
@@ -48,10 +52,7 @@ class FGVCAircraft(LabelledFiles):
         self._annotation_level = verify_str_arg(annotation_level, "annotation_level", _CLASS_LISTS)
         self.loader = loader
         self._data_path = os.path.join(self.root, "fgvc-aircraft-2013b")
-        if download and missing_folder(self._data_path):
-            download_and_extract_archive(self._URL, self.root)
-        if problem := missing_folder(self._data_path):
-            raise not_found_error(problem)
+        require_folders(self._data_path, archives=[(self._URL, None)] if download else [], root=self.root)
 
         data, names = os.path.join(self._data_path, "data"), _CLASS_LISTS[annotation_level]
         self.classes = [name for _, name in read_lines(os.path.join(data, names))]

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found_error, read_json
+from datarax_compat.datasets._files import read_json, require_folders
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["Food101"]
 
@@ -49,10 +49,12 @@ class Food101(LabelledFiles):
         self.loader = loader
         self._base_folder = Path(self.root, "food-101")
         self._meta_folder, self._images_folder = self._base_folder / "meta", self._base_folder / "images"
-        if download and missing_folder(self._meta_folder, self._images_folder):
-            download_and_extract_archive(self._URL, self.root, md5=self._MD5)
-        if problem := missing_folder(self._meta_folder, self._images_folder):
-            raise not_found_error(problem)
+        require_folders(
+            self._meta_folder,
+            self._images_folder,
+            archives=[(self._URL, self._MD5)] if download else [],
+            root=self.root,
+        )
 
         path = self._meta_folder / f"{split}.json"
         listing = read_json(path)

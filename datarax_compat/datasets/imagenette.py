@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from datarax_compat.datasets._files import missing_folder, not_found_error
+from datarax_compat.datasets._files import require_folders
 from datarax_compat.datasets._junk import reporting_junk
 from datarax_compat.datasets._listed_samples import ListedSamples
 from datarax_compat.datasets.folder import default_loader, find_classes, make_dataset
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["Imagenette"]
 
@@ -64,10 +64,7 @@ class Imagenette(ListedSamples):
         self._size = verify_str_arg(size, "size", self._ARCHIVES)
         url, md5 = self._ARCHIVES[size]
         folder = Path(self.root, Path(url).stem, split)
-        if download and missing_folder(folder):
-            download_and_extract_archive(url, self.root, md5=md5)
-        if problem := missing_folder(folder):
-            raise not_found_error(problem)
+        require_folders(folder, archives=[(url, md5)] if download else [], root=self.root)
 
         with reporting_junk():
             self.wnids, self.wnid_to_idx = find_classes(folder)

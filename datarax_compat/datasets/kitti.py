@@ -9,9 +9,9 @@ from datarax_compat.datasets._files import (
     line_error,
     list_folder,
     missing_folder,
-    not_found_error,
     numbered_lines,
     read_text,
+    require_folders,
 )
 from datarax_compat.datasets.utils import download_and_extract_archive
 from datarax_compat.datasets.vision import VisionDataset
@@ -60,8 +60,7 @@ class Kitti(VisionDataset):
         self._folders = [images, labels] if train else [images]
         if download:
             self.download()
-        if problem := missing_folder(*self._folders):
-            raise not_found_error(problem)
+        require_folders(*self._folders)
         names = list_folder(images)
         self.images = [os.path.join(images, name) for name in names]
         self.targets = [os.path.join(labels, f"{name.partition('.')[0]}.txt") for name in names if train]

@@ -8,12 +8,11 @@ from datarax_compat._contents import Contents, FileContents
 from datarax_compat.datasets._builtin import builtin, is_builtin
 from datarax_compat.datasets._files import (
     line_error,
-    missing_folder,
-    not_found_error,
     parse_unsigned,
     read_lines,
+    require_folders,
 )
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 from datarax_compat.datasets.vision import StandardTransform, VisionDataset
 from native.host import open_image, open_rgb
 
@@ -66,11 +65,9 @@ class OxfordIIITPet(VisionDataset):
         self._base_folder = base = Path(self.root, "oxford-iiit-pet")
         self._images_folder, self._anns_folder = base / "images", base / "annotations"
         self._segs_folder = self._anns_folder / "trimaps"
-        if download and missing_folder(self._images_folder, self._anns_folder):
-            for url, md5 in self._RESOURCES:
-                download_and_extract_archive(url, base, md5=md5)
-        if problem := missing_folder(self._images_folder, self._anns_folder):
-            raise not_found_error(problem)
+        require_folders(
+            self._images_folder, self._anns_folder, archives=self._RESOURCES if download else [], root=base
+        )
 
         rows = _read_split(self._anns_folder / f"{split}.txt")
         # torchvision's private names: it has no public ones, so users' code reads and replaces these.

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found_error
+from datarax_compat.datasets._files import require_folders
 from datarax_compat.datasets._listed_samples import ListedSamples
 from datarax_compat.datasets.folder import default_loader, make_dataset
-from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
+from datarax_compat.datasets.utils import verify_str_arg
 
 __all__ = ["RenderedSST2"]
 
@@ -39,10 +39,7 @@ class RenderedSST2(ListedSamples):
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         folder = Path(self.root, "rendered-sst2", _FOLDERS[split])
         needed = [folder / name for name in self.classes]
-        if download and missing_folder(*needed):
-            download_and_extract_archive(self._URL, self.root, md5=self._MD5)
-        if problem := missing_folder(*needed):
-            raise not_found_error(problem)
+        require_folders(*needed, archives=[(self._URL, self._MD5)] if download else [], root=self.root)
         self._samples = make_dataset(folder, self.class_to_idx, extensions="png")
 
     def extra_repr(self) -> str:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datarax_compat.datasets._files import missing_folder, not_found_error, read_lines
+from datarax_compat.datasets._files import read_lines, require_folders
 from datarax_compat.datasets._junk import is_junk_folder, reporting_junk
 from datarax_compat.datasets._labelled_files import LabelledFiles
 from datarax_compat.datasets.folder import default_loader
-from datarax_compat.datasets.utils import download_and_extract_archive
 
 __all__ = ["SUN397"]
 
@@ -41,10 +40,11 @@ class SUN397(LabelledFiles):
         super().__init__(root, transform=transform, target_transform=target_transform)
         self.loader = loader
         self._data_dir = Path(self.root, "SUN397")
-        if download and missing_folder(self._data_dir):
-            download_and_extract_archive(self._DATASET_URL, self.root, md5=self._DATASET_MD5)
-        if problem := missing_folder(self._data_dir):
-            raise not_found_error(problem)
+        require_folders(
+            self._data_dir,
+            archives=[(self._DATASET_URL, self._DATASET_MD5)] if download else [],
+            root=self.root,
+        )
 
         # A class's folder lies under its first letter, and ClassName.txt spells it so: /a/abbey.
         listing = self._data_dir / "ClassName.txt"

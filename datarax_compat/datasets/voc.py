@@ -7,7 +7,12 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from datarax_compat.datasets._files import line_error, missing_folder, not_found_error, read_lines, read_text
+from datarax_compat.datasets._files import (
+    line_error,
+    read_lines,
+    read_text,
+    require_folders,
+)
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 from datarax_compat.datasets.vision import VisionDataset
 from native.host import open_image, open_rgb
@@ -64,8 +69,7 @@ class _VOCBase(VisionDataset):
         listing = os.path.join(folder, "ImageSets", self._SPLITS_DIR, f"{image_set}.txt")
         if download and not os.path.isfile(listing):
             download_and_extract_archive(self.url, self.root, filename=self.filename, md5=self.md5)
-        if problem := missing_folder(folder):
-            raise not_found_error(problem)
+        require_folders(folder)
         stems = []
         for number, stem in read_lines(listing):
             # A name may hold a space, but more often the line is from a list with several columns.

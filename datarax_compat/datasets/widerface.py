@@ -11,9 +11,9 @@ from datarax_compat._tensor.core import wrap
 from datarax_compat.datasets._files import (
     line_error,
     missing_folder,
-    not_found_error,
     parse_unsigned,
     read_lines,
+    require_folders,
 )
 from datarax_compat.datasets.utils import (
     download_and_extract_archive,
@@ -73,8 +73,7 @@ class WIDERFace(VisionDataset):
         self._lists, self._images = Path(self.root, "wider_face_split"), Path(self.root, f"WIDER_{split}")
         if download:
             self.download()
-        if problem := missing_folder(self._images, self._lists):
-            raise not_found_error(problem)
+        require_folders(self._images, self._lists)
         self.img_info: list[dict[str, Any]] = []
         if split == "test":
             self.parse_test_annotations_file()
