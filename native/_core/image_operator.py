@@ -178,6 +178,10 @@ class ImageOperator(BuiltIn):
         given = dict(self.roles)
         return (given if "image" in sample and "image" not in given else USUAL_ROLES | given).items()
 
+    def _check_roles_given(self, sample: Mapping[str, Any]) -> None:
+        roles, can_move = dict(self._roles_in(sample)), isinstance(self, GeometricOperator)
+        check_roles_given(self._label(), roles, sample, self._size(sample), can_move)
+
     def _picture(self, sample: Mapping[str, Any]) -> Picture:
         self._size(sample)
         image = sample[self.field]
@@ -234,31 +238,28 @@ def still_valid(name: str, valid: Array, before: Array, after: Array) -> Array:
     return xp.where(had_area & ~has_area, xp.zeros_like(xp.asarray(valid)), xp.asarray(valid))
 
 
-def check_not_nested(operator: ImageOperator, sample: Mapping[str, Any]) -> None:
-    """Refuse the likes of `sample["target"]["boxes"]`, which would stay behind when the image moves."""
-    for outer, inner in layouts.nested_fields(sample, USUAL_ROLES):
-        roles = dict(operator._roles_in(sample))
-        if outer not in roles and roles.get(inner, Role.OTHER) is not Role.OTHER:
-            raise ValueError(
-                f"{operator._label()} can't move sample[{outer!r}][{inner!r}] with the image. Put it beside "
-                f"the image, as sample[{inner!r}], or leave it as it is with roles={{{outer!r}: 'other'}}."
-            )
-
-
-def check_roles_given(operator: ImageOperator, sample: Mapping[str, Any]) -> None:
-    """Refuse the likes of a depth map with no role, which would stay behind when the image moves."""
+def check_roles_given(
+    label: str, roles: Mapping[str, Role], sample: Mapping[str, Any], size: Size, can_move: bool
+) -> None:
+    """Refuse the likes of a depth map with no role, or `sample["target"]["boxes"]`, which would stay behind
+    when the image moves. `can_move` says whether the operator takes masks.
+    """
     # An "image" that the operator leaves alone keeps the usual fields with it.
-    settled = {"image", *USUAL_ROLES, *dict(operator.roles)}
-    for name in sample.keys() - settled:
-        is_nested = isinstance(sample[name], dict)
-        for inner, value in sample[name].items() if is_nested else [(name, sample[name])]:
-            if reason := layouts.follows_image(inner, value, operator._size(sample)):
-                role = "boxes" if "boxes" in reason else "mask"
-                field = f"sample[{name!r}][{inner!r}]" if is_nested else repr(name)
+    for name in sample.keys() - {"image", *USUAL_ROLES, *roles}:
+        leave = f"leave it as it is with roles={{{name!r}: 'other'}}"
+        for path, inner, value in layouts.parts_of(name, sample[name]):
+            if inner in USUAL_ROLES and roles.get(inner, Role.OTHER) is not Role.OTHER:
                 raise ValueError(
-                    f"{operator._label()} moves the image, and {field} {reason} but has no role. "
-                    f"{'Put it beside the image and move' if is_nested else 'Move'} it too with "
-                    f"roles={{{inner!r}: {role!r}}}, or leave it as it is with roles={{{name!r}: 'other'}}."
+                    f"{label} can't move sample[{name!r}]{path} with the image. Put it beside the image, as "
+                    f"sample[{inner!r}], or {leave}."
+                )
+            if reason := layouts.follows_image(inner, value, size):
+                field = f"sample[{name!r}]{path}" if path else repr(name)
+                role = "boxes" if "boxes" in reason else "mask" if can_move else "image"
+                raise ValueError(
+                    f"{label} moves the image, and {field} {reason} but has no role. "
+                    f"{'Put it beside the image and move' if path else 'Move'} it too with "
+                    f"roles={{{inner!r}: {role!r}}}, or {leave}."
                 )
 
 
@@ -289,8 +290,7 @@ class GeometricOperator(ImageOperator):
 
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
         if len(sample) > 1:
-            check_not_nested(self, sample)
-            check_roles_given(self, sample)
+            self._check_roles_given(sample)
             self._check_sizes(sample, params)
         result = super()._apply(sample, params)
         for name, role in self._roles_in(sample) if len(sample) > 2 else ():

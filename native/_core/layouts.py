@@ -3,13 +3,14 @@
 A bare array doesn't say which axis is which, so these go by its shape. `Planes` and PIL images do say.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from native._core.fields import Views
+from native.coordinates import named_like_boxes
 from native.functional import Picture, Planes, Size, size_of
 from native.functional._planes import Layout
 
@@ -101,16 +102,15 @@ def follows_image(name: Any, value: Any, size: Size) -> str:
     shape = (value.height, value.width) if isinstance(value, Image.Image) else getattr(value, "shape", ())
     if size in (shape[-2:], shape[-3:-1]):
         return "has the image's height and width"
-    is_named = isinstance(name, str) and "box" in name.lower() and not name.endswith("_valid")
-    return "is named like boxes" if is_named and np.shape(value)[-1:] == (4,) else ""
+    return "is named like boxes" if named_like_boxes(name, value) else ""
 
 
-def nested_fields(sample: Mapping[str, Any], names: Collection[str]) -> list[tuple[str, str]]:
-    """The (outer, inner) keys of the fields with these `names` that lie in a dict within the sample."""
-    return [
-        (outer, inner)
-        for outer, value in sample.items()
-        if isinstance(value, dict)
-        for inner in value
-        if inner in names
-    ]
+def parts_of(name: Any, value: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """A field and all that its dicts, lists and tuples hold, each after its subscripts and nearest name."""
+    yield path, name, value
+    if isinstance(value, Mapping):
+        for inner, part in value.items():
+            yield from parts_of(inner, part, f"{path}[{inner!r}]")
+    elif isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
+        for place, part in enumerate(value):
+            yield from parts_of(name, part, f"{path}[{place}]")

@@ -26,7 +26,6 @@ from native._core.image_operator import (
     Options,
     Params,
     Role,
-    check_not_nested,
 )
 from native._core.keys import Draws
 from native._core.live import Live
@@ -233,7 +232,7 @@ class AugMix(ImageOperator):
         return total.astype(data.dtype)
 
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
-        check_not_nested(self, sample)
+        self._check_roles_given(sample)
         return super()._apply(sample, params)
 
     def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:

@@ -10,7 +10,7 @@ from native import kernels
 from native._core import checks, layouts
 from native._core.batch_operator import BatchOperator
 from native._core.fields import Blend, expose
-from native._core.image_operator import USUAL_ROLES, Role, checked_roles
+from native._core.image_operator import USUAL_ROLES, Role, check_roles_given, checked_roles
 from native._core.keys import Key
 from native._core.modes import Batched, Mode
 from native._operators import arguments
@@ -76,8 +76,9 @@ class _Mixing(BatchOperator):
             )
         roles = USUAL_ROLES | dict(self.roles)
         targets = [name for name, role in roles.items() if role not in (Role.IMAGE, Role.OTHER)]
-        nested = [inner for outer, inner in layouts.nested_fields(batch, targets) if outer not in roles]
-        if unmixable := [name for name in targets if name in batch] + nested:
+        names = [name for name in batch if roles.get(name) not in (Role.IMAGE, Role.OTHER)]
+        found = [inner for name in names for _, inner, _ in layouts.parts_of(name, batch[name])]
+        if unmixable := [name for name in targets if name in found]:
             raise TypeError(
                 f"{self._label()} can't mix {unmixable}. Leave them out of the batch, or leave them as they "
                 "are with the role 'other'."
@@ -187,6 +188,8 @@ class CutMix(_Mixing):
             raise ValueError(
                 f"CutMix pastes one window in all images, but their sizes are {sizes}. Resize them first."
             )
+        others = {name: value for name, value in batch.items() if name != self.label_field}
+        check_roles_given(self._label(), dict(self.roles), others, sizes[self.field], can_move=False)
 
     def _mix(self, name: str, images: Any, params: Any) -> tuple[Any, Scalar]:
         planes = self._planes(name, images)

@@ -17,7 +17,6 @@ from native._core.image_operator import (
     Params,
     Role,
     before_branches,
-    check_not_nested,
 )
 from native._core.keys import Draws
 from native._operators.policy_steps import ACROSS, DOWN, PolicyStep, along, shift_image
@@ -161,7 +160,7 @@ class PolicyAugment(ImageOperator):
 
     def _apply(self, sample: Mapping[str, Any], params: Params) -> dict[str, Any]:
         if len(sample) > 1 and any(step.is_warp for step in self._all):
-            check_not_nested(self, sample)
+            self._check_roles_given(sample)
         return super()._apply(sample, params)
 
     def _other(self, name: str, role: Role, sample: Mapping[str, Any], params: Params) -> Any:

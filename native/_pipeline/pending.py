@@ -20,13 +20,14 @@ from native._pipeline.workspace import workspace
 from native.functional import crop
 from native.functional._lookups import converted, normalized
 from native.functional._recording import Form, is_worth_a_copy, pending_of_pillow, step_for
+from native.functional._steps import Erase
 from native.host._lazy import face_of, pending_behind
 from native.host._lazy import lazy_images as lazy_images
 from native.host._pending.deferral import DECODING as DECODING
 from native.host._pending.deferral import current
 from native.host._pending.image import UINT8, Crop, PendingImage, Window, copy_pixels
 from native.host._pending.sources import MOST_SMALL_AREA, copy_of
-from native.host._pending.steps import split_lookup, with_step
+from native.host._pending.steps import framed, split_lookup, with_step
 
 Axes: TypeAlias = tuple[int, ...]
 """An order of an image's axes, where (C, H, W) is (0, 1, 2)."""
@@ -202,6 +203,25 @@ def record(data: Data, function: Callable[..., Any], *arguments: Any, **options:
         return PendingArray(data._memory, _CHW, within)
     image = _image_of(data, is_worth_a_copy(step))
     return _array_of(image and with_step(image, step))
+
+
+def fitted(data: Data, size: tuple[int, int], fill: float) -> PendingArray | None:
+    """A pending image, cut or padded to `size` at the bottom and right.
+
+    The host frames its uint8 levels, and the tail writes `fill` after the lookup, so no float is sent.
+    """
+    if _form_of(data) is None or (image := _image_of(data, False)) is None:
+        return None
+    (rows, columns, channels), window = image.shape, (0, 0, *size)
+    if (rows, columns) == size:
+        return _array_of(image)
+    if image.dtype == UINT8 or (parts := split_lookup(image)) is None:
+        return _array_of(image.then(framed(window, image.shape, fill)))
+    value = np.full((channels, 1, 1), fill, image.dtype)
+    image = parts[0].then(framed(window, image.shape)).then(parts[1])
+    for strip in (rows, 0, size[0] - rows, size[1]), (0, columns, size[0], size[1] - columns):
+        image = image.then(Erase(strip, value)) if min(strip) >= 0 and all(strip[2:]) else image
+    return _array_of(image)
 
 
 def convert(data: Data, label: str, change: Callable[..., Any], *arguments: Hashable) -> PendingArray | None:

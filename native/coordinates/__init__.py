@@ -16,7 +16,7 @@ from native.coordinates._boxes import (
 )
 from native.coordinates._clamping import clamp_boxes
 from native.coordinates._formats import reformat_boxes
-from native.coordinates._objects import OBJECT_FIELDS, padding_for
+from native.coordinates._objects import OBJECT_FIELDS, named_like_boxes, padding_for
 from native.coordinates._points import (
     affine_map,
     clamp_points,
@@ -39,6 +39,7 @@ __all__ = [
     "displace_points",
     "flip_boxes",
     "flip_points",
+    "named_like_boxes",
     "padding_for",
     "perspective_map",
     "reformat_boxes",

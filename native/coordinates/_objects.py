@@ -8,6 +8,12 @@ OBJECT_FIELDS = ("boxes", "labels", "masks", "keypoints", "area", "iscrowd")
 """The usual names of the fields that have a row for each object."""
 
 
+def named_like_boxes(name: Any, value: Any) -> bool:
+    """Whether it has "box" in its name, and rows of an upright or a rotated box."""
+    is_named = isinstance(name, str) and "box" in name.lower() and not name.endswith("_valid")
+    return is_named and getattr(value, "shape", ())[-1:] in ((4,), (5,), (8,))
+
+
 def padding_for(name: Any, dtype: np.dtype, fill: Any = None) -> Any:
     """What to pad the field `name` with, for a collate function that pads as `native.pad_boxes` does.
 

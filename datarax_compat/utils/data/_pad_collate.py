@@ -1,10 +1,12 @@
 """The collate function that gives detection and segmentation batches fixed shapes."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import jax
 import numpy as np
 
 from datarax_compat import tv_tensors
@@ -13,7 +15,7 @@ from datarax_compat.tv_tensors._roles import role_of
 from datarax_compat.utils.data._padded_batch import cut_boxes, in_role, pad_objects, pad_pixels, valid_pixels
 from datarax_compat.utils.data._resumable_sampler import check_positive
 from datarax_compat.utils.data._utils.collate import default_collate
-from native.coordinates import OBJECT_FIELDS, padding_for
+from native.coordinates import OBJECT_FIELDS, named_like_boxes, padding_for
 from native.functional import Size
 
 _IMAGE_FIELDS = frozenset({"image_id", "id", "size", "orig_size", "original_size", "image_size"})
@@ -46,8 +48,9 @@ class PadCollate:
 
     Args:
         sizes: each a (height, width). A batch takes the one of least area that holds all of its images.
-        max_objects: the rows of each per-object field. Those are `boxes`, `labels`, `masks`, `keypoints`,
-            `area` and `iscrowd`, and any other numbers that have a row for each object in every sample.
+        max_objects: the rows of each per-object field. Those are `labels`, `masks`, `keypoints`, `area`,
+            `iscrowd`, boxes under any name, and other numbers that have a row for each object in every
+            sample.
         fill: the padding of fields, by name, or by position in a tuple. The default is -1 for `labels`, NaN
             for float `keypoints`, and otherwise 0. An object's padding may be a whole row.
         per_object: more fields that have a row for each object. These are made even for a batch in which
@@ -64,9 +67,10 @@ class PadCollate:
         *,
         fill: Mapping[str | int, Any] | None = None,
         per_object: Collection[str] = (),
-        per_image: Collection[str] = (),
+        per_image: Collection[str | int] = (),
         truncate: bool = False,
     ) -> None:
+        sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else sizes
         if not isinstance(sizes, Sequence) or not sizes or any(np.shape(size) != (2,) for size in sizes):
             raise ValueError(
                 f"sizes must be a list of (height, width), as in [(640, 640)], but got {sizes!r}."
@@ -86,18 +90,24 @@ class PadCollate:
     def __call__(self, samples: Sequence[Any]) -> Any:
         fields, place = _columns(samples)
         image = "image" if isinstance(samples[0], Mapping) else 0
-        sizes = list(map(_size_of_image, fields.get(image, [None])))
+        if image not in fields:
+            raise KeyError(f"PadCollate needs the field 'image', but the samples have {list(fields)}.")
+        sizes, given = list(map(_size_of_image, fields[image])), list(fields)
         size, counts = self._size_for(sizes), self._count_objects(fields)
         # Only a batch with objects shows which fields they have.
-        if (unknown := self.fill.keys() - fields.keys()) and (counts is None or any(counts)):
-            raise ValueError(f"fill names {list(unknown)}, but the samples have the fields {list(fields)}.")
+        if counts is None or any(counts):
+            for option in ("fill", "per_object", "per_image"):
+                if unknown := [name for name in getattr(self, option) if name not in given]:
+                    raise ValueError(f"{option} names {unknown}, but the samples have the fields {given}.")
         batch = {}
         for name, column in fields.items():
-            if counts is not None and name != image and self._is_per_object(name, column, counts):
+            if counts is not None and name != image and self._is_per_object(name, column, counts, sizes):
                 batch[name] = self._objects(name, column, counts, sizes, size)
-            elif all(_has_size(value, own) for value, own in zip(column, sizes, strict=True)):
+            elif all(map(_has_size, column, sizes)):
                 batch[name] = self._pixels(name, column, size, name == image)
             else:
+                if name not in self.per_image:
+                    _check_needs_no_padding(name, column, sizes)
                 batch[name] = _as_given(column)
         if counts is not None:
             batch["boxes_valid"] = self._valid_objects(batch, fields, counts, sizes, size)
@@ -115,33 +125,49 @@ class PadCollate:
             )
         return best
 
+    def _object_fields(self, fields: dict[Any, Column]) -> list[Any]:
+        """Those that must have a row for each object, whether or not the samples have them."""
+        boxes = [name for name, column in fields.items() if _are_boxes(name, column)]
+        return [name for name in (*OBJECT_FIELDS, *boxes, *self.per_object) if name not in self.per_image]
+
     def _count_objects(self, fields: dict[Any, Column]) -> list[int] | None:
         """Also adds the fields that a batch with no objects lacks, so that it has the form of the others."""
+        known = self._object_fields(fields)
         if self.max_objects is None:
-            if "boxes" in fields and "boxes" not in self.per_image:
+            if any(_are_boxes(name, fields[name]) for name in known if name in fields):
                 raise ValueError("The samples have boxes, so PadCollate needs max_objects to pad them to.")
             return None
-        known = [name for name in (*OBJECT_FIELDS, *self.per_object) if name not in self.per_image]
-        counted = next((fields[name] for name in known if name in fields), None)
+        counted = next((name for name in known if name in fields), None)
         absent = [None] * len(next(iter(fields.values())))
-        for name in (*(known[:2] if counted is None else ()), *self.per_object):
-            fields.setdefault(name, absent)
-        counts = [0 if value is None else len(value) for value in counted or absent]
+        counts: list[Any] = list(map(_count_rows, fields.get(counted, absent)))
+        if None in counts:
+            raise ValueError(
+                f"{counted!r} must have a row of numbers for each object. If it describes the whole image, "
+                f"pass per_image=[{counted!r}]."
+            )
+        for name in (*(OBJECT_FIELDS[:2] if counted is None else ()), *self.per_object):
+            if name in known:
+                fields.setdefault(name, absent)
         if max(counts) > self.max_objects and not self.truncate:
             raise ValueError(
-                f"A sample has {max(counts)} objects, but max_objects is {self.max_objects}. Raise it, or "
-                "pass truncate=True to drop the last ones."
+                f"The batch's row {np.argmax(counts)} has {max(counts)} objects, but max_objects is "
+                f"{self.max_objects}. Raise it, or pass truncate=True to drop the last ones."
             )
         return counts
 
-    def _is_per_object(self, name: Any, column: Column, counts: list[int]) -> bool:
-        lengths = list(map(_count_rows, column))
+    def _is_per_object(self, name: Any, column: Column, counts: list[int], sizes: list[Size]) -> bool:
         if name in self.per_image:
             return False
-        if name not in (*OBJECT_FIELDS, *self.per_object, "boxes_valid"):
-            given = [value for value in column if value is not None]
-            is_whole = name in _IMAGE_FIELDS or issubclass(_role(name, given), _PIXELS)
-            return lengths == counts and isinstance(name, str) and not is_whole
+        lengths = list(map(_count_rows, column))
+        if name not in (*self._object_fields({name: column}), "boxes_valid"):
+            if name in _IMAGE_FIELDS or not isinstance(name, str) or any(map(_has_size, column, sizes)):
+                return False
+            if not any(counts) and len(set(lengths) - {None}) > 1 and all(map(_is_array, column)):
+                raise ValueError(
+                    f"The samples have no field of boxes, labels or masks with any rows, but their {name!r} "
+                    f"has {lengths}. Name it in per_object, or in per_image to get a list."
+                )
+            return lengths == counts and not issubclass(_role(name, column), _PIXELS)
         if lengths != counts:
             raise ValueError(
                 f"The samples have {counts} objects, but their {name!r} has {lengths} rows. If a transform "
@@ -152,11 +178,18 @@ class PadCollate:
 
     def _objects(self, name: str, column: Column, counts: list[int], sizes: list[Size], size: Size) -> Any:
         assert self.max_objects is not None
-        role = _role(name, [value for value in column if value is not None])
+        role = _role(name, column)
+        if role is object and any(
+            _has_size(v, own) and v.ndim > 2 for v, own in zip(column, sizes, strict=True)
+        ):
+            role = tv_tensors.Mask
         is_mask = issubclass(role, tv_tensors.Mask)
         fill = self.fill.get(name)
         nothing = _no_rows(name, fill, size if is_mask else None)
         arrays = [nothing if _is_blank(value) else _numbers(value) for value in column]
+        if name == "boxes" and any(isinstance(value, list | tuple) for value in column):
+            # Whether numbers happen to be whole mustn't decide the batch's dtype.
+            arrays = [array.astype(np.float32) for array in arrays]
         for array, own, count in zip(arrays, sizes, counts, strict=True):
             if is_mask and count and array.shape[1:][-2:] != own:
                 raise ValueError(
@@ -185,10 +218,11 @@ class PadCollate:
         valid = np.arange(self.max_objects or 0) < np.array(counts)[:, None]
         if "boxes_valid" in batch:
             valid &= as_numpy(batch["boxes_valid"]) != 0
-        for row, own in enumerate(sizes):
-            if counts[row] and "boxes" in batch and (own[0] > size[0] or own[1] > size[1]):
-                format = getattr(getattr(fields["boxes"][row], "format", None), "name", "xyxy")
-                valid[row] &= cut_boxes(as_numpy(batch["boxes"])[row], format.lower(), size)
+        cut = [row for row, own in enumerate(sizes) if counts[row] and np.greater(own, size).any()]
+        boxes = [name for name in fields if name not in self.per_image and _are_boxes(name, fields[name])]
+        for row, name in itertools.product(cut, boxes):
+            format = getattr(getattr(fields[name][row], "format", None), "name", "xyxy")
+            valid[row] &= cut_boxes(as_numpy(batch[name])[row], format.lower(), size)
         return Tensor._wrap(valid)
 
     def __repr__(self) -> str:
@@ -197,6 +231,8 @@ class PadCollate:
 
 def _columns(samples: Sequence[Any]) -> tuple[dict[Any, Column], int | None]:
     """The fields by name, a tuple's other items by position, and the position of the tuple's dict."""
+    if not len(samples):
+        raise ValueError("PadCollate needs at least one sample.")
     first = samples[0]
     if isinstance(first, Mapping):
         rows, place = list(samples), None
@@ -222,11 +258,13 @@ def _in_form_of(sample: Any, batch: dict[Any, Any], place: int | None) -> Any:
             "max_objects needs a dict with the objects' fields in each sample. For COCO's list of "
             "annotations, use datasets.wrap_dataset_for_transforms_v2."
         )
-    return items if place is not None else [*items, batch["pixels_valid"]]
+    if place is None:
+        return [*items, batch["pixels_valid"]]
+    return sample._make(items) if hasattr(sample, "_make") else items
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, Tensor) or is_torch_tensor(value) or isinstance(value, np.ndarray)
+    return isinstance(value, Tensor) or is_torch_tensor(value) or isinstance(value, np.ndarray | jax.Array)
 
 
 def _size_of_image(image: Any) -> Size:
@@ -245,6 +283,30 @@ def _has_size(value: Any, size: Size) -> bool:
 
 def _role(name: Any, values: Column) -> type:
     return next((role for role in map(role_of, values) if role is not object), _ROLES.get(name, object))
+
+
+def _are_boxes(name: Any, column: Column) -> bool:
+    is_named = any(_is_array(value) and value.ndim == 2 and named_like_boxes(name, value) for value in column)
+    return isinstance(name, str) and (is_named or issubclass(_role(name, column), tv_tensors.BoundingBoxes))
+
+
+def _check_needs_no_padding(name: Any, column: Column, sizes: list[Size]) -> None:
+    """Refuse a field that is passed on as it is, though it holds objects or lies over the image."""
+    for value, size in zip(column, sizes, strict=True):
+        if isinstance(value, Mapping):
+            for inner, part in value.items():
+                if inner in OBJECT_FIELDS or _are_boxes(inner, [part]) or _has_size(part, size):
+                    raise ValueError(
+                        f"PadCollate doesn't reach {inner!r} within the field {name!r}. Make a sample "
+                        f"(image, target) or one flat dict, or keep it as it is with per_image=[{name!r}]."
+                    )
+        if not _is_array(value) or _has_size(value, size):
+            continue
+        if issubclass(_role(name, [value]), tv_tensors.Mask) or tuple(value.shape[-3:-1]) == size:
+            raise ValueError(
+                f"To be padded with its image, the field {name!r} must end in the image's size, {size}, but "
+                f"is {tuple(value.shape)}. To keep it as it is, pass per_image=[{name!r}]."
+            )
 
 
 def _is_blank(value: Any) -> bool:

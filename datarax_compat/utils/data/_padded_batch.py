@@ -8,10 +8,11 @@ import numpy as np
 import native
 from datarax_compat import tv_tensors
 from datarax_compat._tensor import Tensor, as_numpy, data_of
-from datarax_compat._tensor.joining import as_stack_of, stack_later
 from native._pipeline import pending
 from native.coordinates import padding_for
 from native.functional import Size
+
+_OWN_AXES = "Convert it in the dataset, or name it in per_object if it has a row for each object"
 
 
 def _filled(name: Any, shape: tuple[int, ...], fill: Any, dtype: np.dtype) -> np.ndarray:
@@ -20,31 +21,19 @@ def _filled(name: Any, shape: tuple[int, ...], fill: Any, dtype: np.dtype) -> np
     return np.full(shape, fill, dtype) if np.any(fill) else np.zeros(shape, dtype)
 
 
-def _pad_later(value: Any, size: Size, fill: float) -> Tensor | None:
-    """An image that is still pending, at `size`, so that it is computed straight into its row."""
-    if not isinstance(data := data_of(value), pending.PendingArray) or not data.is_pending:
-        return None
-    rows, columns = data.shape[-2:]
-    if rows > size[0] or columns > size[1]:
-        data = pending.record(data, native.functional.crop, 0, 0, min(rows, size[0]), min(columns, size[1]))
-    if data is not None and data.shape[-2:] != size:
-        padding = 0, 0, size[1] - data.shape[-1], size[0] - data.shape[-2]
-        data = pending.record(data, native.functional.pad, padding, fill)
-    return None if data is None else Tensor._wrap(data)
-
-
 def pad_pixels(name: Any, values: Sequence[Any], size: Size, fill: float) -> Tensor:
     """`(..., H, W)` tensors as one, each in the top left corner of its row."""
     fill = padding_for(name, data_of(values[0]).dtype, fill)
-    later = [_pad_later(value, size, fill) for value in values]
-    if all(each is not None for each in later) and (stacked := stack_later(later)) is not None:
-        return as_stack_of(values[0], stacked)
+    # Images that are still pending are computed straight into their rows.
+    later: list[Any] = [pending.fitted(data_of(value), size, fill) for value in values]
+    if None not in later and (stacked := pending.PendingBatch.of(later)) is not None:
+        return Tensor._wrap(stacked)
     arrays = [as_numpy(value)[..., : size[0], : size[1]] for value in values]
-    _check_alike(name, [array.shape[:-2] for array in arrays], "before its height and width")
+    _check_alike(name, [array.shape[:-2] for array in arrays], "before its height and width", _OWN_AXES)
     result = _filled(name, (len(arrays), *arrays[0].shape[:-2], *size), fill, np.result_type(*arrays))
     for row, array in zip(result, arrays, strict=True):
         row[..., : array.shape[-2], : array.shape[-1]] = array
-    return as_stack_of(values[0], Tensor._wrap(result))
+    return Tensor._wrap(result)
 
 
 def pad_objects(name: Any, arrays: Sequence[np.ndarray], count: int, fill: Any, size: Size | None) -> Tensor:
@@ -52,7 +41,7 @@ def pad_objects(name: Any, arrays: Sequence[np.ndarray], count: int, fill: Any, 
     # An empty list says nothing of the shape or dtype of its rows.
     models = [array for array in arrays if len(array)] or [max(arrays, key=np.ndim)]
     shapes = [model.shape[1:] if size is None else (*model.shape[1:-2], *size) for model in models]
-    _check_alike(name, shapes, "for each object")
+    _check_alike(name, shapes, "for each object", "Convert it in the dataset")
     result = _filled(name, (len(arrays), count, *shapes[0]), fill, np.result_type(*models))
     for row, array in zip(result, arrays, strict=True):
         if len(array):
@@ -61,11 +50,11 @@ def pad_objects(name: Any, arrays: Sequence[np.ndarray], count: int, fill: Any, 
     return Tensor._wrap(result)
 
 
-def _check_alike(name: Any, shapes: Sequence[tuple[int, ...]], where: str) -> None:
+def _check_alike(name: Any, shapes: Sequence[tuple[int, ...]], where: str, fix: str) -> None:
     if len(set(shapes)) > 1:
         raise ValueError(
-            f"PadCollate needs {name!r} to have one shape {where}, but it has {sorted(set(shapes))}. "
-            "Convert it in the dataset."
+            f"PadCollate needs the field {name!r} to have one shape {where}, but it has "
+            f"{sorted(set(shapes))}. {fix}."
         )
 
 

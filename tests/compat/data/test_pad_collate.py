@@ -89,11 +89,41 @@ def test_truncation_cuts_images_and_boxes_and_drops_the_last_objects():
         ),
         ({"max_objects": 3}, (torch.ones(3, 8, 8), [{"bbox": [0, 0, 1, 1]}]), "wrap_dataset"),
         ({}, (Image.new("RGB", (8, 8)), 0), "ToImage"),
+        ({}, {"pixel_values": torch.ones(3, 8, 8)}, "needs the field 'image'"),
+        ({"max_objects": 3, "per_image": ["scor"]}, sample((8, 8), 1), r"per_image names \['scor'\]"),
+        ({"max_objects": 3, "per_object": ["scor"]}, sample((8, 8), 1), r"per_object names \['scor'\]"),
+        ({"max_objects": 3}, (torch.ones(3, 8, 8), {"labels": 4}), r"per_image=\['labels'\]"),
+        ({"max_objects": 3}, {"image": torch.ones(3, 8, 8), "target": sample((8, 8), 1)[1]}, "within the"),
+        ({}, (torch.ones(3, 8, 8), {"gt_boxes": torch.ones(1, 4)}), "needs max_objects"),
+        ({}, (torch.ones(3, 8, 8), tv_tensors.Mask(torch.ones(4, 4))), "must end in the image's size"),
+        ({}, (torch.ones(3, 8, 9), np.ones((8, 9, 1))), "must end in the image's size"),
     ],
 )
 def test_what_does_not_fit_is_an_error_that_names_the_fix(arguments, given, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((KeyError, TypeError, ValueError), match=message):
         PadCollate(**{"sizes": SIZES, **arguments})([given])
+
+
+def test_objects_under_other_names_are_counted_padded_and_cut():
+    def named(count):
+        target = {
+            "bboxes": torch.tensor([[1.0, 1, 20, 3], [18, 1, 20, 3]])[:count],
+            "cls": torch.arange(count),
+        }
+        return torch.ones(3, 8, 20), target | {"shapes": torch.ones(count, 8, 20)}
+
+    _, targets = PadCollate([(16, 16)], 3, per_object=["shapes"], truncate=True)([named(1), named(2)])
+    assert set(targets) == {"bboxes", "cls", "shapes", "boxes_valid", "pixels_valid"}
+    assert targets["boxes_valid"].tolist() == [[True, False, False]] * 2 and targets["cls"].shape == (2, 3)
+    assert targets["bboxes"][0, 0].tolist() == [1, 1, 16, 3] and targets["shapes"].shape == (2, 3, 16, 16)
+    with pytest.raises(ValueError, match=r"'points' has \[1, 2\].*per_object"):
+        PadCollate(SIZES, 3)([(torch.ones(3, 8, 8), {"points": torch.ones(count, 2)}) for count in (1, 2)])
+
+
+def test_a_batch_has_its_form_whatever_its_numbers_happen_to_be():
+    target = {"boxes": [[0, 0, 2, 2]], "depth": torch.ones(1, 8, 9)}
+    _, targets = PadCollate(SIZES, 3)([(jax.numpy.ones((3, 8, 9)), target)])
+    assert targets["depth"].shape == (1, 1, 16, 16) and targets["boxes"].dtype == torch.float32
 
 
 class Photos(Dataset):
@@ -107,16 +137,25 @@ class Photos(Dataset):
         return self.chain(Image.fromarray(pixels)), {"name": str(index)}
 
 
-def test_pending_images_are_padded_with_zeros_after_their_chain():
-    loader = DataLoader(Photos(), 2, collate_fn=PadCollate(SIZES))
+@pytest.mark.parametrize(("sizes", "workers"), [(SIZES, 0), ([(11, 15)], 1)])
+def test_pending_images_are_padded_after_their_chain_in_the_compiled_steps(sizes, workers):
+    collate = PadCollate(sizes, fill={0: 0.5}, truncate=True)
+    loader = DataLoader(Photos(), 2, collate_fn=collate, num_workers=workers)
     images = np.concatenate([batch[0] for batch in loader])
-    np.testing.assert_array_equal(images, PadCollate(SIZES)([Photos()[at] for at in range(4)])[0])
+    np.testing.assert_array_equal(images, collate([Photos()[at] for at in range(4)])[0])
     report = loader.explain()
+    assert "Normalize" in report.jitted
     assert report.shapes == 1 and "had 1 shape" in str(report)
     assert report.refused_by_jit == (
         "batch[1]['name'], which holds a str. Take it out of the batch before the step, or make it a tensor "
         "in the dataset",
     )
+
+
+def test_explain_names_a_field_once_for_all_the_samples_of_a_list():
+    loader = DataLoader(Photos(), 4, collate_fn=lambda samples: tuple(zip(*samples, strict=True)))
+    next(iter(loader))
+    assert [line.partition(",")[0] for line in loader.explain().refused_by_jit] == ["batch[1][0]['name']"]
 
 
 def test_explain_counts_the_shapes_and_names_the_fix():

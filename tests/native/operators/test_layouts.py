@@ -148,6 +148,18 @@ def test_the_advice_for_uint16_is_a_step_that_converts_it(operator):
 
 
 @pytest.mark.parametrize(
+    "operator", [native.RandomVerticalFlip(), native.AugMix(), native.CutMix(num_classes=2)], ids=type
+)
+@pytest.mark.parametrize(
+    "field", [np.ones((2, 8, 9)), [np.ones((2, 8, 9, 1))], {"inner": {"rboxes": np.ones((2, 3, 5))}}]
+)
+def test_a_field_with_no_role_is_found_wherever_it_lies(operator, field):
+    batch = {"image": np.ones((2, 8, 9, 3), np.uint8), "label": np.arange(2), "extra": field}
+    with pytest.raises(ValueError, match=r"has no role.*'extra': 'other'"):
+        operator(batch, key=0)
+
+
+@pytest.mark.parametrize(
     ("shape", "mean", "std"), [((5, 3), [1, 2, 3], [2, 4, 8]), ((5, 7, 3), [1, 2, 3], 2), ((5,), 1, 2)]
 )
 def test_normalize_takes_a_table_by_its_columns(shape, mean, std):

@@ -25,7 +25,7 @@ class BatchShapes:
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
-        self.refused: dict[str, str] = {}
+        self.refused: dict[Any, str] = {}
 
     def __len__(self) -> int:
         return len(self._seen)
@@ -55,7 +55,8 @@ class BatchShapes:
                     if hasattr(leaf, "__dict__") and not hasattr(leaf, "getbands")
                     else "Take it out of the batch before the step, or make it a tensor in the dataset"
                 )
-                self.refused[name] = f"{name}, which holds {what}. {fix}"
+                field = [key for key in path[1:] if not isinstance(key, jax.tree_util.SequenceKey)]
+                self.refused.setdefault((*path[:1], *field), f"{name}, which holds {what}. {fix}")
 
 
 def _form(leaf: Any) -> Any:
