@@ -1,7 +1,7 @@
 """Train a small Flax segmenter on COCO-format data with one compile, and save a picture of its predictions.
 
 FOLDER is laid out as COCO is: annotations/instances_NAME.json, and the images in NAME/. Without FOLDER, the
-data is drawings of discs, squares and triangles. Beside the `examples` extra, it needs pycocotools.
+data is drawings of discs, squares and triangles.
 """
 
 import argparse

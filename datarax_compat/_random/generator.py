@@ -113,9 +113,8 @@ _like_torch = False
 
 def stream(generator: Any = None) -> Stream:
     """The stream of a `Generator`, ours or torch's, or else of the current default one."""
+    refuse_host_draw()
     sample = scope.sample
-    if sample is None:
-        refuse_host_draw()
     if generator is None:
         generator = default_generator if sample is None else sample.generator
         return generator._current() if "torch" in sys.modules else generator._stream

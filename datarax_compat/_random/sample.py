@@ -121,15 +121,13 @@ class SampleScope:
 
 def python_random() -> Any:
     """What a built-in step draws from where torchvision or timm draws from `random`."""
+    refuse_host_draw()
     sample = scope.sample
-    if sample is None:
-        refuse_host_draw()
     return random if sample is None or sample.owns_libraries else sample.python()
 
 
 def numpy_random() -> Any:
     """Likewise, for `np.random`."""
+    refuse_host_draw()
     sample = scope.sample
-    if sample is None:
-        refuse_host_draw()
     return np.random if sample is None or sample.owns_libraries else sample.numpy()

@@ -2,7 +2,7 @@
 
 Boxes are `(x1, y1, x2, y2)` unless a format is given. Every function but `remove_small_boxes` also runs
 under `jax.jit`, where `nms` and `batched_nms` need a `size`. For jax.Arrays, the IoU of two empty boxes is 0
-and not NaN, so that padding has a finite gradient.
+and not NaN, and a row of NaN counts as empty, so that padding has a finite gradient.
 """
 
 from typing import Any

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from native._batching._meshes import gathered
+
 PyTree = Any
 
 
@@ -90,7 +92,7 @@ def to_jax(tree: PyTree, name: str) -> PyTree:
 
 
 def slice_rows(tree: PyTree, start: int, stop: int | None = None) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf[start:stop], tree)
+    return jax.tree.map(lambda leaf: leaf[start:stop], gathered(tree))
 
 
 def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
@@ -100,14 +102,16 @@ def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
 
 
 def join_rows(first: PyTree, second: PyTree) -> PyTree:
-    return jax.tree.map(lambda *arrays: concatenate(arrays), first, second)
+    return jax.tree.map(lambda *arrays: concatenate(arrays), *gathered((first, second)))
 
 
 def fold_rows(tree: PyTree, batch_size: int) -> PyTree:
     """`(k * batch_size, ...)` to `(k, batch_size, ...)`."""
-    return jax.tree.map(lambda a: a.reshape((a.shape[0] // batch_size, batch_size, *a.shape[1:])), tree)
+    return jax.tree.map(
+        lambda a: a.reshape((a.shape[0] // batch_size, batch_size, *a.shape[1:])), gathered(tree)
+    )
 
 
 def unfold_rows(tree: PyTree) -> PyTree:
     """`(k, batch_size, ...)` to `(k * batch_size, ...)`."""
-    return jax.tree.map(lambda a: a.reshape((a.shape[0] * a.shape[1], *a.shape[2:])), tree)
+    return jax.tree.map(lambda a: a.reshape((a.shape[0] * a.shape[1], *a.shape[2:])), gathered(tree, 2))

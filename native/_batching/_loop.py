@@ -33,7 +33,8 @@ def loop_over_batches(step: Step, carry: PyTree, x: PyTree, batch_size: int) -> 
     if length % batch_size == 0:
         carry, (y, summaries) = lax.scan(step, carry, fold_rows(x, batch_size))
         return carry, unfold_rows(y), summaries
-    return _loop_in_place(step, carry, x, length, batch_size)
+    # As one program, it makes its result on the mesh of `x`, even where that mesh isn't set.
+    return jax.jit(lambda carry, x: _loop_in_place(step, carry, x, length, batch_size), inline=True)(carry, x)
 
 
 def _loop_in_place(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from native._batching._leaves import PyTree, count_rows, join_rows, to_jax
+from native._batching._meshes import gathered
 
 BatchRemainderStrategy = Literal["None", "ExtraLastBatch", "Pad", "PadValidSampled", "PadAndExtraLastBatch"]
 
@@ -101,4 +102,4 @@ def pad_with_samples(x: PyTree, count: int, key: jax.Array) -> PyTree:
 
 
 def _append_rows(x: PyTree, rows: np.ndarray | jax.Array) -> PyTree:
-    return join_rows(x, jax.tree.map(lambda leaf: leaf[rows], x))
+    return join_rows(x, jax.tree.map(lambda leaf: leaf[rows], gathered(x)))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from native._batching._leaves import PyTree, count_rows, named_leaves, same_structure, slice_rows, to_jax
 from native._batching._loop import Step, loop_over_batches
+from native._batching._meshes import gathered, mesh_axes, split_over
 from native._batching._remainder import (
     BatchRemainderStrategy,
     check_batch_size,
@@ -83,23 +84,23 @@ def scan_batched(
             "make. Remove it, or use 'ExtraLastBatch' or 'PadAndExtraLastBatch'."
         )
 
-    x = to_jax(x, "x")
+    names, x = mesh_axes(x), gathered(to_jax(x, "x"))
     padding = -length % batch_size if strategy in ("Pad", "PadValidSampled") else 0
     if padding and rng_key_sample_padding is not None:
         x = pad_with_samples(x, padding, rng_key_sample_padding)
     elif padding:
         x = pad_with_last(x, padding)
 
-    step = _masked_step(fn, batch_size) if strategy == "PadAndExtraLastBatch" else _plain_step(fn)
+    step = _masked_step(fn, batch_size) if strategy == "PadAndExtraLastBatch" else _plain_step(fn, names)
     if not batch_remainder_call_change_carry:
         step = _carrying_full_batches(step, batch_size)
     carry, y, summaries = loop_over_batches(step, fn_carry_init, x, batch_size)
-    return carry, slice_rows(y, 0, length) if padding else y, *summaries
+    return carry, split_over(names, slice_rows(y, 0, length) if padding else y), *summaries
 
 
-def _plain_step(fn: Callable[..., Any]) -> Step:
+def _plain_step(fn: Callable[..., Any], names: Any) -> Step:
     def step(carry: PyTree, batch: PyTree) -> tuple[PyTree, tuple[PyTree, PyTree]]:
-        return _unpack(fn(carry, batch), carry, {count_rows(batch, "x")})
+        return _unpack(fn(carry, split_over(names, batch)), carry, {count_rows(batch, "x")})
 
     return step
 
@@ -158,7 +159,7 @@ def _unpack(result: Any, carry: PyTree, lengths: set[int]) -> tuple[PyTree, tupl
     new_carry, y, summary = split_result(result)
     _check_carry(new_carry, carry)
     check_rows(y, lengths)
-    return new_carry, (y, summary)
+    return new_carry, (gathered(y), summary)
 
 
 def split_result(result: Any) -> tuple[PyTree, PyTree, PyTree]:

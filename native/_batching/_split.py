@@ -16,6 +16,7 @@ from native._batching._leaves import (
     to_jax,
     unfold_rows,
 )
+from native._batching._meshes import mesh_axes, split_over
 from native._batching._remainder import (
     BatchRemainderStrategy,
     PaddedBatch,
@@ -51,7 +52,7 @@ def pytree_split_in_batches(x: PyTree, batch_size: int, num_batches: int | None 
             f"x has {length} elements, which make {length // batch_size} batches of {batch_size}, but "
             f"num_batches is {num_batches}."
         )
-    return fold_rows(x, batch_size)
+    return split_over(mesh_axes(x), fold_rows(x, batch_size), axis=1)
 
 
 def pytree_split_in_batches_with_remainder(
@@ -89,16 +90,19 @@ def pytree_split_in_batches_with_remainder(
     check_strategy(batch_remainder_strategy, length, batch_size)
     check_key(rng_key, "rng_key", batch_remainder_strategy)
 
+    def fold(rows: PyTree) -> PyTree:
+        return split_over(mesh_axes(x), fold_rows(rows, batch_size), axis=1)
+
     padding = -length % batch_size
     if not padding:
-        return fold_rows(x, batch_size), None
+        return fold(x), None
     if rng_key is not None:
-        return fold_rows(pad_with_samples(x, padding, rng_key), batch_size), PaddingCount(padding)
+        return fold(pad_with_samples(x, padding, rng_key)), PaddingCount(padding)
     if batch_remainder_strategy == "Pad":
-        return fold_rows(pad_with_last(x, padding), batch_size), PaddingCount(padding)
+        return fold(pad_with_last(x, padding)), PaddingCount(padding)
 
     cut = length - length % batch_size
-    batches, rest = fold_rows(slice_rows(x, 0, cut), batch_size), slice_rows(x, cut)
+    batches, rest = fold(slice_rows(x, 0, cut)), slice_rows(x, cut)
     if batch_remainder_strategy == "ExtraLastBatch":
         return batches, rest
     return batches, PaddedBatch(pad_with_last(rest, padding), padding)
@@ -119,6 +123,10 @@ def pytree_combine_batches(x: PyTree, batch_remainder: Any = None) -> PyTree:
     >>> pytree_combine_batches(batches * 2, padding).tolist()
     [0, 2, 4, 6, 8]
     """
+    return split_over(mesh_axes(x, 2), _combined(x, batch_remainder))
+
+
+def _combined(x: PyTree, batch_remainder: Any) -> PyTree:
     count, batch_size = leading_shape(x, "x", axes=2)
     if batch_remainder is None:
         return unfold_rows(x)

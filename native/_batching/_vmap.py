@@ -6,6 +6,7 @@ import jax
 
 from native._batching._leaves import PyTree, count_rows, to_jax
 from native._batching._loop import loop_over_batches
+from native._batching._meshes import gathered, mesh_axes, split_over
 from native._batching._remainder import check_batch_size
 
 
@@ -29,11 +30,12 @@ def vmap_batched(fn: Callable[[PyTree], PyTree], x: PyTree, batch_size: int) -> 
         raise TypeError(f"fn must be a function of one element, got {type(fn).__name__}. Pass it before x.")
     batch_size = check_batch_size(batch_size)
     count_rows(x, "x")
+    names = mesh_axes(x)
 
     def step(carry: None, batch: PyTree) -> tuple[None, tuple[PyTree, tuple[()]]]:
-        return carry, (jax.vmap(fn)(batch), ())
+        return carry, (gathered(jax.vmap(fn)(split_over(names, batch))), ())
 
-    return loop_over_batches(step, None, to_jax(x, "x"), batch_size)[1]
+    return split_over(names, loop_over_batches(step, None, gathered(to_jax(x, "x")), batch_size)[1])
 
 
 def vmap_batched_scan(

@@ -20,7 +20,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from native._core.host_draws import generator_of
+from native._core.host_draws import MAKERS, generator_of
 
 _LIBRARIES = {"jax", "jaxlib", "flax", "optax", "numpy", "scipy", "PIL", "native", "datarax_compat"}
 _LIBRARIES |= sys.stdlib_module_names
@@ -45,7 +45,8 @@ class Captured:
     plain object, only the attributes that the code names are followed.
 
     Attributes:
-        generators: the generators of `random` and NumPy that they reach, by path.
+        generators: the host's generators that they reach, by path.
+        is_on_mesh: whether they reach an array, traced or not, on a mesh with explicit axes.
     """
 
     def __init__(self, roots: list[Any], names: frozenset[str] = frozenset()) -> None:
@@ -57,6 +58,7 @@ class Captured:
             known = len(self._names) + len(self._written)
             self.marks: dict[str, Any] = {}
             self.generators: dict[str, Any] = {}
+            self.is_on_mesh = False
             self._kept: dict[int, Any] = {}
             """All that was seen, kept alive so that no other object takes its id."""
             for index, root in enumerate(roots):
@@ -81,6 +83,9 @@ class Captured:
             if not is_written:
                 self.marks[path] = value
         elif isinstance(value, np.ndarray | jax.Array):
+            self.is_on_mesh |= isinstance(value, jax.Array) and bool(
+                jax.typeof(value).sharding.mesh.explicit_axes
+            )
             if isinstance(value, np.ndarray) and value.nbytes <= _MOST_BYTES:
                 self.marks[path] = value.shape, value.dtype, value.tobytes()
             elif not isinstance(value, jax.core.Tracer):
@@ -148,6 +153,7 @@ class Captured:
             yield from (
                 (f" -> {name}.random", np.random) for name in uses.randoms if fn.__globals__.get(name) is np
             )
+            yield from ((f" -> {name}", MAKERS[name]) for name in sorted(uses.names & MAKERS.keys()))
             defaults = (".__defaults__", fn.__defaults__), (".__kwdefaults__", fn.__kwdefaults__)
             yield from (pair for pair in defaults if pair[1])
 

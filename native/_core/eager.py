@@ -8,12 +8,12 @@ import numpy as np
 from jax.extend import core
 
 with jax.core.eval_context():
-    _OUTSIDE = core.get_opaque_trace_state()
+    _OUTSIDE = core.find_top_trace(())
 
 
 def is_eager() -> bool:
     """Whether this call is outside all of JAX's transformations."""
-    return core.get_opaque_trace_state() == _OUTSIDE
+    return core.find_top_trace(()) is _OUTSIDE
 
 
 def is_compiling() -> bool:
@@ -25,13 +25,10 @@ class EagerOnly:
     """A pipeline's guard against `jit`. One made under `jit` starts anew in each call, so may run there."""
 
     def __init__(self) -> None:
-        trace = core.get_opaque_trace_state()
-        self._made_in = None if trace == _OUTSIDE else trace
+        self._made_in = None if is_eager() else core.get_opaque_trace_state()
 
     def check(self, call: str) -> None:
-        if core.get_opaque_trace_state() in (_OUTSIDE, self._made_in):
-            return
-        if is_compiling():
+        if is_compiling() and (self._made_in is None or core.get_opaque_trace_state() != self._made_in):
             raise RuntimeError(
                 f"{call} moves the pipeline's position, which a compiled function can't do: it would see the "
                 "same data on every call. Take the batch outside and pass it in, or use Pipeline.scan."

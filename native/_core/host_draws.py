@@ -1,4 +1,4 @@
-"""Refusing a draw from `random` or NumPy in code that JAX traces, which would repeat for every sample."""
+"""Refusing a draw on the host in code that JAX traces, which would repeat for every sample."""
 
 import random
 import types
@@ -7,43 +7,62 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.extend import core
 
 T = TypeVar("T")
+MAKERS = {
+    maker.__name__: maker
+    for maker in (np.random.default_rng, np.random.RandomState, random.Random, random.SystemRandom)
+}
+"""What makes a generator. One that is made with no seed leaves no state to watch."""
+_PRECISIONS = "highest", "high", "default"
+"""JAX keeps what it traced of a jitted helper, and would skip its draw, unless such a setting differs."""
 
 
 def generator_of(value: Any) -> Any:
-    """The host's generator that `value` is, or is a method of, or is the module of. Otherwise None."""
+    """The host's generator that `value` is, or is a method or the module of, or a maker. Otherwise None."""
+    if isinstance(value, types.ModuleType) and value.__name__ == "torch":
+        return value.default_generator
     if value is random or value is np.random:
         value = value.random
     owner = value.__self__ if isinstance(value, types.MethodType | types.BuiltinMethodType) else value
-    is_generator = isinstance(owner, random.Random | np.random.RandomState | np.random.Generator)
-    return owner if is_generator and not isinstance(owner, random.SystemRandom) else None
+    if isinstance(owner, random.SystemRandom) or _is_maker(value):
+        return random.SystemRandom
+    return owner if isinstance(owner, random.Random | np.random.RandomState | np.random.Generator) else None
+
+
+def _is_maker(value: Any) -> bool:
+    return any(value is maker for maker in MAKERS.values())
 
 
 def _state(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
-    is_legacy = isinstance(generator, np.random.RandomState)
-    return repr(generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state)
+    if isinstance(generator, np.random.RandomState):
+        return repr(generator.get_state(legacy=False))
+    if isinstance(generator, np.random.Generator):
+        return repr(generator.bit_generator.state)
+    return None if _is_maker(generator) else generator.get_state().numpy().tobytes()
 
 
 def without_host_draws(generators: Mapping[str, Any], trace: Callable[[], T]) -> T:
     """`trace()`. It mustn't draw from `generators`, which are by the path that reaches each.
 
     Another thread may have drawn, such as one that runs a `sample_fn`. So a generator that has moved is
-    watched again while `trace` is traced anew, and only one that moves every time counts.
+    watched again while `trace` is traced anew, and only one that moves every time counts. A generator that
+    `trace` makes for itself counts if the traces differ.
     """
     before = _states(generators)
     result = trace()
     moved = _moved(generators, before)
-    # JAX keeps what it traced of a jitted helper, and would skip its draw, unless such a setting differs.
-    for precision in ("highest", "high", "default"):
-        if not moved:
-            return result
-        before = _states(moved)
-        with jax.default_matmul_precision(precision):
-            jax.eval_shape(lambda: (trace(), None)[1])
-        moved = _moved(moved, before)
+    for precision in _PRECISIONS:
+        if moved:
+            before = _states(moved)
+            _traced_anew(trace, precision)
+            moved = _moved(moved, before)
+    makers = {path: each for path, each in generators.items() if _is_maker(each)}
+    if makers and not moved and len({_constants(_traced_anew(trace, each)) for each in _PRECISIONS}) > 1:
+        moved = makers
     if moved:
         raise RuntimeError(
             f"{next(iter(moved)).partition(':')[2]} drew while JAX traced the function, so every sample of "
@@ -52,6 +71,27 @@ def without_host_draws(generators: Mapping[str, Any], trace: Callable[[], T]) ->
             "constant is meant, make it outside the function."
         )
     return result
+
+
+def _traced_anew(trace: Callable[[], Any], precision: str) -> Any:
+    with jax.default_matmul_precision(precision):
+        return jax.make_jaxpr(lambda: (trace(), None)[1])()
+
+
+def _constants(jaxpr: Any) -> tuple[Any, ...]:
+    """The operations and the known values of a program, and of those within it."""
+    found: list[Any] = []
+    values = list(getattr(jaxpr, "consts", ()))
+    for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
+        values += [given.val for given in equation.invars if isinstance(given, core.Literal)]
+        inner = [part for part in jax.tree.leaves(equation.params) if hasattr(part, "eqns")]
+        found.append((equation.primitive.name, *map(_constants, inner)))
+    known = [value for value in values if not isinstance(value, jax.core.Tracer)]
+    return *found, *(np.asarray(value).tobytes() for value in known if not _is_key(value))
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def _states(generators: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,15 +15,32 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from native._core.eager import is_eager
 
 
-def with_auto_axes(sharding: NamedSharding) -> NamedSharding:
-    """The same placement, on a mesh that lets the compiler work out the shardings inside a program."""
+def with_axes(sharding: NamedSharding, kind: AxisType) -> NamedSharding:
+    """The same placement of the leading axis, on a mesh whose axes are all of one kind."""
     mesh = sharding.mesh
-    kinds = (AxisType.Auto,) * len(mesh.axis_names)
+    kinds = (kind,) * len(mesh.axis_names)
     if isinstance(mesh, jax.sharding.Mesh):
         mesh = jax.sharding.Mesh(mesh.devices, mesh.axis_names, kinds)
     else:
         mesh = mesh.update(axis_types=kinds)
     return NamedSharding(mesh, PartitionSpec(*sharding.spec[:1]))
+
+
+def with_auto_axes(sharding: NamedSharding) -> NamedSharding:
+    """The same placement, on a mesh that lets the compiler work out the shardings inside a program."""
+    return with_axes(sharding, AxisType.Auto)
+
+
+def resharded(tree: Any, sharding: NamedSharding, length: int | None = None) -> Any:
+    """`tree` on the mesh of `sharding`, which splits the leaves that lead with `length` if it is explicit."""
+    mesh = sharding.mesh.abstract_mesh
+
+    def placed(leaf: Any) -> Any:
+        splits = mesh.explicit_axes and np.shape(leaf)[:1] == (length,)
+        return jax.sharding.reshard(leaf, PartitionSpec(*sharding.spec[: bool(splits)]))
+
+    with jax.sharding.use_abstract_mesh(mesh):
+        return jax.tree.map(placed, tree)
 
 
 def in_explicit_mesh() -> bool:
@@ -45,17 +62,11 @@ def on_auto_axes(fn: Callable[..., Any], sharding: NamedSharding, length: int, s
     with jax.sharding.use_abstract_mesh(inner.mesh.abstract_mesh):
         new_state, batch = fn(inner, *jax.sharding.reshard((state, *rest), PartitionSpec()))
 
-    def placed(leaf: Any, spec: PartitionSpec) -> Any:
-        return jax.sharding.reshard(leaf, NamedSharding(mesh, spec))
-
     with jax.sharding.use_abstract_mesh(mesh):
-        return (
-            jax.tree.map(lambda new, old: placed(new, jax.typeof(old).sharding.spec), new_state, state),
-            jax.tree.map(
-                lambda leaf: placed(leaf, inner.spec if leaf.shape[:1] == (length,) else PartitionSpec()),
-                batch,
-            ),
+        new_state = jax.sharding.reshard(
+            new_state, jax.tree.map(lambda old: jax.typeof(old).sharding.spec, state)
         )
+    return new_state, resharded(batch, sharding, length)
 
 
 def to_mesh(tree: Any, mesh: Any) -> Any:

@@ -30,6 +30,7 @@ class Mode:
     """The mode that runs operators on one sample. A known choice runs one branch; a traced one switches."""
 
     batched = False
+    sharding: NamedSharding | None = None
 
     def each(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
         """`fn` on each sample of `value` and `rest`."""
@@ -69,7 +70,7 @@ class Batched(Mode):
     batched = True
 
     def __init__(self, sharding: NamedSharding | None = None) -> None:
-        self._sharding = sharding
+        self.sharding = sharding
 
     def each(self, fn: Callable[..., Any], value: Any, *rest: Any) -> Any:
         return keeping_unwritten(jax.vmap, fn, value, *rest)
@@ -84,10 +85,10 @@ class Batched(Mode):
         def loop(*args: Any) -> Any:
             return jax.lax.map(lambda sample: fn(*sample), args)
 
-        if self._sharding is None:
+        if self.sharding is None:
             return loop
-        spec = PartitionSpec(*self._sharding.spec[:1])
-        return jax.shard_map(loop, mesh=self._sharding.mesh, in_specs=spec, out_specs=spec, check_vma=False)
+        spec = PartitionSpec(*self.sharding.spec[:1])
+        return jax.shard_map(loop, mesh=self.sharding.mesh, in_specs=spec, out_specs=spec, check_vma=False)
 
     def switch(self, index: Any, branches: Sequence[Branch], value: Any, params: Any, *, loop: bool) -> Any:
         if loop:
@@ -117,7 +118,7 @@ class Batched(Mode):
         traced = Traced(route, *one)
         is_light = traced.work() <= _LOOP_COST * max(leaf.size for leaf in jax.tree.leaves(one))
         # A trace is tied to the mesh that it was made in, and `shard_map` makes another.
-        fn = traced if self._sharding is None else route
+        fn = traced if self.sharding is None else route
         return (self.each if is_light else self.loop_over_samples)(fn, *arguments)
 
 

@@ -28,6 +28,7 @@ from native._core.fields import (
 )
 from native._core.host_draws import without_host_draws
 from native._core.keys import Key
+from native._core.mesh_constants import beside_constants
 from native._core.meshes import explicit_sharding, on_auto_axes
 from native._core.modes import ONE, Batched, Mode
 from native._core.narrowing import narrow_batch
@@ -264,6 +265,11 @@ def _on_host(result: Any, sample: Any) -> Any:
 
 def as_operator(stage: Any) -> Any:
     """A transform's `to_native()`, since it would misread a batch and draw only once. Others stay."""
+    if type(stage).__module__.startswith("torchvision."):
+        raise TypeError(
+            f"{type(stage).__name__} is torchvision's own, which leaves JAX's arrays as they are. Import it "
+            "from datarax_compat.transforms."
+        )
     is_transform = (
         callable(stage) and not isinstance(stage, type | nnx.Module) and hasattr(stage, "to_native")
     )
@@ -291,8 +297,9 @@ def _run_batch(operator: Operator, batch: Any, key: Any) -> Any:
 
 
 def _run_rows(operator: Operator, batch: Any, key: Key, sharding: Any) -> Any:
+    keys = key.child(jnp.arange(batch_length(batch)))
     with standard_promotion():
-        return finish(operator._run(batch, key.child(jnp.arange(batch_length(batch))), Batched(sharding)))
+        return finish(beside_constants(type(operator)._run, operator, batch, keys, Batched(sharding)))
 
 
 def _on_mesh(run: Callable[..., Any], state: Any, operator: Any, batch: Any, key: Any) -> tuple[Any, Any]:

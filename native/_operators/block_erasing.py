@@ -80,7 +80,7 @@ class BlockErasing(ImageOperator):
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
         images = value.get(self.field) if type(value) is dict and self._writes() == {self.field} else None
-        on_one_cpu = isinstance(mode, Batched) and mode._sharding is None and jax.default_backend() == "cpu"
+        on_one_cpu = isinstance(mode, Batched) and mode.sharding is None and jax.default_backend() == "cpu"
         if not (
             self.mode == "pixel" and on_one_cpu and isinstance(images, Planes) and isinstance(params, Key)
         ):

@@ -77,8 +77,8 @@ class _Mixing(BatchOperator):
         roles = USUAL_ROLES | dict(self.roles)
         targets = [name for name, role in roles.items() if role not in (Role.IMAGE, Role.OTHER)]
         names = [name for name in batch if roles.get(name) not in (Role.IMAGE, Role.OTHER)]
-        found = [inner for name in names for _, inner, _ in layouts.parts_of(name, batch[name])]
-        if unmixable := [name for name in targets if name in found]:
+        held = [inner for name in names for _, inner, _ in layouts.parts_of(name, batch[name])]
+        if unmixable := [name for name in targets if name in held]:
             raise TypeError(
                 f"{self._label()} can't mix {unmixable}. Leave them out of the batch, or leave them as they "
                 "are with the role 'other'."

@@ -10,6 +10,7 @@ from flax import nnx
 from native._core.fields import expose, finish, restore
 from native._core.image_operator import ImageOperator, Role
 from native._core.keys import Key
+from native._core.mesh_constants import beside_constants
 from native._core.modes import Mode
 from native._core.operator import Operator, as_operator
 from native._core.stages import call_stage
@@ -46,6 +47,16 @@ def follow(key: Key, path: tuple[int, ...]) -> Key:
     return key
 
 
+def _run_module(module: Any, inputs: list[Any], keys: Key, mode: Mode) -> Any:
+    if is_operator(module):
+        return module._run(inputs[0], keys, mode)
+    plain = [expose(value) for value in inputs]
+    result = call_stage(module, plain, keys, mode)
+    if result is None:
+        raise TypeError("A stage must return a batch, but this one returned None.")
+    return restore(result, plain[0], inputs[0])
+
+
 class Graph(nnx.Module):
     """Modules in the order that they run. `sink` is the index of the one whose output is the result."""
 
@@ -70,13 +81,7 @@ class Graph(nnx.Module):
     def run_node(self, index: int, inputs: list[Any], keys: Key, mode: Mode) -> Any:
         module, node = self.modules[index], self.nodes[index]
         try:
-            if is_operator(module):
-                return module._run(inputs[0], follow(keys, node.path), mode)
-            plain = [expose(value) for value in inputs]
-            result = call_stage(module, plain, follow(keys, node.path), mode)
-            if result is None:
-                raise TypeError("A stage must return a batch, but this one returned None.")
-            return restore(result, plain[0], inputs[0])
+            return beside_constants(_run_module, module, inputs, follow(keys, node.path), mode)
         except Exception as error:
             add_context(error, f"in {node.label}")
             raise

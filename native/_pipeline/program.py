@@ -17,7 +17,7 @@ from native._core.closures import Captured, captured_by
 from native._core.eager import is_eager
 from native._core.fields import batch_length
 from native._core.host_draws import without_host_draws
-from native._core.meshes import in_explicit_mesh, on_auto_axes, to_mesh, with_auto_axes
+from native._core.meshes import in_explicit_mesh, mesh_for_constants, on_auto_axes, to_mesh, with_auto_axes
 from native._core.modes import Batched
 from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
@@ -165,6 +165,7 @@ class Program:
         self._holders, self._outline = jax.tree.flatten(state, is_leaf=_is_variable)
         self._parts = definition, jax.tree.structure(counts), jax.tree.structure(state), sharding
         self._captured = captured_by(graph)
+        self._constants = self._captured.arrays()
         self._token = object()
         self._variants: dict[Any, _Variant] = {}
         self._reuses = sharding is None and jax.default_backend() == "cpu"
@@ -174,6 +175,10 @@ class Program:
         return len(self._variants)
 
     def __call__(self, batch: Any, words: np.ndarray) -> Any:
+        with mesh_for_constants(self._sharding, self._constants):
+            return self._call(batch, words)
+
+    def _call(self, batch: Any, words: np.ndarray) -> Any:
         batch = interleaving.keep(batch)
         if self._inner is not None:
             sharding = self._sharding if in_explicit_mesh() else self._inner
@@ -222,7 +227,8 @@ class Program:
         batch, times = latest[0], []
         for _ in range(3):
             start = time.perf_counter()
-            jax.block_until_ready(self._run(*latest))
+            with mesh_for_constants(self._sharding, self._constants):
+                jax.block_until_ready(self._run(*latest))
             times.append(time.perf_counter() - start)
         return min(times) / (len(batch.indices) if isinstance(batch, Rows) else batch_length(batch))
 

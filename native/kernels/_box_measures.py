@@ -185,6 +185,9 @@ def _pairs(first: Array, second: Array, format: str) -> tuple[Array, Array]:
     first, second = _widened(first), _widened(second)
     if is_float(first.dtype) or is_float(second.dtype):
         first, second = as_float(first), as_float(second)
+        if (xp := namespace(first, second)) is not np:
+            # A row of NaN is padding too, and would reach the gradient of every box that it is paired with.
+            first, second = (xp.where(xp.isnan(b).all(-1, keepdims=True), 0, b) for b in (first, second))
     return first[..., None, :], second[..., None, :, :]
 
 

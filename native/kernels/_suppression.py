@@ -27,12 +27,13 @@ def best_boxes(
     # Reversed twice, so that ties keep their order and NaN comes first.
     order = len(scores) - 1 - xp.argsort(scores[::-1], stable=True)[::-1]
     boxes = xp.asarray(boxes)[order]
-    groups = xp.zeros(len(boxes)) if groups is None else xp.asarray(groups)[order]
+    groups = None if groups is None else xp.asarray(groups)[order]
     waiting = xp.ones(len(boxes), bool) if valid is None else xp.asarray(valid, bool)[order]
 
     def take_best(waiting: Array, _: None = None) -> tuple[Array, Array]:
         best = waiting.argmax()
-        overlaps = (box_iou(boxes[best][None], boxes)[0] > threshold) & (groups == groups[best])
+        overlaps = box_iou(boxes[best][None], boxes)[0] > threshold
+        overlaps = overlaps if groups is None else overlaps & (groups == groups[best])
         return waiting & ~overlaps & (xp.arange(len(boxes)) != best), xp.where(waiting[best], order[best], -1)
 
     if xp is not np:

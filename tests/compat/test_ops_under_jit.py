@@ -33,6 +33,6 @@ def test_nms_under_jit_asks_for_a_size():
 
 @pytest.mark.parametrize("name", ["box_iou", "generalized_box_iou", "distance_box_iou", "complete_box_iou"])
 def test_an_iou_and_its_gradient_are_finite_on_padding(name):
-    boxes = jnp.float32([[1, 1, 5, 4], [0, 0, 0, 0], [2, 2, 6, 2]])
+    boxes = jnp.float32([[1, 1, 5, 4], [0, 0, 0, 0], [2, 2, 6, 2], [np.nan] * 4])
     iou = jax.jit(jax.value_and_grad(lambda *pair: getattr(ops, name)(*pair).sum(), (0, 1)))
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(iou(boxes, boxes)))

@@ -12,8 +12,10 @@ import native
 from datarax_compat._chains import TENSORS, Kind
 from datarax_compat._random import python_random
 from datarax_compat._random.functions import randn
+from datarax_compat._random.tracing import refuse_host_draw
 from datarax_compat._tensor import as_numpy, pending_of
 from datarax_compat.timm.data._base import TimmTransform
+from datarax_compat.transforms._core.values import refuse_channels_last
 from datarax_compat.transforms.functional import erase
 
 __all__ = ["RandomErasing"]
@@ -77,7 +79,10 @@ class RandomErasing(TimmTransform):
                 "RandomErasing takes a (C, H, W) or (N, C, H, W) tensor, but got "
                 f"{getattr(input, 'shape', type(input).__name__)}. Put it after ToTensor."
             )
+        if input.ndim == 4:
+            refuse_channels_last(tuple(input.shape))
         if isinstance(input, jax.Array):
+            refuse_host_draw()
             return jax.device_put(self.forward(np.array(input)), input.sharding)
         if str(input.device) != "cpu":
             raise ValueError(

@@ -24,6 +24,7 @@ from datarax_compat.transforms._core.values import (
     format_name,
     is_pure_tensor,
     is_tensor,
+    on_array,
     tensor_like,
     unwrapped,
     write_in_place,
@@ -81,7 +82,7 @@ def convert_bounding_box_format(
         raise TypeError("convert_bounding_box_format needs new_format.")
     inpt, (old,) = _attributes(inpt, BoundingBoxes, TypeError, old_format=old_format)
     boxes = unwrapped(inpt)
-    result = coordinates.reformat_boxes(array_of(boxes), format_name(old), format_name(new_format))
+    result = on_array(coordinates.reformat_boxes, boxes, format_name(old), format_name(new_format))
     if boxes.shape == (5,) and result.shape == (8,):
         # torchvision gives the corners of one lone box as a row.
         result = result[None]
@@ -122,7 +123,7 @@ def clamp_bounding_boxes(
         if not isinstance(inpt, BoundingBoxes):
             raise ValueError("A plain tensor needs a clamping_mode of 'soft', 'hard' or None.")
         clamping_mode = inpt.clamping_mode
-    clamped = coordinates.clamp_boxes(array_of(inpt), format_name(layout), size, clamping_mode)
+    clamped = on_array(coordinates.clamp_boxes, inpt, format_name(layout), size, clamping_mode)
     return tensor_like(clamped, inpt)
 
 
@@ -160,7 +161,7 @@ class SetClampingMode(_OnBoxes):
 def clamp_keypoints(inpt: Value, canvas_size: Size | None = None) -> Value:
     """Move each point outside the image to the nearest pixel. Only a plain tensor takes `canvas_size`."""
     inpt, (size,) = _attributes(inpt, KeyPoints, TypeError, canvas_size=canvas_size)
-    return tensor_like(coordinates.clamp_points(array_of(inpt), size), inpt)
+    return tensor_like(on_array(coordinates.clamp_points, inpt, size), inpt)
 
 
 class ClampKeyPoints(Transform):
@@ -225,7 +226,7 @@ def sanitize_bounding_boxes(
     boxes, (layout, size) = _attributes(
         bounding_boxes, BoundingBoxes, ValueError, format=format, canvas_size=canvas_size
     )
-    valid = coordinates.valid_boxes(array_of(boxes), format_name(layout), size, min_size, min_area)
+    valid = on_array(coordinates.valid_boxes, boxes, format_name(layout), size, min_size, min_area)
     return keep_rows(boxes, valid)
 
 
@@ -261,7 +262,7 @@ class SanitizeBoundingBoxes(_Sanitizing):
 def sanitize_keypoints(key_points: Value, canvas_size: Size | None = None) -> tuple[Value, Value]:
     """The rows whose points all lie in the image, and a bool for each row that says whether it was kept."""
     key_points, (size,) = _attributes(key_points, KeyPoints, ValueError, canvas_size=canvas_size)
-    valid = coordinates.valid_points(array_of(key_points), size)
+    valid = on_array(coordinates.valid_points, key_points, size)
     return keep_rows(key_points, valid.all(axis=tuple(range(1, valid.ndim))))
 
 

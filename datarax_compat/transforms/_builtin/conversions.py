@@ -23,6 +23,7 @@ from datarax_compat.transforms._core.values import (
     is_pure_tensor,
     is_tensor,
     later,
+    on_array,
     tensor_like,
     to_python,
     unwrapped,
@@ -417,7 +418,7 @@ def normalize(inpt: Value, mean: list[float], std: list[float], inplace: bool = 
     """`(inpt - mean) / std` for a float tensor `(..., C, H, W)`, with one value or one for each channel."""
     result = later(pending.normalize, inpt, mean, std)
     if result is None:
-        result = tensor_like(kernels.normalize(array_of(inpt), to_python(mean), to_python(std)), inpt)
+        result = tensor_like(on_array(kernels.normalize, inpt, to_python(mean), to_python(std)), inpt)
     return write_in_place(inpt, result) if inplace else result
 
 

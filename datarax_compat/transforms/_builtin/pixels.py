@@ -37,6 +37,7 @@ from datarax_compat.transforms._core.values import (
 from datarax_compat.tv_tensors import Image, Video
 from native import functional
 from native.functional import Planes
+from native.kernels import standard_promotion
 
 
 @dispatched()
@@ -202,7 +203,8 @@ class _LinearTransformation(TransformBase):
         return as_numpy(self.transformation_matrix), as_numpy(self.mean_vector)
 
     def _project(self, tensor: Any) -> Any:
-        projected = functional.linear_transform(Planes(array_of(tensor)), *self._arrays())
+        with standard_promotion():
+            projected = functional.linear_transform(Planes(array_of(tensor)), *self._arrays())
         return tensor_like(projected.data, tensor)
 
     def _operator(self, kind: Kind) -> native.Operator:

@@ -31,6 +31,7 @@ from datarax_compat.transforms._core.transform import Transform
 from datarax_compat.transforms._core.values import array_of, on_pixels, tensor_like
 from datarax_compat.tv_tensors import Video
 from native.functional import AUGMENT_POLICIES, augment, augment_magnitudes
+from native.kernels import standard_promotion
 
 Table: TypeAlias = Mapping[str, tuple[Callable[[], Any], bool]]
 """For each operation: what gives its magnitudes, or None, and whether they are negated half of the time."""
@@ -379,6 +380,7 @@ class _AugMix(_Augmenting):
         # Users' subclasses override this, under torchvision's name, to choose the weights.
         return Tensor._wrap(stream().dirichlet(as_numpy(params)))
 
+    @standard_promotion()
     def _augment(self, image: Any) -> Any:
         """Each image or video of a batch gets its own weights."""
         if isinstance(image, PIL.Image.Image):

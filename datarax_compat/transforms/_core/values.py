@@ -9,15 +9,15 @@ import jax
 import numpy as np
 import PIL.Image
 
+from datarax_compat._random.tracing import is_untraced
 from datarax_compat._tensor import OwnTensor, Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.forms import overwrite_later
 from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
-from datarax_compat.tv_tensors._channels import Channels, find_channels
 from datarax_compat.tv_tensors._coordinates import box_format
 from datarax_compat.tv_tensors._foreign import is_foreign
 from native._pipeline import pending
 from native.functional import Picture, Planes
-from native.kernels import Array
+from native.kernels import Array, standard_promotion
 
 Value: TypeAlias = Any
 """A PIL image, or a tensor: a Tensor, a torch tensor or a `jax.Array`."""
@@ -53,9 +53,9 @@ def to_python(value: Any) -> Any:
 
 def refuse_channels_last(shape: tuple[int, ...]) -> None:
     """A transform would take such a batch's rows for channels, and its colours for columns."""
-    if shape[-1] in (1, 3) and shape[-3] > 4 and find_channels(shape, True) is Channels.LAST:
+    if 0 < shape[-1] <= 4 < min(shape[-3:-1]):
         raise ValueError(
-            f"A transform takes a batch as (N, C, H, W), but {shape} has its channels last. Write "
+            f"A transform takes images as (..., C, H, W), but {shape} has its channels last. Write "
             'transform.to_native(channels_last=True)({"image": images}), which takes that layout, or apply '
             "the transform in the dataset or the collate_fn."
         )
@@ -71,7 +71,7 @@ def to_picture(value: Value) -> Picture:
     data = array_of(value)
     if data.ndim < 2:
         raise TypeError(f"An image has the shape (..., C, H, W) or (H, W), but got {data.shape}.")
-    if data.ndim > 3:
+    if data.ndim > 3 or (data.ndim == 3 and isinstance(data, jax.Array)):
         refuse_channels_last(data.shape)
     return Planes(data) if data.ndim > 2 else Planes(data[None], layout="HW")
 
@@ -128,12 +128,27 @@ def later(record: Callable[..., Any], value: Value, *args: Any, **options: Any) 
     return value.wrap(result, value) if isinstance(value, TVTensor) else result
 
 
+def on_array(function: Callable[..., Array], value: Value, *args: Any, **options: Any) -> Array:
+    """`function(array, *args)`. A `jax.Array` gets it whatever the user's rules of promotion and mesh are."""
+    if not isinstance(value, jax.Array):
+        return function(array_of(value), *args, **options)
+    call: Callable[..., Array] = standard_promotion()(lambda data: function(data, *args, **options))
+    if not any(rows := jax.typeof(value).sharding.spec[:1]):
+        return call(value)
+    # Explicit axes would have each kernel say how its results are split.
+    placed: Any = value if is_untraced() else jax.typeof(value)
+    with (jax.set_mesh if is_untraced() else jax.sharding.use_abstract_mesh)(placed.sharding.mesh):
+        return jax.sharding.auto_axes(call, out_sharding=jax.sharding.PartitionSpec(*rows))(value)
+
+
 def on_pixels(
     function: Callable[..., Picture], value: Value, *args: Any, share: bool = False, **options: Any
 ) -> Value:
     """`function(picture, *args)`, from and to the kind of `value`."""
     if isinstance(value, PIL.Image.Image):
         return function(value, *args, **options)
+    if isinstance(value, jax.Array):
+        return on_array(lambda data: picture_like(function(to_picture(data), *args, **options), data), value)
     if (result := later(pending.record, value, function, *args, **options)) is not None:
         return result
     return picture_like(function(to_picture(value), *args, **options), value, share)
@@ -187,7 +202,7 @@ def format_name(format: BoundingBoxFormat) -> str:
 
 def on_positions(function: Callable[..., Array], value: Value, *args: Any, **kwargs: Any) -> Value:
     """`function(array, *args)`, as a plain tensor of `value`'s kind and in new memory."""
-    return tensor_like(function(array_of(value), *args, **kwargs), unwrapped(value))
+    return tensor_like(on_array(function, value, *args, **kwargs), unwrapped(value))
 
 
 def on_boxes(function: Callable[..., Array], boxes: Value, format: Any, *args: Any, **kwargs: Any) -> Value:

@@ -1,11 +1,12 @@
 """What `channels_last` and `dtype` change: by a tensor's role, and failing that by its shape."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import datarax_compat as torch
-from datarax_compat import native, tv_tensors
+from datarax_compat import native, timm, tv_tensors
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader
@@ -77,6 +78,9 @@ def test_an_ambiguous_shape_is_an_error_that_a_role_settles(value):
         v2.RandomChannelPermutation(),
         v2.ColorJitter(0.5),
         v2.functional.horizontal_flip,
+        jax.vmap(v2.functional.horizontal_flip),
+        lambda images: v2.CenterCrop(2)(images[..., [0, 1, 2, 0]]),
+        timm.data.random_erasing.RandomErasing(1),
     ],
 )
 def test_a_transform_refuses_a_channels_last_batch(transform):

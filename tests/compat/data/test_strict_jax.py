@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import native
-from datarax_compat import datasets, timm
+from datarax_compat import datasets, manual_seed, timm
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader, default_collate
@@ -48,6 +48,26 @@ def test_a_loaders_batch_can_be_mixed(library):
         images, labels = mix(*batch)
     assert images.shape == batch[0].shape
     np.testing.assert_allclose(np.sum(np.asarray(labels), 1), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        v2.ColorJitter(0.2),
+        v2.AugMix(1, 1, 1),
+        lambda images: T.Normalize([0.5], [0.2])(images.astype("f4")),
+        lambda images: v2.LinearTransformation(jnp.eye(48), jnp.ones(48))(images.astype("f4")),
+        lambda images: v2.functional.resize_keypoints(images[0, 0, :, :2].astype("f4"), [2, 3], (4, 4))[0],
+        lambda images: v2.functional.clamp_keypoints(images[0, 0, :, :2], (4, 4)),
+    ],
+)
+def test_a_transform_gives_the_same_for_jax_arrays(call):
+    images = jnp.arange(96, dtype=np.uint8).reshape(2, 3, 4, 4)
+    manual_seed(0)
+    with strictly():
+        strict = call(images)
+    manual_seed(0)
+    np.testing.assert_array_equal(strict, call(images))
 
 
 class Shift(native.Operator):

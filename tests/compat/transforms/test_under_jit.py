@@ -4,13 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import torchvision.transforms.v2
 from flax import nnx
 
 import datarax_compat
 import native
+from datarax_compat import timm
 from datarax_compat import transforms as T
 from datarax_compat.timm.data.random_erasing import RandomErasing
 from datarax_compat.transforms import v2
+from datarax_compat.utils.data import DataLoader
 
 IMAGES = np.random.default_rng(0).random((4, 6, 8, 3), np.float32)
 BATCH = {"image": IMAGES, "mask": (IMAGES[..., 0] * 9).astype(np.int32)}
@@ -84,3 +87,17 @@ def test_a_transform_as_a_stage_a_node_or_a_child_moves_pixels_and_masks(place):
 def test_a_transform_with_no_native_form_is_refused_as_a_stage():
     with pytest.raises(TypeError, match="Can't trace Lambda"):
         native.Pipeline(native.MemorySource(BATCH), [T.Lambda(abs)], 4)
+
+
+@pytest.mark.parametrize("transform", [v2.RandomHorizontalFlip(), timm.data.random_erasing.RandomErasing()])
+def test_a_draw_under_jit_is_an_error_inside_a_loaders_function_too(transform):
+    def collate(samples):
+        return jax.jit(transform)(np.stack(samples))
+
+    with pytest.raises(RuntimeError, match="drawn on the host"):
+        next(iter(DataLoader([np.ones((3, 8, 8), "f4")], collate_fn=collate)))
+
+
+def test_torchvisions_own_transform_is_refused_as_a_stage():
+    with pytest.raises(TypeError, match=r"torchvision's own.*datarax_compat\.transforms"):
+        native.sequential([torchvision.transforms.v2.RandomHorizontalFlip()])

@@ -3,9 +3,11 @@
 import jax
 import numpy as np
 import pytest
+import torch
 from scipy import stats
+from torchvision import tv_tensors as real_types
+from torchvision.transforms import v2 as real_v2
 
-import datarax_compat
 import native
 from datarax_compat import tv_tensors
 from datarax_compat.transforms import v2
@@ -22,23 +24,29 @@ SAMPLE = {
     "boxes_valid": np.array([True, True, False]),
     "keypoints": np.float32([[12, 11], [31, 21]]),
 }
-FILL = {tv_tensors.Mask: 255, "others": (120, 110, 100)}
-RECIPES = {
-    "ssd": [
-        v2.RandomZoomOut(FILL, (1, 2)),
-        v2.RandomIoUCrop(),
-        v2.RandomHorizontalFlip(),
-        v2.Resize((32, 32)),
-    ],
-    "jitter": [v2.ScaleJitter((36, 28), (0.5, 2)), v2.RandomCrop(32, pad_if_needed=True, fill=FILL)],
-    "segmentation": [v2.RandomResize(20, 50), v2.RandomVerticalFlip(), v2.CenterCrop(32)],
-    "two resizes": [
-        v2.RandomApply([v2.RandomIoUCrop()], 0.7),
-        v2.ClampBoundingBoxes(),
-        v2.RandomShortestSize([24, 48], 56),
-        v2.Resize((32, 32)),
-    ],
-}
+
+
+def recipes(v2, tv_tensors):
+    fill = {tv_tensors.Mask: 255, "others": (120, 110, 100)}
+    return {
+        "ssd": [
+            v2.RandomZoomOut(fill, (1, 2)),
+            v2.RandomIoUCrop(),
+            v2.RandomHorizontalFlip(),
+            v2.Resize((32, 32)),
+        ],
+        "jitter": [v2.ScaleJitter((36, 28), (0.5, 2)), v2.RandomCrop(32, pad_if_needed=True, fill=fill)],
+        "segmentation": [v2.RandomResize(20, 50), v2.RandomVerticalFlip(), v2.CenterCrop(32)],
+        "two resizes": [
+            v2.RandomApply([v2.RandomIoUCrop()], 0.7),
+            v2.ClampBoundingBoxes(),
+            v2.RandomShortestSize([24, 48], 56),
+            v2.Resize((32, 32)),
+        ],
+    }
+
+
+RECIPES = recipes(v2, tv_tensors)
 COUNT = 300
 
 
@@ -48,8 +56,8 @@ def repeated(sample, count):
 
 @pytest.fixture(scope="module", params=RECIPES)
 def recipe(request):
-    chain = v2.Compose(RECIPES[request.param])
-    operator = chain.to_native()
+    operator = v2.Compose(RECIPES[request.param]).to_native()
+    chain = real_v2.Compose(recipes(real_v2, real_types)[request.param])
     return chain, operator, jax.device_get(jax.jit(operator)(repeated(SAMPLE, COUNT), key=jax.random.key(3)))
 
 
@@ -65,13 +73,13 @@ def test_a_compiled_recipe_gives_what_its_steps_give_one_by_one(recipe):
             np.testing.assert_allclose(batch[name][row], expected[name], atol=1e-4)
 
 
-def test_the_draws_have_the_distribution_of_the_transforms_own(recipe):
+def test_the_draws_have_the_distribution_of_torchvisions(recipe):
     chain, _, batch = recipe
-    datarax_compat.manual_seed(0)
+    torch.manual_seed(0)
     sample = (
-        tv_tensors.Image(SAMPLE["image"].transpose(2, 0, 1)),
-        tv_tensors.BoundingBoxes(BOXES[:2], format="XYXY", canvas_size=SIZE),
-        tv_tensors.KeyPoints(SAMPLE["keypoints"], canvas_size=SIZE),
+        real_types.Image(SAMPLE["image"].transpose(2, 0, 1)),
+        real_types.BoundingBoxes(BOXES[:2], format="XYXY", canvas_size=SIZE),
+        real_types.KeyPoints(SAMPLE["keypoints"], canvas_size=SIZE),
     )
     results = [chain(*sample) for _ in range(COUNT)]
     for place, name in ((1, "boxes"), (2, "keypoints")):

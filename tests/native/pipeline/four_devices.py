@@ -9,7 +9,7 @@ from flax import nnx
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import native
-from datarax_compat import manual_seed
+from datarax_compat import manual_seed, ops
 from datarax_compat.transforms import v2
 from tests.native.core.toys import Count, assert_close, assert_same, make_batch, make_pipeline, record_draw
 
@@ -134,3 +134,66 @@ def test_batches_on_an_explicit_mesh_are_mixed_as_on_one_device(name, is_set):
         found = mixes(jax.device_put(batch, placement), sharding=placement)
     jax.tree.map(assert_close, found, expected)
     assert all(leaf.sharding.spec[0] == "data" for leaf in jax.tree.leaves(found))
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_stages_may_close_over_arrays_on_an_explicit_mesh(is_set):
+    placement, seen = sharding(kind=AxisType.Explicit), []
+
+    def stages(table):
+        def shift(batch):
+            seen.append(jax.typeof(batch["image"]).sharding.spec[0])
+            return {**batch, "image": batch["image"] + table[:3]}
+
+        def look_up(batch):
+            return {**batch, "image": batch["image"][::-1] * table[batch["label"]].sum()}
+
+        scale = native.ElementOperator(lambda sample, key: {**sample, "image": sample["image"] * table[2]})
+        return [shift, look_up, native.random_apply([scale]), Count()]
+
+    table = np.arange(8, dtype=np.float32) / 8
+    plain, batch = stages(jax.device_put(table)), make_batch(8)
+    expected = [each["image"] for each in make_pipeline(plain, 8, 4)], plain[2](batch, key=0)["image"]
+    with jax.set_mesh(placement.mesh) if is_set else contextlib.nullcontext():
+        given = stages(jax.device_put(table, placement.update(spec=PartitionSpec())))
+        pipeline = make_pipeline(given, 8, 4, sharding=placement)
+        first = pipeline.step()["image"]
+        assert first.sharding == placement and seen[-1] == "data"
+        second = np.asarray(pipeline.scan(lambda batch: batch["image"]))[0]
+        called = given[2](jax.device_put(batch, placement), key=0)["image"]
+    jax.tree.map(assert_close, ([first, second], called), expected)
+
+
+def test_transforms_and_nms_take_a_batch_on_an_explicit_mesh():
+    placement = sharding(kind=AxisType.Explicit)
+    images = np.random.default_rng(0).integers(0, 256, (4, 3, 6, 6), np.uint8)
+    chain, results = v2.Compose([v2.Pad(1), v2.RandomErasing(1)]), []
+    for device in (None, placement):
+        manual_seed(0)
+        results.append(chain(jax.device_put(images, device)))
+    assert_same(*results)
+    assert results[1].sharding.spec[0] == "data"
+    boxes = np.float32([[[0, 0, 4, 4], [0, 0, 4, 5], [6, 6, 9, 9]]] * 4)
+    with jax.set_mesh(placement.mesh):
+        kept = jax.jit(jax.vmap(lambda b: ops.nms(b, b[:, 3], 0.5, size=3)))(jax.device_put(boxes, placement))
+    assert kept.tolist() == [[2, 1, -1]] * 4
+
+
+@pytest.mark.parametrize("strategy", ["ExtraLastBatch", "Pad", "PadAndExtraLastBatch"])
+def test_batching_takes_rows_that_an_explicit_mesh_splits(strategy):
+    placement, seen = sharding(kind=AxisType.Explicit), []
+    x = jax.device_put(np.arange(12, dtype=np.float32), placement)
+
+    def double(total, batch, *mask):
+        seen.append(jax.typeof(batch).sharding.spec[0])
+        return total, 2 * batch
+
+    batches, rest = native.pytree_split_in_batches_with_remainder(x, 8, strategy)
+    results = [
+        2 * native.pytree_combine_batches(batches, rest),
+        native.scan_batched(double, x, 8, None, strategy)[1],
+        jax.jit(lambda x: native.vmap_batched(lambda row: 2 * row, x, 8))(x),
+    ]
+    assert seen[0] == (None if strategy == "PadAndExtraLastBatch" else "data")
+    for result in results:
+        assert result.tolist() == list(range(0, 24, 2)) and result.sharding == placement

@@ -5,10 +5,12 @@ import threading
 from random import uniform
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import torch
 from flax import nnx
 
 import native
@@ -204,6 +206,32 @@ def test_a_host_draw_in_traced_code_is_an_error_that_names_the_generator(name, w
 
     with pytest.raises(RuntimeError, match=f"-> {name} drew while JAX traced"):
         runs[way]()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.default_rng().random(3, np.float32),
+        lambda: random.Random().random(),
+        lambda: torch.rand(()).item(),
+    ],
+)
+def test_a_draw_from_torch_or_from_a_generator_made_with_no_seed_is_an_error(draw):
+    with pytest.raises(RuntimeError, match="drew while JAX traced"):
+        make_pipeline([lambda batch: {"image": batch["image"] + draw()}]).step()
+
+
+def test_a_generator_with_no_seed_may_draw_in_a_callback():
+    def stage(batch):
+        shape = jax.ShapeDtypeStruct((), np.float32)
+        return {
+            "shift": jax.experimental.io_callback(lambda: np.random.default_rng().random((), "f4"), shape)[
+                None
+            ]
+        }
+
+    pipeline = make_pipeline([stage])
+    assert pipeline.step()["shift"] != pipeline.step()["shift"]
 
 
 def test_another_threads_draw_during_the_trace_is_no_error():
