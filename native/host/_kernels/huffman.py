@@ -18,6 +18,7 @@ An entry for one symbol repeats it, with no advance. An entry of 0 stands for a 
 
 import numpy as np
 
+from .jpeg_pixels import place_of
 from .language import (
     Span,
     address_of,
@@ -35,9 +36,8 @@ from .language import (
 DC_BITS, AC_BITS = 8, 10
 """How many bits a look-up takes."""
 # After the look-up table come, for each length, the first code that is too high and the place of code 0
-# among the symbols. Then come the entry of a bad code, and each symbol's entries, for a negative and for a
-# positive value.
-_LIMITS, _OFFSETS, _NO_SYMBOL, _SYMBOLS, _EXTRA = 0, 17, 34, 35, 35 + 512
+# among the symbols. Then come each symbol's entries, for a negative and for a positive value.
+_LIMITS, _OFFSETS, _SYMBOLS, _EXTRA = 0, 17, 34, 34 + 512
 DC_WORDS, AC_WORDS = (1 << DC_BITS) + _EXTRA, (1 << AC_BITS) + _EXTRA
 LONGEST_BLOCK = 256
 """No block takes more bytes than this, whatever its bits."""
@@ -49,10 +49,10 @@ _BAD = 16 | 48 << 8 | DAMAGE << 16
 
 
 def _zigzag() -> list[int]:
-    """Each coefficient's place in rows of 16, as two blocks lie side by side."""
+    """Each coefficient's place in a pair of blocks."""
     cells = [(row, column) for row in range(8) for column in range(8)]
     cells.sort(key=lambda cell: (sum(cell), cell[0] if sum(cell) % 2 else cell[1]))
-    return [16 * row + column for row, column in cells]
+    return [place_of(*cell) for cell in cells]
 
 
 ZIGZAG = np.array(_zigzag() + _zigzag()[-1:] * 192, np.uint8)
@@ -77,7 +77,6 @@ def build_table(data: Span, at: int, is_dc: bool, table: Span, singles: Span, ne
     """
     bits = DC_BITS if is_dc else AC_BITS
     extra = part(table, 1 << bits, _EXTRA)
-    extra[_NO_SYMBOL] = _BAD
     code = count = filled = 0
     for length in range(1, 17):
         codes = data[at + length - 1]
@@ -115,19 +114,16 @@ def build_table(data: Span, at: int, is_dc: bool, table: Span, singles: Span, ne
 
 
 @inlined
-def _look_up(table: Span, bits: int, word: int) -> tuple[Span, Span]:
-    """The entry for the code that `word` starts with, as bytes and as shorts. Loads cost less than shifts."""
-    slot = top_bits(word, bits)
-    if bytes_at(address_of(part(table, slot, 1)), 8)[0] == 0:
-        extra, found = part(table, 1 << bits, _EXTRA), _NO_SYMBOL
-        for length in range(bits, 17):
-            code = top_bits(word, length)
-            if code < extra[_LIMITS + length]:
-                found = _SYMBOLS + 2 * (code + extra[_OFFSETS + length]) + (top_bits(word, length + 1) & 1)
-                break
-        slot = (1 << bits) + found
-    entry = address_of(part(table, slot, 1))
-    return bytes_at(entry, 8), shorts_at(entry, 4)
+def _completed(table: Span, bits: int, word: int, entry: int) -> int:
+    """The entry for the code that `word` starts with, given what its first `bits` looked up."""
+    if entry:
+        return entry
+    extra = part(table, 1 << bits, _EXTRA)
+    for length in range(bits, 17):
+        code = top_bits(word, length)
+        if code < extra[_LIMITS + length]:
+            return extra[_SYMBOLS + 2 * (code + extra[_OFFSETS + length]) + (top_bits(word, length + 1) & 1)]
+    return _BAD
 
 
 @inlined
@@ -137,39 +133,36 @@ def peek(stream: Span, bit: int) -> int:
 
 
 @inlined
-def _consume(stream: Span, bit: int, used: int) -> tuple[int, int]:
-    """The position after `used` more bits, and a word with at least the 30 bits from there on."""
-    # Reading at the old position lets the processor load the word while it still waits for `used`.
-    return bit + used, peek(stream, bit) << (used & 63)
-
-
-@inlined
 def read_dc(stream: Span, bit: int, word: int, table: Span) -> tuple[int, int, int, int]:
     """The new position and word, the change, and 0 or `DAMAGE`."""
-    entry, biases = _look_up(table, DC_BITS, word)
-    change = top_bits(word, entry[0]) + biases[3] << 48 >> 48
-    bit, word = _consume(stream, bit, entry[0])
-    return bit, word, change, entry[2]
+    entry = _completed(table, DC_BITS, word, table[top_bits(word, DC_BITS)])
+    change = top_bits(word, entry) + (entry >> 48) << 48 >> 48
+    return bit + (entry & 255), peek(stream, bit) << (entry & 63), change, entry >> 16 & DAMAGE
 
 
 @inlined
 def read_ac(stream: Span, bit: int, word: int, table: Span, keep: bool, block: Span) -> tuple[int, int, int]:
     """Reads the rest of a block, into `block` if `keep`. Returns the position, the word and any damage."""
-    place = 0
+    place, found, ahead = 0, table[top_bits(word, AC_BITS)], peek(stream, bit)
     while True:
-        entry, biases = _look_up(table, AC_BITS, word)
-        used, shift, first = entry[0], entry[1], place + entry[2]
-        place = first + entry[3]
+        entry = _completed(table, AC_BITS, word, found)
+        first = place + (entry >> 16 & 255)
+        place = first + (entry >> 24 & 255)
+        values = top_bits(word, -(entry >> 8)) + (entry >> 32), top_bits(word, entry) + (entry >> 48)
+        # `ahead` was read at the old position, while the processor still waited for the entry.
+        bit, word = bit + (entry & 255), ahead << (entry & 63)
+        # All loads come before the stores. Where a load may not overtake a store whose address is unknown, as
+        # in many virtual machines, the next look-up would otherwise wait for these.
+        found, ahead = table[top_bits(word, AC_BITS)], peek(stream, bit)
         if keep:
+            places = ZIGZAG[first], ZIGZAG[place]
             # The first is written last, as it may be the last coefficient.
-            values = top_bits(word, 64 - shift) + biases[2], top_bits(word, used) + biases[3]
-            block[ZIGZAG[place]] = values[1]
-            block[ZIGZAG[first]] = values[0]
-        bit, word = _consume(stream, bit, used)
+            block[places[1]] = values[1]
+            block[places[0]] = values[0]
         if place >= 63:
             break
     if 63 <= first < _END:
         # The block was full, so what looked like a second symbol belongs to the next one.
-        bit += 64 - shift - used
+        bit += 64 - (entry >> 8 & 255) - (entry & 255)
         return bit, peek(stream, bit), first & DAMAGE
     return bit, word, place & DAMAGE

@@ -208,7 +208,7 @@ def read_to(scan: Scan, mcu: int, strips: Span, strip_length: int) -> bool:
     """Reads the coefficients up to an MCU into `strips`, which must be zeros. False means damage.
 
     A strip is a row of blocks: one or two of luma, then one for each chroma component. In a strip, each two
-    blocks make 8 rows of 16 coefficients.
+    blocks are laid out together, as `place_of` says.
     """
     return _advance(scan, mcu, True, strips, strip_length)
 

@@ -11,7 +11,10 @@ from typing import Any
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, config
 
+from .build import processor
+
 WORD = ir.IntType(64)
+_HAS_AVX2 = "+avx2" in processor()[2].split(",")
 
 
 def _binary(instruction: str) -> Callable[["Value", "Value | int"], "Value"]:
@@ -102,6 +105,20 @@ class Value:
         lanes = [start + lane for start in starts for lane in range(group // 2)]
         return self.pick([lane + side for lane in lanes for side in (0, self.lanes)], other)
 
+    def packed(self, other: "Value", low: int, high: int) -> "Value":
+        """The two, clipped and at half the width, taking turns by 64 bits: one instruction."""
+        group, narrow = 128 // self.bits, self.joined(other).at_least(low).at_most(high).to(self.bits // 2)
+        starts = [start + side for start in range(0, self.lanes, group) for side in (0, self.lanes)]
+        return narrow.pick([start + lane for start in starts for lane in range(group)])
+
+    def pair_sums(self, even: int, odd: int) -> "Value":
+        """Each pair of these 16 lanes of 16 bits, times `even` and `odd`, summed in 32 bits."""
+        if _HAS_AVX2:
+            # LLVM doesn't find this instruction by itself where the factors are constants.
+            kind, factors = self.viewed(32).ir.type, ir.Constant(self.ir.type, [even, odd] * 8)
+            return self.new(call(self.builder, "llvm.x86.avx2.pmadd.wd", kind, self.ir, factors))
+        return self.pick(range(0, 16, 2)).to(32) * even + self.pick(range(1, 16, 2)).to(32) * odd
+
 
 def transposed(rows: list[Value]) -> list[Value]:
     """Transposes the square that each 128 bits of `rows` make: 16 rows of bytes, or 8 of 16-bit lanes."""
@@ -167,6 +184,6 @@ class Memory:
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    """Calls a function of the C library."""
+    """Calls a function of the C library, or one of LLVM's own."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
