@@ -15,6 +15,8 @@ from native.host._windows import Outputs, Windows, is_planar
 
 _FILTERS = {name: jobs.FILTERS.index(resample.name.lower()) for name, resample in RESAMPLING.items()}
 _FIRST_SCRATCH, _MOST_KEPT = 1 << 21, 1 << 25
+_CONTENT = bytes.__basicsize__ - 1
+"""How far into a `bytes` its content starts. An empty one has just the closing zero."""
 _TALLEST = 100
 """Some versions of Pillow change their order of passes for an image this many times taller than wide."""
 
@@ -23,9 +25,9 @@ def address(pixels: np.ndarray) -> int:
     return pixels.__array_interface__["data"][0]
 
 
-def addresses(strings: Sequence[bytes | None]) -> bytes:
-    """A word for each that says where its content is, or 0 for None."""
-    return bytes((ctypes.c_char_p * len(strings))(*strings))
+def addresses(strings: Sequence[bytes | None]) -> list[int]:
+    """Where the content of each is, or 0 for None."""
+    return [0 if string is None else id(string) + _CONTENT for string in strings]
 
 
 class Table:
@@ -43,13 +45,24 @@ class Table:
     def __getitem__(self, field: int) -> Sequence[int]:
         return self._words[field :: self._fields]
 
-    def __setitem__(self, field: int, values: Iterable[int] | bytes) -> None:
+    def __setitem__(self, field: int, values: Iterable[int]) -> None:
         self._words[field :: self._fields] = array("q", values)
 
     def fill(self, first: int, rows: Iterable[Iterable[int]]) -> None:
         """Sets consecutive fields of every row."""
         for field, values in enumerate(zip(*rows, strict=True), first):
             self[field] = values
+
+    def fill_alike(self, first: int, *values: int) -> None:
+        """Gives every row the same consecutive fields."""
+        for field, value in enumerate(values, first):
+            self._words[field :: self._fields] = array("q", (value,)) * self.place[1]
+
+    def fill_from(self, first: int, rows: np.ndarray) -> None:
+        """As `fill`, from `(N, K)` integers."""
+        words, count = array("q", rows.astype(np.int64, copy=False).tobytes()), rows.shape[1]
+        for field in range(count):
+            self._words[first + field :: self._fields] = words[field::count]
 
     def set(self, row: int, first: int, *values: int) -> None:
         """Sets consecutive fields of one row."""
@@ -153,21 +166,23 @@ def pixel_jobs(images: Sequence[np.ndarray]) -> Table:
 
 def set_windows(table: Table, windows: Windows, out: Outputs) -> None:
     """Gives each job its window and its output, and refuses those that Pillow might do in another order."""
-    crops, sizes = windows.crop.tolist(), windows.resized.tolist()
-    table.fill(jobs.TOP, crops)
-    table.fill(jobs.RESIZED_HEIGHT, sizes)
-    table.fill(jobs.DOWN, windows.offset.tolist())
+    table.fill_from(jobs.TOP, windows.crop)
+    table.fill_from(jobs.RESIZED_HEIGHT, windows.resized)
+    table.fill_from(jobs.DOWN, windows.offset)
     if isinstance(out, np.ndarray):
         start, step, (count, height, width, channels) = address(out), out.strides[0], out.shape
-        table.fill(jobs.OUT, [(start + step * row, height, width) for row in range(count)])
-        table[jobs.PLANAR], table[jobs.CHANNELS] = [is_planar(out[0])] * count, [channels] * count
+        table[jobs.OUT] = [start + step * row for row in range(count)]
+        table.fill_alike(jobs.OUT_HEIGHT, height, width)
+        table.fill_alike(jobs.PLANAR, is_planar(out[0]))
+        table.fill_alike(jobs.CHANNELS, channels)
     else:
         table.fill(jobs.OUT, [(address(pixels), *pixels.shape[:2]) for pixels in out])
         table[jobs.PLANAR], table[jobs.CHANNELS] = map(is_planar, out), [pixels.shape[2] for pixels in out]
     if windows.pillow:
-        pairs = [(crop[2:], size) for crop, size in zip(crops, sizes, strict=True)]
-        table[jobs.HEIGHT_FIRST] = [resizes_height_first(*pair) for pair in pairs]
+        crops = list(zip(table[jobs.CROP_HEIGHT], table[jobs.CROP_WIDTH], strict=True))
+        sizes = list(zip(table[jobs.RESIZED_HEIGHT], table[jobs.RESIZED_WIDTH], strict=True))
+        table[jobs.HEIGHT_FIRST] = map(resizes_height_first, crops, sizes)
         table[jobs.STATUS] = [
             jobs.REFUSED if height > _TALLEST * width and width != size[1] else jobs.WAITING
-            for (height, width), size in pairs
+            for (height, width), size in zip(crops, sizes, strict=True)
         ]

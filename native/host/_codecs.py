@@ -54,8 +54,8 @@ CODECS: tuple[Codec, ...] = (_jpeg, _png)
 
 def sizes_by_codecs(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
     """Each (height, width), or None where no codec takes the header."""
-    sizes: list[tuple[int, int] | None] = [None] * len(buffers)
-    for codec in CODECS:
+    sizes = CODECS[0].sizes(buffers)
+    for codec in CODECS[1:]:
         if left := [row for row, size in enumerate(sizes) if size is None]:
             for row, size in zip(left, codec.sizes([buffers[row] for row in left]), strict=True):
                 sizes[row] = size

@@ -42,9 +42,11 @@ def _most_open() -> int:
 
 def _read_together(kernels: Kernels, paths: Sequence[str | os.PathLike[str]]) -> list[bytes | None]:
     try:
-        # C would take a zero byte for the end of the name, and open another file.
-        names = [b"" if b"\0" in name else name for name in map(os.fsencode, paths)]
-    except UnicodeError:
+        names = os.fsencode("\0".join(map(os.fspath, paths))).split(b"\0")
+    except (TypeError, UnicodeError):
+        names = []
+    # C would take a zero byte for the end of a name, and open another file.
+    if len(names) != len(paths):
         return [_read(path) for path in paths]
     table = Table(len(names), jobs.FILE_FIELDS)
     table[jobs.PATH], table[jobs.DESCRIPTOR] = addresses(names), [-1] * len(names)

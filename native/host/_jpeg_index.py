@@ -43,6 +43,8 @@ class _Memory:
         self.place = 0, 0
         """Its address and its length in words, or zeros if there is no table."""
         self._yields = yields
+        self._used_with_room = -1
+        """The words that were in use when shared memory was last found to have room."""
         # Under a limit on address space there may be no room, and photos are then decoded without marks.
         with contextlib.suppress(OSError, OverflowError):
             if limit:
@@ -52,8 +54,12 @@ class _Memory:
 
     def place_to_add(self) -> tuple[int, int]:
         """`place`, or with a length that leaves no room for another record."""
-        if self._yields and self.place[1] and is_shared_memory_full():
-            return self.place[0], jobs.RECORDS + int(self.words[jobs.USED])
+        used = int(self.words[jobs.USED])
+        # Asking takes several files, so a table that has stopped growing doesn't.
+        if self._yields and self.place[1] and used != self._used_with_room:
+            if is_shared_memory_full():
+                return self.place[0], jobs.RECORDS + used
+            self._used_with_room = used
         return self.place
 
     def was_seen(self, digest: int) -> bool:

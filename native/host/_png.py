@@ -173,7 +173,7 @@ def decode(files: Sequence[Any], windows: Windows, out: Outputs, index: JpegInde
         png = file if type(file) is Png else _from_bytes(kernels, file, channels, index)
         if png is not None and top + height > 0:
             rows, colours, stride = png.rows(top + height), png.colours(channels), png.stride
-            source, pixels = memoryview(addresses([rows, colours])).cast("q")
+            source, pixels = addresses([rows, colours])
             table.set(row, jobs.SOURCE, source, len(rows), len(rows) // stride, png.width, channels, stride)
             table.set(row, jobs.DEPTH, png.depth, png.samples, pixels)
             kernels.unfilter(table, row, windows.interpolation)

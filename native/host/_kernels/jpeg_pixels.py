@@ -93,7 +93,9 @@ def transform_pair(strip: Memory, at: Value, steps: Memory, plane: Memory, to: V
     # The second does four rows at a time. It drops those bits, and the transform's factor of 8.
     for top, half in ((0, upper), (4, lower)):
         columns = _shorts(_inverse_dct(half, _POINT + 5, level=128))
-        by_row = [16 * block + 4 * column + row for block in (0, 1) for row in range(4) for column in range(4)]
+        by_row = [
+            16 * block + 4 * column + row for block in (0, 1) for row in range(4) for column in range(4)
+        ]
         left, right = (columns[at].packed(columns[at + 1], 0, 255).pick(by_row).viewed(32) for at in (0, 2))
         for row in (0, 2):
             samples = left.zipped(right, row // 2).viewed(64).pick([0, 2, 1, 3]).viewed(8)
