@@ -1,6 +1,5 @@
 """Calling the compiled kernels: tables of jobs, and each thread's scratch memory."""
 
-import ctypes
 import mmap
 import threading
 from array import array

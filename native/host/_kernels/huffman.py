@@ -21,13 +21,10 @@ import numpy as np
 from .jpeg_pixels import place_of
 from .language import (
     Span,
-    address_of,
-    bytes_at,
     clear,
     inlined,
     kernel,
     part,
-    shorts_at,
     swapped,
     top_bits,
     word_at,

@@ -83,6 +83,15 @@ def test_windows_that_touch_each_edge_of_an_mcu_or_of_the_image(layout):
         assert np.array_equal(found, whole[top : top + height, left : left + width]), (top, left, found.shape)
 
 
+@pytest.mark.parametrize("layout", ["grey", "420"])
+def test_only_a_grey_jpeg_is_decoded_to_one_channel(layout):
+    data, out = generated_jpeg(random.Random(5), layout, (35, 50)), np.zeros((1, 9, 40, 1), np.uint8)
+    left = decode_jpegs([data], one_window((3, 5, 30, 41), (9, 40)), out, None)
+    assert left == ([] if layout == "grey" else [0])
+    expected = Image.open(io.BytesIO(data)).crop((5, 3, 46, 33)).resize((40, 9), Image.Resampling.BILINEAR)
+    assert left or np.array_equal(out[0, ..., 0], expected)
+
+
 def test_real_photos_are_taken_by_threads_and_cost_under_4_kb_each(real_data):
     files = _batch.read_files(sorted(real_data.glob("photos/*/*"))[::3])
     index = _batch.JpegIndex(limit=1 << 24)
