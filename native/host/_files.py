@@ -42,7 +42,7 @@ def _most_open() -> int:
 
 def _read_together(kernels: Kernels, paths: Sequence[str | os.PathLike[str]]) -> list[bytes | None]:
     try:
-        names = os.fsencode("\0".join(map(os.fspath, paths))).split(b"\0")
+        names = os.fsencode("\0".join([os.fspath(path) for path in paths])).split(b"\0")
     except (TypeError, UnicodeError):
         names = []
     # C would take a zero byte for the end of a name, and open another file.

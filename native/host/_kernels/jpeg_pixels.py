@@ -77,7 +77,8 @@ def transform_pair(strip: Memory, at: Value, steps: Memory, plane: Memory, to: V
     sums would then overflow, differently on each processor.
     """
     spread = steps.load(0, 16).like(0)
-    upper, lower = [], []
+    upper: list[Value] = []
+    lower: list[Value] = []
     # The first pass does four columns at a time, and keeps two more bits.
     for starts in (range(0, 64, 16), range(64, 128, 16)):
         pairs = [strip.load(at + start, 16) * steps.load(start, 16) for start in starts]
