@@ -77,7 +77,7 @@ plugins:
             extensions: [docs/_site/reference.py]
             filters: ["!^_"]
             merge_init_into_class: true
-            inherited_members: [get_params, to_native]
+            inherited_members: [get_params, to_mermaid, to_native, to_svg, to_text]
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             heading_level: 4
             show_bases: false

@@ -16,7 +16,7 @@ from native._core.closures import read_by
 from native._core.keys import Key
 from native._core.meshes import resharded, with_axes
 from native._core.modes import Batched, Mode
-from native._core.stages import changed_paths, only_paths
+from native._core.stages import written_state
 
 
 def beside_constants(run: Callable[..., Any], module: Any, value: Any, keys: Key, mode: Mode) -> Any:
@@ -33,8 +33,7 @@ def beside_constants(run: Callable[..., Any], module: Any, value: Any, keys: Key
         with jax.sharding.use_abstract_mesh(explicit.mesh.abstract_mesh):
             copy = nnx.merge(definition, state, copy=True)
             result = run(copy[0], *inputs, Batched())
-        after = nnx.state(copy)
-        nnx.update(holder, resharded(only_paths(after, changed_paths(state, after)), automatic))
+        nnx.update(holder, resharded(written_state(state, nnx.state(copy)), automatic))
         return resharded(result, automatic, length)
 
     # JAX can't tell how to split every operation. Then each device takes the whole batch, which raises any

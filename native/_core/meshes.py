@@ -55,16 +55,17 @@ def explicit_sharding(batch: Any) -> NamedSharding | None:
 
 
 def on_auto_axes(fn: Callable[..., Any], sharding: NamedSharding, length: int, state: Any, *rest: Any) -> Any:
-    """`fn(inner_sharding, state, *rest) -> (state, batch)`. The state keeps its shardings, and the batch's
-    leaves that lead with `length` get `sharding`.
+    """`fn(inner_sharding, state, *rest) -> (state, batch)`. The state, of which `fn` may give just a part,
+    keeps its shardings, and the batch's leaves that lead with `length` get `sharding`.
     """
     inner, mesh = with_auto_axes(sharding), sharding.mesh.abstract_mesh
     with jax.sharding.use_abstract_mesh(inner.mesh.abstract_mesh):
         new_state, batch = fn(inner, *jax.sharding.reshard((state, *rest), PartitionSpec()))
 
+    specs = {path: jax.typeof(leaf).sharding.spec for path, leaf in jax.tree.leaves_with_path(state)}
     with jax.sharding.use_abstract_mesh(mesh):
-        new_state = jax.sharding.reshard(
-            new_state, jax.tree.map(lambda old: jax.typeof(old).sharding.spec, state)
+        new_state = jax.tree.map_with_path(
+            lambda path, new: jax.sharding.reshard(new, specs[path]), new_state
         )
     return new_state, resharded(batch, sharding, length)
 

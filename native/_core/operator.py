@@ -310,7 +310,6 @@ def _on_mesh(run: Callable[..., Any], state: Any, operator: Any, batch: Any, key
 
 def _run_stages(definition: Any, state: Any, batch: Any, key: Any) -> tuple[Any, Any]:
     """As `_run_batch`, for a split operator whose state may change. It also gives the state that did."""
-    changed: list[Any] = []
 
     def run(sharding: Any, state: Any, _: None, batch: Any, key: Key) -> tuple[Any, Any]:
         operator = nnx.merge(definition, state, copy=True)
@@ -321,11 +320,9 @@ def _run_stages(definition: Any, state: Any, batch: Any, key: Any) -> tuple[Any,
                 "A node added or changed a plain attribute while it ran, which a compiled program can't do. "
                 "Hold whatever changes in an nnx.Variable that the node makes in __init__."
             )
-        changed.extend(stages.changed_paths(state, new_state))
-        return new_state, result
+        return stages.written_state(state, new_state), result
 
-    state, result = _on_mesh(run, state, None, batch, key)
-    return stages.only_paths(state, changed), result
+    return _on_mesh(run, state, None, batch, key)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

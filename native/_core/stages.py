@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -101,15 +101,13 @@ def _count_runs(jaxpr: Any) -> collections.Counter[str]:
     return own + within
 
 
-def changed_paths(before: nnx.State, after: nnx.State) -> list[Any]:
-    """The paths of the state that a traced call wrote."""
+def written_state(before: nnx.State, after: nnx.State) -> nnx.State:
+    """The part of `after` that a traced call wrote."""
     old = {path: list(map(id, jax.tree.leaves(leaf))) for path, leaf in nnx.to_flat_state(before)}
-    return [
-        path
-        for path, leaf in nnx.to_flat_state(after)
-        if list(map(id, jax.tree.leaves(leaf))) != old.get(path)
-    ]
-
-
-def only_paths(state: nnx.State, paths: Collection[Any]) -> nnx.State:
-    return nnx.from_flat_state([pair for pair in nnx.to_flat_state(state) if pair[0] in paths])
+    return nnx.from_flat_state(
+        [
+            (path, leaf)
+            for path, leaf in nnx.to_flat_state(after)
+            if list(map(id, jax.tree.leaves(leaf))) != old.get(path)
+        ]
+    )

@@ -10,6 +10,7 @@ from typing_extensions import Unpack
 
 from native import functional as F
 from native._core import checks
+from native._core.gradients import not_learned
 from native._core.image_operator import ImageOperator, Options, Params, when
 from native._core.keys import Draws, Key
 from native._core.live import Amount, Live
@@ -196,6 +197,8 @@ class GaussianBlur(ImageOperator):
         self.kernel_size = checks.size("kernel_size", kernel_size)
         if not all(side % 2 for side in self.kernel_size):
             raise ValueError(f"kernel_size must be odd, but got {kernel_size!r}.")
+        if self.kernel_size == (1, 1):
+            not_learned("sigma", sigma, "a kernel of one pixel blurs nothing")
         self.sigma = checks.live_span("sigma", sigma, least=1e-30)
 
     def _draw(self, draws: Draws, size: Size) -> Params:

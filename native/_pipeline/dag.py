@@ -13,7 +13,7 @@ from native._pipeline.graph import SOURCE, Graph, from_edges, is_operator
 from native.functional import Size
 
 
-class Dag(BuiltIn):
+class Dag(BuiltIn, picture.Drawable):
     """Nodes and the edges between them, as an operator. `dag` makes one."""
 
     def __init__(self, graph: Graph, names: Sequence[str], rngs: nnx.Rngs | None) -> None:
@@ -85,18 +85,6 @@ class Dag(BuiltIn):
 
     def _boxes(self) -> list[picture.Box]:
         return picture.boxes(self.graph, self._names, {})
-
-    def to_text(self) -> str:
-        """A line for each node, with its inputs."""
-        return picture.to_text(self._boxes())
-
-    def to_mermaid(self) -> str:
-        """The graph as a Mermaid flowchart."""
-        return picture.to_mermaid(self._boxes())
-
-    def to_svg(self) -> str:
-        """The graph as an SVG image."""
-        return picture.to_svg(self._boxes())
 
 
 def dag(

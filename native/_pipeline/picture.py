@@ -102,3 +102,22 @@ def to_svg(drawn: Sequence[Box]) -> str:
         f'height="{max(y for _, y in corners) + _HEIGHT + 4}" font-family="monospace" font-size="12" '
         f'text-anchor="middle" fill="#112">{"".join(parts)}</svg>'
     )
+
+
+class Drawable:
+    """The base of what can be drawn as a graph."""
+
+    def _boxes(self) -> list[Box]:
+        raise NotImplementedError
+
+    def to_text(self) -> str:
+        """A line for each stage or node, with its inputs."""
+        return to_text(self._boxes())
+
+    def to_mermaid(self) -> str:
+        """The graph as a Mermaid flowchart."""
+        return to_mermaid(self._boxes())
+
+    def to_svg(self) -> str:
+        """The graph as an SVG image."""
+        return to_svg(self._boxes())

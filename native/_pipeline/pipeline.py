@@ -53,7 +53,7 @@ class _Options(TypedDict, total=False):
     sample_fn: Callable[[Any, Any], Any] | None
 
 
-class Pipeline:
+class Pipeline(picture.Drawable):
     """Batches from a source, through stages that run as one compiled program.
 
     >>> import numpy as np
@@ -313,18 +313,6 @@ class Pipeline:
 
     def _boxes(self) -> list[picture.Box]:
         return picture.boxes(self._engine.graph, self._names, self.source)
-
-    def to_text(self) -> str:
-        """A line for each stage, with its inputs."""
-        return picture.to_text(self._boxes())
-
-    def to_mermaid(self) -> str:
-        """The graph as a Mermaid flowchart."""
-        return picture.to_mermaid(self._boxes())
-
-    def to_svg(self) -> str:
-        """The graph as an SVG image, which is also what a notebook shows."""
-        return picture.to_svg(self._boxes())
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

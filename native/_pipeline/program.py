@@ -94,7 +94,9 @@ def _compile(
     # A pipeline gives its operators their keys, so their own call counts needn't travel with each batch.
     unused = counts.unflatten([np.zeros(2, np.uint32)] * counts.num_leaves)
 
-    def run(written: list[int], sharding: Any, values: list[Any], batch: Any, words: Any) -> tuple[Any, Any]:
+    def run(sharding: Any, given: dict[int, Any], batch: Any, words: Any) -> tuple[dict[int, Any], Any]:
+        values = list(given.values())
+
         def trace() -> tuple[Graph, Any]:
             graph = nnx.merge(definition, unused, structure.unflatten(jax.tree.leaves(values)), copy=True)
             return graph, run_graph(graph, batch, words, sharding)
@@ -107,19 +109,17 @@ def _compile(
                 "Hold whatever changes in an nnx.Variable that the stage makes in __init__."
             )
         new_values = [_raw(holder) for holder in jax.tree.leaves(state, is_leaf=_is_variable)]
-        for at, (old, new) in enumerate(zip(values, new_values, strict=True)):
-            if not all(map(operator.is_, jax.tree.leaves(old), jax.tree.leaves(new))):
-                written.append(at)
-        return new_values, result
+        return {
+            at: new
+            for at, (old, new) in enumerate(zip(values, new_values, strict=True))
+            if not all(map(operator.is_, jax.tree.leaves(old), jax.tree.leaves(new)))
+        }, result
 
     def tail(values: list[Any], batch: Any, words: Any) -> tuple[Any, dict[int, Any]]:
-        written: list[int] = []
-        fn = functools.partial(run, written)
+        arguments = dict(enumerate(values)), batch, words
         if sharding is not None and in_explicit_mesh():
-            values, result = on_auto_axes(fn, sharding, batch_length(batch), values, batch, words)
-        else:
-            values, result = fn(sharding and with_auto_axes(sharding), values, batch, words)
-        return result, {at: values[at] for at in written}
+            return on_auto_axes(run, sharding, batch_length(batch), *arguments)[::-1]
+        return run(sharding and with_auto_axes(sharding), *arguments)[::-1]
 
     def tail_into(values: list[Any], batch: Any, words: Any, spares: list[jax.Array]) -> Any:
         del spares

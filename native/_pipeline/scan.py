@@ -14,7 +14,7 @@ from native._core.fields import set_aside
 from native._core.host_draws import without_host_draws
 from native._core.meshes import in_explicit_mesh, mesh_for_constants, on_auto_axes, to_mesh, with_auto_axes
 from native._core.narrowing import narrow_batch
-from native._core.stages import changed_paths, only_paths
+from native._core.stages import written_state
 from native._pipeline.graph import Graph
 from native._pipeline.job import with_mask
 from native._pipeline.program import run_graph
@@ -128,13 +128,10 @@ def _scan(static: _StaticArguments, state: Any, carry: Any, table: Any, steps: A
         def run_copy(sharding: Any, state: Any, *arguments: Any) -> tuple[Any, Any]:
             copy = nnx.merge(outline, state, copy=True)
             batch = run(sharding, copy, *arguments)
-            after = nnx.state(copy)
-            written.extend(changed_paths(state, after))
-            return after, batch
+            return written_state(state, nnx.state(copy)), batch
 
-        written: list[Any] = []
-        after, batch = on_auto_axes(run_copy, sharding, len(rows), before, table, rows, words)
-        nnx.update(graph, only_paths(after, written))
+        written, batch = on_auto_axes(run_copy, sharding, len(rows), before, table, rows, words)
+        nnx.update(graph, written)
         return batch
 
     def step(size: int, carried: tuple[Any, Any], rows: jax.Array, words: jax.Array, real: Any) -> Any:

@@ -72,6 +72,7 @@ def test_a_gradient_passes_through_to_tensor_and_is_refused_where_levels_are_rou
         native.RandomSolarize,
         native.RandomRotation,
         native.RandomPerspective,
+        lambda value: native.GaussianBlur(1, value),
         lambda value: native.RandomErasing(scale=value),
         lambda value: native.RandAugment(magnitude=value),
         lambda value: native.RandomAffine(0, scale=value),
