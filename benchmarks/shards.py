@@ -36,6 +36,8 @@ BATCH, MILLION = 64, 1_000_000
 CORES = len(os.sched_getaffinity(0))
 WINDOW = 16 << 20
 """So small that the four windows kept are a fraction of the photos, and each epoch downloads anew."""
+REMOTE_EPOCH = 30_000
+"""The photos in an epoch of `remote`. In a short one, the wait for the first window weighs too much."""
 
 
 def new_process() -> concurrent.futures.Executor:
@@ -232,14 +234,19 @@ def report_rates(sides: dict[str, tuple[Any, ...]], rounds: int) -> None:
         print(f"{name}: {rate:.0f} photos/s, {rate / next(iter(rates.values())):.2f}x", flush=True)
 
 
-def report_remote(folder: Path, rounds: int, delay: float) -> None:
+def report_remote(folder: Path, rounds: int, delay: float, photos: int) -> None:
+    """An epoch has about so many `photos`, since the shards are linked under further names."""
+    copies = -(-photos // len(list(folder.glob("photos/*/*.jpg"))))
     with serving(folder, delay) as url:
         for name, pattern in ("tar", "tars/*.tar"), ("Parquet with Snappy", "snappy-*.parquet"):
-            paths = sorted(folder.glob(pattern))
-            urls = f"{url}/{{{','.join(str(path.relative_to(folder)) for path in paths)}}}"
-            find_offsets(folder, urls)
+            paths, ending = sorted(folder.glob(pattern)) * copies, pattern.rpartition(".")[2]
+            for number, path in enumerate(paths):
+                if not (link := folder / f"link-{number}.{ending}").exists():
+                    link.symlink_to(path)
+            files = f"link-{{0..{len(paths) - 1}}}.{ending}"
+            find_offsets(folder, urls := f"{url}/{files}")
             before = bytes_sent(folder)
-            sides = {"local": (ours, folder, pattern, True), "remote": (ours, folder, urls, True)}
+            sides = {"local": (ours, folder, files, True), "remote": (ours, folder, urls, True)}
             report_rates({f"{name}, {where}": side for where, side in sides.items()}, rounds)
             share = (bytes_sent(folder) - before) / (rounds + 1) / sum(path.stat().st_size for path in paths)
             print(f"{name}: an epoch downloads {share:.2f}x the data", flush=True)
@@ -285,7 +292,7 @@ def main() -> None:
             }
             report_rates(parquet, options.rounds)
         if "remote" in parts:
-            report_remote(folder, options.rounds, options.delay)
+            report_remote(folder, options.rounds, options.delay, int(REMOTE_EPOCH * options.scale))
 
 
 if __name__ == "__main__":

@@ -86,8 +86,10 @@ class ArrowShard(TableShard):
 
         if isinstance(file, LocalFile) and not self.whole_blocks:
             # Through a map, only the pages of this one value are read.
-            with file.reporting_loss():
+            try:
                 mapped = pa.memory_map(file.name)
+            except OSError as error:
+                raise file.lost(error) from error
             with mapped:
                 file.check(os.fstat(mapped.fileno()))
                 mapped.seek(start)

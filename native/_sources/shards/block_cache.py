@@ -14,8 +14,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from native._sources.shards.process import PerProcess, require
-from native._sources.shards.scratch import Scratch
+from native._sources.shards.scratch import Scratch, file_lock
 
 VERSION = 2
 _END = b"dxblock\n" + struct.pack("<I", VERSION)
@@ -42,7 +44,7 @@ class BlockCache:
     def __init__(self, location: str | Scratch, limit: int) -> None:
         self._location, self.limit = location, limit
         self._writes = True
-        self._queues: PerProcess[dict[str, Any]] = PerProcess(dict)
+        self._locks: PerProcess[dict[str, Any]] = PerProcess(dict)
 
     @property
     def _folder(self) -> str:
@@ -85,10 +87,11 @@ class BlockCache:
         data, is_locked = None, False
         with contextlib.ExitStack() as held:
             with self._giving_up():
-                for folder in (self._folder, f"{self._folder}/locks"):
+                if not os.path.isdir(locks := f"{self._folder}/locks"):
                     # Not makedirs, which would bring back a scratch folder that was just removed.
-                    Path(folder).mkdir(exist_ok=True)
-                is_locked = held.enter_context(self._locked(Path(path).name[:_LOCK_DIGITS], waits))
+                    for folder in (self._folder, locks):
+                        Path(folder).mkdir(exist_ok=True)
+                is_locked = held.enter_context(self._locked(os.path.basename(path)[:_LOCK_DIGITS], waits))
             if is_locked and not _refresh(path, size):
                 data = _of_version_1(path, size) or download()
                 with self._giving_up():
@@ -101,12 +104,12 @@ class BlockCache:
 
     @contextlib.contextmanager
     def _locked(self, name: str, waits: bool = True) -> Iterator[bool]:
+        path, locks, timeout = f"{self._folder}/locks/{name}", self._locks(), _LONGEST_WAIT_S * waits
         # A file's lock is waited for by polling, so this process's own threads queue up before it.
-        queue, timeout = self._queues().setdefault(name, threading.Lock()), _LONGEST_WAIT_S * waits
+        queue, lock = locks.get(path) or locks.setdefault(path, (threading.Lock(), file_lock(path)))
         if not queue.acquire(timeout=timeout):
             raise TimeoutError
         try:
-            lock = require("filelock", _PURPOSE).FileLock(f"{self._folder}/locks/{name}")
             with lock.acquire(timeout, _POLL_S):
                 yield True
         finally:
@@ -114,7 +117,8 @@ class BlockCache:
 
     def _total(self) -> int | None:
         try:
-            return int(Path(self._folder, "total").read_bytes())
+            with open(f"{self._folder}/total", "rb", 0) as ledger:
+                return int(ledger.read())
         except (OSError, ValueError):
             return None
 
@@ -128,13 +132,13 @@ class BlockCache:
             with open(os.open(f"{self._folder}/total", os.O_WRONLY | os.O_CREAT, 0o666), "wb", 0) as ledger:
                 ledger.write(b"%020d" % (total + size))
         # Named as the lock is, so that the next download under that lock writes over what a kill has left.
-        partial = Path(self._folder, Path(path).name[:_LOCK_DIGITS] + _PARTIAL)
+        partial = f"{self._folder}/{os.path.basename(path)[:_LOCK_DIGITS]}{_PARTIAL}"
         try:
             with open(partial, "wb") as file:
                 file.writelines([data, _checksums(data), _END])
-            partial.replace(path)
+            os.replace(partial, path)
         except OSError:
-            partial.unlink(missing_ok=True)
+            Path(partial).unlink(missing_ok=True)
             raise
 
     def _shrink(self, size: int) -> int:
@@ -174,7 +178,8 @@ def _stored_size(size: int) -> int:
 
 def _checksums(data: bytes) -> bytes:
     crc = require("google_crc32c", _PURPOSE).value
-    sums = [crc(data[start : start + _CHUNK]) for start in range(0, len(data), _CHUNK)]
+    view = np.frombuffer(data, np.uint8)
+    sums = [crc(view[start : start + _CHUNK]) for start in range(0, len(data), _CHUNK)]
     return struct.pack(f"<{len(sums)}I", *sums)
 
 
@@ -193,7 +198,8 @@ def _refresh(path: str, size: int) -> bool:
 def _of_version_1(path: str, size: int) -> bytes | None:
     """Such a block has no checksum. It is taken unless it has a page of zeros, as a power cut leaves."""
     try:
-        data = Path(path).read_bytes()
+        with open(path, "rb") as file:
+            data = file.read()
     except OSError:
         return None
     is_sound = all(data[start : start + _PAGE].strip(b"\0") for start in range(0, size, _PAGE))

@@ -1,10 +1,8 @@
 """A shard's bytes, read by offset."""
 
 import abc
-import contextlib
 import io
 import os
-from collections.abc import Iterator
 
 
 class StorageError(OSError):
@@ -64,26 +62,24 @@ class LocalFile(ShardFile):
         if (status.st_size, status.st_mtime_ns) != (self.size, self._written):
             raise self.changed()
 
-    @contextlib.contextmanager
-    def reporting_loss(self) -> Iterator[None]:
-        try:
-            yield
-        except StorageError:
-            raise
-        except OSError as error:
-            kind = MissingShardError if isinstance(error, FileNotFoundError) else StorageError
-            raise kind(
-                f"Cannot read {self.name} ({error.strerror or error}). Check that its storage is still there."
-            ) from error
+    def lost(self, error: OSError) -> OSError:
+        kind = MissingShardError if isinstance(error, FileNotFoundError) else StorageError
+        return kind(
+            f"Cannot read {self.name} ({error.strerror or error}). Check that its storage is still there."
+        )
 
     def _read(self, offset: int, length: int) -> bytes:
-        with self.reporting_loss(), open(self.name, "rb", buffering=0) as file:
-            file.seek(offset)
-            data = file.read(length)
-            # One call gives at most 2 GB.
-            while len(data) < length and (more := file.read(length - len(data))):
-                data += more
-            self.check(os.fstat(file.fileno()))
+        try:
+            with open(self.name, "rb", buffering=0) as file:
+                file.seek(offset)
+                data = file.read(length)
+                # One call gives at most 2 GB.
+                while len(data) < length and (more := file.read(length - len(data))):
+                    data += more
+                status = os.fstat(file.fileno())
+        except OSError as error:
+            raise self.lost(error) from error
+        self.check(status)
         if len(data) < length:
             raise self.changed()
         return data

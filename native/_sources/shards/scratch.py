@@ -35,13 +35,12 @@ class Scratch:
         with contextlib.suppress(OSError):
             _remove_abandoned()
             self.path = tempfile.mkdtemp(prefix=_PREFIX)
-            weakref.finalize(self, _remove, self.path, os.getpid(), lock := _lock_of(self.path))
+            weakref.finalize(self, _remove, self.path, os.getpid(), lock := file_lock(f"{self.path}/{_LOCK}"))
             lock.acquire()
 
 
-def _lock_of(folder: str) -> Any:
-    filelock = require("filelock", "Keeping blocks of shards")
-    return filelock.FileLock(os.path.join(folder, _LOCK), thread_local=False)
+def file_lock(path: str) -> Any:
+    return require("filelock", "Keeping blocks of shards").FileLock(path, thread_local=False)
 
 
 def _remove(path: str, maker: int, lock: Any) -> None:
@@ -54,8 +53,8 @@ def _remove_abandoned() -> None:
     for folder in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_PREFIX}*")):
         # A lock that is held times out, and another user's folder can't be entered.
         with contextlib.suppress(OSError):
-            if os.path.exists(os.path.join(folder, _LOCK)):
-                with _lock_of(folder).acquire(blocking=False):
+            if os.path.exists(lock := f"{folder}/{_LOCK}"):
+                with file_lock(lock).acquire(blocking=False):
                     pass
             elif time.time() - os.stat(folder).st_mtime < _UNLOCKED_S:
                 continue
