@@ -58,7 +58,7 @@ class Shards(VisionDataset):
         target_transform: Callable | None = None,
         *,
         transforms: Callable | None = None,
-        root: str | None = None,
+        root: str | os.PathLike[str] | None = None,
         stored_order: bool = False,
         decode: Mapping[str, str | Callable[[Any], Any]] | None = None,
         offsets_dir: str | os.PathLike[str] | None = None,

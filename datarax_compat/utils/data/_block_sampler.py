@@ -49,7 +49,7 @@ class BlockShuffleSampler(ResumableSampler):
         rank: int | None = None,
         drop_last: bool = False,
     ) -> None:
-        check_positive("window", window)
+        window = check_positive("window", window)
         super().__init__(num_replicas, rank, drop_last)
         self.dataset, self.window, self.shuffle = dataset, window, shuffle
         self.seed = 0 if seed is None and rank is not None else seed

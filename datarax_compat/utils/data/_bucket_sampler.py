@@ -18,7 +18,7 @@ from datarax_compat.utils.data._resumable_sampler import (
     STATE_VERSION,
     ResumableSampler,
     check_positive,
-    check_ranks,
+    checked_ranks,
     reading_state,
     rows_of_processes,
 )
@@ -70,8 +70,8 @@ class BucketSampler(Sampler[list[int]]):
         num_replicas: int | None = None,
         rank: int | None = None,
     ) -> None:
-        check_positive("batch_size", batch_size)
-        check_ranks(num_replicas, rank)
+        batch_size = check_positive("batch_size", batch_size)
+        num_replicas, rank = checked_ranks(num_replicas, rank)
         if num_replicas not in (None, 1) and rank is None:
             raise ValueError("num_replicas needs rank too. With sharding=, leave out both.")
         if by not in ("aspect", "size"):

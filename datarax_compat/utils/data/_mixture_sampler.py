@@ -62,20 +62,19 @@ class MixtureSampler(ResumableSampler):
             )
         super().__init__(num_replicas, rank, drop_last)
         self.dataset, self.window, self.seed = dataset, window, operator.index(seed)
-        self.num_samples = len(dataset) if num_samples is None else num_samples
-        check_positive("num_samples", self.num_samples)
+        self.num_samples = check_positive("num_samples", len(dataset) if num_samples is None else num_samples)
         self._starts = np.array([0, *dataset.cumulative_sizes])
         self._lengths: list[int] = np.diff(self._starts).tolist()
         self._weights = _checked_weights(weights, self._lengths, self.num_samples)
         self._blocks: dict[int, Blocks] = {}
         if window is not None:
-            check_positive("window", window)
+            self.window = window = check_positive("window", window)
             self._blocks = {n: Blocks(part) for n, part in enumerate(dataset.datasets) if sources_under(part)}
             if not self._blocks:
                 raise ValueError("window is for parts that are a datasets.Shards, and there are none.")
             for blocks in self._blocks.values():
                 blocks.make_room(window)
-        self._readers = (num_replicas or 1) if self._blocks else 1
+        self._readers = (self.num_replicas or 1) if self._blocks else 1
         """The number of processes that have blocks of their own. A run keeps the one that it began with."""
         self._batch_size = 0
         """Under `sharding=`, that of the batches in which each reader's rows are put side by side."""

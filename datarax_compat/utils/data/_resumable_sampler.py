@@ -35,7 +35,7 @@ class ResumableSampler(Sampler[int], abc.ABC):
     """
 
     def __init__(self, num_replicas: int | None, rank: int | None, drop_last: bool) -> None:
-        check_ranks(num_replicas, rank)
+        num_replicas, rank = checked_ranks(num_replicas, rank)
         if drop_last and rank is None:
             raise ValueError(
                 "drop_last evens out the shares of ranks. For the last batch, pass it to the loader."
@@ -174,15 +174,17 @@ def rows_of_processes(sharding: NamedSharding, size: int, rank: int | None) -> t
     return np.unique(owners, return_inverse=True)[1], is_own
 
 
-def check_positive(name: str, count: Any) -> None:
-    if type(count) is not int or count < 1:
+def check_positive(name: str, count: Any) -> int:
+    if not isinstance(count, int | np.integer) or isinstance(count, bool) or count < 1:
         raise ValueError(f"{name} must be a positive integer, but is {count!r}.")
+    return int(count)
 
 
-def check_ranks(num_replicas: int | None, rank: int | None) -> None:
-    check_positive("num_replicas", 1 if num_replicas is None else num_replicas)
+def checked_ranks(num_replicas: int | None, rank: int | None) -> tuple[int | None, int | None]:
+    num_replicas = None if num_replicas is None else check_positive("num_replicas", num_replicas)
     if rank is not None and rank not in range(num_replicas or 0):
         raise ValueError(f"rank must be at least 0 and below num_replicas={num_replicas}, but is {rank}.")
+    return num_replicas, None if rank is None else int(rank)
 
 
 @contextlib.contextmanager

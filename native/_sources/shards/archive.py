@@ -15,6 +15,7 @@ from native._sources.shards.shard import (
     FOLDER,
     KEY,
     NO_LABEL,
+    PARSED,
     Blocks,
     MissingValueError,
     Offsets,
@@ -32,9 +33,12 @@ MISSING, REPEATED = -1, -2
 """In place of a member's offset: the sample has no member for the field, or has several."""
 
 _LONGEST_LABEL = 32
-_INTEGER_ENDINGS = frozenset({"cls", "cls2", "class", "count", "index", "inx", "id"})
-_TEXT_ENDINGS = frozenset({"txt", "text", "transcript"})
-_JSON_ENDINGS = frozenset({"json", "jsn"})
+_KINDS = {
+    **dict.fromkeys(("cls", "cls2", "class", "count", "index", "inx", "id"), "integers"),
+    **dict.fromkeys(("txt", "text", "transcript"), "text"),
+    **dict.fromkeys(("json", "jsn"), PARSED),
+}
+"""What WebDataset decodes each ending to. Any other gives bytes."""
 _MOST_FIELDS = 1000
 
 
@@ -61,11 +65,13 @@ class ArchiveShard(Shard):
             if position and field in (KEY, FOLDER):
                 continue
             start, steps = split_path(field, lambda start: bool(self._numbers(start)))
-            if steps and start.rpartition(".")[2].lower() not in _JSON_ENDINGS:
+            if steps and _kind(start) != PARSED:
                 start, steps = field, []
             self._wanted[position], self._steps[position] = self._numbers(start), steps
             if self._endings and not self._wanted[position] and position < request.sampled:
                 raise no_field(file.name, field, self._endings, self._HINT)
+            if not steps and len(kinds := {_kind(self._endings[n]) for n in self._wanted[position]}) == 1:
+                self.kinds[position] = kinds.pop()
 
     @staticmethod
     def _stored_name(field: str) -> str:
@@ -149,7 +155,7 @@ def ranks_of(names: list[str]) -> np.ndarray:
 
 
 def is_label(name: str, size: int) -> bool:
-    return name.rpartition(".")[2].lower() in _INTEGER_ENDINGS and size <= _LONGEST_LABEL
+    return size <= _LONGEST_LABEL and _kind(name) == "integers"
 
 
 def label_in(content: bytes | None) -> int:
@@ -175,11 +181,12 @@ def unpacked(names: np.ndarray) -> list[str]:
     return json.loads(zlib.decompress(names.data))
 
 
+def _kind(name: str) -> str:
+    return _KINDS.get(name.rpartition(".")[2].lower(), "bytes")
+
+
 def _decode(data: bytes, field: str) -> Any:
-    """As WebDataset decodes by the ending. Any ending that is not listed gives bytes."""
-    ending = field.rpartition(".")[2]
-    if ending in _INTEGER_ENDINGS:
-        return int(data.decode("utf-8-sig"))
-    if ending in _TEXT_ENDINGS:
-        return data.decode("utf-8-sig")
-    return json.loads(data) if ending in _JSON_ENDINGS else data
+    if (kind := _kind(field)) in ("integers", "text"):
+        text = data.decode("utf-8-sig")
+        return text if kind == "text" else int(text)
+    return json.loads(data) if kind == PARSED else data

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from native._sources.shards.process import require
-from native._sources.shards.shard import no_field
+from native._sources.shards.shard import follow_path, no_field, split_path
 
 AS_LIST = "[]"
 """After a field's name, this asks for a list even where a sample has one value."""
@@ -29,10 +29,17 @@ def read_example(record: bytes, fields: Sequence[str], which: Sequence[int], whe
         raise ValueError(f"Cannot read {where} as a tf.train.Example: {error}. Write it again.") from None
     values = []
     for position in which:
-        if (name := fields[position].removesuffix(AS_LIST)) not in features:
+        name, steps = split_path(fields[position].removesuffix(AS_LIST), features.__contains__)
+        if name not in features:
             raise no_field(where, fields[position], features)
         kind = features[name].WhichOneof("kind")
         items = list(getattr(features[name], kind).value) if kind else []
+        if steps:
+            try:
+                found = [follow_path(item, steps) for item in items]
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"Cannot read {name!r} of {where} as JSON: {error}.") from error
+            items = [item for item in found if item is not None]
         values.append(items[0] if position == 0 and len(items) == 1 else items)
     return values
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from native._sources.shards.example import AS_LIST, SEVERAL
-from native._sources.shards.shard import MissingValueError
+from native._sources.shards.shard import PARSED, MissingValueError, SampleName
 from native._sources.shards.upright import upright
 from native.host._decode import naming
 
@@ -69,20 +69,9 @@ class Form(NamedTuple):
                 ) from None
         if position in shard.upright:
             value = upright(value, shard.upright[position])
-        with naming(_FieldName(self.field, shard, row)):
+        with naming(SampleName(shard, row, self.field)):
             (image := Image.open(io.BytesIO(value))).load()
         return image.convert("RGB") if decoder == "image" else image
-
-
-class _FieldName(NamedTuple):
-    """A field's description, made only for an error, since it unpacks all of an archive's names."""
-
-    field: str
-    shard: Any
-    row: int
-
-    def __str__(self) -> str:
-        return f"{self.field!r} of {self.shard.describe(self.row)}"
 
 
 def check_decoders(decode: Any, targets: Sequence[str]) -> dict[str, Decoder]:
@@ -101,11 +90,14 @@ def check_decoders(decode: Any, targets: Sequence[str]) -> dict[str, Decoder]:
 def form_of(field: str, position: int, decoder: Decoder | None, shards: Sequence[Any]) -> Form:
     """The one form that fits the field in all shards."""
     kinds = {shard.kinds[position]: shard for shard in shards if position in shard.kinds}
-    tally = collections.Counter[str]()
-    for shard in shards:
-        tally.update(own := shard.tallies.get(position, {}))
-        # Text and other bytes are stored alike.
-        kinds |= {"bytes" if kind == "text" else kind: shard for kind in own if kind != SEVERAL}
+    tallies = [(shard, shard.tallies.get(position, {})) for shard in shards]
+    total = sum((collections.Counter(tally) for _, tally in tallies), collections.Counter[str]())
+    # By the majority, so that one garbled caption costs only its own sample.
+    is_text = total["text"] > total["bytes"]
+    alike = dict.fromkeys(("text", "bytes"), "text" if is_text else "bytes")
+    kinds |= {alike.get(kind, kind): shard for shard, tally in tallies for kind in tally if kind != SEVERAL}
+    if not kinds.keys() & alike:
+        kinds.pop(PARSED, None)
     # pandas writes a column of integers as floats where it has a null.
     is_float = kinds.keys() == {"integers", "floats"}
     if len(kinds) > 1 and not is_float and decoder is None:
@@ -114,6 +106,4 @@ def form_of(field: str, position: int, decoder: Decoder | None, shards: Sequence
             f"The field {field!r} holds {first}, and {second}. Write the shards with one type, or convert it "
             f"with decode={{{field!r}: function}}."
         )
-    # By the majority, so that one garbled caption costs only its own sample.
-    is_text = tally["text"] > tally["bytes"]
-    return Form(field, decoder, field.endswith(AS_LIST) or SEVERAL in tally, is_text, is_float)
+    return Form(field, decoder, field.endswith(AS_LIST) or SEVERAL in total, is_text, is_float)

@@ -7,7 +7,7 @@ import inspect
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from braceexpand import braceexpand
@@ -27,7 +27,7 @@ _NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d+)(?:-[0-9a-f]{16})?([^/]*)")
 def expand(files: Any, stores: Stores) -> list[str]:
     """Absolute paths and URLs. A list and braces keep their order, and a glob's matches are sorted."""
     patterns = [files] if isinstance(files, str | os.PathLike) else files
-    if not isinstance(patterns, Iterable) or isinstance(patterns, bytes | set | frozenset):
+    if not isinstance(patterns, Iterable) or isinstance(patterns, bytes | set | frozenset | Mapping):
         raise TypeError(
             f"files must be a path, a pattern or a list of those, but is a {type(files).__name__}."
         )

@@ -25,7 +25,9 @@ _LOOKED_AT = 64
 
 
 def is_records(files: Any) -> bool:
-    if isinstance(files, str | bytes | os.PathLike) or not (hasattr(files, "__len__") and len(files)):
+    if isinstance(files, str | bytes | os.PathLike | Mapping) or not (
+        hasattr(files, "__len__") and len(files)
+    ):
         return False
     return hasattr(files, "__getitem__") and isinstance(files[0], (*_ENCODED, Mapping))
 
@@ -66,7 +68,10 @@ class Records:
             raise no_field(self.describe(row), field, record)
         if (value := follow_path(record[key], steps)) is None:
             raise MissingValueError(f"The field {field!r} is None in {self.describe(row)}. Filter it out.")
-        return bytes(value) if position == 0 and isinstance(value, bytearray | memoryview) else value
+        # h5py gives a file's bytes as an array.
+        is_array = isinstance(value, np.ndarray) and (value.ndim, value.dtype) == (1, np.uint8)
+        is_file = position == 0 and (is_array or isinstance(value, bytearray | memoryview))
+        return bytes(value) if is_file else value
 
     def describe(self, row: int) -> str:
         return f"record {row} of {self.name}"

@@ -22,6 +22,9 @@ FOR_REQUEST = "for this request"
 KEY, FOLDER = "__key__", "__folder__"
 """Fields of an archive's samples: the name without its ending, and a label for the class folder."""
 
+PARSED = "parsed JSON"
+"""The kind of an archive's JSON members, which may stand beside any column that is not text or bytes."""
+
 NO_LABEL = -(2**63)
 """Stands for a label that the scan could not read. Reading the sample then gives the value, or the error."""
 
@@ -41,7 +44,7 @@ class Request(NamedTuple):
     """What is wanted of each shard."""
 
     fields: tuple[str, ...]
-    """The image's field, and then the others. With no image, the first target stands in for it."""
+    """The image's field, and then the others. With no image, a stored target stands in for it."""
     sampled: int
     """How many of `fields` make up a sample. Any others are metadata, which has no say in what is one."""
     raw: frozenset[str]
@@ -134,6 +137,17 @@ class Shard(abc.ABC):
     def places(self) -> Places | None:
         """None for a format that has no folders."""
         return None
+
+
+class SampleName(NamedTuple):
+    """A sample's or a field's description, made only for an error, since it unpacks an archive's names."""
+
+    shard: Any
+    row: int
+    field: str = ""
+
+    def __str__(self) -> str:
+        return (self.field and f"{self.field!r} of ") + self.shard.describe(self.row)
 
 
 def blocks_of(starts: np.ndarray, stops: np.ndarray) -> Blocks:

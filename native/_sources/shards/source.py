@@ -12,7 +12,8 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -29,7 +30,7 @@ from native._sources.shards.read_ahead import BlockTable, ReadAhead
 from native._sources.shards.records import Records, is_records
 from native._sources.shards.remote import RemoteFile, Stores
 from native._sources.shards.scratch import Scratch
-from native._sources.shards.shard import FOLDER, NO_LABEL, Request
+from native._sources.shards.shard import FOLDER, KEY, NO_LABEL, Request, SampleName
 from native._sources.shards.table import TableShard
 from native._sources.shards.upright import upright
 from native._sources.shards.urls import is_url
@@ -74,7 +75,7 @@ class ShardSource(EncodedSource):
         image: str | None = None,
         target: str | Sequence[str] | None = None,
         *,
-        root: str | None = None,
+        root: str | os.PathLike[str] | None = None,
         stored_order: bool = False,
         decode: Mapping[str, Decoder] | None = None,
         cache: host.ImageCache | None = None,
@@ -87,18 +88,22 @@ class ShardSource(EncodedSource):
             raise TypeError(f"cache must be an ImageCache, but got {cache!r}. A folder goes in cache_dir.")
         if cache_limit is not None and (type(cache_limit) is not int or cache_limit < 0):
             raise ValueError(f"cache_limit must be a number of bytes, such as 2**35, but is {cache_limit!r}.")
+        root = PurePath(root).as_posix() if isinstance(root, os.PathLike) else root
         if not isinstance(root, str | None):
             raise TypeError(f'root must be a folder in the archives, such as "train", but is {root!r}.')
         self.cache, self._is_tuple = cache, not isinstance(target, str | None)
         self._targets = _target_fields(target)
         decoders = check_decoders(decode, self._targets)
         stores = Stores(options := dict(storage_options or {}))
+        # A pandas Series would be indexed by its labels.
+        files = files.tolist() if hasattr(files, "iloc") and files.ndim == 1 else files
         has_records = is_records(files)
         self.files = [] if has_records else paths.expand(files, stores)
-        if not isinstance(image, str | None) or not (image or self._targets or has_records):
+        stored = [field for field in self._targets if field not in (KEY, FOLDER)]
+        if not isinstance(image, str | None) or not (image or stored or has_records):
             raise TypeError(f'image must name the field with the image, such as "jpg", but is {image!r}.')
         self._has_image = image is not None or not self._targets
-        fields = (*([image] if image is not None else self._targets[:1]), *self._targets)
+        fields = (*([image] if image is not None else (stored or self._targets)[:1]), *self._targets)
         self._request = Request(fields, len(fields), frozenset(decoders), root)
         is_remote = any(map(is_url, self.files))
         if not is_remote and (options or cache_dir is not None or cache_limit is not None):
@@ -135,7 +140,12 @@ class ShardSource(EncodedSource):
         return self._starts[-1] if self._order is None else len(self._order)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return self._sample(index)
+        if self._has_image:
+            return self._sample(index)
+        return {name: rows[0] for name, rows in self._fields(np.array([index])).items()}
+
+    def _reads_batches(self) -> bool:
+        return self._has_image and super()._reads_batches()
 
     def _opened(self, files: Sequence[Any], request: Request) -> list[Any]:
         shards = open_shards(files, request, self._offsets_dir, self._decoded)
@@ -238,9 +248,8 @@ class ShardSource(EncodedSource):
 
     def _open(self, index: int) -> Image.Image:
         """The image as `host.open_rgb` gives a file's, and with the cache that it would use."""
-        return open_rgb_from(
-            lambda: io.BytesIO(self._read_one(index)), _SampleName(self, index), lambda: self._cache_id(index)
-        )
+        name = SampleName(*self._locate(index))
+        return open_rgb_from(lambda: io.BytesIO(self._read_one(index)), name, lambda: self._cache_id(index))
 
     def _read(self, indices: Sequence[int]) -> list[Any]:
         buffers: list[Any] = []
@@ -266,7 +275,7 @@ class ShardSource(EncodedSource):
 
     def _fields(self, indices: np.ndarray) -> dict[str, np.ndarray]:
         names = self._field_names()
-        if "image" in names:
+        if "image" in names and self._has_image:
             raise ValueError('The field "image" is taken by the decoded image. Leave it out of target.')
         if any(form.decoder in ("image", "mask") for form in self._forms.values()):
             raise ValueError(
@@ -320,16 +329,6 @@ class ShardSource(EncodedSource):
         """Warns, once, if reading in a scattered order would be slow."""
         if self._ahead is not None:
             self._ahead.warn_of_scatter(stacklevel + 2, fix)
-
-
-class _SampleName(NamedTuple):
-    """A sample's description, made only for an error, since it unpacks all of an archive's names."""
-
-    source: ShardSource
-    sample: int
-
-    def __str__(self) -> str:
-        return self.source._describe(self.sample)
 
 
 def _target_fields(target: Any) -> tuple[str, ...]:

@@ -200,6 +200,17 @@ def test_ranks_of_a_mixture_keep_to_blocks_of_their_own(shards):
         assert len(blocks[0] & blocks[1]) <= 1
 
 
+def test_numpys_integers_are_counts_too(shards):
+    def states(whole):
+        ranks = {"num_replicas": whole(2), "rank": whole(1)}
+        mixed = MixtureSampler(ConcatDataset([shards]), [1], whole(8), window=whole(WINDOW), **ranks)
+        blocks = BlockShuffleSampler(shards, whole(WINDOW), **ranks)
+        samplers = mixed, blocks, bucketed(shards, whole(4), **ranks)
+        return json.dumps([(next(iter(each)), each.state_dict()) for each in samplers])
+
+    assert states(np.int64) == states(int)
+
+
 def test_a_billion_samples_take_no_memory():
     tracemalloc.start()
     try:

@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -18,7 +19,7 @@ from tests.compat.data import loaders
 from tests.compat.datasets.files import assert_same, write
 from tests.compat.datasets.test_shards import TRAIN, epoch, small_blocks  # noqa: F401
 from tests.native.sources.shards.conftest import offsets_dir, server  # noqa: F401
-from tests.native.sources.shards.writers import WRITERS, encoded, pixels_of, rows_of, write_shards
+from tests.native.sources.shards.writers import WRITERS, encoded, pixels_of, rows_of, write_shards, zip_of
 
 
 def png_of(pixels):
@@ -57,17 +58,43 @@ def test_a_target_is_any_set_of_fields(tmp_path, kind):
     assert list(raw) == [encoded(1), encoded(3)]
 
 
-@pytest.mark.parametrize("kind", ["tar", "zip", "parquet"])
+@pytest.mark.parametrize("kind", ["tar", "zip", "parquet", "tfrecord"])
 def test_a_path_leads_into_json(tmp_path, kind):
     shards = shards_of(tmp_path, kind, described(range(3)), "jpg", ("json.Size.1", "json.score"))
     assert (shards[2][1], shards.targets[0]) == ((4, 1.0), (0, None))
-    with pytest.raises(ValueError, match=r"'json\.score' is (missing from|null in) sample"):
+    with pytest.raises(ValueError, match=r"'json\.score' is (missing from|null in|empty in) sample"):
         shards[0]
     np.testing.assert_array_equal(shards.metadata("cls", "json.score"), [[0, np.nan], [1, 0.5], [2, 1]])
     with pytest.raises(ValueError, match=r"No sample has the field 'json\.size'"):
         shards.metadata("json.size")
     with pytest.raises(TypeError, match=r"'txt' of sample .* is a str, not a number"):
         shards.metadata("txt")
+
+
+def test_samples_with_no_image_may_start_with_their_key_and_feed_a_pipeline(tmp_path):
+    assert shards_of(tmp_path, "tar", rows_of(range(2)), None, ("__key__", "txt"))[1] == ("0001", "café 1")
+    batch = native.Pipeline(native.ShardSource(tmp_path / "a.tar", None, ("cls", "txt")), [], 2).step()
+    assert (batch["cls"].tolist(), list(batch["txt"])) == ([0, 1], ["café 0", "café 1"])
+    with pytest.raises(TypeError, match="image must name the field"):
+        datasets.Shards(tmp_path / "a.tar", None, "__key__")
+
+
+def test_a_field_has_one_type_across_formats(tmp_path):
+    kinds = "tar", "parquet", "tfrecord"
+    files = [write(tmp_path / f"a.{kind}", WRITERS[kind](described([1]))) for kind in kinds]
+    assert datasets.Shards(files, "jpg", ("txt", "json.score", "cls")).targets == [("café 1", 0.5, 1)] * 3
+    with pytest.raises(ValueError, match=r"'json' holds parsed JSON in .*a\.tar, and text in"):
+        datasets.Shards(files, "jpg", "json")
+
+
+def test_files_may_be_a_series_and_a_records_image_an_array(tmp_path):
+    import pandas as pd
+
+    path = write(tmp_path / "a.zip", zip_of([("train/0.jpg", encoded(0)), ("val/1.jpg", encoded(1))]))
+    (image,) = datasets.Shards(pd.Series([path], index=[5]), "jpg", root=Path("val"))
+    assert_same(datasets.Shards([{"file": np.frombuffer(encoded(1), np.uint8)}], "file")[0], image)
+    with pytest.raises(TypeError, match=r"files must be .* but is a dict"):
+        datasets.Shards({"train": path}, "jpg")
 
 
 def test_a_joint_transform_moves_the_mask_with_the_image(tmp_path):
@@ -138,7 +165,7 @@ def tokens(caption):
     ],
 )
 def test_any_stored_target_keeps_whole_batches(tmp_path, kind, target, function, workers):
-    rows = rows_of(range(7)) if kind == "tfrecord" else described(range(7))
+    rows = described(range(7))
     shards = shards_of(tmp_path, kind, rows, "jpg", target, TRAIN, function)
     batches = loaders.epochs(loader := DataLoader(shards, 4, num_workers=workers))
     assert loader.explain().way == "whole batches"

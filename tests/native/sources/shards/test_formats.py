@@ -281,7 +281,7 @@ def test_all_records_of_all_tfrecord_files_set_a_features_type(tmp_path):
     assert rare._target_values(80) == [7]
     with pytest.raises(ValueError, match="'rare' is empty in sample 0"):
         rare._target_values(0)
-    with pytest.raises(ValueError, match=r"integers in .*a\.tfrecord, and bytes in .*b\.tfrecord"):
+    with pytest.raises(ValueError, match=r"integers in .*a\.tfrecord, and text in .*b\.tfrecord"):
         native.ShardSource(files, "jpg", "mixed")
 
 
