@@ -14,6 +14,10 @@ MODULES = [
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_the_examples_in_docstrings_run(name):
+def test_the_examples_in_docstrings_run(name, monkeypatch):
+    # A published transform gives its public module as `__module__`, where doctest looks for the source's.
+    for value in vars(importlib.import_module(name)).values():
+        if callable(value) and getattr(value, "__dict__", {}).get("_defined_as", [""])[0] == name:
+            monkeypatch.setattr(value, "__module__", name)
     result = doctest.testmod(importlib.import_module(name))
     assert result.attempted and not result.failed

@@ -5,6 +5,7 @@ No library is imported for this. Each adapter runs once the program has imported
 
 from datarax_compat._libraries import (
     for_accelerate,
+    for_albumentations,
     for_einops,
     for_hugging_face,
     for_lightning,
@@ -18,6 +19,8 @@ def install() -> None:
     when_imported(
         {
             "accelerate.data_loader": for_accelerate.keep_loaders,
+            "albumentations.core.composition": for_albumentations.seed_for_each_sample,
+            "albumentations.core.transforms_interface": for_albumentations.seed_for_each_sample,
             "datasets.iterable_dataset": for_hugging_face.adapt_streams,
             "datasets.utils._dill": for_hugging_face.hash_modules_by_name,
             "einops._backends": for_einops.add_backend,

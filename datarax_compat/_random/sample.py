@@ -79,7 +79,7 @@ class SampleScope:
         watcher = torch_interop.TorchSeedWatcher()
         self.generator = Generator._default(_ReseededStream(), watcher)
         self._is_torchs = False
-        self._seeds = Seeds(0, 0, 0)
+        self.seeds: tuple[int, int, int] | None = None
         self._python: Any = None
         self._numpy: Any = None
 
@@ -88,9 +88,9 @@ class SampleScope:
 
         With `all_bits`, our generator starts from all 64 bits of its seed, which takes ten times as long.
         """
-        generator = self.generator
+        generator, self.seeds = self.generator, seeds
         if not self.owns_libraries:
-            self._seeds, self._python, self._numpy = Seeds(*seeds), None, None
+            self._python = self._numpy = None
         else:
             random.seed(seeds[0])
             np.random.seed(seeds[1])
@@ -111,11 +111,11 @@ class SampleScope:
         return self.generator
 
     def python(self) -> Any:
-        self._python = self._python or random.Random(self._seeds.python)
+        self._python = self._python or random.Random(self.seeds[0] if self.seeds else 0)
         return self._python
 
     def numpy(self) -> Any:
-        self._numpy = self._numpy or np.random.RandomState(self._seeds.numpy)
+        self._numpy = self._numpy or np.random.RandomState(self.seeds[1] if self.seeds else 0)
         return self._numpy
 
 

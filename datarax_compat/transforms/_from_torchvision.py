@@ -15,7 +15,7 @@ from datarax_compat import transforms, tv_tensors
 from datarax_compat._chains import BuiltinTransform, Untraceable, name_of
 from datarax_compat._tensor import Tensor, as_numpy, dtypes, is_torch_tensor, numpy_dtype
 from datarax_compat.transforms import v2
-from datarax_compat.tv_tensors._foreign import is_foreign, own_class
+from datarax_compat.tv_tensors._foreign import counterpart
 
 _VERSIONS = {"torchvision.transforms": transforms, "torchvision.transforms.v2": v2}
 _ENUMS = {
@@ -125,7 +125,7 @@ def _converted(value: Any) -> Any:
     if isinstance(value, torch.dtype):
         return dtypes.dtype_of(numpy_dtype(value))
     if isinstance(value, type):
-        return Tensor if value is torch.Tensor else own_class(value) if is_foreign(value) else value
+        return counterpart(value)
     if is_torch_tensor(value):
         return Tensor._wrap(as_numpy(value))
     if type(value) in (list, tuple):

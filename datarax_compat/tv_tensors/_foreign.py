@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from datarax_compat import tv_tensors
+from datarax_compat._tensor import Tensor
 
 
 def is_foreign(cls: type) -> bool:
@@ -15,6 +16,13 @@ def own_class(cls: type) -> type[tv_tensors.TVTensor]:
     """Our class for one of torchvision's, or for a class derived from one."""
     name = next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("torchvision."))
     return getattr(tv_tensors, name)
+
+
+def counterpart(cls: type) -> type:
+    """Our class for torch's `Tensor` or one of torchvision's own tv_tensors. Any other stays as it is."""
+    if cls is getattr(sys.modules.get("torch"), "Tensor", None):
+        return Tensor
+    return own_class(cls) if cls.__module__.startswith("torchvision.") and is_foreign(cls) else cls
 
 
 def adopt(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from typing import Any
 
 import native
 from datarax_compat.transforms import v2
@@ -12,13 +13,18 @@ from native._core.image_operator import GeometricOperator
 _TABLE = re.compile(r"(?<=<!-- Written by `python -m docs._site`. -->\n).*?(?=\n\n)", re.DOTALL)
 
 
+def defined_as(value: Any) -> tuple[str, str]:
+    """The module and the name that a public transform or function has in the source."""
+    return vars(value).get("_defined_as") or (value.__module__, value.__qualname__)
+
+
 def updated(page: str) -> str:
     """The page, with today's table after its mark."""
     classes, in_v1 = names_in(v2), names_in(VERSIONS["v1"])
     families: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for name, cls in vars(v2).items():
         if name in classes:
-            families[cls.__module__][name not in in_v1].append(f"`{name}`")
+            families[defined_as(cls)[0]][name not in in_v1].append(f"`{name}`")
     return _with_table(page, ["family", "v1 and v2", "v2 only"], families)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import griffe
 
+from docs._site.classes import defined_as
+
 _EXAMPLE = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
 
 
@@ -29,8 +31,8 @@ class ResolveAssignedNames(griffe.Extension):
             module.exports = list(live.__all__)
             for name in live.__all__:
                 value = getattr(live, name)
-                if callable(value) and "._" in value.__module__:
-                    target = pkg.modules_collection[f"{value.__module__}.{value.__qualname__}"]
+                if callable(value) and "._" in (place := defined_as(value))[0]:
+                    target = pkg.modules_collection[".".join(place)]
                     if target.is_class and not target.docstring:
                         target.docstring = griffe.Docstring(value.__doc__, parent=target, parser="google")
                     module.members[name] = griffe.Alias(name, target, parent=module)

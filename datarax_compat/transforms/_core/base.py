@@ -17,6 +17,7 @@ from datarax_compat.transforms._core.interpolation import (
     interpolation_name,
     v1_interpolation_name,
 )
+from datarax_compat.transforms._core.private_helpers import convert_fill_arg
 from datarax_compat.transforms._core.samples import for_type
 from datarax_compat.tv_tensors import Image, Mask
 
@@ -47,7 +48,7 @@ class TransformBase(BuiltinTransform):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith(BUILTIN_PACKAGE):
-            # `repr` and errors show __name__, and pickle finds the class by __qualname__.
+            # `exports.publish` gives it the rest of its public name.
             cls.__name__ = cls.__name__.removesuffix("V1").removesuffix("V2")
             cls.__doc__ = cls.__doc__ or cls.__bases__[0].__doc__
 
@@ -67,7 +68,7 @@ class TransformBase(BuiltinTransform):
 
     def _checked_fill(self, fill: Any) -> Any:
         if self._is_v2 and isinstance(fill, dict):
-            return {key: float_fill(checks.fill(value)) for key, value in fill.items()}
+            return {key: convert_fill_arg(checks.fill(value)) for key, value in fill.items()}
         return checks.fill(fill)
 
     # The next five read attributes as native operators take them.
@@ -138,10 +139,6 @@ class RandomApplyBaseV1(TransformBase):
 
 def identity_operator() -> native.Operator:
     return native.sequential([])
-
-
-def float_fill(fill: Any) -> Any:
-    return [float(value) for value in fill] if isinstance(fill, tuple | list) else fill
 
 
 class _RequireUint8(native.Operator):

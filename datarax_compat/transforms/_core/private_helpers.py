@@ -20,7 +20,7 @@ def setup_size(size: Any, error_msg: str) -> Any:
 
 def convert_fill_arg(fill: Any) -> Any:
     """A number or None as it is, and a sequence as a list of floats."""
-    return fill if fill is None or isinstance(fill, int | float) else [float(level) for level in fill]
+    return [float(level) for level in fill] if isinstance(fill, tuple | list) else fill
 
 
 def setup_fill_arg(fill: Any) -> dict[Any, Any]:

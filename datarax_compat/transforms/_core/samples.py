@@ -15,7 +15,7 @@ from datarax_compat.transforms._core.dispatch import get_kernel
 from datarax_compat.transforms._core.shapes import get_dimensions, get_size
 from datarax_compat.transforms._core.values import is_pure_tensor, is_tensor
 from datarax_compat.tv_tensors import BoundingBoxes, Image, KeyPoints, Mask, Video
-from datarax_compat.tv_tensors._foreign import adopt, is_foreign, own_class
+from datarax_compat.tv_tensors._foreign import adopt, counterpart
 
 Check: TypeAlias = type | Callable[[Any], bool]
 LabelsGetter: TypeAlias = Callable[[Any], Any] | str | None
@@ -60,17 +60,14 @@ def sample_of(inputs: tuple[Any, ...]) -> Any:
 def check_type(obj: Any, types_or_checks: tuple[Check, ...]) -> bool:
     """Whether `obj` has one of the types or passes one of the functions. A `jax.Array` counts as a Tensor."""
     for check in types_or_checks:
-        test = is_tensor if check is Tensor else check
-        if isinstance(obj, test) or _stands_for(obj, test) if isinstance(test, type) else test(obj):
+        if not isinstance(check, type):
+            if check(obj):
+                return True
+        elif isinstance(obj, check) or (
+            is_tensor(obj) if (own := counterpart(check)) is Tensor else isinstance(obj, own)
+        ):
             return True
     return False
-
-
-def _stands_for(obj: Any, cls: type) -> bool:
-    """Whether `cls` is torch's Tensor or a tv_tensor of torchvision's, and `obj` is of our like class."""
-    if cls.__module__.startswith("torchvision.tv_tensors"):
-        return is_foreign(cls) and isinstance(obj, own_class(cls))
-    return cls.__module__ == "torch" and cls.__name__ == "Tensor" and is_tensor(obj)
 
 
 def has_any(flat_inputs: list[Any], *types_or_checks: Check) -> bool:
@@ -132,7 +129,7 @@ def for_type(setting: Any, cls: type, default: Any = None) -> Any:
     if not isinstance(setting, dict):
         return setting
     for key, value in setting.items():
-        if key == cls or (isinstance(key, type) and is_foreign(key) and own_class(key) is cls):
+        if key == cls or (isinstance(key, type) and counterpart(key) is cls):
             return value
     return setting.get("others", default)
 

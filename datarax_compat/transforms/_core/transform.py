@@ -1,6 +1,7 @@
 """The base of v2's transforms: draw once, then change every leaf of the sample."""
 
 import enum
+import functools
 import warnings
 from collections.abc import Callable
 from types import FunctionType
@@ -11,10 +12,11 @@ import PIL.Image
 import native
 from datarax_compat._chains import Kind, Untraceable
 from datarax_compat._random import stream
-from datarax_compat._tensor import Tensor
-from datarax_compat.transforms._core.base import BUILTIN_PACKAGE, TransformBase, float_fill, identity_operator
+from datarax_compat._tensor import Tensor, with_torch_inputs
+from datarax_compat.transforms._core.base import BUILTIN_PACKAGE, TransformBase, identity_operator
 from datarax_compat.transforms._core.dispatch import get_kernel
 from datarax_compat.transforms._core.interpolation import InterpolationMode
+from datarax_compat.transforms._core.private_helpers import convert_fill_arg, setup_fill_arg
 from datarax_compat.transforms._core.samples import (
     ANNOTATIONS,
     Check,
@@ -85,10 +87,15 @@ class Transform(TransformBase):
 
     def _transform_leaves(self, sample: Any, leaves: list[Any], selected: list[bool], params: Any) -> Any:
         pairs = zip(leaves, selected, strict=True)
-        results = [self.transform(leaf, params) if chosen else leaf for leaf, chosen in pairs]
+        transform = self.transform if self._runs_only_our_code else with_torch_inputs(self.transform)
+        results = [transform(leaf, params) if chosen else leaf for leaf, chosen in pairs]
         return unflatten(sample, iter(results))
 
-    # Users' subclasses call the next two by torchvision's names.
+    # Users' subclasses know the next three by torchvision's names.
+
+    @functools.cached_property
+    def _fill(self) -> dict[Any, Any]:
+        return setup_fill_arg(self.fill)  # type: ignore[attr-defined]
 
     def _needs_transform_list(self, flat_inputs: list[Any]) -> list[bool]:
         selected = [check_type(leaf, self._transformed_types) for leaf in flat_inputs]
@@ -114,7 +121,7 @@ class Transform(TransformBase):
 
     def _fill_for_leaf(self, leaf: Any) -> Any:
         fill = vars(self)["fill"]
-        return for_type(fill, type_of(leaf)) if isinstance(fill, dict) else float_fill(fill)
+        return for_type(fill, type_of(leaf)) if isinstance(fill, dict) else convert_fill_arg(fill)
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
         builtin = next(cls for cls in type(self).__mro__ if "_builtin_methods" in vars(cls))

@@ -160,5 +160,61 @@ def test_a_librarys_collate_fn_that_tests_for_torchs_class_gets_torchs_tensors()
     assert images[:, 0, 0, 0].tolist() == labels.tolist() == [1, 2]
 
 
+SCRIPT = """
+import functools, torch, torchvision, datarax_compat
+from datarax_compat import tv_tensors
+def names_torch(x): return isinstance(x, torch.Tensor) and type(x)
+def imports_torch(x):
+    import torchvision.ops
+    return type(x)
+def calls_a_helper(x): return [names_torch(each) for each in [x]][0]
+def names_both(x): return datarax_compat.is_tensor(x) and names_torch(x)
+def names_our_roles(x): return torch and isinstance(x, tv_tensors.Mask) or type(x)
+def names_ours(x): return datarax_compat.is_tensor(x) and type(x)
+def closing_over(inner): return lambda x: inner(x)
+class Holder:
+    def __init__(self, *steps): self.steps = steps
+    def __call__(self, x): return self.steps[0](x)
+class Base:
+    @staticmethod
+    def kind(x): return names_torch(x)
+class Derived(Base):
+    def __call__(self, x): return self.kind(x)
+class Layer(torch.nn.Module):
+    def forward(self, x): return type(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ("[functools.partial(names_torch)]", torch),
+        ("names_torch, imports_torch, calls_a_helper, names_both, Derived(), Derived().kind, Layer()", torch),
+        (
+            "closing_over(names_torch), Holder(Layer()), Holder(Layer()).__call__",
+            torch,
+        ),
+        (
+            "names_ours, names_our_roles, closing_over(names_ours), Holder(type), lambda x: type(x)",
+            datarax_compat,
+        ),
+    ],
+)
+def test_a_step_in_a_script_gets_the_tensors_that_it_refers_to(steps, expected):
+    exec(SCRIPT, script := {"__name__": "__main__"})
+    kinds = [transforms.Compose([step])(datarax_compat.ones(1)) for step in eval(steps, script)]
+    assert kinds == [expected.Tensor] * len(kinds)
+
+
+def test_a_subclass_that_tests_for_torchvisions_boxes_gets_them():
+    class Fractions(transforms.v2.RandomHorizontalFlip):
+        def transform(self, inpt, params):
+            is_boxes = isinstance(inpt, torchvision.tv_tensors.BoundingBoxes)
+            return super().transform(inpt, params) / (4 if is_boxes else 1)
+
+    boxes = tv_tensors.BoundingBoxes([[0.0, 1, 2, 3]], format="XYXY", canvas_size=(4, 4))
+    assert Fractions(1)(datarax_compat.ones(1, 4, 4), boxes)[1].tolist() == [[0.5, 0.25, 1, 0.75]]
+
+
 def test_the_users_own_step_gets_our_tensors_though_torch_is_imported():
     assert transforms.Compose([lambda x: type(x)])(datarax_compat.ones(1)) is datarax_compat.Tensor

@@ -1,5 +1,6 @@
 """Transforms that release 0.1 pickled, under paths that no longer exist."""
 
+import importlib
 import pickle
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from datarax_compat.transforms import v2
 from tests.compat.transforms.sides import OURS, Tolerance, assert_same
 
 # It maps (version, text) to `OURS.make(version, text)`: every public class and function, and an instance of
@@ -30,6 +32,18 @@ def test_each_loads_as_what_its_text_makes_now():
             assert state == expected_state and type(result) is type(expected), text
             if state is not None:
                 assert_same(result, expected, Tolerance())
+
+
+@pytest.mark.parametrize("path", ["", ".functional", ".v2", ".v2.functional"])
+def test_each_is_found_again_by_its_module_and_name(path):
+    package = importlib.import_module(f"datarax_compat.transforms{path}")
+    for value in filter(callable, map(vars(package).get, package.__all__)):
+        assert getattr(importlib.import_module(value.__module__), value.__name__) is value
+        assert pickle.loads(pickle.dumps(value)) is value
+
+
+def test_a_pickle_that_names_a_class_by_its_place_in_the_source_loads():
+    assert pickle.loads(b"cdatarax_compat.transforms._builtin.tone\nRandomInvertV2\n.") is v2.RandomInvert
 
 
 @pytest.mark.parametrize("path", ["_families.tone\nRandomInvert", "v2._tone\nRandomInvert"])
