@@ -119,7 +119,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         (folder := (options.data or Path(temporary)).resolve()).mkdir(exist_ok=True)
         for names in [*groups.values()] * options.runs:
-            data.make(folder, [*names, baseline_of(names[0])], options.photos, options.scale)
+            data.make(folder, [*names, baseline_of(names[0])], options.photos, options.scale, options.coco)
             for name, runs in measure(names, folder, options, results).items():
                 results.setdefault(name, []).extend(runs)
                 print(f"{name}: {report.ratios(runs, 'ours')[0]:.1f}x", file=sys.stderr, flush=True)

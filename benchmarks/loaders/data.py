@@ -8,15 +8,17 @@ import json
 import pickle
 import tarfile
 import uuid
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.loaders.workloads import photos_of
+from benchmarks.loaders import dense_data
+from benchmarks.loaders.workloads import caption_of, photos_of
 
-SMALL, PHOTOS = 50_000, 2_000
+SMALL, PHOTOS, ANNOTATED, CLIPS = 50_000, 2_000, 480, 320
 _BUNDLED = ("astronaut", "chelsea", "coffee", "rocket")
 _LARGE_SIDE, _SAMPLES_IN_A_TAR = 2000, 250
 _COMMENT = b"\xff\xd8\xff\xfe\x00\x22"
@@ -25,10 +27,15 @@ _COMMENT = b"\xff\xd8\xff\xfe\x00\x22"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs; default scikit-image's photos")
+    parser.add_argument(
+        "--coco", type=Path, help="COCO's instances_*.json; default the photos, with made-up objects"
+    )
     parser.add_argument("--scale", type=float, default=1, help="a factor on the datasets' sizes")
 
 
-def make(folder: Path, names: Iterable[str], photos: Path | None, scale: float) -> None:
+def make(
+    folder: Path, names: Iterable[str], photos: Path | None, scale: float, coco: Path | None = None
+) -> None:
     """Write what the workloads read and `folder` lacks, at `scale` times the usual sizes."""
     files = (
         sorted(path for path in photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
@@ -42,9 +49,14 @@ def make(folder: Path, names: Iterable[str], photos: Path | None, scale: float) 
         if name.startswith("small") and not (folder / "cifar-10-batches-py").exists():
             _write_cifar(folder / "cifar-10-batches-py", files, int(SMALL * scale))
         if name.startswith("photo") and not (root := photos_of(name, folder)).exists():
-            contents = map(_enlarged if name == "photo-large" else Path.read_bytes, files)
-            _write_photos(root, contents, int(PHOTOS * scale))
-        if name == "photo-tar" and not (folder / "tars").exists():
+            read = {"photo-large": _enlarged, "photo-png": _as_png}.get(name, Path.read_bytes)
+            _write_photos(root, map(read, files), int(PHOTOS * scale))
+        if name.startswith(("coco", "segmentation")) and not (folder / "coco").exists():
+            annotated = dense_data.annotated(coco) if coco else dense_data.with_made_up_objects(files)
+            dense_data.write_coco(folder, annotated, int(ANNOTATED * scale), _renewed)
+        if name == "clips" and not (folder / "clips").exists():
+            dense_data.write_clips(folder / "clips", files, int(CLIPS * scale), _renewed)
+        if name in ("photo-tar", "photo-captions") and not (folder / "tars").exists():
             _write_tars(folder / "tars", sorted(photos_of(name, folder).rglob("*.jpg")))
 
 
@@ -53,11 +65,22 @@ def _new_comment() -> bytes:
     return _COMMENT + uuid.uuid4().hex.encode()
 
 
+def _renewed(content: bytes) -> bytes:
+    if content.startswith(_COMMENT[:2]):
+        return _new_comment() + content[2:]
+    # A PNG's last 12 bytes are its closing chunk.
+    chunk = b"tEXtComment\0" + uuid.uuid4().hex.encode()
+    text = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return content[:-12] + text + content[-12:]
+
+
 def _write_photos(root: Path, contents: Iterable[bytes], count: int) -> None:
     for number, content in zip(range(count), itertools.cycle(contents)):
-        target = root / f"class{number % 10}" / f"{number}.jpg"
+        target = (
+            root / f"class{number % 10}" / f"{number}.{'jpg' if content.startswith(_COMMENT[:2]) else 'png'}"
+        )
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(_new_comment() + content[2:])
+        target.write_bytes(_renewed(content))
 
 
 def renew(root: Path) -> None:
@@ -74,12 +97,18 @@ def _enlarged(path: Path) -> bytes:
     return file.getvalue()
 
 
+def _as_png(path: Path) -> bytes:
+    Image.open(path).convert("RGB").save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def _write_tars(folder: Path, paths: list[Path]) -> None:
     folder.mkdir()
     for first in range(0, len(paths), _SAMPLES_IN_A_TAR):
         with tarfile.open(folder / f"{first:08}.tar", "w") as tar:
             for path in paths[first : first + _SAMPLES_IN_A_TAR]:
-                for ending, content in (("jpg", path.read_bytes()), ("cls", path.parent.name[-1].encode())):
+                label, caption = path.parent.name[-1].encode(), caption_of(path.parent.name[-1]).encode()
+                for ending, content in (("jpg", path.read_bytes()), ("cls", label), ("txt", caption)):
                     member = tarfile.TarInfo(f"{path.stem}.{ending}")
                     member.size = len(content)
                     tar.addfile(member, io.BytesIO(content))

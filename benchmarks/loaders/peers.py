@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.loaders import workloads
+from benchmarks.loaders.dense import MEAN, STD
 from benchmarks.loaders.sides import Epochs, loader_of
-from benchmarks.loaders.workloads import MEAN, STD, photos_of
+from benchmarks.loaders.workloads import photos_of
 
 
 def torchvision_v2(name: str, folder: Path, workers: int) -> Any:

@@ -84,8 +84,8 @@ def _keep_to(cores: int) -> None:
 
 
 def _wait(value: Any) -> None:
-    if isinstance(value, list | tuple):
-        for item in value:
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             _wait(item)
     elif hasattr(value, "block_until_ready"):
         value.block_until_ready()

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 import torchvision
@@ -14,7 +15,7 @@ from torchvision.transforms import functional as F
 
 import datarax_compat
 import native
-from benchmarks.loaders import sides, workloads
+from benchmarks.loaders import dense, sides, workloads
 from datarax_compat._random import Seeds
 
 _JITTERS = {
@@ -30,12 +31,16 @@ def check(name: str, folder: Path, loader: Any) -> float:
     if name == "photo-like-torch":
         return _check_like_torch(folder)
     datarax_compat.manual_seed(0)
-    images = next(iter(loader))[0]
-    images = np.asarray(images[0] if workloads.has_two_views(name) else images)
+    batch = next(iter(loader))
     datarax_compat.manual_seed(0)
     epoch = native.Key.of(int(datarax_compat.empty((), dtype=datarax_compat.int64).random_())).child(0)
     indices = next(iter(loader.batch_sampler))
-    source = "photo-train" if name == "photo-tar" else name.replace("own-dataset", "plain")
+    if name in dense.BATCH_SIZES:
+        return _check_dense(name, folder, batch, indices, epoch)
+    images = np.asarray(batch[0][0] if workloads.has_two_views(name) else batch[0])
+    source = (
+        "photo-train" if name in ("photo-tar", "photo-captions") else name.replace("own-dataset", "plain")
+    )
     plain = workloads.dataset(source, folder, torchvision.datasets, None)
     theirs, ours = (workloads.chain(name, module).transforms for module in (T, datarax_compat.transforms))
     # Whole batches draw from keys. Sample by sample, torchvision draws the same from a sample's seeds.
@@ -48,10 +53,7 @@ def check(name: str, folder: Path, loader: Any) -> float:
     errors = []
     for row, index in enumerate(indices):
         key, image = epoch.child(row), plain[index][0]
-        seeds = Seeds.of(key.words)
-        random.seed(seeds.python)
-        np.random.seed(seeds.numpy)
-        torch.manual_seed(seeds.torch)
+        _seed(key)
         if name == "photo-timm-ported":
             image = _by_pillow(loader.dataset.transform, key, image)
         for at, step in enumerate(() if name == "photo-timm-ported" else theirs):
@@ -64,8 +66,32 @@ def check(name: str, folder: Path, loader: Any) -> float:
     return float(np.mean(errors))
 
 
+def _seed(key: native.Key) -> None:
+    seeds = Seeds.of(key.words)
+    random.seed(seeds.python)
+    np.random.seed(seeds.numpy)
+    torch.manual_seed(seeds.torch)
+
+
+def _check_dense(name: str, folder: Path, batch: Any, indices: list[int], epoch: native.Key) -> float:
+    """It is infinite if a box, a label or over a thousandth of a mask differs."""
+    dataset, collate_fn = dense.workload(name, folder, dense.Library.of("torch", "torchvision"))
+    samples = []
+    for row, index in enumerate(indices):
+        _seed(epoch.child(row))
+        samples.append(dataset[index])
+    theirs = jax.tree.leaves((collate_fn or torch.utils.data.default_collate)(samples))
+    images, *targets = (
+        np.asarray(ours) - 1.0 * own.numpy() for ours, own in zip(jax.tree.leaves(batch), theirs, strict=True)
+    )
+    is_right = all(
+        np.mean(np.abs(each) > 1e-3) <= (1e-3 if each.ndim > 2 else 0) for each in targets if each.size
+    )
+    return float(np.mean(_in_levels(name, images))) if is_right else np.inf
+
+
 def _in_levels(name: str, difference: np.ndarray) -> np.ndarray:
-    white = 0.5 if name == "photo-own-tensor-step" else np.array(workloads.STD)[:, None, None]
+    white = 0.5 if name == "photo-own-tensor-step" else np.array(dense.STD)[:, None, None]
     return np.abs(difference) * white * 255
 
 
@@ -89,7 +115,7 @@ def _replay(step: Any, operator: Any, key: native.Key, image: Image.Image) -> Im
     drawn = operator.draw(key, image.size[::-1])
     match step:
         case T.RandomCrop():
-            return F.crop(F.pad(image, step.padding), drawn["top"], drawn["left"], *step.size)
+            return F.crop(F.pad(image, step.padding or 0), drawn["top"], drawn["left"], *step.size)
         case T.RandomResizedCrop():
             return F.resized_crop(
                 image, *(drawn[side] for side in ("top", "left", "height", "width")), step.size

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.loaders import workloads
-from benchmarks.loaders.workloads import MEAN, STD
+from benchmarks.loaders import dense, workloads
+from benchmarks.loaders.dense import MEAN, STD
 
 
 class Epochs:
@@ -33,6 +33,9 @@ def ours(name: str, folder: Path, workers: int) -> Any:
     # An older checkout may have no kernels to wait for.
     if hasattr(datarax_compat, "warm_up"):
         datarax_compat.warm_up()
+    if name in dense.BATCH_SIZES:
+        own = dense.workload(name, folder, dense.Library.of("datarax_compat", "datarax_compat"))
+        return loader_of(data, own.dataset, name, workers, collate_fn=own.collate_fn)
     if name == "photo-like-torch":
         datarax_compat.manual_seed(0, like_torch=True)
     dataset = workloads.dataset(name, folder, datasets, workloads.chain(name, transforms))
@@ -43,6 +46,9 @@ def torch(name: str, folder: Path, workers: int, **options: Any) -> Any:
     from torch.utils import data
     from torchvision import datasets, transforms
 
+    if name in dense.BATCH_SIZES:
+        own = dense.workload(name, folder, dense.Library.of("torch", "torchvision"))
+        return loader_of(data, own.dataset, name, workers, collate_fn=own.collate_fn, **options)
     dataset = workloads.dataset(name, folder, datasets, workloads.chain(name, transforms))
     return loader_of(data, dataset, name, workers, **options)
 

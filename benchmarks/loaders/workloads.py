@@ -3,13 +3,14 @@
 import importlib
 import json
 import random
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+from benchmarks.loaders.dense import BATCH_SIZES, MEAN, STD
 
 _VARIANTS = {
     "photo-train-first-epoch": "photo-train",
@@ -24,6 +25,7 @@ WORKLOADS = (
     *("photo-eval", "photo-large", "photo-trivial", "photo-simclr"),
     *("photo-own-dataset", "photo-own-crop", "photo-own-transform", "photo-own-tensor-step"),
     *("photo-like-torch", "photo-timm", "photo-timm-ported"),
+    *("photo-float", "photo-png", "photo-captions", *BATCH_SIZES),
     *("small-basic", "small-own-dataset", "small-simclr", "small-randaugment"),
 )
 
@@ -33,11 +35,24 @@ def baseline_of(name: str) -> str:
 
 
 def batch_size(name: str) -> int:
-    return 256 if name.startswith("small") else 64
+    return BATCH_SIZES.get(name, 256 if name.startswith("small") else 64)
 
 
 def photos_of(name: str, folder: Path) -> Path:
-    return folder / {"photo-large": "large", "photo-train-first-epoch": "unseen"}.get(name, "photos")
+    folders = {"photo-large": "large", "photo-train-first-epoch": "unseen", "photo-png": "png"}
+    return folder / folders.get(name, "photos")
+
+
+def caption_of(label: int | str) -> str:
+    return f"a photo of class {label}, taken on a day on which nothing else happened"
+
+
+def tokens_of(caption: str) -> np.ndarray:
+    """Stands for a tokenizer: 77 numbers, most of them padding."""
+    tokens = np.zeros(77, np.int64)
+    words = [zlib.crc32(word.encode()) % 49_408 for word in caption.lower().split()]
+    tokens[: len(words)] = words
+    return tokens
 
 
 class FromArrays:
@@ -113,6 +128,9 @@ def steps(name: str, T: Any) -> list[Any]:
 def chain(name: str, T: Any) -> Any:
     if name == "photo-own-tensor-step":
         return T.Compose([*steps(name, T), T.ToTensor(), T.Lambda(lambda x: x * 2 - 1)])
+    if name == "photo-float":
+        crop = [T.Resize(256), T.RandomCrop(224), T.RandomHorizontalFlip()]
+        return T.Compose([T.ToTensor(), *crop, T.Normalize(MEAN, STD)])
     if baseline_of(name) != "photo-timm":
         return T.Compose([*steps(name, T), T.ToTensor(), T.Normalize(MEAN, STD)])
     timm = importlib.import_module("timm.data" if name == "photo-timm" else "datarax_compat.timm.data")
@@ -127,9 +145,13 @@ def has_two_views(name: str) -> bool:
 def dataset(name: str, folder: Path, datasets: Any, transform: Any, **options: Any) -> Any:
     if has_two_views(name) and transform is not None:
         transform = TwoViews(transform)
+    shards, offsets = str(folder / "tars" / "*.tar"), folder / "offsets"
     if name == "photo-tar":
-        shards = str(folder / "tars" / "*.tar")
-        return datasets.Shards(shards, "jpg", "cls", transform, offsets_dir=folder / "offsets")
+        return datasets.Shards(shards, "jpg", "cls", transform, offsets_dir=offsets)
+    if name == "photo-captions" and hasattr(datasets, "Shards"):
+        return datasets.Shards(shards, "jpg", "txt", transform, tokens_of, offsets_dir=offsets)
+    if name == "photo-captions":
+        options["target_transform"] = lambda label: tokens_of(caption_of(label))
     if name.startswith("photo"):
         photos = datasets.ImageFolder(str(photos_of(name, folder)), transform, **options)
         return FromFiles(photos.samples, transform) if name == "photo-own-dataset" else photos
