@@ -9,6 +9,7 @@ import functools
 import numpy as np
 from numpy.typing import DTypeLike
 
+from native.host import _tensors
 from native.kernels._checks import check_grey_or_rgb, check_not_negative, is_float, on_host
 from native.kernels._fusion import unfused
 from native.kernels._levels import blend, clamp, convert_dtype, saturate, working_dtype
@@ -25,6 +26,8 @@ def adjust_brightness(image: Array, factor: Scalar, *, pillow: bool = False) -> 
     array([[[ 15, 255]]], dtype=uint8)
     """
     _check_blend(image, factor, "brightness", pillow)
+    if _is_compiled(image, pillow, factor):
+        return _tensors.blend(image, 0, factor)
     dtype = working_dtype(image.dtype)
     return saturate(image.astype(dtype) * namespace(image, factor).asarray(factor, dtype), image.dtype)
 
@@ -32,6 +35,8 @@ def adjust_brightness(image: Array, factor: Scalar, *, pillow: bool = False) -> 
 def adjust_contrast(image: Array, factor: Scalar, *, pillow: bool = False) -> Array:
     """Scale the distance from each image's mean grey by `factor`: 0 gives flat grey, and 1 the image."""
     _check_blend(image, factor, "contrast", pillow)
+    if _is_compiled(image, pillow, factor):
+        return _tensors.blend(image, _mean_grey(image, pillow), factor)
     return blend(image, _mean_grey(image, pillow), factor, pillow=pillow)
 
 
@@ -40,6 +45,8 @@ def adjust_saturation(image: Array, factor: Scalar, *, pillow: bool = False) -> 
     _check_blend(image, factor, "saturation", pillow)
     if image.shape[-3] == 1:
         return image
+    if _is_compiled(image, pillow, factor):
+        return _tensors.blend(image, None, factor)
     return blend(image, _grey(image, pillow), factor, pillow=pillow)
 
 
@@ -59,6 +66,8 @@ def adjust_hue(image: Array, factor: Scalar, *, pillow: bool = False) -> Array:
     image = namespace(image, factor).asarray(image)
     if pillow:
         return _turn_hue_in_bytes(image, factor)
+    if _is_compiled(image, pillow, factor):
+        return _tensors.turn_hue(image, factor)
     turned = _turn_hue(convert_dtype(image, working_dtype(image.dtype)), factor)
     return convert_dtype(turned, image.dtype)
 
@@ -78,6 +87,17 @@ def _check_blend(image: Array, factor: Scalar, quality: str, pillow: bool) -> No
         check_not_negative(factor, f"The {quality} factor")
 
 
+def _is_compiled(image: Array, pillow: bool, factor: Scalar = 1) -> bool:
+    """Whether the host has a compiled kernel that gives the same bits."""
+    return (
+        not pillow
+        and _tensors.takes(image)
+        and image.shape[-3] == 3
+        and isinstance(factor, float | int | np.floating)
+        and abs(factor) < 1e6
+    )
+
+
 def _planes(image: Array, dtype: DTypeLike) -> list[Array]:
     """Each channel as `(..., 1, H, W)`."""
     return [image[..., c : c + 1, :, :].astype(dtype) for c in range(image.shape[-3])]
@@ -85,6 +105,8 @@ def _planes(image: Array, dtype: DTypeLike) -> list[Array]:
 
 def _grey(image: Array, pillow: bool) -> Array:
     """Luma as `(..., 1, H, W)`, in whole levels for an integer image: int32 for Pillow, or else float."""
+    if _is_compiled(image, pillow):
+        return _tensors.luma(image)
     planes = _planes(image, np.int32 if pillow else working_dtype(image.dtype))
     if len(planes) == 1:
         return planes[0]

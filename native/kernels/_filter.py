@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from native.host import _tensors
 from native.kernels._checks import check_grey_or_rgb, check_image, check_not_negative, is_float, on_host
 from native.kernels._fusion import unfused
 from native.kernels._levels import blend, working_dtype
@@ -33,12 +34,18 @@ def gaussian_blur(image: Array, kernel_size: tuple[int, int], sigma: tuple[Scala
         )
     xp = namespace(image, *sigma)
     dtype = working_dtype(image.dtype)
+    weights = []
+    for size, deviation in zip(kernel_size, sigma, strict=True):
+        bell = xp.exp(
+            -0.5 * xp.square((np.arange(size, dtype=dtype) - size // 2) / xp.asarray(deviation, dtype))
+        )
+        weights.append(bell / bell.sum())
+    if xp is np and _tensors.takes(image):
+        return _tensors.blur(image, *weights)
     reflect = functools.partial(_reflect, rows=kernel_size[0] // 2, columns=kernel_size[1] // 2)
     levels = unfused(reflect, xp.asarray(image)).astype(dtype)
     for axis in (-2, -1):
-        offsets = np.arange(kernel_size[axis], dtype=dtype) - kernel_size[axis] // 2
-        weights = xp.exp(-0.5 * xp.square(offsets / xp.asarray(sigma[axis], dtype)))
-        levels = unfused(functools.partial(_convolve, axis=axis), levels, weights / weights.sum())
+        levels = unfused(functools.partial(_convolve, axis=axis), levels, weights[axis])
     return (levels if is_float(image.dtype) else xp.round(levels)).astype(image.dtype)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from native.host import _tensors
 from native.kernels._fusion import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._taps import FRACTION_BITS, INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
@@ -42,9 +43,28 @@ def resize(
     if min(*size, rows, columns) < 1:
         raise ValueError(f"Can't resize {rows}x{columns} pixels to {size}: every side must be at least 1.")
     top, left, height, width = (0, 0, rows, columns) if window is None else window
-    real = np.float64 if image.dtype == np.float64 else np.float32
-    method = Method(interpolation, antialias, pillow, real, pillow or (eight_bit and image.dtype == np.uint8))
-    xp = namespace(image, top, left, height, width)
+    method = method_for(image.dtype, interpolation, antialias, pillow, eight_bit)
+    down, across = _taps(top, height, rows, size[0], method), _taps(left, width, columns, size[1], method)
+    return resample(image, down, across, method)
+
+
+def method_for(dtype: np.dtype, interpolation: str, antialias: bool, pillow: bool, eight_bit: bool) -> Method:
+    real = np.float64 if dtype == np.float64 else np.float32
+    return Method(interpolation, antialias, pillow, real, pillow or (eight_bit and dtype == np.uint8))
+
+
+def resample(image: Array, down: Taps, across: Taps, method: Method) -> Array:
+    """The pixels of a resize that these taps make."""
+    xp = namespace(image, down.index, across.index)
+    if xp is np and method.interpolation in NEAREST:
+        return image.take(across.index[0], -1).take(down.index[0], -2)
+    # Without antialiasing, a weight in fixed point has at most 15 bits, and float32 holds each sum exactly.
+    if xp is np and _tensors.takes(image) and not (method.eight_bit and (method.pillow or method.antialias)):
+        unit = 2.0**-FRACTION_BITS if method.eight_bit else 1
+        return _tensors.weigh(
+            image, *((each.index, each.weight * unit) for each in (down, across)), method.eight_bit
+        )
+    (rows, columns), size = image.shape[-2:], (down.index.shape[-1], across.index.shape[-1])
     lead, dtype = image.shape[:-2], image.dtype
     step = unfused if method.eight_bit else _fused
 
@@ -53,9 +73,9 @@ def resize(
 
     # The width goes first, as in torch. The order matters where each pass is rounded.
     lines = step(lambda x: xp.moveaxis(x, -1, 0).reshape(columns, -1), image)
-    lines = step(weigh, lines, _taps(left, width, columns, size[1], method))
+    lines = step(weigh, lines, across)
     lines = step(lambda x: x.reshape(size[1], -1, rows).transpose(2, 1, 0).reshape(rows, -1), lines)
-    lines = step(weigh, lines, _taps(top, height, rows, size[0], method))
+    lines = step(weigh, lines, down)
     resized = xp.moveaxis(lines.reshape(size[0], *lead, size[1]), 0, -2)
     if resized.dtype != dtype and np.issubdtype(dtype, np.integer):
         resized = xp.clip(xp.round(resized), np.iinfo(dtype).min, np.iinfo(dtype).max)

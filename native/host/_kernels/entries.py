@@ -3,12 +3,20 @@
 from . import jobs
 from .colour import change_colour
 from .files import open_file, read_file
+from .filters import blur as blur
+from .filters import weigh_across as weigh_across
+from .filters import weigh_down as weigh_down
 from .index import add
 from .jpeg import decode_job, look_up_job, measure_job
 from .jpeg_header import PLACES
 from .language import Span, bytes_at, inlined, new_words, overdrawn, release, words_at
 from .png import unfilter_job
 from .resize import resize_job
+from .sampling import sample as sample
+from .tensor_colour import blend as blend
+from .tensor_colour import luma as luma
+from .tensor_colour import turn_hue as turn_hue
+from .transfer import transfer as transfer
 
 
 @inlined

@@ -36,6 +36,11 @@ NEAREST, BOX, BILINEAR, HAMMING, BICUBIC, LANCZOS = range(6)
 QUALITIES = ("brightness", "contrast", "saturation", "hue")
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 
+# How an array holds its values, and how a float becomes one: it is clipped to a byte, and then rounded.
+FLOATS, TRUNCATED, NEAREST_EVEN, HALF_UP = range(4)
+RUN = 1024
+"""How many values of a plane a kernel works on at once, so that they stay in the nearest cache."""
+
 # The index is int64 words: two counters, the head of a chain for each bucket, and then the records.
 USED, PHOTOS, HEADS = 0, 1, 2
 BUCKETS = 1 << 18
@@ -49,6 +54,14 @@ ENTRIES = {
     "decode": 8,
     "unfilter": 5,
     "colour": 6,
+    "transfer": 13,
+    "luma": 6,
+    "blend": 9,
+    "turn_hue": 7,
+    "weigh_across": 11,
+    "weigh_down": 12,
+    "blur": 11,
+    "sample": 13,
     "look_up": 4,
     "remember": 6,
     "open_files": 2,

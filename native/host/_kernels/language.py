@@ -93,6 +93,7 @@ bytes_at = _span_of(types.uint8, ir.IntType(8))
 shorts_at = _span_of(types.int16, ir.IntType(16))
 ints_at = _span_of(types.int32, ir.IntType(32))
 words_at = _span_of(types.int64, WORD)
+floats_at = _span_of(types.float32, ir.FloatType())
 
 
 @type_callable(len)
@@ -102,7 +103,12 @@ def _type_length(context: Any) -> Any:
 
 @type_callable(operator.getitem)
 def _type_get(context: Any) -> Any:
-    return lambda span, at: types.int64 if isinstance(span, _SpanType) else None
+    def result(span: Any, at: Any) -> Any:
+        if isinstance(span, _SpanType):
+            return types.float32 if span.dtype == types.float32 else types.int64
+        return None
+
+    return result
 
 
 @type_callable(operator.setitem)
@@ -118,13 +124,16 @@ def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @lower_builtin(operator.getitem, _SpanType, types.Integer)
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     span, at = map(functools.partial(_wrapped, context, builder), signature.args, values)
+    if signature.return_type == types.float32:
+        return builder.load(span.pointer(at))
     return span.item(at).to(64, signature.args[0].dtype.signed).ir
 
 
 @lower_builtin(operator.setitem, _SpanType, types.Integer, types.Any)
 def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    span, at, value = map(functools.partial(_wrapped, context, builder), signature.args, values)
-    builder.store(value.to(span.element.width).ir, span.pointer(at))
+    span, at = map(functools.partial(_wrapped, context, builder), signature.args[:2], values)
+    value = context.cast(builder, values[2], signature.args[2], signature.args[0].dtype)
+    builder.store(value, span.pointer(at))
     return context.get_dummy_value()
 
 

@@ -1,0 +1,76 @@
+"""Copying uint8 pixels between planes and interleaved RGB, perhaps mirrored, and perhaps through tables."""
+
+from .language import Span, bytes_at, copy, inlined, ints_at, kernel
+
+
+@kernel
+def _split(pixels: Span, red: Span, green: Span, blue: Span) -> None:
+    for at in range(len(red)):
+        red[at], green[at], blue[at] = pixels[3 * at], pixels[3 * at + 1], pixels[3 * at + 2]
+
+
+@kernel
+def _interleave(red: Span, green: Span, blue: Span, pixels: Span) -> None:
+    for at in range(len(red)):
+        pixels[3 * at], pixels[3 * at + 1], pixels[3 * at + 2] = red[at], green[at], blue[at]
+
+
+@kernel
+def _put(line: Span, is_mirrored: bool, out: Span) -> None:
+    if is_mirrored:
+        for at in range(len(out)):
+            out[at] = line[len(out) - 1 - at]
+    else:
+        copy(line, 0, out, 0, len(out))
+
+
+@inlined
+def _line(memory: int, number: int, width: int) -> Span:
+    return bytes_at(memory + number * width, width)
+
+
+def transfer(
+    source: int, down: int, across: int, plane: int, target: int, target_down: int, target_across: int,
+    target_plane: int, height: int, width: int, channels: int, tables: int, memory: int,
+) -> int:  # fmt: skip
+    """Strides are in bytes. `across` is 1 for planes and 3 for RGB, or the negative of that.
+
+    With `tables`, which are `(channels, 256)` entries of 4 bytes, the target has such entries. Otherwise it is
+    planes or RGB too. `memory` has room for 6 lines.
+    """
+    is_mirrored, step = across < 0, target_across // 4
+    for row in range(height):
+        start, to = source + row * down + min(across, 0) * (width - 1), target + row * target_down
+        if abs(across) == 3:
+            _split(
+                bytes_at(start, 3 * width),
+                _line(memory, 0, width),
+                _line(memory, 1, width),
+                _line(memory, 2, width),
+            )
+        for channel in range(channels):
+            line = (
+                _line(memory, channel, width)
+                if abs(across) == 3
+                else bytes_at(start + channel * plane, width)
+            )
+            if tables:
+                table = ints_at(tables + 1024 * channel, 256)
+                entries = ints_at(to + channel * target_plane, (width - 1) * step + 1)
+                if is_mirrored:
+                    _put(line, True, _line(memory, 3, width))
+                    line = _line(memory, 3, width)
+                for at in range(width):
+                    entries[at * step] = table[line[at]]
+            elif target_across == 3:
+                _put(line, is_mirrored, _line(memory, 3 + channel, width))
+            else:
+                _put(line, is_mirrored, bytes_at(to + channel * target_plane, width))
+        if target_across == 3 and not tables:
+            _interleave(
+                _line(memory, 3, width),
+                _line(memory, 4, width),
+                _line(memory, 5, width),
+                bytes_at(to, 3 * width),
+            )
+    return 0
