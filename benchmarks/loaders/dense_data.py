@@ -56,7 +56,9 @@ def write_coco(folder: Path, photos: Annotated, count: int, renewed: Callable[[b
         (target := folder / "coco" / f"{number}.jpg").write_bytes(renewed(path.read_bytes()))
         mask = Image.new("P", Image.open(path).size)
         mask.putpalette(bytes(range(256)) * 3)
-        content["images"].append({"id": number, "file_name": target.name})
+        content["images"].append(
+            {"id": number, "file_name": target.name, "width": mask.width, "height": mask.height}
+        )
         for each in objects:
             content["annotations"].append(each | {"id": len(content["annotations"]), "image_id": number})
             for corners in each["segmentation"] if isinstance(each["segmentation"], list) else ():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.loaders import workloads
+from benchmarks.loaders import dense_peers, workloads
 from benchmarks.loaders.dense import MEAN, STD
 from benchmarks.loaders.sides import Epochs, loader_of
 from benchmarks.loaders.workloads import photos_of
@@ -45,6 +45,8 @@ class _Arrays:
 
 def albumentations(name: str, folder: Path, workers: int) -> Any:
     """With OpenCV, whose resize doesn't antialias, so its pixels are not torchvision's."""
+    if name in dense_peers.ALBUMENTATIONS:
+        return dense_peers.albumentations(name, folder, workers)
     import albumentations as A
     import cv2
     from albumentations.pytorch import ToTensorV2
@@ -60,6 +62,7 @@ def albumentations(name: str, folder: Path, workers: int) -> Any:
         "small-simclr": simclr,
         "photo-train": train,
         "photo-large": train,
+        "photo-png": train,
         "photo-eval": [A.SmallestMaxSize(256), A.CenterCrop(224, 224)],
         "photo-simclr": [*simclr, A.GaussianBlur((23, 23), (0.1, 2.0), p=0.5)],
     }[name]
@@ -77,6 +80,8 @@ def albumentations(name: str, folder: Path, workers: int) -> Any:
 
 def dali(name: str, folder: Path, workers: int) -> Any:
     """On the CPU, with decoding of the crop's region alone."""
+    if name in dense_peers.DALI:
+        return dense_peers.dali(name, folder, workers)
     from nvidia.dali import fn, pipeline_def, types
 
     @pipeline_def(batch_size=64, num_threads=max(workers, 1), device_id=None)
@@ -198,8 +203,11 @@ PEERS = {
         "torchvision",
         [*_PHOTOS, *_SMALL, "photo-large", "photo-trivial", "photo-simclr", "small-randaugment"],
     ),
-    "albumentations": ("albumentations", [*_PHOTOS, *_SMALL, "photo-large", "photo-simclr"]),
-    "dali": ("nvidia.dali", [*_PHOTOS, "photo-large"]),
+    "albumentations": (
+        "albumentations",
+        [*_PHOTOS, *_SMALL, "photo-large", "photo-simclr", "photo-png", *dense_peers.ALBUMENTATIONS],
+    ),
+    "dali": ("nvidia.dali", [*_PHOTOS, "photo-large", "photo-png", *dense_peers.DALI]),
     "grain": ("grain", [*_PHOTOS, "small-basic"]),
     "spdl": ("spdl.io", _PHOTOS),
     "webdataset": ("webdataset", ["photo-tar"]),

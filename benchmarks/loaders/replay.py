@@ -110,9 +110,9 @@ def _by_pillow(chain: Any, key: native.Key, image: Image.Image) -> Any:
     return split.finish(split.start({"image": image}, key), key)["image"]
 
 
-def _replay(step: Any, operator: Any, key: native.Key, image: Image.Image) -> Image.Image:
+def _replay(step: Any, operator: Any, key: native.Key, image: Any) -> Any:
     """torchvision's `step`, on what our `operator` draws from `key`."""
-    drawn = operator.draw(key, image.size[::-1])
+    drawn = operator.draw(key, tuple(F.get_dimensions(image)[1:]))
     match step:
         case T.RandomCrop():
             return F.crop(F.pad(image, step.padding or 0), drawn["top"], drawn["left"], *step.size)

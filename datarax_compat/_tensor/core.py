@@ -17,7 +17,7 @@ from datarax_compat._tensor.bridge import TorchArgument, note_iteration
 from datarax_compat._tensor.devices import CPU, check_device
 from datarax_compat._tensor.literals import from_legacy_arguments
 from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
-from datarax_compat._tensor.subscripts import locate
+from datarax_compat._tensor.subscripts import locate, sliced_ranges
 from native._pipeline import pending
 
 _T = TypeVar("_T", bound="Tensor")
@@ -304,6 +304,11 @@ class Tensor(_Base, metaclass=_TensorClass):
         return bool(self.eq(value).any())
 
     def __getitem__(self, index: Any) -> Tensor:
+        if (
+            type(self._pending) is pending.PendingArray
+            and (later := _part_of(self._pending, index)) is not None
+        ):
+            return wrap(later)
         view, arrays = locate(self._array, index)
         return wrap(view if arrays is None else np.asarray(view[arrays], order="C"))
 
@@ -429,6 +434,17 @@ def pending_image(value: object) -> pending.PendingArray | None:
     """As `pending_of`, for one image alone."""
     later = pending_of(value)
     return later if type(later) is pending.PendingArray else None
+
+
+def _part_of(image: pending.PendingArray, index: Any) -> Any:
+    """A window of a pending image, or the masks that bools pick. None for any other index."""
+    if isinstance(index, OwnTensor | np.ndarray):
+        return image.picked(chosen) if (chosen := as_numpy(index)).dtype == bool else None
+    ranges = sliced_ranges(image.shape, index)
+    if ranges is None or len(ranges[channel := image.axes.index(0)]) != image.shape[channel]:
+        return None
+    rows, columns = ranges[image.axes.index(1)], ranges[image.axes.index(2)]
+    return image.cropped((rows.start, columns.start, len(rows), len(columns))) if rows and columns else None
 
 
 def _rebuild(cls: type[Tensor], array: Any) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, axis, in_common, number_as, operand, writable
-from datarax_compat._tensor.core import Tensor, wrap
+from datarax_compat._tensor.core import Tensor, pending_image, wrap
 from datarax_compat._tensor.forms import function, method
 from datarax_compat._tensor.subscripts import locate
 
@@ -18,8 +18,15 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _is_computed_into(target: np.ndarray, value: Any) -> bool:
+    """Computes a pending image straight into its place, as when a collate function pads it."""
+    return (image := pending_image(value)) is not None and image.write_to(writable(target))
+
+
 def _assign(self: Tensor, index: Any, value: Any) -> None:
     view, arrays = locate(self._array, index)
+    if arrays is None and _is_computed_into(view, value):
+        return
     source = operand(value)
     if not isinstance(source, np.ndarray):
         source = number_as(source, view.dtype)
@@ -92,7 +99,8 @@ def zero_(self: Tensor) -> Tensor:
 def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite with `other`, broadcast and cast. `non_blocking` has no meaning here."""
     target = writable(self._array)
-    np.copyto(target, np.broadcast_to(operand(other), target.shape), "unsafe")
+    if not _is_computed_into(target, other):
+        np.copyto(target, np.broadcast_to(operand(other), target.shape), "unsafe")
     return self
 
 

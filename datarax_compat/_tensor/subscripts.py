@@ -38,6 +38,21 @@ def locate(array: np.ndarray, index: Any) -> tuple[np.ndarray, tuple[Any, ...] |
     return array[tuple(basic)], tuple(advanced)
 
 
+def sliced_ranges(shape: tuple[int, ...], index: Any) -> list[range] | None:
+    """What an index keeps of each axis, if it has only slices with no step, and perhaps an ellipsis."""
+    parts = list(index) if type(index) is tuple else [index]
+    gaps = [place for place, part in enumerate(parts) if part is ...]
+    place = gaps[0] if gaps else len(parts)
+    parts[place : place + 1] = [_ALL] * (len(shape) - len(parts) + bool(gaps))
+    if len(parts) != len(shape) or any(type(part) is not slice or part.step is not None for part in parts):
+        return None
+    if not all(
+        end is None or isinstance(end, int | np.integer) for part in parts for end in (part.start, part.stop)
+    ):
+        return None
+    return [range(size)[part] for size, part in zip(shape, parts, strict=True)]
+
+
 def _as_tuple(index: Any) -> tuple[Any, ...]:
     if isinstance(index, tuple):
         return index

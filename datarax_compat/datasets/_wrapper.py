@@ -23,6 +23,7 @@ from datarax_compat.datasets.voc import VOCDetection, VOCSegmentation
 from datarax_compat.datasets.widerface import WIDERFace
 from datarax_compat.tv_tensors import BoundingBoxes, Mask
 from native import coordinates
+from native._pipeline import pending
 from native.host import add_context
 
 _VOC_CLASSES = (
@@ -44,8 +45,6 @@ _KITTI_CLASSES = (
 )
 _KITTI_FIELDS = ("type", "truncated", "occluded", "alpha", "bbox", "dimensions", "location", "rotation_y")
 _WIDER_FIELDS = ("bbox", "blur", "expression", "illumination", "occlusion", "pose", "invalid")
-_MAX_VERTEX_DISTANCE = 100
-"""In lengths of the image's longer side."""
 _COCO_FIELDS = ("segmentation", "area", "iscrowd", "bbox", "category_id")
 
 
@@ -150,30 +149,11 @@ def _coco_target(dataset: _Wrapped, index: int, image: Any, objects: list[dict[s
     makers: dict[str, Callable[[], Any]] = {
         "image_id": lambda: dataset.ids[index],
         "boxes": boxes,
-        "masks": lambda: Mask(np.array([_rasterize(shape, size) for shape in column("segmentation")])),
+        "masks": lambda: Mask._wrap(pending.coco_masks(column("segmentation"), size)),
         "labels": lambda: tensor(column("category_id")),
     }
     made = {key: make() for key, make in makers.items() if key in dataset._keys}
     return made | {key: column(key) for key in _COCO_FIELDS if key in dataset._keys}
-
-
-def _rasterize(segmentation: Any, size: tuple[int, ...]) -> np.ndarray:
-    from pycocotools import mask
-
-    # pycocotools allocates by the length of each edge and by the stated size, and crashes when it can't.
-    if isinstance(segmentation, list):
-        reach = _MAX_VERTEX_DISTANCE * max(size)
-        if not all(np.all(np.abs(np.asarray(polygon, float)) <= reach) for polygon in segmentation):
-            raise ValueError(f"A polygon has a vertex far outside its {size} image. Correct or remove it.")
-        return mask.decode(mask.merge(mask.frPyObjects(segmentation, *size)))
-    if not isinstance(segmentation, dict):
-        raise ValueError(f"A segmentation must be a list of polygons or an RLE dict, not {segmentation!r}.")
-    if tuple(segmentation["size"]) != size:
-        raise ValueError(f"An RLE mask has the size {segmentation['size']}, but its image has {size}.")
-    compressed = isinstance(segmentation["counts"], str | bytes)
-    if not compressed and sum(segmentation["counts"]) != size[0] * size[1]:
-        raise ValueError(f"The runs of an RLE mask don't add up to its size, {size}. Correct or remove it.")
-    return mask.decode(segmentation if compressed else mask.frPyObjects(segmentation, *size))
 
 
 def _voc_target(dataset: _Wrapped, index: int, image: Any, target: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from PIL import Image
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils._arrays import is_tensor, unwrap
 from native import host
+from native._pipeline import pending
 
 __all__ = [
     "ImageReadMode",
@@ -189,10 +190,11 @@ def _decode(content: bytes, source: str, mode: ImageReadMode | str, upright: boo
     name = mode.upper() if isinstance(mode, str) else getattr(mode, "name", "")
     if name not in ImageReadMode.__members__:
         raise KeyError(f"mode must be one of {', '.join(ImageReadMode.__members__)}, but is {mode!r}.")
+    channels = ImageReadMode[name].value or None
+    if (later := pending.decoded(content, channels, upright)) is not None:
+        return Tensor._wrap(later)
     try:
-        planes = host.decode_planes(
-            content, ImageReadMode[name].value or None, upright=upright, source=source
-        )
+        planes = host.decode_planes(content, channels, upright=upright, source=source)
     except (OSError, Image.DecompressionBombError) as error:
         raise RuntimeError(str(error)) from error
     return Tensor._wrap(planes)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import PIL.Image
 
-from datarax_compat._tensor import Tensor, as_numpy, pending_of
+from datarax_compat._tensor import Tensor, data_of
 from datarax_compat.tv_tensors._base import TVTensor
 from native import host
 from native._pipeline import pending
@@ -24,10 +24,11 @@ def planes_of(image: PIL.Image.Image) -> np.ndarray:
     return pixels.view(np.uint8) != 0 if pixels.dtype == bool else pixels.copy()
 
 
-def _array(data: Any, *options: Any) -> np.ndarray:
-    return as_numpy(
-        TVTensor._to_tensor(planes_of(data) if isinstance(data, PIL.Image.Image) else data, *options)
-    )
+def _values(data: Any, *options: Any) -> Any:
+    """An array, or values that are pending."""
+    if isinstance(data, PIL.Image.Image):
+        data = Tensor._wrap(pending.from_pillow(data) or planes_of(data))
+    return data_of(TVTensor._to_tensor(data, *options))
 
 
 class Image(TVTensor):
@@ -36,14 +37,10 @@ class Image(TVTensor):
     def __new__(
         cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
     ) -> Self:
-        later = pending.from_pillow(data) if isinstance(data, PIL.Image.Image) else None
-        data = data if later is None else Tensor._wrap(later)
-        if pending_of(data) is not None:
-            return cls._wrap(cls._to_tensor(data, dtype, device, requires_grad)._data)
-        array = _array(data, dtype, device, requires_grad)
-        if array.ndim < 2:
+        array = _values(data, dtype, device, requires_grad)
+        if len(array.shape) < 2:
             raise ValueError(f"An Image has the shape (..., C, H, W) or (H, W), but got {array.shape}.")
-        return cls._wrap(array[None] if array.ndim == 2 else array)
+        return cls._wrap(array[None] if len(array.shape) == 2 else array)
 
 
 class Video(TVTensor):
@@ -52,8 +49,8 @@ class Video(TVTensor):
     def __new__(
         cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
     ) -> Self:
-        array = _array(data, dtype, device, requires_grad)
-        if array.ndim < 4:
+        array = _values(data, dtype, device, requires_grad)
+        if len(array.shape) < 4:
             raise ValueError(f"A Video has the shape (..., T, C, H, W), but got {array.shape}.")
         return cls._wrap(array)
 
@@ -67,4 +64,4 @@ class Mask(TVTensor):
     def __new__(
         cls, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool | None = None
     ) -> Self:
-        return cls._wrap(_array(data, dtype, device, requires_grad))
+        return cls._wrap(_values(data, dtype, device, requires_grad))

@@ -73,6 +73,11 @@ class PendingRows:
         self._let_go()
         return PendingRows, (self._work, self.shape, self.dtype)
 
+    @property
+    def is_begun(self) -> bool:
+        """Whether the host has done its part."""
+        return isinstance(self._work, HostBatch)
+
     def images(self) -> list[PendingImage]:
         work = self._work
         return work.images() if isinstance(work, HostBatch) else work

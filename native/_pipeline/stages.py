@@ -26,8 +26,8 @@ Data: TypeAlias = dict[str, np.ndarray]
 
 _MOST_BRANCHES = 16
 _FLIPS: dict[Step, Call] = {
-    MIRROR: Call(Operation("flip", flip_horizontal, (), 0, False), (), "neighbours", False),
-    UPSIDE_DOWN: Call(Operation("vertical flip", flip_vertical, (), 0, False), (), "neighbours", False),
+    MIRROR: Call(Operation("flip", flip_horizontal, (), 0, False), (), "any", False),
+    UPSIDE_DOWN: Call(Operation("vertical flip", flip_vertical, (), 0, False), (), "any", False),
 }
 
 
@@ -141,7 +141,7 @@ class _Routines(NamedTuple):
     def steps(self) -> Iterable[tuple[int, Step]]:
         rows = np.arange(len(self.counts)).repeat(self.counts).tolist()
         for row, place, numbers in zip(rows, self.places.tolist(), self.numbers.tolist(), strict=True):
-            yield row, Call(self.operations[place], tuple(numbers), "neighbours", True)
+            yield row, Call(self.operations[place], tuple(numbers), "any", True)
 
     def compiled(self, known: set[Operation]) -> tuple[Stage, Data]:
         """`known` gains the operations, so that a batch which happens to lack one needs no other program."""

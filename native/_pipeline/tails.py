@@ -37,11 +37,16 @@ _MIRRORS = Mirrors(("flip",))
 
 
 class Ending(NamedTuple):
-    """What follows a tail's stages: a mix, the order of a row's axes, and a dtype for floats."""
+    """What follows a tail's stages: a mix, the order of a row's axes, and a dtype for floats.
+
+    Attributes:
+        inner: the axes between the first and a row's, such as a video's frames.
+    """
 
     cuts: bool | None
     axes: tuple[int, ...]
     dtype: np.dtype | None
+    inner: tuple[int, ...]
 
 
 class _Tail(Operator):
@@ -56,14 +61,15 @@ class _Tail(Operator):
         self.ending = nnx.static(ending)
 
     def _run(self, value: Any, params: Any, mode: Mode) -> Any:
-        images, (cuts, axes, dtype) = value["image"].data, self.ending
+        images, (cuts, axes, dtype, inner) = value["image"].data, self.ending
         for place, (stage, graph) in enumerate(zip(self.stages, self.graphs, strict=True)):
             images = stage.run(images, value[str(place)], graph, mode)
         if cuts is not None:
             images = mixed(images, cuts, value["mix"][0])
         if dtype is not None and jnp.issubdtype(images.dtype, jnp.floating):
             images = images.astype(dtype)
-        return {"image": images.transpose(0, *(1 + axis for axis in axes))}
+        images = images.transpose(0, *(1 + axis for axis in axes))
+        return {"image": images.reshape(-1, *inner, *images.shape[1:]) if inner else images}
 
     def _label(self) -> str:
         return "the batch's compiled steps"
@@ -105,7 +111,7 @@ class Tails:
         dtype: np.dtype | None = None,
         sharding: NamedSharding | None = None,
     ) -> jax.Array | None:
-        """The stack's values as `(M, ...)`, or None where a program isn't worth compiling for them."""
+        """The stack's values, or None where a program isn't worth compiling for them."""
         self._forget_old_shapes()
         host = stack.rows.host_batch()
         if host.pixels.itemsize > 4 and not host.stages:
@@ -121,7 +127,7 @@ class Tails:
             parts, keyed = [(_MIRRORS, {"chosen": host.mirrored}), *parts], [None, *keyed]
         stages = tuple(stage for stage, _ in parts)
         axes = (*stack.axes[1:], stack.axes[0]) if channels_last else stack.axes
-        ending = Ending(stack.mix and stack.mix.cuts, axes, dtype)
+        ending = Ending(stack.mix and stack.mix.cuts, axes, dtype, stack.lead[1:] if sharding is None else ())
         is_live = any(operators and operators.needs_jax for operators in keyed)
         key = stages, tuple(keyed), ending, sharding
         if not (is_live or self._is_worth_compiling(key, form, count * max(math.prod(shape), _ROW_COST))):
@@ -143,7 +149,11 @@ class Tails:
             self._shapes.pop(oldest, None)
         with jax.set_mesh(used.mesh) if is_local else contextlib.nullcontext():
             images = compiled(narrow_batch(batch))
-        return from_local_shards(images, sharding) if sharding is not None and is_local else images
+        if sharding is None:
+            return images
+        images = from_local_shards(images, sharding) if is_local else images
+        inner = stack.lead[1:]
+        return jax.device_put(images.reshape(-1, *inner, *images.shape[1:]), sharding) if inner else images
 
     def _forget_old_shapes(self) -> None:
         """Images that are never resized bring a new shape with each batch."""

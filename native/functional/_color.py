@@ -47,7 +47,8 @@ def _colour_step(quality: str, function: Any, form: Form, factor: Any) -> Call |
         # Pillow turns by whole steps. The middle of one gives that step in float32 too.
         factor = (int(factor * 255) + math.copysign(0.5, factor)) / 255
     reach = "histogram" if quality == "contrast" else "pixel"
-    return call_of(quality, function, form, reach, (), (factor,), Colour if is_rgb and form.pillow else Call)
+    kind = Colour if is_rgb and form.pillow else Call
+    return call_of(quality, function, form, reach, (), (factor,), kind, has_kernel=is_rgb)
 
 
 @recorded(functools.partial(_colour_step, "brightness"))
@@ -83,7 +84,11 @@ def adjust_hue(image: Picture, factor: Scalar) -> Picture:
 
 
 def _grey_step(function: Any, form: Form, channels: int = 1) -> Call | None:
-    return call_of("grey", function, form, "pixel", (3,)) if channels == form.shape[2] == 3 else None
+    return (
+        call_of("grey", function, form, "pixel", (3,), has_kernel=True)
+        if channels == form.shape[2] == 3
+        else None
+    )
 
 
 @recorded(_grey_step, keeps_info=True)
@@ -107,10 +112,9 @@ def _blur_step(function: Any, form: Form, kernel_size: Size, sigma: tuple[Any, A
     fits = are_integers(*kernel_size) and all(0 < size < 2 * side and size % 2 for size, side in sides)
     if not (fits and len(sigma) == 2 and are_numbers(*sigma, least=1e-6)):
         return None
-    step = call_of("blur", _blur, form, "neighbours", (tuple(kernel_size),), tuple(sigma))
-    # Pillow has no such blur, so the host would use NumPy.
-    step.prefers_tail = True
-    return step
+    return call_of(
+        "blur", _blur, form, max(kernel_size) // 2, (tuple(kernel_size),), tuple(sigma), has_kernel=True
+    )
 
 
 @recorded(_blur_step)
@@ -121,7 +125,7 @@ def gaussian_blur(image: Picture, kernel_size: Size, sigma: tuple[Scalar, Scalar
 
 def _sharpness_step(function: Any, form: Form, factor: Any) -> Call | None:
     fits = min(form.shape[:2]) >= 3 and are_numbers(factor, least=0, most=1e3)
-    return call_of("sharpness", function, form, "neighbours", (), (factor,)) if fits else None
+    return call_of("sharpness", function, form, 2, (), (factor,)) if fits else None
 
 
 @recorded(_sharpness_step, keeps_info=True)

@@ -77,4 +77,4 @@ def fixed_warp_step(form: Form, rows: Sequence[float], fill: Any) -> Call | None
     numbers, colour = _fixed(rows), plain_fill(fill, form)
     if numbers is None or colour is None:
         return None
-    return call_of("affine", _warp, form, "neighbours", (colour,), numbers)
+    return call_of("affine", _warp, form, "any", (colour,), numbers)

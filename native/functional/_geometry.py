@@ -11,12 +11,15 @@ from PIL import Image
 from native import host, kernels
 from native.functional._planes import Picture, Planes, Size, host_pixels, planes_of, size_of
 from native.functional._recording import Form, are_integers, described, on_pillow, plain_fill
+from native.functional._steps import Resample
 from native.host._lazy import face_of
 from native.host._pending.deferral import current
 from native.host._pending.image import MIRROR, UINT8, Step
-from native.host._pending.steps import UPSIDE_DOWN, Resize, framed
+from native.host._pending.steps import UPSIDE_DOWN, Gather, Resize, framed
 from native.host._plain_images import cropped, flipped, padded_with_black
 from native.kernels import Array, Scalar, namespace
+from native.kernels._resize import method_for
+from native.kernels._taps import NEAREST, taps
 
 __all__ = [
     "center_offsets",
@@ -96,9 +99,12 @@ def _pad_step(
     function: Any, form: Form, padding: Padding, fill: Any = 0, mode: str = "constant"
 ) -> Step | None:
     colour = plain_fill(fill, form)
-    if mode != "constant" or colour is None or not are_integers(*padding) or min(padding) < 0:
+    if colour is None or not are_integers(*padding) or min(padding) < 0 or mode not in kernels.PAD_MODES:
         return None
     left, top, right, bottom = padding
+    if mode != "constant":
+        sides = (form.shape[0], (top, bottom)), (form.shape[1], (left, right))
+        return Gather(*(np.pad(np.arange(size), widths, mode) for size, widths in sides))  # type: ignore[call-overload]
     window = -top, -left, top + form.shape[0] + bottom, left + form.shape[1] + right
     return framed(window, form.shape, colour)
 
@@ -113,8 +119,9 @@ def pad(image: Picture, padding: Padding, fill: Any = 0, mode: str = "constant")
         is_black = fill is None or (type(fill) in (int, float) and not fill)
         if is_black and (padded := padded_with_black(image, left, top, right, bottom)) is not None:
             return padded
-        if current() is not None and (later := on_pillow(pad, image, padding, fill)) is not None:
-            return face_of(later, {})
+    if current() is not None and (later := on_pillow(pad, image, padding, fill, mode)) is not None:
+        return face_of(later, {})
+    if mode == "constant":
         size = (left + image.width + right, top + image.height + bottom)
         padded = Image.new(image.mode, size, host.fill_colour(fill, image))
         padded.paste(image, (left, top))
@@ -158,9 +165,14 @@ def _resize_step(
     *,
     eight_bit: bool = False,
 ) -> Step | None:
-    if not (are_integers(*size) and min(size) > 0 and size != form.shape[:2] and form.dtype == UINT8):
+    if not (are_integers(*size) and min(size) > 0 and size != form.shape[:2]):
         return None
-    return Resize(size, interpolation, False) if _has_kernel(interpolation, antialias, eight_bit) else None
+    if form.dtype == UINT8 and _has_kernel(interpolation, antialias, eight_bit):
+        return Resize(size, interpolation, False)
+    method = method_for(form.dtype, interpolation, antialias, False, eight_bit)
+    if interpolation in NEAREST:
+        return Gather(*(taps(form.shape[axis], size[axis], method).index[0] for axis in (0, 1)))
+    return Resample(size, method) if interpolation in ("bilinear", "bicubic") else None
 
 
 def _has_kernel(interpolation: str, antialias: bool, eight_bit: bool) -> bool:

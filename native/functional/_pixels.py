@@ -11,8 +11,9 @@ from PIL import Image
 from native import host, kernels
 from native.functional._convert import as_tensor
 from native.functional._planes import Picture, Planes, on_array
-from native.functional._recording import Form, are_integers, described
+from native.functional._recording import Form, are_integers, described, recorded
 from native.functional._steps import Erase
+from native.host._pending.steps import Permute
 from native.kernels import Array, Scalar, namespace
 from native.kernels._lowering import narrow
 
@@ -42,6 +43,12 @@ def erase(image: Picture, top: Scalar, left: Scalar, height: Scalar, width: Scal
     return on_array(image, lambda data: kernels.erase(data, top, left, height, width, value))
 
 
+def _permute_step(function: Any, form: Form, permutation: Any) -> Permute | None:
+    fits = are_integers(*permutation) and sorted(permutation) == list(range(form.shape[2]))
+    return Permute(list(permutation)) if fits else None
+
+
+@recorded(_permute_step)
 def permute_channels(image: Picture, permutation: Sequence[int] | Array) -> Picture:
     """Output channel `i` is input channel `permutation[i]`, which may be traced."""
     return on_array(image, lambda data: kernels.permute_channels(data, permutation))

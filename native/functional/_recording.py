@@ -5,6 +5,7 @@ other call runs at once, and so raises its error where it would have.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -12,12 +13,12 @@ import numpy as np
 from PIL import Image
 
 from native.functional._planes import Planes
-from native.functional._steps import Call, Colour, Operation
+from native.functional._steps import Call, Colour, Operation, Resample
 from native.host._lazy import face_of, fits_pillow, pending_behind
 from native.host._pending.deferral import current
 from native.host._pending.image import UINT8, PendingImage, Shape, Step
 from native.host._pending.sources import MOST_SMALL_AREA, copy_of
-from native.host._pending.steps import Frame
+from native.host._pending.steps import Frame, Gather, Resize
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _CHANNELS = {"L": 1, "RGB": 3}
@@ -25,7 +26,7 @@ _LARGEST_NUMBER = 1e6
 
 
 class Form(NamedTuple):
-    """What is known of an image without its pixels. It has 1 or 3 channels."""
+    """What is known of an image without its pixels."""
 
     shape: Shape
     dtype: np.dtype
@@ -77,13 +78,17 @@ def step_for(function: Callable[..., Any], form: Form, *arguments: Any, **option
     if describer is None or form.dtype not in (UINT8, np.float32):
         return None
     try:
-        return describer(function, form, *arguments, **options)
+        step = describer(function, form, *arguments, **options)
     except (TypeError, ValueError):
         return None
+    return step if step is None or step.only_moves or form.shape[2] in (1, 3) else None
 
 
-def is_worth_a_copy(step: Step) -> bool:
+def is_worth_a_copy(step: Step, shape: Shape) -> bool:
     """Whether an image that has its pixels gains by becoming a pending one for this step."""
+    if type(step) in (Gather, Resize, Resample):
+        # A crop may follow, and the copy costs little beside a result that is no smaller.
+        return math.prod(step.result(shape, UINT8)[0]) >= math.prod(shape) > 3 * MOST_SMALL_AREA
     return type(step) is Colour or (type(step) is Call and step.prefers_tail)
 
 
@@ -98,12 +103,14 @@ def on_pillow(function: Any, image: Any, *arguments: Any, **options: Any) -> Pen
     # A subclass of the user's may have methods of its own, and transparency makes Pillow convert otherwise.
     if not (channels and type(image).__module__.startswith("PIL.")) or "transparency" in image.info:
         return None
-    step = step_for(function, Form((height, width, channels), UINT8, True), *arguments, **options)
+    step = step_for(function, Form(shape := (height, width, channels), UINT8, True), *arguments, **options)
     if step is None:
         return None
-    pending = pending_of_pillow(image) if is_worth_a_copy(step) else pending_behind(image)
+    pending = pending_of_pillow(image) if is_worth_a_copy(step, shape) else pending_behind(image)
     result = pending and pending.then(step)
-    return result if result and (type(step) is not Frame or fits_pillow(*result.shape[:2])) else None
+    return (
+        result if result and (type(step) not in (Frame, Gather) or fits_pillow(*result.shape[:2])) else None
+    )
 
 
 def are_numbers(*values: Any, least: float = -_LARGEST_NUMBER, most: float = _LARGEST_NUMBER) -> bool:
@@ -121,14 +128,19 @@ def call_of(
     label: str,
     function: Callable[..., Any],
     form: Form,
-    reach: str,
+    reach: str | int,
     settings: tuple[Any, ...] = (),
     numbers: tuple[float, ...] = (),
     kind: type[Call] = Call,
+    has_kernel: bool = False,
 ) -> Call:
-    """Pillow outruns a compiled program on a photo, where NumPy doesn't. On a small image, neither does."""
+    """Pillow and the host's kernels outrun a compiled program on a photo, but not on a small image.
+
+    Args:
+        has_kernel: whether the host has one for a tensor.
+    """
     operation = _operation(label, function, settings, len(numbers), form.pillow)
-    prefers_tail = not form.pillow or form.shape[0] * form.shape[1] <= MOST_SMALL_AREA
+    prefers_tail = not (form.pillow or has_kernel) or form.shape[0] * form.shape[1] <= MOST_SMALL_AREA
     return kind(operation, numbers, reach, prefers_tail)
 
 

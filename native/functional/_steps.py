@@ -9,6 +9,10 @@ from native.functional._planes import Picture, Planes
 from native.host import _compiled
 from native.host._colour import colour_by_kernel
 from native.host._pending.image import Shape, Step, Window, cut
+from native.host._pending.steps import overlap
+from native.host._transfer import is_planar, transfer
+from native.kernels._resize import resample
+from native.kernels._taps import Method, Taps, taps
 
 
 class Operation(NamedTuple):
@@ -34,21 +38,32 @@ class Operation(NamedTuple):
 class Call(Step):
     """An operation that keeps the shape and the dtype, with one sample's numbers."""
 
-    __slots__ = ("ignores_mirror", "is_pointwise", "numbers", "operation", "prefers_tail")
+    __slots__ = ("ignores_mirror", "is_pointwise", "margin", "numbers", "operation", "planar", "prefers_tail")
 
     def __init__(
-        self, operation: Operation, numbers: tuple[float, ...], reach: str, prefers_tail: bool
+        self, operation: Operation, numbers: tuple[float, ...], reach: str | int, prefers_tail: bool
     ) -> None:
-        """`reach` is what a pixel depends on: "pixel", the image's "histogram", or its "neighbours"."""
+        """`reach` is what a pixel depends on: "pixel", the "histogram", "any" pixel, or those so near."""
         self.operation, self.numbers, self.prefers_tail = operation, numbers, prefers_tail
         self.is_pointwise = reach == "pixel"
         self.ignores_mirror = self.is_pointwise or (reach == "histogram" and operation.pillow)
+        self.margin = reach if isinstance(reach, int) else None
+        self.planar = not operation.pillow
+
+    def reads(self, window: Window, shape: Shape) -> Window:
+        if (margin := self.margin) is None:
+            return super().reads(window, shape)
+        top, left, height, width = window
+        return (
+            overlap((top - margin, left - margin, height + 2 * margin, width + 2 * margin), shape) or window
+        )
 
     def _changed(self, pixels: np.ndarray) -> np.ndarray:
         return self.operation.run(pixels.transpose(2, 0, 1), self.numbers).transpose(1, 2, 0)
 
     def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
-        return self._changed(pixels) if self.is_pointwise else cut(self._changed(pixels), window)
+        top, left, _, _ = self.reads(window, shape)
+        return cut(self._changed(pixels), (window[0] - top, window[1] - left, *window[2:]))
 
 
 class Colour(Call):
@@ -60,7 +75,37 @@ class Colour(Call):
         kernels = _compiled.current()
         if kernels is None or not kernels.colours:
             return super()._changed(pixels)
+        if is_planar(pixels):
+            pixels = transfer(pixels, np.empty(pixels.shape, pixels.dtype))
         return colour_by_kernel(kernels, pixels, self.operation.label, self.numbers[0])
+
+
+class Resample(Step):
+    """A tensor's resize in floats, or without antialiasing. Only the wanted window is computed."""
+
+    __slots__ = ("method", "size")
+    planar = True
+
+    def __init__(self, size: tuple[int, int], method: Method) -> None:
+        self.size, self.method = size, method
+
+    def result(self, shape: Shape, dtype: np.dtype) -> tuple[Shape, np.dtype]:
+        return (*self.size, shape[2]), dtype
+
+    def _taps(self, window: Window, shape: Shape, axis: int) -> Taps:
+        kept = slice(window[axis], window[axis] + window[axis + 2])
+        return Taps(*(part[:, kept] for part in taps(shape[axis], self.size[axis], self.method)))
+
+    def reads(self, window: Window, shape: Shape) -> Window:
+        # An index only grows, from tap to tap and from output to output.
+        rows, columns = (self._taps(window, shape, axis).index for axis in (0, 1))
+        top, left = int(rows[0, 0]), int(columns[0, 0])
+        return top, left, int(rows[-1, -1]) + 1 - top, int(columns[-1, -1]) + 1 - left
+
+    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
+        both = (self._taps(window, shape, axis) for axis in (0, 1))
+        down, across = (Taps(index - index[0, 0], weight) for index, weight in both)
+        return resample(pixels.transpose(2, 0, 1), down, across, self.method).transpose(1, 2, 0)
 
 
 class Erase(Step):

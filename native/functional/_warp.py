@@ -32,7 +32,11 @@ def _warp_step(
     if colour is None or interpolation not in ("nearest", "bilinear"):
         return None
     settings = interpolation, None if fill is None else colour
-    return call_of(label, function, form, "neighbours", settings, numbers) if are_numbers(*numbers) else None
+    return (
+        call_of(label, function, form, "any", settings, numbers, has_kernel=True)
+        if are_numbers(*numbers)
+        else None
+    )
 
 
 def _from_corner(matrix: Array, size: Sequence[int]) -> tuple[float, ...]:

@@ -8,6 +8,9 @@ from PIL import Image, ImageSequence
 
 from native.host._codecs import fast_pixels
 from native.host._decode import naming
+from native.host._lazy import opened_as_rgb, pending_behind
+from native.host._pending.image import PendingImage
+from native.host._pillow import opened
 
 _ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to swap the axes, then the step along rows and along columns.
@@ -77,6 +80,19 @@ def decode_planes(
         return planes
     swap, row_step, column_step = turn
     return (planes.swapaxes(-1, -2) if swap else planes)[..., ::row_step, ::column_step].copy()
+
+
+def pending_planes(data: bytes, channels: int | None, upright: bool) -> PendingImage | None:
+    """`decode_planes` as a pending image, where that is sure to succeed with Pillow's pixels."""
+    image: Any = opened(data) if image_format(data) in ("JPEG", "PNG") else None
+    if image is None or (upright and _orientation(image) in _TURNS):
+        return None
+    # Pillow narrows 16 bits, and scales fewer than 8.
+    if image.format == "PNG" and [tile.args for tile in image.tile] != [image.mode]:
+        return None
+    if (image.mode, channels) == ("L", 3):
+        return None if (rgb := opened_as_rgb(image)) is None else pending_behind(rgb)
+    return pending_behind(image, {None: ("L", "P", "RGB"), 1: ("L",), 3: ("RGB",)}.get(channels, ()))
 
 
 def _orientation(image: Image.Image) -> Any:

@@ -19,6 +19,7 @@ from native.host import _compiled
 from native.host._codecs import CODECS, Codec
 from native.host._pending.deferral import DECODING, NO_CLOCK, Clock, Deferral, current, deferring, timed
 from native.host._pending.image import MIRROR, PendingImage, Step
+from native.host._pending.joining import with_step
 from native.host._pending.sources import EncodedFile, current_index
 from native.host._pending.steps import UPSIDE_DOWN, Resize, framed
 from native.host._pillow import RESAMPLING, most_pixels
@@ -196,7 +197,7 @@ class _Face(_StandIn):
         return None if current() is None else pending_behind(self)
 
     def _then(self, pending: PendingImage, step: Step) -> Image.Image:
-        return face_of(pending.then(step), self.info)
+        return face_of(with_step(pending, step), self.info)
 
     def convert(self, mode: str | None = None, *more: Any, **options: Any) -> Image.Image:
         pending = _pending_in(self)

@@ -10,7 +10,8 @@ from native.host import _compiled
 from native.host._calls import pixel_jobs, set_windows, with_packed_rows
 from native.host._kernels import jobs
 from native.host._pillow import RESAMPLING, from_pixels, to_pixels
-from native.host._windows import Outputs, Windows, check_outputs, one_window, window_by_pillow
+from native.host._transfer import is_planar, new_pixels, transfer
+from native.host._windows import Outputs, Windows, check_outputs, one_window, window_by_pillow, windows_of
 
 _RAW_MODES = {"RGB": ("RGBX", 4), "L": ("L", 1)}
 """How Pillow holds each mode's pixels, which is the quickest way to copy them."""
@@ -25,22 +26,43 @@ def resizer_name() -> str:
     return f"Pillow {PIL.__version__.split('.')[0]} exactly"
 
 
-def resize_windows(images: Sequence[np.ndarray], windows: Windows, out: Outputs) -> None:
-    """Write the window of each `(H, W, C)` uint8 image to `out`, releasing the GIL."""
+def _left_by_kernel(images: Sequence[np.ndarray], windows: Windows, out: Outputs) -> list[int]:
     images = [with_packed_rows(pixels) for pixels in images]
     check_outputs(out, [pixels.shape[2] for pixels in images])
-    statuses: Sequence[int] = [jobs.REFUSED] * len(images)
-    if images and (kernels := _compiled.current()) is not None:
-        set_windows(table := pixel_jobs(images), windows, out)
-        kernels.resize(table, windows.interpolation)
-        statuses = table[jobs.STATUS]
-    for row, status in enumerate(statuses):
-        if status != jobs.DONE:
-            # Pillow would take a second or fourth channel for alpha, and weigh the others by it.
-            step = 3 if images[row].shape[2] == 3 else 1
-            for first in range(0, images[row].shape[2], step):
-                part = np.s_[..., first : first + step]
-                window_by_pillow(from_pixels(images[row][part]), windows, row, out[row][part])
+    if not images or (kernels := _compiled.current()) is None:
+        return list(range(len(images)))
+    set_windows(table := pixel_jobs(images), windows, out)
+    kernels.resize(table, windows.interpolation)
+    return [row for row, status in enumerate(table[jobs.STATUS]) if status != jobs.DONE]
+
+
+def resize_windows(images: Sequence[np.ndarray], windows: Windows, out: Outputs) -> None:
+    """Write the window of each `(H, W, C)` uint8 image to `out`, releasing the GIL."""
+    for row in _left_by_kernel(images, windows, out):
+        # Pillow would take a second or fourth channel for alpha, and weigh the others by it.
+        step = 3 if images[row].shape[2] == 3 else 1
+        for first in range(0, images[row].shape[2], step):
+            part = np.s_[..., first : first + step]
+            window_by_pillow(from_pixels(images[row][part]), windows, row, out[row][part])
+
+
+def resize_part(
+    pixels: np.ndarray, row: Sequence[int], interpolation: str, pillow: bool, out: np.ndarray
+) -> np.ndarray:
+    """Write one row of `Windows` to `out`. Its crop may reach beyond the pixels, where nothing is read.
+
+    Both arrays may lie in memory in any order.
+    """
+    by_planes = pixels.shape[2] > 1 and is_planar(pixels)
+    images = list(pixels.transpose(2, 0, 1)[..., None]) if by_planes else [pixels]
+    is_direct = out.transpose(2, 0, 1).flags.c_contiguous or (out.flags.c_contiguous and not by_planes)
+    made = out if is_direct else new_pixels(out.shape, out.dtype, by_planes)
+    targets = list(made.transpose(2, 0, 1)[..., None]) if by_planes else [made]
+    if _left_by_kernel(images, windows_of([row] * len(images), interpolation, pillow), targets):
+        sides = [(-row[axis], row[axis] + row[axis + 2] - pixels.shape[axis]) for axis in (0, 1)]
+        whole = [np.pad(each, [*sides, (0, 0)]) for each in images]
+        resize_windows(whole, windows_of([(0, 0, *row[2:])] * len(images), interpolation, pillow), targets)
+    return out if is_direct else transfer(made, out)
 
 
 def image_window(image: Image.Image, windows: Windows, row: int, out: np.ndarray) -> None:

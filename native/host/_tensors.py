@@ -109,5 +109,5 @@ def sample(
         np.full((*image.shape[:-2], 1, 1), colour, np.float32),
     )
     planes = contiguous(image), _form(image, jobs.NEAREST_EVEN), colours.size, height, width
-    _run("sample", *planes, out, x.size, x, y, is_linear, colours, fades, floats=13 * jobs.RUN)
+    _run("sample", *planes, out, x.size, x, y, is_linear, colours, fades, floats=14 * jobs.RUN)
     return out

@@ -77,7 +77,7 @@ def to_grayscale(image: Array, channels: int = 1, *, pillow: bool = False) -> Ar
     check_grey_or_rgb(image, "to_grayscale", pillow=pillow)
     if channels not in (1, 3):
         raise ValueError(f"A greyscale image has 1 or 3 output channels, but got {channels}.")
-    grey = image if image.shape[-3] == 1 else _grey(image, pillow).astype(image.dtype)
+    grey = image if image.shape[-3] == 1 else _grey(image, pillow).astype(image.dtype, copy=False)
     return grey if channels == 1 else namespace(image).repeat(grey, 3, axis=-3)
 
 
@@ -94,7 +94,7 @@ def _is_compiled(image: Array, pillow: bool, factor: Scalar = 1) -> bool:
         and _tensors.takes(image)
         and image.shape[-3] == 3
         and isinstance(factor, float | int | np.floating)
-        and abs(factor) < 1e6
+        and abs(float(factor)) < 1e6
     )
 
 

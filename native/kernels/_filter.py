@@ -79,13 +79,13 @@ def _sharpen(line: Array, factor: Scalar, shape: tuple[int, int, int], pillow: b
     image = neighbour(1, 1)
     dtype = working_dtype(image.dtype)
     exact = np.dtype(np.int16) if image.dtype == np.uint8 else dtype
-    total = sum(neighbour(row, column).astype(exact) for row in range(3) for column in range(3))
-    smooth = (total + 4 * image.astype(exact)).astype(dtype) * (1 / 13)
+    total = sum(neighbour(row, column).astype(exact, copy=False) for row in range(3) for column in range(3))
+    smooth = (total + 4 * image.astype(exact, copy=False)).astype(dtype, copy=False) * (1 / 13)
     if not is_float(image.dtype):
         smooth = xp.round(smooth)
     rows, columns = xp.arange(height)[:, None], xp.arange(width)
     inner = (rows > 0) & (rows < height - 1) & (columns > 0) & (columns < width - 1)
-    return blend(image, xp.where(inner, smooth, image.astype(dtype)), factor, pillow=pillow)
+    return blend(image, xp.where(inner, smooth, image.astype(dtype, copy=False)), factor, pillow=pillow)
 
 
 def _reflect(image: Array, rows: int, columns: int) -> Array:

@@ -41,7 +41,7 @@ def saturate(values: Array, dtype: np.dtype) -> Array:
     if top > 2**24:
         # The float nearest to a wide integer's maximum lies above it, and would wrap around.
         top = float(np.nextafter(np.float32(top), np.float32(0)))
-    return clamp(values, 0.0, top).astype(dtype)
+    return clamp(values, 0.0, top).astype(dtype, copy=False)
 
 
 def blend(image: Array, base: Array, factor: Scalar, *, pillow: bool) -> Array:
@@ -51,7 +51,7 @@ def blend(image: Array, base: Array, factor: Scalar, *, pillow: bool) -> Array:
     """
     xp = namespace(image, base, factor)
     dtype = working_dtype(image.dtype)
-    levels, base = xp.asarray(image).astype(dtype), base.astype(dtype)
+    levels, base = xp.asarray(image).astype(dtype, copy=False), base.astype(dtype, copy=False)
     if pillow:
         # A clamp between the product and the sum stops XLA from fusing them and so rounding only once.
         step = clamp(xp.asarray(factor, dtype) * (levels - base), -base, 255 - base)

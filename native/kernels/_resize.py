@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from native.host import _tensors
+from native.host._transfer import contiguous
 from native.kernels._fusion import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._taps import FRACTION_BITS, INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
@@ -57,13 +58,12 @@ def resample(image: Array, down: Taps, across: Taps, method: Method) -> Array:
     """The pixels of a resize that these taps make."""
     xp = namespace(image, down.index, across.index)
     if xp is np and method.interpolation in NEAREST:
-        return image.take(across.index[0], -1).take(down.index[0], -2)
+        return contiguous(image).take(across.index[0], -1).take(down.index[0], -2)
     # Without antialiasing, a weight in fixed point has at most 15 bits, and float32 holds each sum exactly.
     if xp is np and _tensors.takes(image) and not (method.eight_bit and (method.pillow or method.antialias)):
         unit = 2.0**-FRACTION_BITS if method.eight_bit else 1
-        return _tensors.weigh(
-            image, *((each.index, each.weight * unit) for each in (down, across)), method.eight_bit
-        )
+        both = [(each.index, each.weight * unit) for each in (down, across)]
+        return _tensors.weigh(image, both[0], both[1], method.eight_bit)
     (rows, columns), size = image.shape[-2:], (down.index.shape[-1], across.index.shape[-1])
     lead, dtype = image.shape[:-2], image.dtype
     step = unfused if method.eight_bit else _fused

@@ -41,9 +41,10 @@ def sample_like_torch(image: Array, x: Array, y: Array, interpolation: str, fill
     height, width = image.shape[-2:]
     dtype = working_dtype(image.dtype)
     colour = _colour(image, fill, xp)
-    if xp is np and interpolation != "bicubic" and _tensors.takes(image) and x.dtype == y.dtype == dtype:
-        if is_float(image.dtype) or 0 <= colour.min() <= colour.max() <= 255:
-            return _tensors.sample(image, x, y, interpolation == "bilinear", colour, fill is not None)
+    suits = xp is np and interpolation != "bicubic" and _tensors.takes(image) and x.dtype == y.dtype == dtype
+    suits = suits and max(height, width) < 2**15
+    if suits and (is_float(image.dtype) or 0 <= colour.min() <= colour.max() <= 255):
+        return _tensors.sample(image, x, y, interpolation == "bilinear", colour, fill is not None)
     x, y = _to_pixels(x, width), _to_pixels(y, height)
     if interpolation == "nearest":
         column, row = (namespace(x, y).round(position).astype(np.int32) for position in (x, y))

@@ -39,7 +39,7 @@ def posterize(image: Array, bits: Scalar) -> Array:
     bits = xp.asarray(bits).astype(np.int32)
     if is_float(image.dtype):
         count = (1 << bits).astype(image.dtype)
-        return (clamp(xp.floor(image * count), 0.0, count - 1) / count).astype(image.dtype)
+        return (clamp(xp.floor(image * count), 0.0, count - 1) / count).astype(image.dtype, copy=False)
     depth = max_level(image.dtype).bit_length()
     kept = xp.minimum(bits, depth).astype(image.dtype)
     top = xp.asarray(max_level(image.dtype), image.dtype)
@@ -81,7 +81,7 @@ def autocontrast(image: Array, *, pillow: bool = False) -> Array:
     low = image.min(axis=(-2, -1), keepdims=True).astype(dtype)
     span = image.max(axis=(-2, -1), keepdims=True).astype(dtype) - low
     low, scale = xp.where(span > 0, low, 0), divide(white, xp.where(span > 0, span, white))
-    return saturate((image.astype(dtype) - low) * scale, image.dtype)
+    return saturate((image.astype(dtype, copy=False) - low) * scale, image.dtype)
 
 
 def _stretch_like_pillow(image: Array) -> Array:

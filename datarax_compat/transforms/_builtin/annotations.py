@@ -5,7 +5,7 @@ from typing import Any
 
 import native
 from datarax_compat._chains import Kind, Untraceable
-from datarax_compat._tensor import as_numpy
+from datarax_compat._tensor import as_numpy, pending_of
 from datarax_compat.transforms._core import checks
 from datarax_compat.transforms._core.base import identity_operator
 from datarax_compat.transforms._core.samples import (
@@ -212,6 +212,8 @@ class _Sanitizing(Transform):
         elif not isinstance(inpt, self._filtered) or inpt.shape[:1] != valid.shape:
             # A mask of the whole image has no row for each box.
             return inpt
+        if pending_of(inpt) is not None:
+            return wrap(inpt[valid], like=inpt)
         return tensor_like(array_of(inpt)[valid], inpt)
 
 

@@ -60,6 +60,7 @@ def to_tensor(pic: PIL.Image.Image | np.ndarray) -> Tensor:
     tensor([[[0., 1.]]])
     """
     picture: functional.Picture
+    values: Any
     if isinstance(pic, PIL.Image.Image):
         picture, values = pic, pending.from_pillow(pic, *_TO_TENSOR)
     elif not isinstance(pic, np.ndarray):
@@ -261,11 +262,16 @@ def _scaled_as_in_v2(data: Any, dtype: np.dtype) -> Any:
 
 
 def _to_floats_later(image: Value, dtype: np.dtype, label: str, change: Any) -> Value | None:
-    """A pending result, or None where the conversion runs at once. Masks widen at once."""
+    """A pending result, or None where the conversion runs at once."""
     values = pending_of(image)
     if values is not None and values.dtype == dtype:
         return image
-    widens = dtype.kind == "f" and not isinstance(image, Mask | BoundingBoxes | KeyPoints)
+    # Masks are widened later too, but their values are never scaled.
+    widens = (
+        change is _cast
+        if isinstance(image, Mask)
+        else dtype.kind == "f" and not isinstance(image, BoundingBoxes | KeyPoints)
+    )
     return later(pending.convert, image, label, change, dtype) if widens else None
 
 

@@ -3,7 +3,7 @@
 `RandomZoomOut` and `RandomIoUCrop` are from Liu et al., "SSD: Single Shot MultiBox Detector" (2016).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, Image
 from native import kernels
 from native._operators import zooms
 
+Corners = tuple[int, int, int, int]
+"""(left, top, right, bottom)"""
 _SIZE_VARIES = "the size of its result depends on the draw"
 _MAX_ROUNDS = 2500
 """Without an option of 1, a sample that no window suits would be tried for ever."""
@@ -166,6 +168,28 @@ class RandomZoomOut(RandomApplyBaseV2):
         return zooms.RandomZoomOut(self.side_range, self.p, **self._fill_args(kind))
 
 
+class _Screen:
+    """Rules out the windows that clearly overlap no box enough, in a tenth of the time that NumPy takes."""
+
+    def __init__(self, boxes: np.ndarray, centres: np.ndarray) -> None:
+        sides = boxes[:, 2:].astype(float) - boxes[:, :2]
+        self._is_sound = boxes.itemsize >= 4 and bool(((sides >= 0) & (sides < 2**15)).all())
+        rows = zip(sides.prod(1).tolist(), centres.tolist(), boxes.tolist(), strict=True)
+        self._largest_first = sorted(rows, reverse=True)
+
+    def rules_out(self, window: Corners, least: float) -> bool:
+        left, top, right, bottom = window
+        own, least = (right - left) * (bottom - top), least - 1e-3
+        for area, (x, y), (x1, y1, x2, y2) in self._largest_first:
+            if area < least * own:
+                break
+            if left < x < right and top < y < bottom:
+                shared = (min(x2, right) - max(x1, left)) * (min(y2, bottom) - max(y1, top))
+                if shared >= least * (area + own - shared):
+                    return False
+        return self._is_sound
+
+
 class RandomIoUCrop(Transform):
     """Crop a window that overlaps some box by at least an IoU drawn from `sampler_options`.
 
@@ -208,11 +232,11 @@ class RandomIoUCrop(Transform):
         given = get_bounding_boxes(flat_inputs)
         boxes = as_numpy(convert_bounding_box_format(given, new_format=BoundingBoxFormat.XYXY))
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        screen = _Screen(boxes, centres)
         can_give_up, rounds = any(option >= 1 for option in self.options), 0
         while (least := self.options[stream().randint(0, len(self.options))]) < 1:
-            for _ in range(self.trials):
-                window = self._draw_window(*size)
-                if window is None:
+            for window in self._draw_windows(*size):
+                if screen.rules_out(window, least):
                     continue
                 inside = ((centres > window[:2]) & (centres < window[2:])).all(1)
                 corners = np.array([window], boxes.dtype)
@@ -228,12 +252,16 @@ class RandomIoUCrop(Transform):
                 )
         return {}
 
-    def _draw_window(self, rows: int, columns: int) -> tuple[int, int, int, int] | None:
-        width, height = (int(side * draw_float32(self.min_scale, self.max_scale)) for side in (columns, rows))
-        if not (height and self.min_aspect_ratio <= width / height <= self.max_aspect_ratio):
-            return None
-        left, top = _draw_offset(columns - width), _draw_offset(rows - height)
-        return left, top, left + width, top + height
+    def _draw_windows(self, rows: int, columns: int) -> Iterator[Corners]:
+        """Those of one round's trials that have an allowed shape. A sample may take hundreds."""
+        rand, single = stream().rand, np.float32
+        low, span = single(self.min_scale), single(self.max_scale - self.min_scale)
+        for _ in range(self.trials):
+            # With a float32 operand, NumPy rounds each step as torch does.
+            width, height = int(columns * (low + span * rand())), int(rows * (low + span * rand()))
+            if height and self.min_aspect_ratio <= width / height <= self.max_aspect_ratio:
+                left, top = int(single((columns - width) * rand())), int(single((rows - height) * rand()))
+                yield left, top, left + width, top + height
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         if not params:

@@ -129,14 +129,22 @@ def _fits(start: int, length: int, size: int) -> bool:
     return start >= 0 and 0 < length <= size - start
 
 
+@inlined
+def _is_kept_inside(job: Span) -> bool:
+    return (
+        min(job[jobs.CROP_HEIGHT], job[jobs.CROP_WIDTH]) > 0
+        and _fits(job[jobs.DOWN], job[jobs.OUT_HEIGHT], job[jobs.RESIZED_HEIGHT])
+        and _fits(job[jobs.ACROSS], job[jobs.OUT_WIDTH], job[jobs.RESIZED_WIDTH])
+    )
+
+
 @kernel
 def is_inside(job: Span) -> bool:
     """Whether the crop is inside the source, and the kept part inside the resized crop."""
     return (
         _fits(job[jobs.TOP], job[jobs.CROP_HEIGHT], job[jobs.HEIGHT])
         and _fits(job[jobs.LEFT], job[jobs.CROP_WIDTH], job[jobs.WIDTH])
-        and _fits(job[jobs.DOWN], job[jobs.OUT_HEIGHT], job[jobs.RESIZED_HEIGHT])
-        and _fits(job[jobs.ACROSS], job[jobs.OUT_WIDTH], job[jobs.RESIZED_WIDTH])
+        and _is_kept_inside(job)
     )
 
 
@@ -208,13 +216,20 @@ def deliver(job: Span, pixels: Span) -> None:
 
 @kernel
 def resize_job(job: Span, kind: int, scratch: Span) -> int:
-    """Resizes decoded pixels, and returns the job's status. It stays waiting if `scratch` is too small."""
-    if not is_inside(job):
+    """Resizes decoded pixels, and returns the job's status. It stays waiting if `scratch` is too small.
+
+    The source need hold only the part of the crop that is read.
+    """
+    if not _is_kept_inside(job):
         return jobs.OUTSIDE
     plan = plan_resize(job, kind, scratch)
     if overdrawn(scratch):
         return jobs.WAITING
     top, left = job[jobs.TOP] + plan.down.first, job[jobs.LEFT] + plan.across.first
+    if not (
+        _fits(top, plan.down.inputs, job[jobs.HEIGHT]) and _fits(left, plan.across.inputs, job[jobs.WIDTH])
+    ):
+        return jobs.OUTSIDE
     source, stride = bytes_at(job[jobs.SOURCE], job[jobs.SOURCE_BYTES]), job[jobs.STRIDE]
     run_resize(rest(source, top * stride + left * plan.channels), stride, plan)
     deliver(job, plan.out)

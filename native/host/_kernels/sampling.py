@@ -4,42 +4,49 @@ import numpy as np
 
 from . import jobs
 from .language import Span, bytes_at, floats_at, inlined, ints_at, kernel
-from .values import F, Float, clipped, nearest, place, store
+from .values import F, Float, clipped, loaded, nearest, place, store
+
+_NEAREST, _LOWER, _UPPER = range(3)
+
+
+@kernel
+def _to_pixels(positions: Span, size: int, out: Span) -> None:
+    half, beyond = size / 2, F(size + 2)
+    for at in range(len(positions)):
+        pixels = F(np.float64(clipped(positions[at], F(-1e6), F(1e6)) + F(1)) * half - 0.5)
+        out[at] = pixels if (pixels > F(-3)) & (pixels < beyond) else F(-3)
 
 
 @inlined
-def _in_pixels(position: Float, size: int) -> Float:
-    pixels = F(np.float64(clipped(position, F(-1e6), F(1e6)) + F(1)) * (size / 2) - 0.5)
-    return pixels if (pixels > F(-3)) & (pixels < F(size + 2)) else F(-3)
+def _below(position: Float) -> Float:
+    whole = nearest(position)
+    return whole - F(1) if whole > position else whole
 
 
 @kernel
-def _taps(
-    positions: Span, size: int, is_linear: bool, lows: Span, highs: Span, low: Span, high: Span
-) -> None:
-    """Each position's two pixels and their weights. A pixel outside reads the edge, and weighs nothing."""
+def _tap(positions: Span, size: int, which: int, stride: int, places: Span, weights: Span) -> None:
+    """One of each position's pixels, and its weight. A pixel outside reads the edge, and weighs nothing."""
     last = F(size - 1)
     for at in range(len(positions)):
-        position = _in_pixels(positions[at], size)
-        whole = nearest(position)
-        whole = whole - F(1) if is_linear & (whole > position) else whole
-        share = position - whole if is_linear else F(0)
-        lows[at] = np.int32(clipped(whole, F(0), last))
-        highs[at] = np.int32(clipped(whole + F(1), F(0), last))
-        low[at] = F(1) - share if (whole >= F(0)) & (whole <= last) else F(0)
-        high[at] = share if (whole >= F(-1)) & (whole < last) else F(0)
+        whole = nearest(positions[at]) if which == _NEAREST else _below(positions[at])
+        share = F(0) if which == _NEAREST else positions[at] - whole
+        whole, share = (whole + F(1), share) if which == _UPPER else (whole, F(1) - share)
+        places[at] = np.int32(clipped(whole, F(0), last)) * stride
+        weights[at] = share if (whole >= F(0)) & (whole <= last) else F(0)
 
 
 @kernel
-def _gather(plane: int, form: int, height: int, width: int, rows: Span, columns: Span, out: Span) -> None:
+def _gather(plane: int, form: int, area: int, rows: Span, columns: Span, memory: int, out: Span) -> None:
+    """`memory` takes a run of bytes, which become floats many at a time."""
     if form == jobs.FLOATS:
-        floats = floats_at(plane, height * width)
+        floats = floats_at(plane, area)
         for at in range(len(out)):
-            out[at] = floats[rows[at] * width + columns[at]]
+            out[at] = floats[rows[at] + columns[at]]
     else:
-        levels = bytes_at(plane, height * width)
+        levels, picked = bytes_at(plane, area), bytes_at(memory, len(out))
         for at in range(len(out)):
-            out[at] = F(np.int32(levels[rows[at] * width + columns[at]]))
+            picked[at] = levels[rows[at] + columns[at]]
+        loaded(memory, form, 0, out)
 
 
 @inlined
@@ -56,7 +63,8 @@ def sample(
     source: int, form: int, count: int, height: int, width: int, target: int, area: int,
     x: int, y: int, is_linear: int, colours: int, fades: int, memory: int,
 ) -> int:  # fmt: skip
-    """`x` and `y` are `area` floats, `colours` has the fill of each plane, and `memory` takes 13 runs."""
+    """`x` and `y` are `area` floats, `colours` has the fill of each plane, and `memory` takes 14 runs."""
+    spare = memory + 4 * 13 * jobs.RUN
     for start in range(0, area, jobs.RUN):
         n = min(jobs.RUN, area - start)
         lefts, rights, tops, bottoms = (
@@ -77,22 +85,28 @@ def sample(
             _floats(memory, 10, n),
             _floats(memory, 11, n),
         )
-        _taps(floats_at(x + 4 * start, n), width, is_linear != 0, lefts, rights, left, right)
-        _taps(floats_at(y + 4 * start, n), height, is_linear != 0, tops, bottoms, top, bottom)
+        _to_pixels(floats_at(x + 4 * start, n), width, a)
+        _to_pixels(floats_at(y + 4 * start, n), height, b)
+        _tap(a, width, _LOWER if is_linear else _NEAREST, 1, lefts, left)
+        _tap(b, height, _LOWER if is_linear else _NEAREST, width, tops, top)
+        if is_linear:
+            _tap(a, width, _UPPER, 1, rights, right)
+            _tap(b, height, _UPPER, width, bottoms, bottom)
         for number in range(count):
             plane = source + number * height * width * (4 if form == jobs.FLOATS else 1)
             colour, out = (
                 floats_at(colours, count)[number],
                 place(target, form, number * area + start, _floats(memory, 12, n)),
             )
-            _gather(plane, form, height, width, tops, lefts, a)
+            _gather(plane, form, height * width, tops, lefts, spare, a)
             if not is_linear:
                 for at in range(n):
-                    out[at] = a[at] if left[at] * top[at] > F(0) else colour
+                    value = a[at]
+                    out[at] = value if left[at] * top[at] > F(0) else colour
             else:
-                _gather(plane, form, height, width, tops, rights, b)
-                _gather(plane, form, height, width, bottoms, lefts, c)
-                _gather(plane, form, height, width, bottoms, rights, d)
+                _gather(plane, form, height * width, tops, rights, spare, b)
+                _gather(plane, form, height * width, bottoms, lefts, spare, c)
+                _gather(plane, form, height * width, bottoms, rights, spare, d)
                 for at in range(n):
                     above, below = a[at] * left[at] + b[at] * right[at], c[at] * left[at] + d[at] * right[at]
                     level = above * top[at] + below * bottom[at]

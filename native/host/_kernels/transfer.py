@@ -35,8 +35,8 @@ def transfer(
 ) -> int:  # fmt: skip
     """Strides are in bytes. `across` is 1 for planes and 3 for RGB, or the negative of that.
 
-    With `tables`, which are `(channels, 256)` entries of 4 bytes, the target has such entries. Otherwise it is
-    planes or RGB too. `memory` has room for 6 lines.
+    With `tables`, which are `(channels, 256)` entries of 4 bytes, the target has such entries. Otherwise
+    it is planes or RGB too. `memory` has room for 6 lines.
     """
     is_mirrored, step = across < 0, target_across // 4
     for row in range(height):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from native.host._pending.deferral import current, timed
+from native.host._transfer import is_planar, new_pixels, transfer
 
 Window: TypeAlias = tuple[int, int, int, int]
 """(top, left, height, width)"""
@@ -27,6 +28,8 @@ class Step:
     Attributes:
         is_pointwise: whether each pixel of its result depends on the same pixel of its input alone.
         ignores_mirror: whether a flip from left to right may just as well come after it.
+        only_moves: whether it leaves values as they are, and so suits any number of channels.
+        planar: whether it takes and gives planes or interleaved pixels. None if it keeps what it is given.
         prefers_tail: whether a batch's compiled program does it faster than the host.
         needs_jax: whether even the host would compute it with JAX, which a forked worker can't.
     """
@@ -34,6 +37,8 @@ class Step:
     __slots__ = ()
     is_pointwise = False
     ignores_mirror = False
+    only_moves = False
+    planar: bool | None = None
     prefers_tail = False
     needs_jax = False
 
@@ -49,6 +54,21 @@ class Step:
         """A window of its result, from the pixels that it `reads`, which it must leave as they are."""
         raise NotImplementedError
 
+    def write(self, pixels: np.ndarray, window: Window, shape: Shape, out: np.ndarray) -> np.ndarray:
+        """As `compute`, into `out`, which may lie in memory in any order."""
+        return transfer(self.compute(pixels, window, shape), out)
+
+
+class WritingStep(Step):
+    """A step that defines `write`, and so needs no memory of its own when it comes last."""
+
+    __slots__ = ()
+
+    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
+        (_, _, channels), dtype = self.result(shape, pixels.dtype)
+        planar = is_planar(pixels) if self.planar is None else self.planar
+        return self.write(pixels, window, shape, new_pixels((*window[2:], channels), dtype, planar))
+
 
 def cut(pixels: np.ndarray, window: Window) -> np.ndarray:
     top, left, height, width = window
@@ -59,6 +79,7 @@ class Crop(Step):
     """Keeps a window that lies inside the image. It only moves the request, and computes nothing."""
 
     __slots__ = ("window",)
+    only_moves = True
 
     def __init__(self, window: Window) -> None:
         self.window = window
@@ -70,10 +91,11 @@ class Crop(Step):
         return self.window[0] + window[0], self.window[1] + window[1], window[2], window[3]
 
 
-class Mirror(Step):
-    """Flips left to right. NumPy is slow at that, so it is left to the tail wherever it can be."""
+class Mirror(WritingStep):
+    """Flips left to right. A tail does that for nothing, so it is left to one wherever it can be."""
 
     __slots__ = ()
+    only_moves = True
 
     def __reduce__(self) -> str:
         return "MIRROR"
@@ -81,12 +103,8 @@ class Mirror(Step):
     def reads(self, window: Window, shape: Shape) -> Window:
         return window[0], shape[1] - window[1] - window[3], window[2], window[3]
 
-    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
-        mirrored = np.empty_like(pixels)
-        # A channel at a time, the inner loop runs along a row and not over one pixel.
-        for channel in range(pixels.shape[2]):
-            mirrored[..., channel] = pixels[:, ::-1, channel]
-        return mirrored
+    def write(self, pixels: np.ndarray, window: Window, shape: Shape, out: np.ndarray) -> np.ndarray:
+        return transfer(pixels[:, ::-1], out)
 
 
 MIRROR = Mirror()
@@ -102,7 +120,7 @@ class Task(NamedTuple):
 
 
 class Read(NamedTuple):
-    """A window that is wanted of a source, and the first task if the source does that too."""
+    """A window that is wanted of a source, or the whole input of the first task, if it does that too."""
 
     source: Any
     window: Window
@@ -125,6 +143,10 @@ class Source(abc.ABC):
     def fuses(self, step: Step) -> bool:
         """Whether it can do this step as it reads."""
         return False
+
+    def with_channels(self, channels: list[int]) -> "PendingImage | None":
+        """An image of only these channels, if it can give one."""
+        return None
 
     @abc.abstractmethod
     def group(self, read: Read) -> Hashable:
@@ -167,7 +189,12 @@ class PendingImage:
     def __reduce__(self) -> tuple[Any, ...]:
         self.let_go()
         work = self.work
-        return (PendingImage.then, work[:2]) if type(work) is tuple else (PendingImage, (work,))
+        if type(work) is not np.ndarray:
+            return PendingImage.then, work[:2]  # type: ignore[index]
+        # Only an array that is contiguous travels without a copy.
+        return (
+            (PendingImage, (work,)) if work.flags.c_contiguous else (_of_planes, (work.transpose(2, 0, 1),))
+        )
 
     def then(self, step: Step) -> "PendingImage":
         """This image after one more step."""
@@ -185,6 +212,13 @@ class PendingImage:
         height, width, channels = self.shape
         if self.held > _MOST_HELD * height * width * channels:
             self.let_go()
+
+    def has_tail(self) -> bool:
+        """Whether `let_go` would leave more to compute than flips."""
+        image = self
+        while type(work := image.work) is tuple and work[1] is MIRROR:
+            image = work[0]
+        return self.needs_jax or (type(work) is tuple and work[1].prefers_tail)
 
     def let_go(self) -> None:
         """Drop the source, by computing all but the last steps that are better left to a tail."""
@@ -215,6 +249,10 @@ class PendingImage:
         fits = self._pulled < self.shape[0] * self.shape[1]
         self._pulled += window[2] * window[3]
         return fits
+
+
+def _of_planes(planes: np.ndarray) -> PendingImage:
+    return PendingImage(planes.transpose(1, 2, 0))
 
 
 class _Pull:
@@ -248,21 +286,32 @@ class _Pull:
                 leaves_mirror = leaves_mirror and step.ignores_mirror and is_symmetric
             window = step.reads(window, image.shape)
         fused = tasks.pop() if tasks and type(work) is not np.ndarray and work.fuses(tasks[-1].step) else None  # type: ignore[union-attr]
+        if fused is not None:
+            top, left, _, _ = fused.step.reads(fused.window, fused.shape)
+            window = window[0] - top, window[1] - left, *fused.shape[:2]
         self.read = Read(work, window, fused)
         self.shape = (*(fused.window if fused else window)[2:], image.shape[2])
         self.tasks = tasks[::-1]
 
-    def finish(self, pixels: np.ndarray) -> np.ndarray:
-        for step, window, shape, cause in self.tasks:
+    def finish(self, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        for step, window, shape, cause in self.tasks if out is None else self.tasks[:-1]:
             pixels = timed(cause, step.compute, pixels, window, shape)
-        return pixels
+        if out is None:
+            return pixels
+        if not self.tasks:
+            return transfer(pixels, out)
+        step, window, shape, cause = self.tasks[-1]
+        return timed(cause, step.write, pixels, window, shape, out)
+
+    def reads_planes(self) -> bool:
+        """Whether its source had better write channels-first, for the tasks that follow."""
+        wanted = next((task.step.planar for task in self.tasks if task.step.planar is not None), None)
+        return self.read.source.writes_planes and (self.shape[2] != 3 if wanted is None else wanted)
 
     def is_planar(self) -> bool:
-        """Whether its pixels are quicker to write channels-first."""
+        """Whether its pixels are as quick to write channels-first."""
         source = self.read.source
-        if type(source) is np.ndarray:
-            return not self.tasks and source.strides[1] == source.itemsize
-        return not self.tasks and source.writes_planes
+        return bool(self.tasks) or (is_planar(source) if type(source) is np.ndarray else source.writes_planes)
 
 
 def _read(pulls: Sequence[_Pull], out: np.ndarray | None = None) -> list[Any]:
@@ -282,7 +331,7 @@ def _read(pulls: Sequence[_Pull], out: np.ndarray | None = None) -> list[Any]:
         targets = []
         for row in rows:
             if out is None or pulls[row].tasks:
-                results[row] = np.empty(pulls[row].shape, np.uint8)
+                results[row] = new_pixels(pulls[row].shape, UINT8, pulls[row].reads_planes())
             targets.append(out[row] if out is not None and results[row] is None else results[row])
         kind.read([pulls[row].read for row in rows], targets)
     return results
@@ -309,7 +358,7 @@ def stack_pixels(images: Sequence[PendingImage], take: Any, planar: bool) -> tup
         np.concatenate(sources, out=out.reshape(-1, width, channels))
         return out, np.zeros(len(images), bool)
     pulls = [_Pull(image, leaves_mirror=True) for image in images]
-    if planar and channels == 3 and 2 * sum(map(_Pull.is_planar, pulls)) > len(pulls):
+    if planar and channels > 1 and 2 * sum(map(_Pull.is_planar, pulls)) > len(pulls):
         out = take((len(pulls), channels, height, width), dtype).transpose(0, 2, 3, 1)
     else:
         out = take((len(pulls), height, width, channels), dtype)
@@ -319,18 +368,14 @@ def stack_pixels(images: Sequence[PendingImage], take: Any, planar: bool) -> tup
         if ahead > _MOST_BYTES_AT_ONCE or stop == len(pulls):
             for row, pixels in enumerate(_read(pulls[start:stop], out[start:stop]), start):
                 if pixels is not None:
-                    out[row] = pulls[row].finish(pixels)
+                    pulls[row].finish(pixels, out[row])
             start, ahead = stop, 0
     return out, np.array([pull.mirrored for pull in pulls])
 
 
 def copy_pixels(image: PendingImage, out: np.ndarray) -> None:
     """Write an image's pixels to `(H, W, C)` memory, without its keeping them."""
-    pull = _Pull(image, leaves_mirror=True)
-    pixels = pull.finish(_read([pull])[0])
-    pixels = pixels[:, ::-1] if pull.mirrored else pixels
-    if pixels.strides == out.strides:
-        out[...] = pixels
-        return
-    for channel in range(out.shape[2]):
-        out[..., channel] = pixels[..., channel]
+    pull = _Pull(image)
+    is_whole = out.flags.c_contiguous or out.transpose(2, 0, 1).flags.c_contiguous
+    if (pixels := _read([pull], out[None] if is_whole else None)[0]) is not None:
+        pull.finish(pixels, out)

@@ -32,11 +32,11 @@ class EncodedFile(Source):
     batch's photos are therefore decoded in one call.
     """
 
-    __slots__ = ("channels", "codec", "file", "index", "nbytes")
-    writes_planes = True
+    __slots__ = ("channels", "codec", "file", "index", "nbytes", "writes_planes")
 
     def __init__(self, codec: Codec, channels: int, file: Any, nbytes: int, index: JpegIndex | None) -> None:
         self.codec, self.channels, self.file, self.nbytes, self.index = codec, channels, file, nbytes, index
+        self.writes_planes = channels == 3
 
     def as_rgb(self) -> "EncodedFile":
         return EncodedFile(self.codec, 3, self.file, self.nbytes, self.index)

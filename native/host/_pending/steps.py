@@ -1,20 +1,41 @@
 """The steps that need nothing but NumPy and the host's kernels."""
 
 import functools
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from native.host._pending.image import MIRROR, UINT8, Crop, PendingImage, Shape, Step, Window
-from native.host._resize import resize_windows
-from native.host._windows import windows_of
+from native.host._pending.image import UINT8, Crop, PendingImage, Shape, Step, Window, WritingStep, cut
+from native.host._resize import resize_part
+from native.host._transfer import contiguous, is_planar, transfer
+
+_SUPPORTS = {"bicubic": 2, "lanczos": 3}
+"""How many pixels to each side a filter reads when it enlarges. The others read 1 at most."""
 
 
-class Frame(Step):
+def overlap(window: Window, shape: Sequence[int]) -> Window | None:
+    """The part of a window that lies inside an image."""
+    top, left = max(window[0], 0), max(window[1], 0)
+    bottom, right = min(window[0] + window[2], shape[0]), min(window[1] + window[3], shape[1])
+    return (top, left, bottom - top, right - left) if top < bottom and left < right else None
+
+
+def _paint(pixels: np.ndarray, fill: Any) -> None:
+    if pixels.size:
+        if is_planar(pixels):
+            pixels[...] = fill
+        else:
+            pixels[0] = fill
+            pixels[1:] = pixels[0]
+
+
+class Frame(WritingStep):
     """Keeps a window that reaches outside the image, where it has the colour `fill`. A pad is one."""
 
     __slots__ = ("fill", "window")
+    only_moves = True
 
     def __init__(self, window: Window, fill: Any) -> None:
         self.window, self.fill = window, fill
@@ -23,26 +44,24 @@ class Frame(Step):
         return (self.window[2], self.window[3], shape[2]), dtype
 
     def _overlap(self, window: Window, shape: Shape) -> Window | None:
-        top, left = self.window[0] + window[0], self.window[1] + window[1]
-        bottom, right = min(top + window[2], shape[0]), min(left + window[3], shape[1])
-        top, left = max(top, 0), max(left, 0)
-        return (top, left, bottom - top, right - left) if top < bottom and left < right else None
+        return overlap((self.window[0] + window[0], self.window[1] + window[1], *window[2:]), shape)
 
     def reads(self, window: Window, shape: Shape) -> Window:
         # No source reads an empty window.
         return self._overlap(window, shape) or (0, 0, 1, 1)
 
     def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
-        overlap = self._overlap(window, shape)
-        if overlap is not None and overlap[2:] == window[2:]:
-            return pixels
-        framed = np.empty((window[2], window[3], shape[2]), pixels.dtype)
-        framed[0] = self.fill
-        framed[1:] = framed[0]
-        if overlap is not None:
-            top, left = overlap[0] - self.window[0] - window[0], overlap[1] - self.window[1] - window[1]
-            framed[top : top + overlap[2], left : left + overlap[3]] = pixels
-        return framed
+        inside = self._overlap(window, shape)
+        return pixels if inside and inside[2:] == window[2:] else super().compute(pixels, window, shape)
+
+    def write(self, pixels: np.ndarray, window: Window, shape: Shape, out: np.ndarray) -> np.ndarray:
+        inside = self._overlap(window, shape)
+        if inside is None or inside[2:] != window[2:]:
+            _paint(out, self.fill)
+        if inside is not None:
+            top, left = inside[0] - self.window[0] - window[0], inside[1] - self.window[1] - window[1]
+            transfer(pixels, cut(out, (top, left, *inside[2:])))
+        return out
 
 
 def framed(window: Window, shape: Shape, fill: Any = 0) -> Step:
@@ -56,6 +75,7 @@ class UpsideDown(Step):
     """Flips top to bottom."""
 
     __slots__ = ()
+    only_moves = True
 
     def __reduce__(self) -> str:
         return "UPSIDE_DOWN"
@@ -70,7 +90,60 @@ class UpsideDown(Step):
 UPSIDE_DOWN = UpsideDown()
 
 
-class Resize(Step):
+class Permute(Step):
+    """Makes channel `i` of its result from channel `order[i]` of its input."""
+
+    __slots__ = ("order",)
+    is_pointwise = ignores_mirror = planar = True
+
+    def __init__(self, order: list[int]) -> None:
+        self.order = order
+
+    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
+        return contiguous(pixels.transpose(2, 0, 1))[self.order].transpose(1, 2, 0)
+
+
+class Gather(Step):
+    """Takes each row and each column of its result from one of its input, or from `fill` where that is -1.
+
+    A tensor's nearest resize is one, and so is a pad that repeats pixels. The crops, flips and pads
+    that follow only change its two lists.
+    """
+
+    __slots__ = ("columns", "fill", "rows")
+    only_moves = True
+
+    def __init__(self, rows: np.ndarray, columns: np.ndarray, fill: Any = None) -> None:
+        self.rows, self.columns, self.fill = rows, columns, fill
+
+    def result(self, shape: Shape, dtype: np.dtype) -> tuple[Shape, np.dtype]:
+        return (len(self.rows), len(self.columns), shape[2]), dtype
+
+    def places(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        top, left, height, width = window
+        return self.rows[top : top + height], self.columns[left : left + width]
+
+    def reads(self, window: Window, shape: Shape) -> Window:
+        rows, columns = ([0] if not len(used := each[each >= 0]) else used for each in self.places(window))
+        top, left = int(np.min(rows)), int(np.min(columns))
+        return top, left, int(np.max(rows)) + 1 - top, int(np.max(columns)) + 1 - left
+
+    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
+        (rows, columns), (top, left, _, _) = self.places(window), self.reads(window, shape)
+        planes = contiguous(pixels.transpose(2, 0, 1)).take(columns - left, 2, mode="clip")
+        return self.filled(planes.take(rows - top, 1, mode="clip").transpose(1, 2, 0), window)
+
+    def filled(self, pixels: np.ndarray, window: Window) -> np.ndarray:
+        """A window of its result, after the fill is written to it."""
+        if self.fill is not None:
+            for axis, places in enumerate(self.places(window)):
+                edges = np.flatnonzero(np.diff(places < 0, prepend=False, append=False)).tolist()
+                for start, stop in zip(edges[::2], edges[1::2], strict=True):
+                    _paint(pixels[:, start:stop] if axis else pixels[start:stop], self.fill)
+        return pixels
+
+
+class Resize(WritingStep):
     """Resizes uint8 as Pillow does, or without `pillow` as torch does. Only the wanted window is computed."""
 
     __slots__ = ("interpolation", "pillow", "size")
@@ -81,20 +154,33 @@ class Resize(Step):
     def result(self, shape: Shape, dtype: np.dtype) -> tuple[Shape, np.dtype]:
         return (self.size[0], self.size[1], shape[2]), dtype
 
-    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
-        row = 0, 0, shape[0], shape[1], *self.size, *window[:2]
-        if pixels.strides[1] != 1 or shape[2] == 1:
-            resized = np.empty((window[2], window[3], shape[2]), np.uint8)
-            resize_windows([pixels], windows_of([row], self.interpolation, self.pillow), [resized])
-            return resized
-        # Pixels that lie in planes are resized plane by plane, which spares interleaving them.
-        planes = np.empty((shape[2], window[2], window[3], 1), np.uint8)
-        each = windows_of([row] * shape[2], self.interpolation, self.pillow)
-        resize_windows(list(pixels.transpose(2, 0, 1)[..., None]), each, planes)
-        return planes[..., 0].transpose(1, 2, 0)
+    def _carried(self, window: Window, before: Sequence[int], after: Sequence[int]) -> Window:
+        """A window of the input or of the result, as the part of the other that it touches, or more."""
+        ends = []
+        for axis in (0, 1):
+            scale = after[axis] / before[axis]
+            reach = _SUPPORTS.get(self.interpolation, 1) * max(scale, 1) + 1
+            start, stop = window[axis] * scale - reach, (window[axis] + window[axis + 2]) * scale + reach
+            ends.append((max(math.floor(start), 0), min(math.ceil(stop), after[axis])))
+        (top, bottom), (left, right) = ends
+        return top, left, bottom - top, right - left
+
+    def reads(self, window: Window, shape: Shape) -> Window:
+        if window[2:] == self.size:
+            return 0, 0, shape[0], shape[1]
+        return self._carried(window, self.size, shape)
+
+    def spreads(self, window: Window, shape: Shape) -> Window:
+        """The window of its result that a window of its input has a part in."""
+        return self._carried(window, shape, self.size)
+
+    def write(self, pixels: np.ndarray, window: Window, shape: Shape, out: np.ndarray) -> np.ndarray:
+        top, left, _, _ = self.reads(window, shape)
+        row = -top, -left, shape[0], shape[1], *self.size, *window[:2]
+        return resize_part(pixels, row, self.interpolation, self.pillow, out)
 
 
-class Lookup(Step):
+class Lookup(WritingStep):
     """Replaces each uint8 level by its entry in a `(C, 256)` table.
 
     Any arithmetic on single values is recorded by running it on the table. The result is therefore that of
@@ -102,7 +188,7 @@ class Lookup(Step):
     """
 
     __slots__ = ("labels", "table")
-    is_pointwise = ignores_mirror = prefers_tail = True
+    is_pointwise = ignores_mirror = prefers_tail = planar = True
 
     def __init__(self, table: np.ndarray, labels: tuple[str, ...]) -> None:
         self.table, self.labels = table, labels
@@ -110,11 +196,8 @@ class Lookup(Step):
     def result(self, shape: Shape, dtype: np.dtype) -> tuple[Shape, np.dtype]:
         return shape, self.table.dtype
 
-    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
-        planes = np.empty((shape[2], window[2], window[3]), self.table.dtype)
-        for channel, plane in enumerate(planes):
-            self.table[channel].take(pixels[..., channel], out=plane, mode="clip")
-        return planes.transpose(1, 2, 0)
+    def write(self, pixels: np.ndarray, window: Window, shape: Shape, out: np.ndarray) -> np.ndarray:
+        return transfer(pixels, out, self.table)
 
     def mapped(
         self, label: str, key: Hashable, change: Callable[..., np.ndarray], *arguments: Any
@@ -155,15 +238,3 @@ def split_lookup(image: PendingImage) -> tuple[PendingImage, Lookup] | None:
     if type(work) is tuple and type(work[1]) is Lookup:
         return work[0], work[1]
     return (image, _unchanged(image.shape[2])) if image.dtype == UINT8 else None
-
-
-def with_step(image: PendingImage, step: Step) -> PendingImage:
-    """`image.then(step)`. A step that only moves pixels goes before a lookup, which so stays last."""
-    work = image.work
-    if (
-        type(work) is tuple
-        and type(work[1]) is Lookup
-        and (step in (MIRROR, UPSIDE_DOWN) or type(step) is Crop)
-    ):
-        return work[0].then(step).then(work[1])
-    return image.then(step)

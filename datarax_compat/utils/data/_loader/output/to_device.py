@@ -166,9 +166,7 @@ class BatchToDevice:
         images = self.tails.finish(stack, *(output or Output(sharding=sharding)))
         if images is not None and output is not None:
             self._note_images(images)
-        if images is None or len(stack.lead) == 1:
-            return images
-        return jax.device_put(images.reshape(-1, *stack.lead[1:], *images.shape[1:]), sharding)
+        return images
 
     def _laid_out(self, array: np.ndarray, private: bool, output: Output | None) -> np.ndarray:
         dtype = array.dtype

@@ -83,7 +83,8 @@ class _BatchReducer(ResultReducer):
     """Sends pending tensors still pending.
 
     Args:
-        samples: whether single samples stay pending too, since the main process will stack them.
+        samples: whether all single images stay pending too, since the main process will stack them.
+            Otherwise those do that can cross as uint8.
     """
 
     def __init__(self, ids: dict[int, int] | None, samples: bool) -> None:
@@ -92,7 +93,7 @@ class _BatchReducer(ResultReducer):
 
     def __call__(self, value: Any) -> Any:
         if (later := pending_of(value)) is not None and (
-            self._samples or type(later) is pending.PendingBatch
+            self._samples or type(later) is pending.PendingBatch or later.widens
         ):
             return value._reduce_over(later)
         if type(value) is KeyedGraph:
