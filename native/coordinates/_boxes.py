@@ -18,7 +18,7 @@ def flip_boxes(boxes: Array, format: str, size: Canvas, vertical: bool = False) 
     """
     check_boxes(boxes, format)
     xp, axis, length = namespace(boxes, *size), int(vertical), size[0] if vertical else size[1]
-    columns = list(xp.moveaxis(boxes, -1, 0))
+    columns = [boxes[..., place] for place in range(boxes.shape[-1])]
     # First make the leading point the one that will lead in the mirror.
     if format == "xyxy":
         columns[axis], columns[axis + 2] = columns[axis + 2], columns[axis]
@@ -33,7 +33,7 @@ def flip_boxes(boxes: Array, format: str, size: Canvas, vertical: bool = False) 
         columns[index] = length - columns[index]
     if format.endswith("r"):
         columns[4] = 180 * axis - columns[4]
-    return xp.stack(columns, axis=-1).astype(boxes.dtype)
+    return xp.concatenate([xp.asarray(column)[..., None] for column in columns], -1).astype(boxes.dtype)
 
 
 def shift_boxes(boxes: Array, format: str, x: Scalar, y: Scalar) -> Array:
@@ -103,7 +103,7 @@ def valid_boxes(
     As in torchvision, a rotated box's height is taken to be its diagonal times the cosine of its angle.
     """
     xp, corners = namespace(boxes), corners_of(boxes, format)
-    x, y = xp.moveaxis(corners, (-1, -2), (0, 1))
+    x, y = corners.transpose(-1, -2, *range(corners.ndim - 2))
     width, height = x[1] - x[0], y[2] - y[1]
     if format in ROTATED:
         width, height = xp.hypot(width, y[1] - y[0]), xp.hypot(height, x[2] - x[3])

@@ -151,10 +151,10 @@ class _StandInClass(abc.ABCMeta):
             setattr(cls, name, getattr(_plain(cls), name))
 
     def __eq__(cls, other: object) -> bool:
-        return _plain(cls) is _plain(other)
+        return vars(cls)["__class__"] is _plain(other)
 
     def __hash__(cls) -> int:
-        return hash(_plain(cls))
+        return hash(vars(cls)["__class__"])
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, _plain(cls))

@@ -14,10 +14,13 @@ Array: TypeAlias = Any
 Scalar: TypeAlias = Any
 """A Python number, or a 0-d array that may be traced."""
 
+_ON_HOST = frozenset({np.ndarray, int, float})
+"""Asking JAX about them would take ten times as long."""
+
 
 def namespace(*values: object) -> Any:
     """`jax.numpy` if any value is a JAX array or tracer, else `numpy`."""
     for value in values:
-        if isinstance(value, jax.Array):
+        if type(value) not in _ON_HOST and isinstance(value, jax.Array):
             return jnp
     return np

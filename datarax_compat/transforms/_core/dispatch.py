@@ -104,14 +104,25 @@ def get_kernel(functional: Kernel, input_type: type, *, allow_passthrough: bool 
     raise TypeError(f"{functional.__name__} takes one of ({known}), but got {input_type.__name__}.")
 
 
+@functools.cache
+def _parameters(function: Kernel) -> tuple[dict[str, Any], dict[str, Any]]:
+    """By name, and the defaults of those that have one."""
+    parameters = dict(_signature(function).parameters)
+    return parameters, {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+
+
 def _by_name(function: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A call's input, and all its other arguments by name, with the defaults."""
-    try:
-        bound = _signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{function.__name__}(): {error}") from None
-    bound.apply_defaults()
-    return bound.arguments.pop(next(iter(bound.arguments))), bound.arguments
+    names, defaults = _parameters(function)
+    given = dict(zip(names, args, strict=False))
+    known = {**defaults, **given, **kwargs}
+    # `bind` takes as long as moving a sample's boxes, so it is called only for its errors.
+    if len(args) + len(kwargs) != len(given | kwargs) or known.keys() != names.keys():
+        try:
+            _signature(function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}(): {error}") from None
+    return known.pop(next(iter(names))), known
 
 
 def dispatcher(function: _F) -> _F:

@@ -13,7 +13,7 @@ import PIL.Image
 from datarax_compat._tensor import Tensor
 from datarax_compat.transforms._core.dispatch import get_kernel
 from datarax_compat.transforms._core.shapes import get_dimensions, get_size
-from datarax_compat.transforms._core.values import is_pure_tensor, is_tensor
+from datarax_compat.transforms._core.values import OWN_LEAVES, is_pure_tensor, is_tensor
 from datarax_compat.tv_tensors import BoundingBoxes, Image, KeyPoints, Mask, Video
 from datarax_compat.tv_tensors._foreign import adopt, counterpart
 
@@ -31,18 +31,26 @@ def _is_named_tuple(value: Any) -> bool:
 
 def flatten(sample: Any) -> list[Any]:
     """The leaves in order. torchvision's own tv_tensors become ours."""
+    if isinstance(sample, OWN_LEAVES):
+        return [sample]
     if type(sample) in _MAPPINGS:
         sample = sample.values()
     elif type(sample) not in _SEQUENCES and not _is_named_tuple(sample):
         return [adopt(sample)]
-    return [leaf for child in sample for leaf in flatten(child)]
+    leaves = []
+    for child in sample:
+        leaves += [child] if isinstance(child, OWN_LEAVES) else flatten(child)
+    return leaves
 
 
 def unflatten(sample: Any, leaves: Iterator[Any]) -> Any:
     """New containers like those of `sample`, around `leaves`."""
+    if isinstance(sample, OWN_LEAVES):
+        return next(leaves)
     if type(sample) in _MAPPINGS:
         result = sample.copy()
-        result.update((name, unflatten(child, leaves)) for name, child in sample.items())
+        for name, child in sample.items():
+            result[name] = next(leaves) if isinstance(child, OWN_LEAVES) else unflatten(child, leaves)
         return result
     if type(sample) not in _SEQUENCES and not _is_named_tuple(sample):
         return next(leaves)

@@ -98,14 +98,15 @@ class Transform(TransformBase):
         return setup_fill_arg(self.fill)  # type: ignore[attr-defined]
 
     def _needs_transform_list(self, flat_inputs: list[Any]) -> list[bool]:
-        selected = [check_type(leaf, self._transformed_types) for leaf in flat_inputs]
-        if len(flat_inputs) > 1:
-            plain = [
-                index for index, leaf in enumerate(flat_inputs) if selected[index] and is_pure_tensor(leaf)
-            ]
-            has_image = any(isinstance(leaf, _MARKED_IMAGES) for leaf in flat_inputs)
-            for index in plain if has_image else plain[1:]:
-                selected[index] = False
+        types, selected, plain, has_image = self._transformed_types, [], [], False
+        for index, leaf in enumerate(flat_inputs):
+            selected.append(check_type(leaf, types))
+            if isinstance(leaf, _MARKED_IMAGES):
+                has_image = True
+            elif selected[index] and is_pure_tensor(leaf):
+                plain.append(index)
+        for index in plain if has_image else plain[1:]:
+            selected[index] = False
         return selected
 
     def _call_kernel(self, functional: Callable[..., Any], inpt: Any, *args: Any, **kwargs: Any) -> Any:

@@ -22,16 +22,22 @@ from native.kernels import Array, standard_promotion
 Value: TypeAlias = Any
 """A PIL image, or a tensor: a Tensor, a torch tensor or a `jax.Array`."""
 Fill: TypeAlias = float | list[float] | tuple[float, ...] | None
+OWN_LEAVES = (OwnTensor, PIL.Image.Image, int, str)
+"""Most of a sample's values. Each transform asks what they are, which for other classes takes longer."""
 _PLAIN = frozenset({int, float, str, type(None)})
 
 
 def is_tensor(value: object) -> bool:
     """Whether a transform treats `value` as torchvision treats a tensor. A NumPy array is not one."""
-    return isinstance(value, (OwnTensor, jax.Array)) or is_torch_tensor(value)
+    if isinstance(value, OWN_LEAVES):
+        return isinstance(value, OwnTensor)
+    return isinstance(value, jax.Array) or is_torch_tensor(value)
 
 
 def array_of(value: Any, name: str = "The input") -> Array:
     """A tensor's data, with no copy. A `jax.Array` stays one."""
+    if isinstance(value, OwnTensor):
+        return value._array
     if not is_tensor(value):
         hint = (
             " Convert it with ToTensor or ToImage." if isinstance(value, PIL.Image.Image | np.ndarray) else ""
@@ -89,7 +95,7 @@ def picture_like(picture: Picture, original: Value, share: bool = False) -> Valu
 
 def tensor_like(data: Array, original: Value, share: bool = False) -> Value:
     """As `picture_like`, for an array of any shape."""
-    if isinstance(original, jax.Array):
+    if not isinstance(original, OwnTensor) and isinstance(original, jax.Array):
         return data
     source, data = as_numpy(original), np.asarray(data)
     if share and data is source and isinstance(original, OwnTensor):
@@ -172,7 +178,9 @@ def write_in_place(target: Value, result: Value) -> Value:
 
 def is_pure_tensor(inpt: Any) -> bool:
     """Whether `inpt` is a Tensor, a torch tensor or a `jax.Array`, and not a tv_tensor."""
-    return is_tensor(inpt) and not isinstance(inpt, TVTensor) and not is_foreign(type(inpt))
+    if isinstance(inpt, OWN_LEAVES):
+        return isinstance(inpt, OwnTensor) and not isinstance(inpt, TVTensor)
+    return is_tensor(inpt) and not is_foreign(type(inpt))
 
 
 def refuse_palette(image: Value) -> Value:
