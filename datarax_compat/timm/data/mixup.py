@@ -141,10 +141,12 @@ class Mixup:
                 f"With multi_label={self.multi_label}, the labels must have the shape {wanted}, "
                 f"but got {labels.shape}."
             )
-        # Reading labels that are on a device would wait for it. There, a wrong one becomes a row of NaN.
-        if not self.multi_label and isinstance(labels, np.ndarray):
-            wrong = labels[(labels < 0) | (labels >= self.num_classes)]
-            if wrong.size:
+        # A loader's labels come from the host, so reading them back doesn't wait for the training step.
+        parts = (
+            [shard.data for shard in labels.addressable_shards] if isinstance(labels, jax.Array) else [labels]
+        )
+        for part in map(np.asarray, () if self.multi_label else parts):
+            if (wrong := part[(part < 0) | (part >= self.num_classes)]).size:
                 raise ValueError(f"The label {wrong[0]} is outside num_classes={self.num_classes}.")
         return labels.reshape(wanted).astype(np.float32 if self.multi_label else np.int32)
 
@@ -237,7 +239,6 @@ def _mix_labels(labels: Any, shares: Any, smoothing: float, classes: int, multi_
     else:
         labels, floor = labels[:, None], smoothing / classes
         soft = xp.where(labels == np.arange(classes), np.float32(1 - smoothing + floor), np.float32(floor))
-        soft = xp.where((labels >= 0) & (labels < classes), soft, np.float32(np.nan))
     return soft * shares[0][:, None] + soft[::-1] * shares[1][:, None]
 
 

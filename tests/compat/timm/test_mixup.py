@@ -65,9 +65,9 @@ def test_cutmix_alone_takes_bytes():
     np.testing.assert_allclose(mixed.mean(axis=(1, 2, 3)), targets[:, 1])
 
 
-def test_a_label_outside_the_classes_becomes_nan_on_a_device():
-    targets = OURS.Mixup(num_classes=4)(jnp.array(IMAGES), jnp.array(LABELS))[1]
-    assert np.isnan(targets).all(axis=1).tolist() == [False, True, False, False, True, False]
+def test_a_label_outside_the_classes_is_an_error_on_a_device_too():
+    with pytest.raises(ValueError, match="outside num_classes=4"):
+        OURS.Mixup(num_classes=4)(jnp.array(IMAGES), jnp.array(LABELS))
 
 
 @pytest.mark.parametrize(
