@@ -108,7 +108,9 @@ def get_kernel(functional: Kernel, input_type: type, *, allow_passthrough: bool 
 def _parameters(function: Kernel) -> tuple[dict[str, Any], dict[str, Any]]:
     """By name, and the defaults of those that have one."""
     parameters = dict(_signature(function).parameters)
-    return parameters, {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+    return parameters, {
+        name: each.default for name, each in parameters.items() if each.default is not each.empty
+    }
 
 
 def _by_name(function: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -259,6 +259,22 @@ def test_a_change_that_cannot_be_stored_names_the_attribute_and_the_option_that_
     assert len(list(resumed)) == 2
 
 
+def test_a_count_is_not_put_back_without_the_cache_that_it_may_count():
+    class Stream(IterableDataset):
+        def __init__(self):
+            self.cache, self.read = [], 0
+
+        def __iter__(self):
+            self.cache += [np.array(index) for index in range(self.read, 4)]
+            self.read = 4
+            return iter(self.cache)
+
+    loader = DataLoader(Stream(), 2)
+    list(loader)
+    with pytest.raises(RuntimeError, match=r"changes Stream\.cache"):
+        DataLoader(Stream(), 2).load_state_dict(loader.state_dict())
+
+
 def test_rank_0s_count_of_passes_resumes_another_rank_but_its_lists_do_not(monkeypatch):
     loaders = [DataLoader(stream(), 4) for stream in (CountsPasses, Remembers)]
     counts, lists = [(list(loader), loader.state_dict())[1] for loader in loaders]

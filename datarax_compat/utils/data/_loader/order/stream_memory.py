@@ -60,6 +60,14 @@ class StreamMemory:
         now, start = _look_at(stream), self._start
         values, before = self._changed(now), self._changed(start)
         lost = [path for path in now if path not in values and _is_lost(start.get(path), now[path])]
+        if any(type(value) in (int, float) for value in values.values()):
+            # A number may count what a list has gained, and so can't be put back without it.
+            first = self._first or {}
+            lost += [
+                path
+                for path in first
+                if path not in values and now.get(path, first[path]).length > first[path].length
+            ]
         if ended:
             return {"values": values, "lost": lost}
         return {
