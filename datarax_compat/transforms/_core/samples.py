@@ -37,7 +37,7 @@ def flatten(sample: Any) -> list[Any]:
         sample = sample.values()
     elif type(sample) not in _SEQUENCES and not _is_named_tuple(sample):
         return [adopt(sample)]
-    leaves = []
+    leaves: list[Any] = []
     for child in sample:
         leaves += [child] if isinstance(child, OWN_LEAVES) else flatten(child)
     return leaves
