@@ -28,6 +28,10 @@ class Codec(Protocol):
     def LOADS_FASTER(self) -> bool:
         """Whether to use it even to give a PIL image all of its pixels."""
 
+    @property
+    def LEAST_BYTES(self) -> int:
+        """Pillow decodes a lone file that is shorter in less time than calling the codec takes."""
+
     def sizes(self, buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
         """Each (height, width), or None for a buffer whose header it doesn't take."""
 
@@ -63,10 +67,10 @@ def sizes_by_codecs(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
 
 
 def decode_by_codecs(
-    buffers: Sequence[Any], windows: Windows, out: Outputs, index: JpegIndex | None, channels: int = 3
+    buffers: Sequence[Any], windows: Windows, out: Outputs, index: JpegIndex | None
 ) -> list[int]:
-    """`Codec.decode` for files of any format. Each codec gets the rows that those before it have left."""
-    check_outputs(out, [channels] * len(buffers))
+    """`Codec.decode` as RGB, for any formats. Each codec gets the rows that those before it have left."""
+    check_outputs(out, [3] * len(buffers))
     rows = list(range(len(buffers)))
     for codec in CODECS:
         if not rows or not (left := codec.decode(buffers, windows, out, index)):
@@ -80,8 +84,9 @@ def decode_by_codecs(
 
 def fast_pixels(data: Any, channels: int = 3) -> np.ndarray | None:
     """A whole file's `(H, W, C)` pixels, as `Codec.decode` gives them, or None where it is left to Pillow."""
-    if (size := sizes_by_codecs([data])[0]) is None:
-        return None
-    pixels = np.empty((*size, channels), np.uint8)
-    # The index is of no use to a decode of the whole image.
-    return None if decode_by_codecs([data], one_window((0, 0, *size)), [pixels], None, channels) else pixels
+    for codec in CODECS:
+        if len(data) >= codec.LEAST_BYTES and (size := codec.sizes([data])[0]) is not None:
+            pixels = np.empty((*size, channels), np.uint8)
+            # The index is of no use to a decode of the whole image.
+            return None if codec.decode([data], one_window((0, 0, *size)), [pixels], None) else pixels
+    return None

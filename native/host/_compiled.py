@@ -171,7 +171,7 @@ def kernel_status() -> str:
 
 
 def warm_up(wait: bool = True) -> bool:
-    """Wait until the compiled JPEG and resize kernels are ready, and return whether they are.
+    """Wait until the compiled decoding and resizing kernels are ready, and return whether they are.
 
     Nothing needs this: Pillow gives the same pixels meanwhile. Call it before a benchmark, or while building
     a container, so that the kernels are compiled and on disk. It returns False if they can't be used, as when

@@ -15,7 +15,7 @@ from native.host._pillow import most_pixels, opened, to_pixels
 from native.host._windows import Outputs, Windows, one_window
 
 IMAGE_CLASS, FACTORY = JpegImagePlugin.JpegImageFile, JpegImagePlugin.jpeg_factory
-LOADS_FASTER = False
+LOADS_FASTER, LEAST_BYTES = False, 0
 
 
 def sizes(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:

@@ -21,7 +21,7 @@ from native.host._pillow import opened
 from native.host._windows import Outputs, Windows, one_window
 
 IMAGE_CLASS = FACTORY = PngImagePlugin.PngImageFile
-LOADS_FASTER = True
+LOADS_FASTER, LEAST_BYTES = True, 4096
 
 _LAYOUTS = {
     ("1", "1"): (1, 1),

@@ -9,7 +9,19 @@ from collections.abc import Callable
 from typing import Any
 
 from . import jobs
-from .language import Span, bytes_at, clear, copy, divided_up, kernel, new_bytes, overdrawn, part, traced
+from .language import (
+    Span,
+    bytes_at,
+    clear,
+    copy,
+    divided_up,
+    inlined,
+    kernel,
+    new_bytes,
+    overdrawn,
+    part,
+    traced,
+)
 from .resize import deliver, is_inside, plan_resize, run_resize
 from .vectors import Memory, Value, repeated
 
@@ -68,6 +80,14 @@ def _undo_filter(line: Span, step: int, changes: Span, previous: Span, row: Span
         _undo_paeth(changes, previous, row, length // step, step)
 
 
+@inlined
+def _copy_pixel(source: Span, at: int, step: int, out: Span, to: int, channels: int) -> None:
+    # A loop of a fixed length unrolls.
+    for channel in range(4):
+        if channel < channels:
+            out[to + channel] = source[at + channel * step]
+
+
 @kernel
 def _write_row(job: Span, row: Span, left: int, out: Span) -> None:
     """Converts pixels from `left` on. Pillow keeps a sample's first 8 bits."""
@@ -77,14 +97,12 @@ def _write_row(job: Span, row: Span, left: int, out: Span) -> None:
         for x in range(len(out) // channels):
             bit = (left + x) * samples * depth
             level = row[bit >> 3] >> 8 - depth - (bit & 7) & (1 << depth) - 1
-            for channel in range(channels):
-                out[x * channels + channel] = colours[level * channels + channel]
+            _copy_pixel(colours, level * channels, 1, out, x * channels, channels)
     elif depth == 8 and samples == channels:
         copy(row, left * samples, out, 0, len(out))
     else:
         for x in range(len(out) // channels):
-            for channel in range(channels):
-                out[x * channels + channel] = row[((left + x) * samples + channel) * (depth >> 3)]
+            _copy_pixel(row, (left + x) * samples * (depth >> 3), depth >> 3, out, x * channels, channels)
 
 
 @kernel

@@ -21,6 +21,7 @@ from tests.native.host.test_decode import encoded, saved
 @pytest.fixture(autouse=True)
 def small_images_are_lazy_too(monkeypatch):
     monkeypatch.setattr(_lazy, "_LEAST_AREA", 0)
+    monkeypatch.setattr(_png, "LEAST_BYTES", 0)
 
 
 @pytest.mark.parametrize(("colour", "depth"), KINDS)
@@ -92,6 +93,15 @@ def test_a_mask_is_pending_with_its_own_values(tmp_path, mode):
             assert not isinstance(pending.work, np.ndarray)
             np.testing.assert_array_equal(pending.pixels()[..., 0], expected)
     np.testing.assert_array_equal(decode_planes(data)[0], expected)
+
+
+@pytest.mark.parametrize("channels", [None, 1, 2, 3, 4])
+def test_decoding_bytes_gives_the_same_planes_with_and_without_the_codec(monkeypatch, channels):
+    files = [file_of(generated_chunks(random.Random(4), *kind, (9, 11))) for kind in KINDS]
+    found = [decode_planes(data, channels) for data in files]
+    monkeypatch.setattr(_png, "LEAST_BYTES", 1 << 30)
+    for planes, data in zip(found, files, strict=True):
+        np.testing.assert_array_equal(planes, decode_planes(data, channels), strict=True)
 
 
 def test_a_window_that_pillow_might_resize_in_another_order():
