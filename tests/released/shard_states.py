@@ -10,6 +10,7 @@ import json
 import sys
 import tarfile
 import tempfile
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def write_archives(folder):
 
 class Wrapped:
     def __init__(self, dataset):
-        self.parts = {"train": [dataset]}
+        self.parts = {"train": [dataset], "gone": weakref.proxy(set())}
 
     def __len__(self):
         return COUNT

@@ -14,8 +14,8 @@ import numpy as np
 from native._sources.shards.source import ShardSource
 from native._sources.shards.tar import TarOfFolders, is_data
 
-_NO_PART = (type, types.ModuleType, types.FunctionType, types.FrameType, types.GeneratorType)
-"""Objects that lead to the whole program."""
+_NOT_ENTERED = (ShardSource, type, types.ModuleType, types.FunctionType, types.FrameType, types.GeneratorType)
+"""What is looked for, and the objects that lead to the whole program."""
 
 
 def from_old_indices(parts: Sequence[Any], takes_all: bool) -> np.ndarray | None:
@@ -69,8 +69,9 @@ def _sources_in(root: Any) -> Iterator[ShardSource]:
     """Those among an object's attributes and items, at any depth."""
     level, seen = [root], {id(root): root}
     while level:
-        yield from (each for each in level if isinstance(each, ShardSource))
-        held = gc.get_referents(*(each for each in level if not isinstance(each, (ShardSource, *_NO_PART))))
+        # Not isinstance, which would run the code of a proxy.
+        yield from (each for each in level if issubclass(type(each), ShardSource))
+        held = gc.get_referents(*(each for each in level if not issubclass(type(each), _NOT_ENTERED)))
         new = {id(each): each for each in filter(gc.is_tracked, held) if id(each) not in seen}
         seen |= new
         level = list(new.values())
