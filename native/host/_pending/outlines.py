@@ -121,7 +121,8 @@ class _Outlines(Source):
                 np.where(at < 0, -1, at + start) for at, start in zip(step.places(kept), window, strict=False)
             )
             timed("drawing masks", source._write, rows, columns, pixels)
-            step.filled(pixels, kept)
+            if np.any(step.fill):
+                step.filled(pixels, kept)
 
     def _write(self, rows: np.ndarray, columns: np.ndarray, pixels: np.ndarray) -> None:
         pixels[...] = 0
