@@ -82,4 +82,4 @@ def probe(steps: Sequence[Operator], sample: Any) -> Any:
         if len(forms) > 1:
             raise ValueError(f"{step._label()} gives images whose shape or dtype depends on its draws")
         sample = result
-    return expose(sample)
+    return sample

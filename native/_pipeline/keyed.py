@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from native._core.fields import expose
+from native._core.fields import Blend, expose
 from native._core.keys import Key
 from native._core.modes import ONE, Batched, Mode
 from native._core.operator import Operator
@@ -64,7 +64,8 @@ class KeyedGraph:
         height, width, channels = form.shape
         if not self.needs_jax:
             sample = {"image": Planes.of(np.zeros(form.shape, form.dtype), "HWC", form.pillow)}
-            image = as_tensor(as_picture(probe(list(self.graph.modules), sample)["image"])).data
+            result = expose(_rounded(probe(list(self.graph.modules), sample)))
+            image = as_tensor(as_picture(result["image"])).data
             return Form((image.shape[1], image.shape[2], len(image)), image.dtype, False)
         definition, state = nnx.split(self.graph)
 
@@ -78,10 +79,35 @@ class KeyedGraph:
         return Form((height, width, channels), np.dtype(images.dtype), False)
 
 
+def _rounded(sample: Any) -> Any:
+    """A blend of uint8 images is uint8 again, since nothing outside an operator knows what its floats span."""
+    image = sample["image"]
+    return {**sample, "image": image.rounded("from_native")} if isinstance(image, Blend) else sample
+
+
+class Rounding(Operator):
+    """An operator with the draws of the one that it holds, whose blends of uint8 images are uint8."""
+
+    _random = False
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__()
+        self.operator = operator
+
+    def _children(self) -> tuple[Operator, ...]:
+        return (self.operator,)
+
+    def _is_built_in(self) -> bool:
+        return self.operator._is_built_in()
+
+    def _run(self, value: Any, params: Any, mode: Mode) -> Any:
+        return _rounded(self.operator._run(value, params, mode))
+
+
 def run_keyed(graph: Graph, data: Any, words: Any, pillow: bool, mode: Mode) -> Any:
     """The graph's result for `(C, H, W)` and a key's two words, or for a batch of each."""
     keys = Key(words[:, 0], words[:, 1]) if mode.batched else Key(*words)
-    image = graph.run({"image": Planes(data, pillow, "HWC")}, keys, mode)["image"]
+    image = _rounded(graph.run({"image": Planes(data, pillow, "HWC")}, keys, mode))["image"]
     return image.data if isinstance(image, Planes) else Planes.of(expose(image), "HWC").data
 
 

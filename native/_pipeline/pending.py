@@ -11,6 +11,7 @@ from PIL import Image
 
 from native._core.tracing import is_finding_shapes as is_finding_shapes
 from native._pipeline.keyed import KeyedGraph as KeyedGraph
+from native._pipeline.keyed import Rounding as Rounding
 from native._pipeline.keyed import keyed_step
 from native._pipeline.pending_arrays import CHW, Data, Memory
 from native._pipeline.pending_arrays import PendingArray as PendingArray

@@ -20,7 +20,7 @@ from datarax_compat.transforms._core.values import array_of, is_tensor, later, t
 from datarax_compat.tv_tensors import BoundingBoxes, BoundingBoxFormat, Mask
 from native import host
 from native._pipeline import pending
-from native._pipeline.pending import KeyedGraph
+from native._pipeline.pending import KeyedGraph, Rounding
 from native.functional import Planes
 
 
@@ -31,7 +31,7 @@ def draw_key() -> int:
 def run_on_image(op: native.Operator, image: Any, key: int, **fields: Any) -> tuple[Any, dict[str, Any]]:
     """The changed image, of the kind that was given, and the batch of one that it came out in."""
     if isinstance(image, PIL.Image.Image):
-        batch = op({"image": host.to_pixels(image)[None], **fields}, key=key)
+        batch = Rounding(op)({"image": host.to_pixels(image)[None], **fields}, key=key)
         return _as_pil(np.asarray(batch["image"])[0], image, op), batch
     if not is_tensor(image):
         raise TypeError(f"from_native takes a PIL image or a tensor, but got {type(image).__name__}.")
@@ -40,7 +40,9 @@ def run_on_image(op: native.Operator, image: Any, key: int, **fields: Any) -> tu
             f"from_native takes one (C, H, W) image, but got the shape {tuple(image.shape)}. "
             "For a batch, call the operator itself."
         )
-    batch = op({"image": Planes(array_of(image)[None], pillow=False, layout="HWC"), **fields}, key=key)
+    batch = Rounding(op)(
+        {"image": Planes(array_of(image)[None], pillow=False, layout="HWC"), **fields}, key=key
+    )
     pixels = batch["image"] if isinstance(image, jax.Array) else np.asarray(batch["image"])
     return tensor_like(pixels[0].transpose(2, 0, 1), image), batch
 

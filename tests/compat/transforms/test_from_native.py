@@ -3,9 +3,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import datarax_compat
 import native
+from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
+from datarax_compat.utils.data import ConcatDataset, DataLoader
 from tests.compat.transforms.sides import FRAMES, OURS, PHOTO, Tolerance, assert_same
 from tests.images import to_pil
 
@@ -63,6 +66,26 @@ def test_v2_gives_an_image_and_its_mask_one_draw():
     planes, tv = OURS.planes(PHOTO), OURS.tv_tensors
     image, mask = v2.from_native(native.RandomCrop(8))(tv.Image(planes), tv.Mask(planes))
     Tolerance().check(image, mask)
+
+
+@pytest.mark.parametrize("as_tensor", [False, True])
+def test_a_blend_of_levels_is_scaled_alike_on_every_route(as_tensor):
+    blend = v2.from_native(
+        native.weighted_parallel([native.Identity(), native.RandomInvert(1)], [0.75, 0.25])
+    )
+    steps = [v2.ToImage(), blend] if as_tensor else [blend, v2.ToImage()]
+    chain = v2.Compose([*steps, v2.ToDtype(datarax_compat.float32, scale=True)])
+    dataset = datasets.FakeData(2, (3, 8, 8), transform=chain)
+    levels = np.stack([np.asarray(image) for image, _ in datasets.FakeData(2, (3, 8, 8))]).transpose(
+        0, 3, 1, 2
+    )
+    eager = np.stack([dataset[index][0] for index in range(2)])
+    for images in (
+        eager,
+        next(iter(DataLoader(dataset, 2)))[0],
+        next(iter(DataLoader(ConcatDataset([dataset, []]), 2)))[0],
+    ):
+        np.testing.assert_allclose(images * 255, 0.5 * levels + 63.75, atol=0.501)
 
 
 def test_mistakes_are_explained():
