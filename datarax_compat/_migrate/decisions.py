@@ -59,9 +59,7 @@ class Decisions:
         for binding in self.theirs:
             self._decide(binding)
         self.loaders = Loaders(roles, self.ported.values(), self.with_model, self.mixed)
-        with_data = set(filter(roles.has_data, index.files))
-        programs = map(self.symbols.modules.loaded_with, index.files)
-        beside_data = {each for program in programs if with_data.intersection(program) for each in program}
+        beside_data = self.symbols.modules.beside(filter(roles.has_data, index.files))
         for node, use in self.kept.items():
             if names.is_seeding(use.path) and index.module(node) in beside_data and roles.mark(node) != KEEP:
                 self._seed_too(use)

@@ -29,16 +29,10 @@ class Loaders:
     def __init__(
         self, roles: Roles, ported: Iterable[Use], with_model: Collection[Node], mixed: Collection[Node]
     ) -> None:
-        self._symbols, self._index = roles.symbols, roles.index
-        index = self._index
-        imports = {module: [each.path for each in index.imports[module]] for module in index.files}
-        has_model = with_model or any(
-            libraries.is_trainer(path) for paths in imports.values() for path in paths
-        )
+        self._index = index = roles.index
+        has_model = with_model or roles.importers(libraries.is_trainer)
         # Beside JAX, a torch model is as often there for its weights or for a metric.
-        programs = map(roles.symbols.modules.loaded_with, index.files)
-        with_jax = {module for module in index.files if any(map(libraries.is_jax, imports[module]))}
-        beside_jax = {each for program in programs if with_jax.intersection(program) for each in program}
+        beside_jax = roles.symbols.modules.beside(roles.importers(libraries.is_jax))
         moving = {use.whole for use in ported}
         self.edited: set[Node] = set()
         self.untraced: list[Node] = []
@@ -48,7 +42,9 @@ class Loaders:
             if not (names.is_loading(use.path) or use.path[0] == names.OURS) or use.path[-1] != "DataLoader":
                 continue
             module, makers = index.module(use.name), list(self._makers(use.whole))
-            is_for_torch = module not in beside_jax and (has_model or (module in mixed and not with_jax))
+            is_for_torch = module not in beside_jax and (
+                has_model or (module in mixed and not roles.uses_jax)
+            )
             if use.whole in moving and is_for_torch and not makers and self._is_handed_on(use.whole):
                 self.untraced.append(use.whole)
             for maker in makers:

@@ -67,6 +67,11 @@ class Modules:
         """The module, and those that running it may import."""
         return closure([module], self._imported.__getitem__)
 
+    def beside(self, modules: Iterable[cst.Module]) -> set[cst.Module]:
+        """The modules that some program loads together with one of these."""
+        wanted, programs = set(modules), map(self.loaded_with, self._index.files)
+        return {each for program in programs if wanted.intersection(program) for each in program}
+
     def need_of_torch(self, module: cst.Module, moved: Collection[Node]) -> str:
         """The import that makes the module need torch once those in `moved` are ported, or nothing."""
 

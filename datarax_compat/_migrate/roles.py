@@ -6,7 +6,7 @@ both kinds use counts as the model's. A user's mark overrules all of this.
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import libcst as cst
 
@@ -41,8 +41,8 @@ class Roles:
         self.symbols, self.marks = symbols, marks
         self.index = index = symbols.index
         self.holds_layers = functools.cache(self._holds_layers)
-        self.uses_jax = any(libraries.is_jax(path) for module in index.files for path in self.paths(module))
-        self.importing_data = {each for each in index.files if any(map(names.is_data, self.paths(each)))}
+        self.uses_jax = bool(self.importers(libraries.is_jax))
+        self.importing_data = self.importers(names.is_data)
         self.data: set[Node] = set()
         self.shared: set[Node] = set()
         self.reached: set[Node] = set()
@@ -116,6 +116,9 @@ class Roles:
 
     def paths(self, module: cst.Module) -> list[names.Dotted]:
         return [each.path for each in self.index.imports[module]] + self.index.paths_in(module)
+
+    def importers(self, test: Callable[[names.Dotted], bool]) -> set[cst.Module]:
+        return {module for module in self.index.files if any(map(test, self.paths(module)))}
 
     def has_data(self, module: cst.Module) -> bool:
         """Whether it has data code, which is more than downloading a checkpoint or mixing a batch."""

@@ -1,4 +1,4 @@
-"""`interpolate`, as far as the resize kernel reaches."""
+"""`interpolate`, by the resize kernel where that reaches."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +18,7 @@ _RANKS = {
     "bilinear": (4,),
     "bicubic": (4,),
     "lanczos": (4,),
+    "area": (3, 4, 5),
 }
 
 
@@ -32,16 +33,18 @@ def interpolate(
 ) -> Tensor:
     """Resize `(N, C, H, W)` or `(N, C, L)`, of floats or uint8, to `size` or by `scale_factor`.
 
-    Volumes, the mode "area" and `align_corners=True` raise NotImplementedError. So does a `scale_factor` that
-    gives a fraction of a pixel, unless `recompute_scale_factor` is set.
+    `align_corners=True` raises NotImplementedError, and so do volumes but for the mode "area". A
+    `scale_factor` that gives a fraction of a pixel needs `recompute_scale_factor` to go with `antialias`, or
+    with a smooth mode on uint8.
 
     >>> interpolate(Tensor([[[1, 2]]]), scale_factor=2)
     tensor([[[1., 1., 2., 2.]]])
     """
     array, nearest = array_of(input), mode.startswith("nearest")
-    if nearest and align_corners is not None:
+    if (nearest or mode == "area") and align_corners is not None:
         raise ValueError(f"The mode {mode!r} takes no align_corners. Leave it out.")
-    lengths = _output_size(array.shape[2:], size, scale_factor, recompute_scale_factor)
+    exact = _output_size(array.shape[2:], size, scale_factor, recompute_scale_factor)
+    lengths = [int(length) for length in exact]
     if antialias and _RANKS.get(mode) != (4,):
         raise ValueError(f"antialias is for the modes 'bilinear', 'bicubic' and 'lanczos', not {mode!r}.")
     if align_corners or array.ndim not in _RANKS.get(mode, ()):
@@ -49,10 +52,26 @@ def interpolate(
             f"Can't interpolate {array.shape} with mode={mode!r} and align_corners={align_corners}. Without "
             f"align_corners, these modes take so many dimensions: {_RANKS}. See also jax.image.resize."
         )
-    if not is_float(array.dtype) and array.dtype != np.uint8:
-        raise NotImplementedError(f"interpolate takes floats or uint8, but got {array.dtype}. Call .float().")
+    if not is_float(array.dtype) and (array.dtype != np.uint8 or mode == "area"):
+        raise NotImplementedError(f"The mode {mode!r} doesn't take {array.dtype}. Call .float().")
     if min(*lengths, *array.shape[2:]) < 1:
         raise RuntimeError(f"Can't interpolate {array.shape} to {lengths}: every length must be at least 1.")
+    if mode == "area" or (exact != lengths and not recompute_scale_factor):
+        if antialias or not (nearest or is_float(array.dtype)):
+            raise NotImplementedError(
+                f"A scale_factor of {scale_factor} gives the lengths {exact}, which aren't whole. "
+                "Give a size, or pass recompute_scale_factor=True."
+            )
+        result = array if nearest else array.astype(np.promote_types(array.dtype, np.float32))
+        # For small images, torch drops the fraction where a length stays or doubles.
+        is_small = mode == "nearest" and array.ndim == 4 and sum(lengths) <= 128
+        for length in exact:
+            # Each turn resizes the first spatial axis, and leaves it last.
+            lines = np.moveaxis(result, 2, -1)
+            if is_small and int(length) in (lines.shape[-1], 2 * lines.shape[-1]):
+                length = int(length)
+            result = _averaged(lines, int(length)) if mode == "area" else _sampled(lines, length, mode)
+        return wrap(np.array(result, array.dtype, order="C"))
     planes = array if array.ndim == 4 else array[..., None, :]
     rows, columns = [1, *lengths][-2:]
     method = "bilinear" if mode == "linear" else mode
@@ -60,7 +79,35 @@ def interpolate(
     return wrap(np.array(resized, order="C").reshape(*array.shape[:2], *lengths))
 
 
-def _output_size(current: tuple[int, ...], size: Any, scale_factor: Any, recompute: bool | None) -> list[int]:
+def _averaged(lines: np.ndarray, length: int) -> np.ndarray:
+    """The mean of the values that each part of the last axis touches."""
+    old, parts = lines.shape[-1], np.arange(length)
+    starts, stops = parts * old // length, -(-(parts + 1) * old // length)
+    return np.stack([lines[..., start:stop].mean(-1) for start, stop in zip(starts, stops, strict=True)], -1)
+
+
+def _sampled(lines: np.ndarray, length: float, mode: str) -> np.ndarray:
+    """The last axis at the spacing of `length` values, of which the whole ones are kept."""
+    old = lines.shape[-1]
+    real: Any = np.float64 if lines.dtype == np.float64 else np.float32
+    places, step = np.arange(int(length), dtype=real), real(old / length)
+    if mode.startswith("nearest"):
+        chosen = (places + real(0.5 * (mode == "nearest-exact"))) * step
+        return lines[..., np.minimum(chosen.astype(int), old - 1)]
+    if int(length) == old and mode != "bicubic":
+        return lines
+    # torch rounds this once, in a fused multiply and add.
+    centres = ((places + 0.5) * np.float64(step) - 0.5).astype(real)
+    taps = np.floor(centres) + np.array([-1, 0, 1, 2] if mode == "bicubic" else [0, 1], real)[:, None]
+    gap = np.abs(taps - centres)
+    # The cubic is Keys's, with a = -0.75.
+    cubic = np.where(gap < 1, (1.25 * gap - 2.25) * gap * gap + 1, ((3.75 - 0.75 * gap) * gap - 6) * gap + 3)
+    return (lines[..., taps.astype(int).clip(0, old - 1)] * (cubic if mode == "bicubic" else 1 - gap)).sum(-2)
+
+
+def _output_size(
+    current: tuple[int, ...], size: Any, scale_factor: Any, recompute: bool | None
+) -> list[float]:
     if (size is None) == (scale_factor is None) or (recompute and size is not None):
         raise ValueError("Give either size, or scale_factor with or without recompute_scale_factor.")
     given = scale_factor if size is None else size
@@ -71,10 +118,4 @@ def _output_size(current: tuple[int, ...], size: Any, scale_factor: Any, recompu
         if not all(hasattr(value, "__index__") for value in values):
             raise TypeError(f"size must be whole numbers, but got {size}.")
         return [value.__index__() for value in values]
-    exact = [length * float(factor) for length, factor in zip(current, values, strict=True)]
-    if not (recompute or all(length.is_integer() for length in exact)):
-        raise NotImplementedError(
-            f"A scale_factor of {scale_factor} gives the lengths {exact}, which aren't whole. "
-            "Give a size, or pass recompute_scale_factor=True."
-        )
-    return [int(length) for length in exact]
+    return [length * float(factor) for length, factor in zip(current, values, strict=True)]

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import datarax_compat
+from datarax_compat._migrate.project import port
 from tests.guides.blocks import GUIDES, assert_agree, run, text_of
 
 LEVEL = 1 / 255
@@ -48,6 +49,19 @@ def test_the_training_loop_gives_torchs_losses_from_its_weights():
     after = run("training-loop", "After", torch_weights=before["torch_weights"])
     assert len(set(before["losses"])) == 3
     np.testing.assert_allclose(after["losses"], before["losses"], rtol=1e-4)
+
+
+def test_the_training_loops_first_step_is_migrates_and_gives_torchs_losses(tmp_path):
+    script, diff = re.findall(r"```(?:python|diff)\n(.*?)```", text_of("training-loop"), re.DOTALL)[:2]
+    (tmp_path / "train.py").write_text(script)
+    (ported,) = port([tmp_path / "train.py"])
+    edits = [sorted(re.findall(r"^[-+]\w.*", text, re.MULTILINE)) for text in (diff, ported.diff)]
+    assert edits[0] == edits[1]
+    sides = {}, {}
+    for source, variables in zip((script, ported.data), sides, strict=True):
+        torch.manual_seed(0)
+        exec(source, variables)
+    assert sides[0]["losses"] == sides[1]["losses"]
 
 
 def test_the_table_of_methods_is_right_about_both_spellings():

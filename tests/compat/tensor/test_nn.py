@@ -2,6 +2,7 @@ import pickle
 from collections import OrderedDict
 
 import pytest
+import torch
 
 import datarax_compat
 from datarax_compat import nn
@@ -80,9 +81,21 @@ def test_sequential_runs_in_order_after_pickling():
     F.interpolate(x[None], scale_factor=2), F.interpolate(x, scale_factor=0.7, recompute_scale_factor=True)
     F.interpolate(x, 8, mode="linear"), F.interpolate(x[None], (6, 2), mode="bilinear", align_corners=False)
     F.interpolate(x[None], (2, 2), mode="bilinear", antialias=True), F.interpolate(x[None], 2, mode="bicubic")
+    F.interpolate(x, 3, mode="area"), F.interpolate(x[None], scale_factor=(2.2, 0.7), mode="area")
+    F.interpolate(x[None, None], 2, mode="area"), F.interpolate(x, scale_factor=1.7, mode="linear")
+    [F.interpolate(x[None], scale_factor=s, mode=k) for s in (0.7, 2.1) for k in ("nearest", "nearest-exact")]
 """)
 def test_interpolate_works_as_in_torch(code):
     assert_same(code)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("scale", [0.7, 1.1, 2.1])
+def test_a_fractional_scale_samples_where_torch_does(mode, scale):
+    image = torch.rand(1, 2, 7, 9, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    ours = datarax_compat.nn.functional.interpolate(image, scale_factor=scale, mode=mode)
+    expected = torch.nn.functional.interpolate(image, scale_factor=scale, mode=mode)
+    torch.testing.assert_close(torch.as_tensor(ours), expected, rtol=0, atol=1e-12)
 
 
 @cases("""
@@ -102,9 +115,8 @@ def test_interpolate_refuses_what_torch_refuses(code):
 
 
 @cases("""
-    F.interpolate(x, 2, mode="area")
     F.interpolate(x, 2, mode="linear", align_corners=True)
-    F.interpolate(x, scale_factor=0.7)
+    F.interpolate(x[None], scale_factor=0.7, mode="bilinear", antialias=True)
 """)
 def test_interpolate_says_what_it_lacks(code):
     with pytest.raises(NotImplementedError):

@@ -110,6 +110,11 @@ def test_a_users_override_is_not_traced_past(make):
         make(OURS).to_native()
 
 
+def test_a_subclass_reads_its_fill_by_type_as_in_torchvision():
+    assert OURS.make("v2", "Pad(1, fill=(1, 2, 3))")._fill == {"others": [1.0, 2.0, 3.0]}
+    assert not hasattr(OURS.make("v2", "Resize(1)"), "_fill")
+
+
 def test_a_subclass_that_only_fixes_arguments_is_traced():
     class Small(OURS.v2.CenterCrop):
         def __init__(self):
