@@ -7,6 +7,7 @@ from PIL import Image
 
 from native import host, kernels
 from native.functional._planes import Picture, Planes
+from native.host._transfer import contiguous
 
 __all__ = ["as_pillow", "as_tensor", "convert_dtype", "normalize", "to_tensor"]
 
@@ -28,7 +29,7 @@ def to_tensor(image: Picture) -> Planes:
     planes = as_tensor(image)
     if planes.dtype != np.uint8:
         return planes
-    data = np.ascontiguousarray(planes.data) if isinstance(planes.data, np.ndarray) else planes.data
+    data = contiguous(planes.data) if isinstance(planes.data, np.ndarray) else planes.data
     return planes.replace(kernels.convert_dtype(data, np.float32))
 
 

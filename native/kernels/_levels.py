@@ -81,6 +81,9 @@ def convert_dtype(image: Array, dtype: Any, v2: bool = False) -> Array:
         return _float_to_integer(image, target)
     if is_float(target):
         levels, white = image.astype(working_dtype(target)), float(max_level(source))
+        if on_host(image) and levels.dtype == target and levels.ndim:
+            # In place, since new memory costs more than the arithmetic.
+            return np.multiply(levels, 1 / white, levels) if v2 else np.divide(levels, white, levels)
         if v2:
             return rounded(levels * (1 / white)).astype(target, copy=False)
         if source == np.uint8 and levels.dtype == np.float32 and not on_host(image):
