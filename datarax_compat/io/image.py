@@ -1,7 +1,10 @@
 """Images to and from files and bytes. As in torchvision, a bad or missing file raises `RuntimeError`."""
 
+import contextlib
 import enum
+import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +46,8 @@ class ImageReadMode(enum.Enum):
 
 def read_file(path: str | Path) -> Tensor:
     """The file's bytes, as a 1-D uint8 Tensor."""
-    return _as_tensor(_read(path))
+    with _opened(path) as file:
+        return _as_tensor(file.read())
 
 
 def write_file(filename: str | Path, data: Any) -> Tensor:
@@ -69,7 +73,7 @@ def decode_image(
         apply_exif_orientation: whether to turn the image upright.
     """
     if isinstance(input, str | os.PathLike):
-        return _decode(_read(input, is_image=True), os.fspath(input), mode, apply_exif_orientation)
+        return read_image(os.fspath(input), mode, apply_exif_orientation)
     return _decode(_as_bytes(input, "input"), "input", mode, apply_exif_orientation)
 
 
@@ -79,7 +83,16 @@ def read_image(
     apply_exif_orientation: bool = False,
 ) -> Tensor:
     """`decode_image` of a file."""
-    return _decode(_read(path, is_image=True), str(path), mode, apply_exif_orientation)
+    with _opened(path) as file:
+        # The index of JPEGs takes a file on disk at once, and bytes in memory only when they come again.
+        if file.seekable() and (later := pending.decoded(file, _channels(mode), apply_exif_orientation)):
+            return Tensor._wrap(later)
+        if file.seekable():
+            file.seek(0)
+        start = file.peek()
+        # A file that starts as no image gives only that start, which decoding then refuses.
+        content = start if len(start) >= 12 and not host.image_format(start) else file.read()
+    return _decode_now(content, str(path), mode, apply_exif_orientation)
 
 
 def decode_png(
@@ -142,17 +155,15 @@ def write_png(input: Any, filename: str | Path, compression_level: int = 6) -> T
     return write_file(filename, encode_png(input, compression_level))
 
 
-def _read(path: str | os.PathLike[str], is_image: bool = False) -> bytes:
-    """With `is_image`, a file that starts as none gives only that start, which decoding then refuses."""
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
     try:
         with open(path, "rb") as file:
-            start = file.peek()
-            content = start if is_image and len(start) >= 12 and not host.image_format(start) else file.read()
+            if not file.peek():
+                raise RuntimeError(f"Cannot read {path}: it is empty. Replace or remove it.")
+            yield file
     except OSError as error:
         raise RuntimeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if not content:
-        raise RuntimeError(f"Cannot read {path}: it is empty. Replace or remove it.")
-    return content
 
 
 def _as_tensor(content: bytes) -> Tensor:
@@ -185,16 +196,22 @@ def _named(input: Any) -> list[tuple[str, Any]]:
     return [(f"input[{index}]", item) for index, item in enumerate(input)]
 
 
-def _decode(content: bytes, source: str, mode: ImageReadMode | str, upright: bool) -> Tensor:
+def _channels(mode: ImageReadMode | str) -> int | None:
     # By name, so that torchvision's own enum works in half-ported code.
     name = mode.upper() if isinstance(mode, str) else getattr(mode, "name", "")
     if name not in ImageReadMode.__members__:
         raise KeyError(f"mode must be one of {', '.join(ImageReadMode.__members__)}, but is {mode!r}.")
-    channels = ImageReadMode[name].value or None
-    if (later := pending.decoded(content, channels, upright)) is not None:
-        return Tensor._wrap(later)
+    return ImageReadMode[name].value or None
+
+
+def _decode(content: bytes, source: str, mode: ImageReadMode | str, upright: bool) -> Tensor:
+    later = pending.decoded(io.BufferedReader(io.BytesIO(content)), _channels(mode), upright)
+    return _decode_now(content, source, mode, upright) if later is None else Tensor._wrap(later)
+
+
+def _decode_now(content: bytes, source: str, mode: ImageReadMode | str, upright: bool) -> Tensor:
     try:
-        planes = host.decode_planes(content, channels, upright=upright, source=source)
+        planes = host.decode_planes(content, _channels(mode), upright=upright, source=source)
     except (OSError, Image.DecompressionBombError) as error:
         raise RuntimeError(str(error)) from error
     return Tensor._wrap(planes)

@@ -80,7 +80,7 @@ class KeyedGraph:
 
 
 def _rounded(sample: Any) -> Any:
-    """A blend of uint8 images is uint8 again, since nothing outside an operator knows what its floats span."""
+    """A blend of uint8 images is uint8 again, since only an operator knows what its floats span."""
     image = sample["image"]
     return {**sample, "image": image.rounded("from_native")} if isinstance(image, Blend) else sample
 

@@ -3,6 +3,7 @@
 Each function gives None where the work can't wait, and the caller then does it at once.
 """
 
+import io
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -113,9 +114,9 @@ def normalize(data: Data, mean: Any, std: Any) -> Data | None:
     return None if image is None else PendingArray(Memory(image))
 
 
-def decoded(content: bytes, channels: int | None, upright: bool) -> PendingArray | None:
-    """`host.decode_planes`, whose result lies channels-last in memory."""
-    image = None if current() is None else pending_planes(content, channels, upright)
+def decoded(file: io.BufferedReader, channels: int | None, upright: bool) -> PendingArray | None:
+    """`host.decode_planes` of a file that can seek. The result lies channels-last in memory."""
+    image = None if current() is None else pending_planes(file, channels, upright)
     return None if image is None else PendingArray(Memory(image, (1, 2, 0)))
 
 

@@ -82,9 +82,9 @@ def decode_planes(
     return (planes.swapaxes(-1, -2) if swap else planes)[..., ::row_step, ::column_step].copy()
 
 
-def pending_planes(data: bytes, channels: int | None, upright: bool) -> PendingImage | None:
+def pending_planes(file: io.BufferedReader, channels: int | None, upright: bool) -> PendingImage | None:
     """`decode_planes` as a pending image, where that is sure to succeed with Pillow's pixels."""
-    image: Any = opened(data) if image_format(data) in ("JPEG", "PNG") else None
+    image: Any = opened(file) if image_format(file.peek()) in ("JPEG", "PNG") else None
     if image is None or (upright and _orientation(image) in _TURNS):
         return None
     # Pillow narrows 16 bits, and scales fewer than 8.

@@ -28,11 +28,11 @@ def most_pixels() -> int:
 
 
 def opened(buffer: Any, kind: type[Any] | None = None) -> Image.Image | None:
-    """Pillow's reading of a header, or None if it fails or the image is over the limit on pixels."""
+    """Pillow's reading of a buffer's or a file's header, or None if it fails or has too many pixels."""
     if buffer is None:
         return None
     try:
-        image = (kind or Image.open)(io.BytesIO(buffer))
+        image = (kind or Image.open)(buffer if isinstance(buffer, io.IOBase) else io.BytesIO(buffer))
     except Exception:
         # Each of Pillow's plugins has errors of its own, and `decode_rgb` raises them again.
         return None
