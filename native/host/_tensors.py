@@ -84,7 +84,13 @@ def weigh(image: np.ndarray, down: Any, across: Any, eight_bit: bool) -> np.ndar
     out = np.empty((*lead, rows, columns), image.dtype)
     source, middle = (contiguous(image), _form(image, rounding)), (between, _form(between, rounding))
     _run(
-        "weigh_across", *source, count * height, width, *middle, *taps(*across), floats=4 * (width + columns)
+        "weigh_across",
+        *source,
+        count * height,
+        width,
+        *middle,
+        *taps(*across),
+        floats=16 * (width + columns + 8),
     )
     _run("weigh_down", *middle, *between.shape, out, source[1], *taps(*down), floats=2 * columns)
     return out

@@ -3,8 +3,12 @@
 The `index` and `weight` of a resize are int32 and float32 of shape `(taps, outputs)`.
 """
 
-from .language import Span, floats_at, inlined, ints_at, kernel, part
+from . import jobs
+from .language import Span, clear, copy, floats_at, inlined, ints_at, kernel, part, traced
 from .values import Float, loaded, place, store
+from .vectors import Memory, Value, repeated, transposed
+
+_BAND, _TILE = 8, 4
 
 
 @inlined
@@ -12,43 +16,67 @@ def _room(memory: int, number: int, length: int) -> Span:
     return floats_at(memory + 4 * number * length, length)
 
 
+@traced
+def _into_band(lines: Memory, stride: Value, column: Value, band: Memory) -> None:
+    """Transposes a tile of 8 rows of 4 values."""
+    rows = [lines.load(stride * row + column, _TILE) for row in range(_BAND)]
+    for number, vector in enumerate(
+        transposed([rows[row].joined(rows[row + _TILE]) for row in range(_TILE)])
+    ):
+        band.store((column + number) * _BAND, vector)
+
+
+@traced
+def _out_of_band(band: Memory, column: Value, lines: Memory, stride: Value) -> None:
+    for row, pair in enumerate(transposed([band.load((column + at) * _BAND, _BAND) for at in range(_TILE)])):
+        for half in (0, _TILE):
+            lines.store(stride * (half + row) + column, pair.pick(range(half, half + _TILE)))
+
+
+@traced
+def _weigh_band(
+    band: Memory, places: Memory, weights: Memory, output: Value, outputs: Value, taps: Value, out: Memory
+) -> None:
+    def term(tap: Value) -> Value:
+        at = tap * outputs + output
+        return band.load(places.item(at).to(64) * _BAND, _BAND).float_times(weights.item(at))
+
+    totals = repeated(taps - 1, [term(taps.like(0))], lambda tap, sums: [sums[0].float_plus(term(tap + 1))])
+    out.store(output * _BAND, totals[0])
+
+
 def weigh_across(
     source: int, form: int, rows: int, width: int, target: int, target_form: int,
     outputs: int, taps: int, index: int, weight: int, memory: int,
 ) -> int:  # fmt: skip
-    """Four rows share each load of a tap. `memory` has room for four rows of the source and of the target."""
-    places, weights, more = (
-        ints_at(index, taps * outputs),
-        floats_at(weight, taps * outputs),
-        memory + 16 * width,
-    )
-    for top in range(0, rows, 4):
-        # At the end, the last row stands in for those that are missing.
-        second, third, fourth = min(top + 1, rows - 1), min(top + 2, rows - 1), min(top + 3, rows - 1)
-        a = loaded(source, form, top * width, _room(memory, 0, width))
-        b = loaded(source, form, second * width, _room(memory, 1, width))
-        c = loaded(source, form, third * width, _room(memory, 2, width))
-        d = loaded(source, form, fourth * width, _room(memory, 3, width))
-        out_a = place(target, target_form, top * outputs, _room(more, 0, outputs))
-        out_b = place(target, target_form, second * outputs, _room(more, 1, outputs))
-        out_c = place(target, target_form, third * outputs, _room(more, 2, outputs))
-        out_d = place(target, target_form, fourth * outputs, _room(more, 3, outputs))
+    """A band of 8 rows is transposed, so that a vector holds a column of it. Floats are moved as their bits.
+
+    `memory` has room for 16 rows of the source and of the target, each with 4 more values.
+    """
+    places, weights = ints_at(index, taps * outputs), ints_at(weight, taps * outputs)
+    before, after = width + -width % _TILE, outputs + -outputs % _TILE
+    lines, band = ints_at(memory, _BAND * before), ints_at(memory + 4 * _BAND * before, _BAND * before)
+    more = memory + 8 * _BAND * before
+    results, mixed = ints_at(more, _BAND * after), ints_at(more + 4 * _BAND * after, _BAND * after)
+    clear(lines)
+    for top in range(0, rows, _BAND):
+        count = min(_BAND, rows - top)
+        for row in range(count):
+            if form == jobs.FLOATS:
+                copy(ints_at(source + 4 * (top + row) * width, width), 0, lines, row * before, width)
+            else:
+                loaded(source, form, (top + row) * width, floats_at(memory + 4 * row * before, width))
+        for column in range(0, before, _TILE):
+            _into_band(lines, before, column, band)
         for output in range(outputs):
-            at, share = places[output], weights[output]
-            sums = a[at] * share, b[at] * share, c[at] * share, d[at] * share
-            for tap in range(output + outputs, taps * outputs, outputs):
-                at, share = places[tap], weights[tap]
-                sums = (
-                    sums[0] + a[at] * share,
-                    sums[1] + b[at] * share,
-                    sums[2] + c[at] * share,
-                    sums[3] + d[at] * share,
-                )
-            out_a[output], out_b[output], out_c[output], out_d[output] = sums
-        store(out_a, target, target_form, top * outputs)
-        store(out_b, target, target_form, second * outputs)
-        store(out_c, target, target_form, third * outputs)
-        store(out_d, target, target_form, fourth * outputs)
+            _weigh_band(band, places, weights, output, outputs, taps, mixed)
+        for column in range(0, after, _TILE):
+            _out_of_band(mixed, column, results, after)
+        for row in range(count):
+            if target_form == jobs.FLOATS:
+                copy(results, row * after, ints_at(target + 4 * (top + row) * outputs, outputs), 0, outputs)
+            else:
+                store(floats_at(more + 4 * row * after, outputs), target, target_form, (top + row) * outputs)
     return 0
 
 

@@ -111,6 +111,18 @@ class Value:
         starts = [start + side for start in range(0, self.lanes, group) for side in (0, self.lanes)]
         return narrow.pick([start + lane for start in starts for lane in range(group)])
 
+    def _as_floats(self, instruction: str, other: "Value") -> "Value":
+        kind = ir.VectorType(ir.FloatType(), self.lanes)
+        left, right = (self.builder.bitcast(each.ir, kind) for each in (self, self.like(other)))
+        return self.new(self.builder.bitcast(getattr(self.builder, instruction)(left, right), self.ir.type))
+
+    def float_times(self, other: "Value") -> "Value":
+        """For lanes that hold the bits of float32."""
+        return self._as_floats("fmul", other)
+
+    def float_plus(self, other: "Value") -> "Value":
+        return self._as_floats("fadd", other)
+
     def pair_sums(self, even: int, odd: int) -> "Value":
         """Each pair of these 16 lanes of 16 bits, times `even` and `odd`, summed in 32 bits."""
         if _HAS_AVX2:
