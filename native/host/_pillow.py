@@ -32,7 +32,7 @@ def opened(buffer: Any, kind: type[Any] | None = None) -> Image.Image | None:
     if buffer is None:
         return None
     try:
-        image = (kind or Image.open)(buffer if isinstance(buffer, io.IOBase) else io.BytesIO(buffer))
+        image = (kind or Image.open)(buffer if isinstance(buffer, io.BufferedReader) else io.BytesIO(buffer))
     except Exception:
         # Each of Pillow's plugins has errors of its own, and `decode_rgb` raises them again.
         return None
