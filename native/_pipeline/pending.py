@@ -68,11 +68,10 @@ def record(data: Data, function: Callable[..., Any], *arguments: Any, **options:
     form = _form_of(data)
     if form is None or (step := step_for(function, form, *arguments, **options)) is None:
         return None
-    window = step.window if function is crop and type(step) is Crop else None
+    if function is crop and type(step) is Crop:
+        return None if isinstance(data, np.ndarray) else data.cropped(step.window)
     if type(data) is PendingBatch:
-        return data.mapped(lambda image: with_step(image, step), window)
-    if window is not None:
-        return data.cropped(window) if type(data) is PendingArray else None
+        return data.mapped(lambda image: with_step(image, step))
     image = _image_of(data, is_worth_a_copy(step, form.shape))
     return _array_of(image and with_step(image, step))
 

@@ -188,15 +188,16 @@ class PendingBatch:
     """The values of a tensor that is a stack of images, such as a batch or a video, which may not exist yet.
 
     Args:
-        view_of: the batch that it is a window of, with that window.
+        whole: its stack, or with a `window` the batch that it is a view of. A view holds nothing else.
     """
 
-    __slots__ = ("_stack", "_values", "_view_of", "dtype", "shape")
+    __slots__ = ("_values", "_whole", "_window", "dtype", "shape")
 
-    def __init__(self, stack: PendingStack, view_of: "tuple[PendingBatch, Window] | None" = None) -> None:
-        self._stack: PendingStack | None = stack
-        self._view_of = view_of
-        self.shape, self.dtype = stack.shape, stack.rows.dtype
+    def __init__(self, whole: "PendingStack | PendingBatch", window: Window | None = None) -> None:
+        self._whole: Any = whole
+        self._window = window
+        self.shape: tuple[int, ...] = whole.shape if window is None else (*whole.shape[:-2], *window[2:])
+        self.dtype: np.dtype = whole.dtype if isinstance(whole, PendingBatch) else whole.rows.dtype
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PendingBatch, (self.stack,)
@@ -204,7 +205,12 @@ class PendingBatch:
     @property
     def stack(self) -> PendingStack | None:
         """None once its values exist."""
-        return self._stack if self._view_of is None or self._view_of[0].is_pending else None
+        if self._window is None:
+            return self._whole
+        if (whole := self._whole.stack) is None:
+            return None
+        crop = Crop(self._window)
+        return PendingStack.of([with_step(image, crop) for image in whole.rows.images()], whole.lead, CHW)
 
     @classmethod
     def of(cls, parts: "Sequence[Data]") -> "PendingBatch | None":
@@ -217,16 +223,15 @@ class PendingBatch:
         if isinstance(first, PendingArray):
             images = [_in_order(part, first.axes) for part in parts]
             return cls(PendingStack.of(images, (len(parts),), first.axes))
-        assert first.stack is not None
         stacks: list[Any] = [getattr(part, "stack", None) for part in parts]
-        if any(each is None or each.mix or each.axes != first.stack.axes for each in stacks):
+        if any(each is None or each.mix or each.axes != stacks[0].axes for each in stacks):
             return None
-        images = [image for each in stacks for image in each.rows.images()]
-        return cls(PendingStack.of(images, (len(parts), *first.stack.lead), first.stack.axes))
+        images = [image.limit_memory() for each in stacks for image in each.rows.images()]
+        return cls(PendingStack.of(images, (len(parts), *stacks[0].lead), stacks[0].axes))
 
     @property
     def is_pending(self) -> bool:
-        return self.stack is not None
+        return self._whole is not None if self._window is None else self._whole.is_pending
 
     def for_checksum(self) -> np.ndarray | None:
         """As for a `PendingArray`."""
@@ -235,24 +240,31 @@ class PendingBatch:
 
     def rows(self) -> list[PendingArray]:
         """Each image of a stack that is pending and isn't mixed, in memory of its own."""
-        assert self.stack is not None
-        return [PendingArray(Memory(image), self.stack.axes) for image in self.stack.rows.images()]
+        stack = self.stack
+        assert stack is not None
+        return [PendingArray(Memory(image), stack.axes) for image in stack.rows.images()]
 
-    def mapped(
-        self, change: Callable[[PendingImage], PendingImage | None], window: Window | None = None
-    ) -> "PendingBatch | None":
-        """After the same change to each `(C, H, W)` image. If that is a crop to `window`, it is a view."""
+    def _frames(self) -> list[PendingImage] | None:
+        """Its images, if they are `(C, H, W)` and steps may still be added to them."""
         stack = self.stack
         if stack is None or stack.mix or stack.axes != CHW or stack.rows.is_begun:
             return None
-        images: list[Any] = stack.rows.images()
+        images = stack.rows.images()
         # Steps after a chain's keyed tail would keep that from running in a program.
         if any(type(image.work) is tuple and type(image.work[1]) is Keyed for image in images):
             return None
-        images = list(map(change, images))
-        if None in images:
+        return images
+
+    def cropped(self, window: Window) -> "PendingBatch | None":
+        """A view of a window that lies inside each image."""
+        return None if self._frames() is None else PendingBatch(self, window)
+
+    def mapped(self, change: Callable[[PendingImage], PendingImage | None]) -> "PendingBatch | None":
+        """After the same change to each image."""
+        images: list[Any] = list(map(change, self._frames() or ()))
+        if not images or None in images:
             return None
-        return PendingBatch(PendingStack.of(images, stack.lead, CHW), window and (self, window))
+        return PendingBatch(PendingStack.of([image.limit_memory() for image in images], self.shape[:-3], CHW))
 
     def mixed(self, mix: Mix) -> "PendingBatch | None":
         stack = self.stack
@@ -260,10 +272,10 @@ class PendingBatch:
         return PendingBatch(stack._replace(mix=mix)) if stack and fits else None
 
     def values(self) -> np.ndarray:
-        if self._view_of is not None:
-            batch, (top, left, height, width) = self._view_of
-            return batch.values()[..., top : top + height, left : left + width]
-        if (stack := self._stack) is not None:
+        if self._window is not None:
+            top, left, height, width = self._window
+            return self._whole.values()[..., top : top + height, left : left + width]
+        if (stack := self._whole) is not None:
             deferral, images = current(), None
             if deferral is not None:
                 deferral.readers[deferral.clock.name] = None
@@ -274,7 +286,7 @@ class PendingBatch:
             else:
                 self._values = workspace().buffers.take(self.shape, self.dtype)
                 self._values[...] = np.asarray(images).reshape(self.shape)
-            self._stack = None
+            self._whole = None
         return self._values
 
 
@@ -287,6 +299,6 @@ def _in_order(part: Any, axes: Axes) -> PendingImage:
     if type(part) is PendingArray and part.axes == axes:
         image = part._memory.image if part._window is None else part.image()
         if image is not None:
-            return image
+            return image if part._window is None else image.limit_memory()
     values = part if isinstance(part, np.ndarray) else part.values()
     return PendingImage(values.copy().transpose([axes.index(axis) for axis in (1, 2, 0)]))

@@ -268,7 +268,7 @@ def _to_floats_later(image: Value, dtype: np.dtype, label: str, change: Any) -> 
         return image
     # Masks are widened later too, but their values are never scaled.
     widens = (
-        change is _cast
+        change is _cast and image.dtype != dtype
         if isinstance(image, Mask)
         else dtype.kind == "f" and not isinstance(image, BoundingBoxes | KeyPoints)
     )

@@ -207,11 +207,12 @@ class PendingImage:
         image.needs_jax = self.needs_jax or step.needs_jax
         return image
 
-    def limit_memory(self) -> None:
-        """Compute it now, if a batch of its kind would otherwise hold more than torch's floats would."""
+    def limit_memory(self) -> "PendingImage":
+        """Itself, computed now if a batch of its kind would otherwise hold more than torch's floats would."""
         height, width, channels = self.shape
         if self.held > _MOST_HELD * height * width * channels:
             self.let_go()
+        return self
 
     def has_tail(self) -> bool:
         """Whether `let_go` would leave more to compute than flips."""

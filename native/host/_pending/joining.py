@@ -67,14 +67,18 @@ def _border(image: PendingImage) -> tuple[Window, Any] | None:
 
 
 def with_channels(image: PendingImage, channels: list[int]) -> PendingImage | None:
-    """Some of the channels of an image that has only been gathered. The others are then never computed."""
+    """Some channels of an image that has only been moved and looked up. The others are never computed."""
     work = image.work
     if type(work) is np.ndarray:
         return PendingImage(work.transpose(2, 0, 1)[channels].transpose(1, 2, 0))
     if isinstance(work, Source):
         return work.with_channels(channels)
     before, step, _ = work
-    if type(step) is not Gather or (fewer := with_channels(before, channels)) is None:
+    if not (step.only_moves or type(step) is Lookup) or (fewer := with_channels(before, channels)) is None:
         return None
-    fill = tuple(step.fill[channel] for channel in channels) if type(step.fill) is tuple else step.fill
-    return fewer.then(Gather(step.rows, step.columns, fill))
+    if type(step) is Lookup:
+        step = Lookup(step.table[channels], step.labels)
+    elif isinstance(step, Frame | Gather) and type(step.fill) is tuple:
+        fill = tuple(step.fill[channel] for channel in channels)
+        step = Frame(step.window, fill) if isinstance(step, Frame) else Gather(step.rows, step.columns, fill)
+    return fewer.then(step)

@@ -32,16 +32,18 @@ def _runs_in(text: bytes | str) -> np.ndarray:
     return runs
 
 
-def _runs_of(outline: Outline, size: tuple[int, int]) -> np.ndarray:
+def _union(parts: list[Any], size: tuple[int, int]) -> np.ndarray:
+    """The runs of polygons, or of RLE dicts that aren't compressed."""
     from pycocotools import mask
 
-    is_drawn = isinstance(outline, np.ndarray)
-    return outline if is_drawn else _runs_in(mask.merge(mask.frPyObjects(outline, *size))["counts"])  # type: ignore[return-value]
+    return _runs_in(mask.merge(mask.frPyObjects(parts, *size))["counts"])
 
 
 def _checked(segmentation: Any, size: tuple[int, int]) -> Outline:
     """A copy that is sure to be drawn."""
     if isinstance(segmentation, list):
+        if segmentation and all(isinstance(part, dict) for part in segmentation):
+            return _union([{"size": size, "counts": _checked(part, size)} for part in segmentation], size)
         polygons = [np.array(polygon, float) for polygon in segmentation]
         if not polygons or any(polygon.ndim != 1 for polygon in polygons) or len(polygons[0]) <= 4:
             raise ValueError(
@@ -127,7 +129,8 @@ class _Outlines(Source):
     def _write(self, rows: np.ndarray, columns: np.ndarray, pixels: np.ndarray) -> None:
         pixels[...] = 0
         for channel, outline in enumerate(self.outlines):
-            _draw(_runs_of(outline, self.size), self.size[0], rows, columns, pixels[..., channel])
+            runs = _union(outline, self.size) if isinstance(outline, list) else outline
+            _draw(runs, self.size[0], rows, columns, pixels[..., channel])
 
 
 def masks_of(segmentations: Sequence[Any], size: tuple[int, int]) -> PendingImage:

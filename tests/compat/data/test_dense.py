@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import tracemalloc
 
 import jax
 import numpy as np
@@ -320,3 +321,81 @@ def test_writes_through_views_of_a_video_and_of_a_decoded_image_show_in_both(roo
 
     for waited, eager in zip(in_a_loader(load), load(), strict=True):
         np.testing.assert_array_equal(waited[0], eager)
+
+
+def test_a_mask_that_already_has_the_dtype_is_not_copied():
+    def load():
+        mask = tv_tensors.Mask(noise(*SIZE, 1).transpose(2, 0, 1).copy())
+        return v2.functional.to_dtype(mask, datarax_compat.uint8) is mask
+
+    assert in_a_loader(load, batch_size=None) is True
+
+
+@pytest.mark.parametrize("shrink", ["resize", "crop and flip", "stack crops", "stack cropped videos"])
+def test_a_small_video_does_not_hold_its_large_frames(shrink):
+    large, F = Image.fromarray(photo(600, 800)), v2.functional
+
+    def small():
+        frames = [datarax_compat.transforms.functional.to_tensor(large) for _ in range(2)]
+        if shrink == "stack crops":
+            return datarax_compat.stack([frame[:, :50, :50] for frame in frames])
+        video = tv_tensors.Video(datarax_compat.stack(frames))
+        if shrink == "resize":
+            return F.resize(video, [50, 50])
+        video = F.center_crop(video, [50, 50])
+        return F.horizontal_flip(video) if shrink == "crop and flip" else datarax_compat.stack([video])
+
+    def load():
+        tracemalloc.start()
+        try:
+            return small(), tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    expected = small()
+    video, held = in_a_loader(load, batch_size=None)
+    assert held < 600 * 800
+    np.testing.assert_array_equal(video, expected)
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_cropped_video_is_decoded_once(is_kept, root, monkeypatch):
+    decoded, decode, kept = [], _jpeg.decode, []
+    monkeypatch.setattr(_jpeg, "decode", lambda files, *rest: decoded.extend(files) or decode(files, *rest))
+
+    def load():
+        frames = [io.decode_image(root / f"{index}.jpg") for index in (0, 1)]
+        decoded.clear()
+        video = v2.functional.center_crop(tv_tensors.Video(datarax_compat.stack(frames)), [100, 90])
+        video = v2.functional.crop(video, 3, 4, 80, 70)
+        kept.extend([video] * is_kept)
+        return video
+
+    batch = in_a_loader(load, batch_size=None)
+    assert len(decoded) == 2
+    np.testing.assert_array_equal(batch, load())
+
+
+def test_a_dropped_mask_is_not_drawn_after_two_fills_and_a_cast(root, monkeypatch):
+    steps = [
+        v2.Pad(3, fill=0),
+        v2.Pad(2, fill=255),
+        v2.RandomHorizontalFlip(1),
+        v2.CenterCrop((70, 200)),
+        v2.ToDtype({tv_tensors.Mask: datarax_compat.int32, "others": None}),
+        v2.SanitizeBoundingBoxes(),
+        v2.ToImage(),
+    ]
+    dataset, drawn, draw = wrapped(root, v2.Compose(steps)), [], outlines._draw
+    expected = dataset[5][1]["masks"]
+    monkeypatch.setattr(outlines, "_draw", lambda *given: drawn.append(1) or draw(*given))
+    np.testing.assert_array_equal(in_a_loader(lambda: dataset[5])[1]["masks"][0], expected, strict=True)
+    assert len(drawn) == len(expected) < 6
+
+
+def test_a_list_of_runs_is_their_union():
+    parts = [{"size": [4, 5], "counts": counts} for counts in ([2, 5, 13], [0, 3, 9, 8])]
+    expected = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(parts, 4, 5)))
+    np.testing.assert_array_equal(outlines.masks_of([parts], (4, 5)).pixels()[..., 0], expected)
+    with pytest.raises(ValueError, match="don't add up"):
+        outlines.masks_of([[{"size": [4, 5], "counts": [2, 5]}]], (4, 5))
