@@ -437,9 +437,9 @@ def pending_image(value: object) -> pending.PendingArray | None:
 
 
 def _part_of(image: pending.PendingArray, index: Any) -> Any:
-    """A window of a pending image, or the masks that bools pick. None for any other index."""
+    """A window of a pending image, or the masks that a tensor picks. None for any other index."""
     if isinstance(index, OwnTensor | np.ndarray):
-        return image.picked(chosen) if (chosen := as_numpy(index)).dtype == bool else None
+        return image.picked(as_numpy(index))
     ranges = sliced_ranges(image.shape, index)
     if ranges is None or len(ranges[channel := image.axes.index(0)]) != image.shape[channel]:
         return None

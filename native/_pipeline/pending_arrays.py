@@ -130,10 +130,19 @@ class PendingArray:
         return PendingArray(self._memory, self.axes, (top + window[0], left + window[1], *window[2:]))
 
     def picked(self, chosen: np.ndarray) -> "PendingArray | np.ndarray | None":
-        """`values()[chosen]`, for a bool for each channel."""
-        if self.axes != CHW or chosen.shape != self.shape[:1] or (image := self.image()) is None:
+        """`values()[chosen]`, for a bool for each channel, or the places of some."""
+        count = self.shape[0]
+        fits = (
+            chosen.shape == (count,)
+            if chosen.dtype == bool
+            else chosen.ndim == 1 and chosen.dtype == np.int64
+        )
+        if not fits or self.axes != CHW or (image := self.image()) is None:
             return None
-        if not (channels := np.flatnonzero(chosen).tolist()):
+        channels = (np.flatnonzero(chosen) if chosen.dtype == bool else chosen).tolist()
+        if not all(0 <= channel < count for channel in channels):
+            return None
+        if not channels:
             return np.empty((0, *self.shape[1:]), self.dtype)
         return self._in_new_memory(with_channels(image, channels), CHW)
 
@@ -258,6 +267,12 @@ class PendingBatch:
     def cropped(self, window: Window) -> "PendingBatch | None":
         """A view of a window that lies inside each image."""
         return None if self._frames() is None else PendingBatch(self, window)
+
+    def taken(self, frames: Sequence[int]) -> "PendingBatch | None":
+        """A copy of these frames of one video. The others are never decoded."""
+        if len(self.shape) != 4 or not frames or (images := self._frames()) is None:
+            return None
+        return PendingBatch(PendingStack.of([images[frame] for frame in frames], (len(frames),), CHW))
 
     def mapped(self, change: Callable[[PendingImage], PendingImage | None]) -> "PendingBatch | None":
         """After the same change to each image."""

@@ -99,9 +99,12 @@ def _pad_step(
     function: Any, form: Form, padding: Padding, fill: Any = 0, mode: str = "constant"
 ) -> Step | None:
     colour = plain_fill(fill, form)
-    if colour is None or not are_integers(*padding) or min(padding) < 0 or mode not in kernels.PAD_MODES:
+    if colour is None or not are_integers(*padding) or mode not in kernels.PAD_MODES:
         return None
     left, top, right, bottom = padding
+    kept = form.shape[0] + min(top, 0) + min(bottom, 0), form.shape[1] + min(left, 0) + min(right, 0)
+    if min(kept) <= 0 or (mode != "constant" and min(padding) < 0):
+        return None
     if mode != "constant":
         sides = (form.shape[0], (top, bottom)), (form.shape[1], (left, right))
         return Gather(*(np.pad(np.arange(size), widths, mode) for size, widths in sides))  # type: ignore[call-overload]

@@ -6,13 +6,14 @@ import numpy as np
 
 import native
 from datarax_compat._chains import Kind
-from datarax_compat._tensor import Tensor, as_numpy
+from datarax_compat._tensor import Tensor, as_numpy, pending_of
 from datarax_compat._tensor.creation import linspace
 from datarax_compat.transforms._core import checks
 from datarax_compat.transforms._core.dispatch import dispatched
 from datarax_compat.transforms._core.transform import Transform
 from datarax_compat.transforms._core.values import Value, array_of, tensor_like
-from datarax_compat.tv_tensors import Video
+from datarax_compat.tv_tensors import Video, wrap
+from native._pipeline.pending import PendingBatch
 
 
 @dispatched(types=(Tensor, Video))
@@ -27,6 +28,8 @@ def get_num_frames(inpt: Value) -> int:
 def uniform_temporal_subsample(inpt: Value, num_samples: int) -> Value:
     """Evenly spaced frames of a video `(..., T, C, H, W)`, from the first to the last. Some may repeat."""
     frames = as_numpy(linspace(0, get_num_frames(inpt) - 1, num_samples)).astype(np.int32)
+    if type(video := pending_of(inpt)) is PendingBatch and (kept := video.taken(frames.tolist())) is not None:
+        return wrap(Tensor._wrap(kept), like=inpt)
     return tensor_like(array_of(inpt).take(frames, axis=-4), inpt)
 
 

@@ -94,6 +94,7 @@ MOVES = [
     ),
     lambda s, r: s.v2.CenterCrop((r.randint(70, 200), r.randint(70, 200))),
     lambda s, r: s.v2.RandomZoomOut({s.tv.Mask: r.choice([0, 9]), "others": r.choice([0, 1])}, (1, 3), 0.8),
+    lambda s, r: s.v2.Pad([r.randint(-9, 9) for _ in range(4)]),
     own_slices,
 ]
 RESIZES = [
@@ -236,6 +237,20 @@ def test_a_mask_whose_box_is_dropped_is_never_drawn(root, monkeypatch):
     masks = in_a_loader(lambda: wrapped(root, v2.Compose(steps))[5])[1]["masks"]
     assert masks.shape == (1, 3, 70, 70)
     assert drawn == [(70, 70)] * 3
+
+
+def test_frames_and_masks_that_are_picked_by_their_places_stay_pending(root):
+    def load():
+        frames = [io.read_image(root / f"{index}.jpg", "RGB") for index in range(5)]
+        video = v2.UniformTemporalSubsample(3)(tv_tensors.Video(datarax_compat.stack(frames)))
+        masks = wrapped(root)[5][1]["masks"][datarax_compat.tensor([4, 1, 4])]
+        assert type(video) is tv_tensors.Video
+        return pending_of(video) is not None and pending_of(masks) is not None, video, masks
+
+    waited, *found = in_a_loader(load, batch_size=None)
+    assert waited
+    for ours, eager in zip(found, load()[1:], strict=True):
+        np.testing.assert_array_equal(ours, eager)
 
 
 def test_a_zoomed_out_canvas_is_never_made(root, monkeypatch):
