@@ -21,49 +21,56 @@ _MAKERS: dict[str, Callable[[tuple[int, ...]], Any]] = {
 }
 
 
-class _Current(threading.local):
-    """The generators of the sample that this thread is loading, or of a stream's worker."""
+class _Generators:
+    """Those of one sample, or of one worker.
 
-    owner: Any = None
-    seeds: tuple[int, ...] = ()
-    generators: dict[Any, tuple[Any, Any]]
-    """By the id of a transform's own generator, or by name: the one to use, and that own one."""
+    Attributes:
+        made: by the id of a transform's own generator, or by name: the one to use, and that own one.
+    """
 
-    def find(self) -> dict[Any, tuple[Any, Any]] | None:
-        """None outside of a loader, and under `like_torch`."""
-        owner: Any = scope.sample and scope.sample.seeds
-        if owner is not None:
-            seeds = owner
-        elif isinstance(owner := get_worker_info(), WorkerInfo) and not like_torch_enabled():
-            seeds = (owner.seed,)
-        else:
-            return None
-        if owner is not self.owner:
-            self.owner, self.seeds, self.generators = owner, seeds, {}
-        return self.generators
+    def __init__(self, seeds: tuple[int, ...]) -> None:
+        self.seeds = seeds
+        self.made: dict[Any, tuple[Any, Any]] = {}
 
 
-_current = _Current()
+_latest = threading.local()
+
+
+@functools.cache
+def _of_worker(seed: int) -> _Generators:
+    """Threads that a dataset starts share these, since each would otherwise repeat the others' draws."""
+    return _Generators((seed,))
+
+
+def _current() -> _Generators | None:
+    """None outside of a loader, and under `like_torch`."""
+    if seeds := scope.stream_seeds or (scope.sample and scope.sample.seeds):
+        if (latest := vars(_latest).get("generators")) is None or latest.seeds is not seeds:
+            latest = _latest.generators = _Generators(seeds)
+        return latest
+    if isinstance(worker := get_worker_info(), WorkerInfo) and not like_torch_enabled():
+        return _of_worker(worker.seed)
+    return None
 
 
 def _attribute(name: str) -> property:
     def get(transform: Any) -> Any:
         if (own := vars(transform).get(name)) is None:
             raise AttributeError(name)
-        if (generators := _current.find()) is None:
+        if (current := _current()) is None:
             return own
         # Transforms with equal seeds draw alike, which is how an image and its mask may be paired.
-        seed = getattr(transform, "seed", None)
+        seed, generators = getattr(transform, "seed", None), current.made
         key = id(own) if seed is not None or id(own) in generators else name
         if key not in generators:
-            generators[key] = _MAKERS[name]((*_current.seeds, *([] if seed is None else [1, int(seed)]))), own
+            generators[key] = _MAKERS[name]((*current.seeds, *([] if seed is None else [1, int(seed)]))), own
         return generators[key][0]
 
     def set_(transform: Any, generator: Any) -> None:
         vars(transform)[name] = generator
-        if (generators := _current.find()) is not None:
+        if (current := _current()) is not None:
             # What the sample's own code sets is used as it is.
-            generators[id(generator)] = generator, generator
+            current.made[id(generator)] = generator, generator
 
     return property(get, set_)
 
@@ -77,10 +84,10 @@ def seed_for_each_sample(module: Any) -> None:
     @functools.wraps(set_seed)
     def set_random_seed(self: Any, seed: int | None) -> None:
         set_seed(self, seed)
-        if seed is None and (generators := _current.find()) is not None:
+        if seed is None and (current := _current()) is not None:
             # A transform that is made for one sample would otherwise draw from the system's entropy.
             for name in _MAKERS:
-                generators.pop(id(vars(self).get(name)), None)
+                current.made.pop(id(vars(self).get(name)), None)
 
     cls.set_random_seed = set_random_seed
     for name in _MAKERS:

@@ -270,6 +270,8 @@ class Roles:
             return self.mark(node) != MOVE and (node in self.model or not self._only_sizes_a_model(node))
 
         files: list[Node] = [module for module in self.index.files if self.has_model(module)]
+        if files and not self.uses_jax:
+            self.model |= {node: node for node in self._batch_methods() if self.mark(node) != MOVE}
         called = closure(files, run_by)
         starts = filter(is_the_models, [*self.model, *applied])
         used = closure(starts, lambda node: filter(is_the_models, symbols.named_by(node)))
@@ -278,6 +280,14 @@ class Roles:
             if isinstance(node, Definition) and node in self.data and self.mark(node) != MOVE:
                 self.data.remove(node)
                 self.shared.add(node)
+
+    def _batch_methods(self) -> Iterator[Node]:
+        """Those in which a subclass of the loader works on finished batches, which the model gets next."""
+        index = self.index
+        for cls in index.all(cst.ClassDef):
+            if any(index.path(base)[-1].endswith("DataLoader") for base in self.symbols.bases(cls)):
+                methods = index.all(cst.FunctionDef, cls)
+                yield from (each for each in methods if each.name.value in ("__iter__", "__next__"))
 
     def _applied_by(self, call: cst.Call) -> Iterator[Node]:
         """The expressions that a call applies to its arguments, or makes a part of a model."""

@@ -100,6 +100,8 @@ class _Scope(threading.local):
     """The sample that this thread is loading, if any."""
 
     sample: SampleScope | None = None
+    stream_seeds: tuple[int, ...] | None = None
+    """For a stream's sample. They seed only generators that play no part in dividing the stream."""
 
 
 def _fresh_seed() -> int:

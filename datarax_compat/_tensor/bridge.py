@@ -7,6 +7,7 @@ import operator
 import sys
 import threading
 import weakref
+from collections import UserDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -66,12 +67,12 @@ def to_torch(value: Any, keep_roles: bool = False) -> Any:
     if isinstance(value, TorchArgument):
         converted = value._as_torch(sys.modules["torch"])
         return value._with_torchvisions_role(converted) if keep_roles else converted
-    if isinstance(value, list | tuple | dict):
-        old = list(value.values() if isinstance(value, dict) else value)
+    if isinstance(value, list | tuple | dict | UserDict):
+        old = list(value.values() if isinstance(value, dict | UserDict) else value)
         new = [to_torch(item, keep_roles) for item in old]
         if all(map(operator.is_, new, old)):
             return value
-        if isinstance(value, dict):
+        if isinstance(value, dict | UserDict):
             result = copy.copy(value)
             result.update(zip(value, new, strict=True))
             return result

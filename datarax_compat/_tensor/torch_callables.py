@@ -7,9 +7,10 @@ package's functions and `Tensor` accept torch's, so code that uses both gets tor
 
 import dis
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from datarax_compat._tensor.bridge import to_torch
@@ -18,6 +19,7 @@ _TORCH, _OUR_ROLES = 1, 2
 _THEIRS = ("torch", "torchvision")
 _NEUTRAL = sys.stdlib_module_names | {"datarax_compat", "native", "numpy", "PIL", "jax", "jaxlib", "flax"}
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+_CONTAINERS = (list, tuple, dict)
 _MOST_REMEMBERED = 4096
 _remembered: dict[tuple[int, int], tuple[int, Any]] = {}
 """What each class and each function's code refers to, with that object, so that its id stays its own."""
@@ -42,10 +44,10 @@ def _refers_to(values: list[Any], in_code: bool = False) -> int:
         if id(value) in seen:
             continue
         seen.add(id(value))
-        if kind in (list, tuple, dict):
-            # A list of samples may be long, where one of steps starts with a step.
-            items = value.values() if kind is dict else value
-            values += items if callable(next(iter(items), None)) else ()
+        if kind in _CONTAINERS:
+            values += _items(value) if _has_steps(value) else ()
+        elif kind is property:
+            values.append(value.fget)
         elif kind is MethodType:
             values += [value.__func__, type(value.__self__), *_held_by(value.__self__)]
         elif issubclass(kind, functools.partial):
@@ -55,6 +57,8 @@ def _refers_to(values: list[Any], in_code: bool = False) -> int:
             package = origin.partition(".")[0]
             if package in _NEUTRAL or (issubclass(kind, ModuleType) and package not in _THEIRS):
                 found |= _OUR_ROLES * origin.startswith("datarax_compat.tv_tensors")
+                if origin == "functools" and hasattr(value, "__wrapped__"):
+                    values.append(value.__wrapped__)
             elif package in _THEIRS or _uses_only_torch(origin):
                 found |= _TORCH
             elif kind is not FunctionType and not issubclass(kind, type):
@@ -64,7 +68,27 @@ def _refers_to(values: list[Any], in_code: bool = False) -> int:
                 values += _held_by(value)
             elif not _is_installed(origin):
                 values += [*_used_by(value), *_held_by(value)]
+        elif _is_helper(kind):
+            values.append(kind)
     return found
+
+
+def _items(container: Any) -> Iterable[Any]:
+    return container.values() if type(container) is dict else container
+
+
+def _has_steps(container: Any, depth: int = 2) -> bool:
+    """A list of samples may be long. One of steps, or of pairs such as `(p, step)`, has a step early on."""
+    return any(
+        callable(item) or (depth > 1 and type(item) in _CONTAINERS and _has_steps(item, depth - 1))
+        for item in itertools.islice(_items(container), 4)
+    )
+
+
+def _is_helper(kind: type) -> bool:
+    """Whether its methods may be given the image, unlike those of a dataset, a tensor or a generator."""
+    package = _origin(kind).partition(".")[0]
+    return package not in _NEUTRAL and package not in _THEIRS and not hasattr(kind, "__getitem__")
 
 
 def _of_code(owner: Any) -> int:
@@ -89,8 +113,14 @@ def _used_by(owner: Any) -> Iterable[Any]:
 
 def _held_by(value: Any) -> Iterable[Any]:
     if type(value) is FunctionType:
-        return [*_contents(value.__closure__ or ()), *(value.__defaults__ or ())]
-    return () if isinstance(value, type) else getattr(value, "__dict__", {}).values()
+        defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
+        return [*_contents(value.__closure__ or ()), *defaults]
+    if isinstance(value, type):
+        return ()
+    if not hasattr(type(value), "__slots__"):
+        return getattr(value, "__dict__", {}).values()
+    state: Any = object.__getstate__(value)
+    return [item for part in (state if type(state) is tuple else [state]) for item in (part or {}).values()]
 
 
 def _named_by(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
@@ -146,4 +176,5 @@ def _origin(value: Any) -> str:
     """The name of a module, or of the module that defines a class or a function."""
     if issubclass(type(value), ModuleType):
         return str(object.__getattribute__(value, "__dict__").get("__name__"))
-    return str(value.__module__) if issubclass(type(value), type | FunctionType) else ""
+    is_defined = issubclass(type(value), type | FunctionType | BuiltinFunctionType)
+    return str(value.__module__) if is_defined else ""

@@ -62,3 +62,22 @@ def test_the_next_step_is_named_in_each_run(project, command):
         output = command("migrate", ".", "--write")[1]
         assert f"delete their {PT}" in output and "To do by hand" not in output
         assert output.endswith("a request for torch's tensors in data.py\n")
+
+
+SUBCLASS = """import torch
+from torch.utils.data import DataLoader
+def twice(batch):
+    return torch.cat([batch, batch])
+class Repeating(DataLoader):
+    def __iter__(self):
+        for batch in super().__iter__():
+            yield twice(batch), torch.zeros(1), self.last(batch)
+    def last(self, batch):
+        return torch.stack([batch[-1]])
+made = Repeating([1])
+"""
+
+
+def test_a_subclass_that_changes_batches_still_gives_torchs_tensors(migrated):
+    assert SET in migrated(data=SUBCLASS, model=MODEL)[0]
+    assert list(map(type, next(iter(runpy.run_path("data.py")["made"])))) == [torch.Tensor] * 3

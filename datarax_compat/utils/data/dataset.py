@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -49,6 +50,12 @@ class IterableDataset(Dataset[_T_co], Iterable[_T_co]):
 
     def __add__(self, other: Dataset[_T_co]) -> Dataset[_T_co]:
         return ChainDataset([self, other])
+
+
+def is_stream(dataset: Any) -> bool:
+    """Whether it is an `IterableDataset`, ours or torch's, as those of other libraries are."""
+    theirs = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", IterableDataset)
+    return isinstance(dataset, (IterableDataset, theirs))
 
 
 class TensorDataset(Dataset[tuple[Any, ...]]):
@@ -123,7 +130,7 @@ class ConcatDataset(Dataset[_T_co]):
         self.datasets = list(datasets)
         if not self.datasets:
             raise AssertionError("ConcatDataset needs at least one dataset.")
-        if any(isinstance(dataset, IterableDataset) for dataset in self.datasets):
+        if any(map(is_stream, self.datasets)):
             raise AssertionError("ConcatDataset can't index an IterableDataset. Use ChainDataset for those.")
         self.cumulative_sizes = self.cumsum(self.datasets)
 
@@ -159,7 +166,7 @@ class ChainDataset(IterableDataset[Any]):
 
     def _members(self) -> Iterator[Any]:
         for dataset in self.datasets:
-            if not isinstance(dataset, IterableDataset):
+            if not is_stream(dataset):
                 raise AssertionError(
                     f"ChainDataset takes IterableDatasets, but got {type(dataset).__name__}. "
                     "Use ConcatDataset for map-style datasets."

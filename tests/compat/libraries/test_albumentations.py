@@ -1,6 +1,7 @@
 """Albumentations' own generators in a loader."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -69,15 +70,54 @@ def test_equal_seeds_draw_alike_and_a_samples_own_seed_counts():
         np.testing.assert_array_equal(third[0], run(chain(index)))
 
 
-def test_the_workers_of_a_stream_differ():
+class Stream(IterableDataset):
+    def __init__(self):
+        self.chain, self.done = chain(), 0
+
+    def __iter__(self):
+        while self.done < 3:
+            self.done += 1
+            yield run(self.chain) + self.noise()
+        self.done = 0
+
+    def noise(self):
+        return 0
+
+
+class StatefulStream(Stream):
+    def state_dict(self):
+        return {"done": self.done}
+
+    def load_state_dict(self, state):
+        self.done = state["done"]
+
+
+class DrawingStream(StatefulStream):
+    def noise(self):
+        return np.random.random()
+
+
+@pytest.mark.parametrize(
+    ("kind", "workers"), [(Stream, 0), (StatefulStream, 0), (StatefulStream, 2), (DrawingStream, 0)]
+)
+def test_a_stream_repeats_resumes_and_differs_by_worker_and_epoch(kind, workers):
+    loader = loader_of(kind(), workers)
+    first, second = values(loader), values(loader)
+    assert len({*first, *second}) == 6 * (workers or 1)
+    whole, states = zip(*((batch.tobytes(), loader.state_dict()) for batch in loader), strict=True)
+    (resumed := loader_of(kind(), workers)).load_state_dict(states[1])
+    assert values(resumed) == list(whole[2:])
+    assert kind is DrawingStream or values(loader_of(kind(), workers)) == first
+
+
+def test_threads_that_a_sample_starts_dont_repeat_draws():
     kept = chain()
 
-    class Stream(IterableDataset):
-        def __iter__(self):
-            return (run(kept) for _ in range(2))
+    def load(_):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(run, kept).result()
 
-    batches = values(loader_of(Stream(), 2))
-    assert len(set(batches)) == 4 and values(loader_of(Stream(), 2)) == batches
+    assert len(set(values(loader_of(Samples(load), 2)))) == 4
 
 
 def test_like_torch_leaves_its_generators_alone():

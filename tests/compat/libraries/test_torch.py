@@ -1,7 +1,9 @@
 """This package's values in torch's functions, its loader, and libraries that are written on it."""
 
 import abc
+import collections
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -182,6 +184,16 @@ class Derived(Base):
     def __call__(self, x): return self.kind(x)
 class Layer(torch.nn.Module):
     def forward(self, x): return type(x)
+from torch import flip
+def names_a_builtin(x): return flip and type(x)
+def by_keyword(x, *, step=names_torch): return step(x)
+class Slotted:
+    __slots__ = ("use", "held", "unset")
+    def __init__(self, use, held): self.use, self.held = use, held
+    def __call__(self, x): return self.use(self.held)(x)
+class Property:
+    step = property(lambda self: names_torch)
+    def __call__(self, x): return self.step(x)
 """
 
 
@@ -194,6 +206,12 @@ class Layer(torch.nn.Module):
             "closing_over(names_torch), Holder(Layer()), Holder(Layer()).__call__",
             torch,
         ),
+        ("names_a_builtin, by_keyword, functools.cache(names_torch), Property()", torch),
+        ("[Slotted(lambda pairs: pairs[0][1], [(0.5, names_torch)])]", torch),
+        ("[Slotted(lambda table: table['step'], {'p': 1, 'step': names_torch})]", torch),
+        ("[Slotted(lambda helper: helper.kind, Base())]", torch),
+        ("[Slotted(lambda _: type, (torch.Generator(), torch.ones(1), [(0, 1)]))]", datarax_compat),
+        ("[Holder(type, torch.Generator(), torch.ones(1))]", datarax_compat),
         (
             "names_ours, names_our_roles, closing_over(names_ours), Holder(type), lambda x: type(x)",
             datarax_compat,
@@ -218,3 +236,36 @@ def test_a_subclass_that_tests_for_torchvisions_boxes_gets_them():
 
 def test_the_users_own_step_gets_our_tensors_though_torch_is_imported():
     assert transforms.Compose([lambda x: type(x)])(datarax_compat.ones(1)) is datarax_compat.Tensor
+
+
+def test_torch_code_gets_torchs_tensors_in_a_user_dict():
+    step = transforms.Compose([lambda sample: torch.is_tensor(sample["image"])])
+    assert step(collections.UserDict(image=datarax_compat.ones(1)))
+
+
+def test_torchs_streams_are_chained_and_not_concatenated():
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter([1, 2])
+
+    assert list(datarax_compat.utils.data.ChainDataset([Stream(), Stream()])) == [1, 2, 1, 2]
+    with pytest.raises(AssertionError, match="Use ChainDataset"):
+        datarax_compat.utils.data.ConcatDataset([Stream()])
+
+
+def test_mixed_numbers_and_ranges_come_as_from_torchs_loader():
+    numbers = [True, 1, 2.5, np.float16(1), np.float32(1), np.float64(1), np.int64(1)]
+    for pair in itertools.product([np.float32(1), 1, 2.5], numbers):
+        ours = next(iter(DataLoader(pair, 2, return_tensors="pt")))
+        torch.testing.assert_close(ours, torch.utils.data.default_collate(pair), msg=repr(pair))
+    assert list(DataLoader([range(2)], collate_fn=list, return_tensors="pt")) == [[range(2)]]
+
+
+def test_skipping_needs_only_getitems():
+    class Rows(datarax_compat.utils.data.Dataset):
+        def __getitems__(self, indices):
+            return [6 // index for index in indices]
+
+    loader = DataLoader(Rows(), batch_sampler=[[0, 1, 2]], on_error="skip")
+    with pytest.warns(UserWarning, match="Skipped sample 0: ZeroDivisionError"):
+        assert [batch.tolist() for batch in loader] == [[6, 3]]

@@ -1,7 +1,6 @@
 """Which of a DataLoader's arguments go together."""
 
 import multiprocessing
-import sys
 import warnings
 from typing import Any
 
@@ -13,16 +12,13 @@ from jax.sharding import NamedSharding
 import native
 from datarax_compat._tensor import numpy_dtype
 from datarax_compat.utils.data._loader.options import Options
-from datarax_compat.utils.data.dataset import IterableDataset
+from datarax_compat.utils.data.dataset import is_stream
 from native.host import usable_cores
 
 
 def is_iterable(dataset: Any) -> bool:
     """Whether it yields samples, and is not indexed. Another library's dataset goes by its methods."""
-    if isinstance(
-        dataset,
-        IterableDataset | getattr(sys.modules.get("torch.utils.data"), "IterableDataset", IterableDataset),
-    ):
+    if is_stream(dataset):
         return True
     return hasattr(dataset, "__iter__") and not (
         hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat._tensor.creation import tensor
 from datarax_compat._tensor.joining import as_stack_of, stack, stack_later
 from datarax_compat.utils.data._loader.nested import is_sequence, map_items, with_items
 from native._pipeline.workspace import workspace
@@ -70,9 +71,10 @@ def _numbers(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> T
         raise RuntimeError(
             f"Can't collate {found!r} among numbers. Give every sample a number there, or pass a collate_fn."
         )
-    # torch takes the dtype from the first sample's kind of number.
-    mixed = type(batch[0]) is int and array.dtype.kind == "f"
-    return Tensor._wrap(array.astype(np.float32) if mixed else array)
+    # Where kinds of number are mixed, torch gives 64-bit floats only if the first is a Python float.
+    if array.dtype == np.float64 and not isinstance(batch[0], float):
+        return tensor(list(batch))
+    return Tensor._wrap(array)
 
 
 def _unchanged(batch: Any, *, collate_fn_map: _FnMap | None = None) -> Any:

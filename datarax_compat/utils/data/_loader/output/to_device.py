@@ -128,7 +128,7 @@ class BatchToDevice:
         clones = conversion.clones
         if id(value) in clones:
             return clones[id(value)]
-        if (items := items_of(value)) is not None:
+        if not isinstance(value, range) and (items := items_of(value)) is not None:
             converted = [self._convert(item, f"{name}[{key!r}]", conversion) for key, item in items]
             return with_items(value, converted)
         if not _holds_tensor(value):

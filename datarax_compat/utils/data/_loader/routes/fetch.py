@@ -91,7 +91,8 @@ class Fetcher:
 
     @contextlib.contextmanager
     def _scoped(self) -> Iterator[None]:
-        outer = scope.sample, timing.clock
+        outer = scope.sample, scope.stream_seeds, timing.clock
+        scope.stream_seeds = None
         self._seeds_libraries = not self._epoch.like_torch and owns_libraries()
         try:
             with contextlib.ExitStack() as stack:
@@ -102,7 +103,7 @@ class Fetcher:
                 self._deferral = stack.enter_context(lazy_images(self._clock, not self._config.channels_last))
                 yield
         finally:
-            scope.sample, timing.clock = outer
+            scope.sample, scope.stream_seeds, timing.clock = outer
 
     def _scope(self) -> SampleScope | None:
         """None if it follows torch."""
@@ -198,9 +199,14 @@ class Fetcher:
             return self._config.dataset.__getitems__(indices)
         except Exception as error:
             if self._config.skips:
-                return self._load_each(job, lambda row: self._config.dataset[indices[row]])
+                return self._load_each(job, lambda row: self._load_alone(indices[row]))
             add_context(error, f"while loading the samples {indices}")
             raise
+
+    def _load_alone(self, index: Any) -> Any:
+        """A dataset with `__getitems__` may have no `__getitem__`, or one that does less."""
+        batch = self._config.dataset.__getitems__([index])
+        return batch[0] if isinstance(batch, list) and len(batch) == 1 else self._config.dataset[index]
 
     def collate(self, samples: list[Any], indices: list[Any], job: Job) -> Any:
         with self._scoped():

@@ -180,6 +180,7 @@ class ResumablePass(StreamPass):
             if remembered := resumed.state if resumed else self._epoch.carried.get(self._worker):
                 self._memory.restore(self._config.dataset, remembered)
             self._memory.begin_pass(self._config.dataset)
+        scope.stream_seeds = self._key.words
         try:
             super()._begin(job, resumed)
         finally:
@@ -202,6 +203,7 @@ class ResumablePass(StreamPass):
         fresh = self._state()
         self._draws.write(start | before_last)
         self._restore(resumed._replace(state=state_before_last))
+        scope.stream_seeds = (*self._key.words, resumed.samples - 1)
         is_same = digest_of(next(self._samples, None)) == resumed.digest
         drew_alike, has_same_state = self._draws.read() == start | after_last, self._has_state(resumed)
         if is_same and drew_alike and has_same_state:
@@ -229,6 +231,7 @@ class ResumablePass(StreamPass):
         if notes := self._stateful and left == 1:
             self._state_before_last = self._state()
         before = self._drawn(self._draws.read()) if notes else {}
+        scope.stream_seeds = (*self._key.words, self._count)
         sample = next(self._samples)
         if self._after_first:
             self._draws.write(self._after_first)
