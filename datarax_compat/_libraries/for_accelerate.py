@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from datarax_compat._random import Generator
 from datarax_compat.utils.data import DataLoader
 
 _OURS = (
@@ -31,6 +32,21 @@ def keep_loaders(module: Any) -> None:
         for holder in (module, sys.modules.get("accelerate.accelerator"), sys.modules["accelerate"]):
             if getattr(holder, name, None) is theirs:
                 setattr(holder, name, ours)
+    if hasattr(module, "SeedableRandomSampler"):
+        _replace_our_generator(module.SeedableRandomSampler)
+
+
+def _replace_our_generator(sampler_class: Any) -> None:
+    """It passes the user's generator to torch. As it seeds that for each pass, a new one does as well."""
+    init = sampler_class.__init__
+
+    @functools.wraps(init)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        if isinstance(self.generator, Generator):
+            self.generator = sys.modules["torch"].Generator()
+
+    sampler_class.__init__ = __init__
 
 
 def _keeping_loader(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,8 +77,9 @@ def _do_nothing() -> None:
 
 def _like(theirs: Any, original: DataLoader) -> DataLoader:
     """A loader of the samples that `theirs` has, with the options of `original`."""
+    order = "sampler" if original.batch_sampler is None else "batch_sampler"
     if theirs.dataset is original.dataset and (
-        original._iterable or theirs.batch_sampler is original.batch_sampler
+        original._iterable or getattr(theirs, order) is getattr(original, order)
     ):
         return original
     arguments = {name: getattr(original, name) for name in _OURS}

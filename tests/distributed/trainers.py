@@ -1,9 +1,11 @@
 """Two real processes on loopback, in which each trainer splits torch's loader and this package's."""
 
+import itertools
 import multiprocessing
 import os
 import socket
 import sys
+import tarfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
@@ -13,6 +15,8 @@ import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+import datarax_compat
+import datarax_compat.datasets
 import datarax_compat.utils.data as ours
 
 NUMBERS = list(range(22))
@@ -38,6 +42,7 @@ def loaders(data):
         "shuffled": lambda: data.DataLoader(NUMBERS, 4, shuffle=True, drop_last=True, **kind),
         "own sampler": lambda: data.DataLoader(NUMBERS, 4, sampler=NUMBERS[::-2], **kind),
         "batch sampler": lambda: data.DataLoader(NUMBERS, batch_sampler=batches(), **kind),
+        "batches as indices": lambda: data.DataLoader(torch.arange(22), None, sampler=batches(), **kind),
         "stream": lambda: data.DataLoader(Stream(), 4, **kind),
         "a share": lambda: data.DataLoader(NUMBERS, 4, sampler=data.DistributedSampler(NUMBERS), **kind),
     }
@@ -109,6 +114,28 @@ def check_lightning_resumes(folder):
     assert resumed("end-step=2", max_steps=6)[0] == whole.seen[2]
 
 
+def check_seedable_sampler():
+    config = accelerate.DataLoaderConfiguration(use_seedable_sampler=True)
+    prepare = accelerate.Accelerator(cpu=True, dataloader_config=config).prepare
+    theirs = torch.utils.data.DataLoader(NUMBERS, 4, shuffle=True, generator=torch.Generator())
+    loader = ours.DataLoader(NUMBERS, 4, shuffle=True, generator=datarax_compat.Generator())
+    assert two_epochs(prepare(loader)) == two_epochs(prepare(theirs))
+
+
+def shuffled_blocks(rank, folder):
+    """Each rank is seeded differently."""
+    with tarfile.open(path := f"{folder}/{rank}.tar", "w") as shard:
+        for index in range(24):
+            shard.addfile(tarfile.TarInfo(f"{index}.txt"))
+    shards = datarax_compat.datasets.Shards(path, image=None, target="txt")
+    datarax_compat.manual_seed(rank)
+
+    def make():
+        return ours.DataLoader(range(24), 4, sampler=ours.BlockShuffleSampler(shards), return_tensors="pt")
+
+    return [with_accelerate(make)[0], with_fabric(make), with_lightning(make)]
+
+
 def member(rank, port, folder):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -129,21 +156,24 @@ def member(rank, port, folder):
                 results.append(run(loaders(data)[name]))
             assert results[0] == results[1], (run.__name__, name, *results)
             shares[run.__name__, name] = results[1]
+    check_seedable_sampler()
     check_lightning_resumes(folder)
     both = ours.ConcatDataset([range(10), range(12)])
     sampler = ours.MixtureSampler(both, [1, 1], num_replicas=2, rank=rank)
     with pytest.raises(ValueError, match="use_distributed_sampler=False"):
         with_fabric(lambda: ours.DataLoader(NUMBERS, 2, sampler=sampler))
-    return shares
+    return shares, shuffled_blocks(rank, folder)
 
 
 if __name__ == "__main__":
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
-        first, second = pool.map(member, range(2), [port] * 2, [sys.argv[1]] * 2)
+        (first, blocks), (second, other_blocks) = pool.map(member, range(2), [port] * 2, [sys.argv[1]] * 2)
     # Lightning and Fabric leave a stream to split itself, as they do torch's.
     assert [case for case in first if first[case] == second[case]] == [
         ("with_fabric", "stream"),
         ("with_lightning", "stream"),
     ]
+    for left, right in zip(blocks, other_blocks, strict=True):
+        assert sorted(itertools.chain(*left[:3], *right[:3])) == list(range(24)) and left[:3] != left[3:]

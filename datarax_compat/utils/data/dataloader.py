@@ -147,6 +147,7 @@ class DataLoader(_Base, Generic[_T_co]):
         self.cache_limit = cache_limit
         self.skipped: list[Skipped] = []
         arguments.check_extras(self._options(), on_error, cache, cache_limit)
+        arguments.agree_on_order(self._options())
         prepare_for_shards(self._options())
         self._reset_runtime_state()
         self._session.open_cache()

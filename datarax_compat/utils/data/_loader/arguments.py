@@ -11,6 +11,7 @@ from jax.sharding import NamedSharding
 
 import native
 from datarax_compat._tensor import numpy_dtype
+from datarax_compat.utils.data._block_sampler import BlockShuffleSampler
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data.dataset import is_stream
 from native.host import usable_cores
@@ -121,13 +122,25 @@ def check_extras(options: Options, on_error: Any, cache: Any, cache_limit: Any) 
         _check_sharding(options, options.output.sharding)
 
 
-def _check_split_once(options: Options) -> None:
-    """Accelerate and Lightning wrap a sampler to split it among processes, even one that is a share."""
+def _split_by_trainer(options: Options) -> tuple[list[Any], str]:
+    """The samplers that Accelerate or Lightning has wrapped to split them, and how to keep it from that."""
     outer, *inner = [*options.samplers()] or [None]
-    fix = "leave this loader out of accelerator.prepare"
-    if type(outer).__name__ != "BatchSamplerShard":
-        fix = "pass use_distributed_sampler=False to Lightning"
-        inner = [getattr(getattr(each, "dataset", None), "_sampler", None) for each in options.samplers()]
+    if type(outer).__name__ == "BatchSamplerShard":
+        return inner, "leave this loader out of accelerator.prepare"
+    inner = [getattr(getattr(each, "dataset", None), "_sampler", None) for each in options.samplers()]
+    return inner, "pass use_distributed_sampler=False to Lightning"
+
+
+def agree_on_order(options: Options) -> None:
+    """Processes that split one order must all have it, though their generators may differ."""
+    for sampler in _split_by_trainer(options)[0]:
+        if isinstance(sampler, BlockShuffleSampler) and sampler.seed is None:
+            sampler.seed = 0
+
+
+def _check_split_once(options: Options) -> None:
+    """A trainer splits a sampler among processes even if it is a share already."""
+    inner, fix = _split_by_trainer(options)
     for sampler in inner:
         if (getattr(sampler, "num_replicas", None) or 1) > 1 and getattr(sampler, "rank", None) is not None:
             raise ValueError(
