@@ -155,7 +155,7 @@ def test_each_kind_of_cause_is_told_apart(project, command, one_process, change,
         ("data.py:make", "import datarax_compat as torch", "is ported already"),
         (
             "data.py:make",
-            "chain.transforms.append(lambda x: torch.fft.fft(x.resolve_neg()).real)",
+            "chain.transforms.append(lambda x: x + torch.fft.fft(torch.ones(1).resolve_neg()).real)",
             "data.py:17: torch.fft.fft has no",
         ),
     ],

@@ -64,7 +64,8 @@ def test_pngsuite_gives_pillows_pixels_on_every_route(real_data):
 
 
 def test_a_file_that_is_known_to_be_sound_is_inflated_only_down_to_the_window(tmp_path, monkeypatch):
-    path, lengths, real = saved(tmp_path, encoded(format="PNG")), [], _png.Png.rows
+    # No other test has this stream, which the process's index might otherwise know already.
+    path, lengths, real = saved(tmp_path, encoded(format="PNG", compress_level=1)), [], _png.Png.rows
     monkeypatch.setattr(_png.Png, "rows", lambda *args: lengths.append(len(rows := real(*args))) or rows)
     expected, table = Image.open(io.BytesIO(path.read_bytes())).crop((4, 3, 30, 20)), hold_index()
     for _ in range(3):
