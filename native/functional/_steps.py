@@ -10,7 +10,7 @@ from native.host import _compiled
 from native.host._colour import colour_by_kernel
 from native.host._pending.image import Shape, Step, Window, cut
 from native.host._pending.steps import overlap
-from native.host._transfer import is_planar, transfer
+from native.host._transfer import lies_in_planes, transfer
 from native.kernels._resize import resample
 from native.kernels._taps import Method, Taps, taps
 
@@ -75,7 +75,7 @@ class Colour(Call):
         kernels = _compiled.current()
         if kernels is None or not kernels.colours:
             return super()._changed(pixels)
-        if is_planar(pixels):
+        if lies_in_planes(pixels):
             pixels = transfer(pixels, np.empty(pixels.shape, pixels.dtype))
         return colour_by_kernel(kernels, pixels, self.operation.label, self.numbers[0])
 

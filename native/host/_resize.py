@@ -10,7 +10,7 @@ from native.host import _compiled
 from native.host._calls import pixel_jobs, set_windows, with_packed_rows
 from native.host._kernels import jobs
 from native.host._pillow import RESAMPLING, from_pixels, to_pixels
-from native.host._transfer import is_planar, new_pixels, transfer
+from native.host._transfer import lies_in_planes, new_pixels, transfer
 from native.host._windows import Outputs, Windows, check_outputs, one_window, window_by_pillow, windows_of
 
 _RAW_MODES = {"RGB": ("RGBX", 4), "L": ("L", 1)}
@@ -53,7 +53,7 @@ def resize_part(
 
     Both arrays may lie in memory in any order.
     """
-    by_planes = pixels.shape[2] > 1 and is_planar(pixels)
+    by_planes = pixels.shape[2] > 1 and lies_in_planes(pixels)
     images = list(pixels.transpose(2, 0, 1)[..., None]) if by_planes else [pixels]
     is_direct = out.transpose(2, 0, 1).flags.c_contiguous or (out.flags.c_contiguous and not by_planes)
     made = out if is_direct else new_pixels(out.shape, out.dtype, by_planes)

@@ -1,5 +1,7 @@
 """Copying pixels from one order in memory to another, which NumPy does a value at a time."""
 
+import math
+
 import numpy as np
 
 from native.host import _compiled
@@ -9,7 +11,7 @@ _LEAST_VALUES = 48 * 48 * 3
 """For fewer, calling the kernel costs more than it saves."""
 
 
-def is_planar(pixels: np.ndarray) -> bool:
+def lies_in_planes(pixels: np.ndarray) -> bool:
     """Whether each row of each channel of `(H, W, C)` pixels lies together, in either direction."""
     return abs(pixels.strides[1]) == pixels.itemsize
 
@@ -29,10 +31,10 @@ def transfer(pixels: np.ndarray, out: np.ndarray, tables: np.ndarray | None = No
         out[...] = pixels
         return out
     takes = out.strides[1] > 0 and (
-        out.itemsize == 4 if tables is not None else is_planar(out) or _is_rgb(out)
+        out.itemsize == 4 if tables is not None else lies_in_planes(out) or _is_rgb(out)
     )
     suits = takes and pixels.dtype == np.uint8 and pixels.size >= _LEAST_VALUES
-    if suits and (is_planar(pixels) or _is_rgb(pixels)) and (kernels := _compiled.current()) is not None:
+    if suits and (lies_in_planes(pixels) or _is_rgb(pixels)) and (kernels := _compiled.current()) is not None:
         memory = np.empty(6 * pixels.shape[1], np.uint8)
         places = address(pixels), *pixels.strides, address(out), *out.strides
         kernels.functions["transfer"](
@@ -48,9 +50,8 @@ def transfer(pixels: np.ndarray, out: np.ndarray, tables: np.ndarray | None = No
 
 def contiguous(planes: np.ndarray) -> np.ndarray:
     """`np.ascontiguousarray` of `(..., H, W)`."""
-    if planes.ndim < 3 or planes.strides[-1] == planes.itemsize or planes.dtype != np.uint8:
-        return np.ascontiguousarray(planes)
-    if planes[(0,) * (planes.ndim - 3)].size < _LEAST_VALUES if planes.size else True:
+    is_large = planes.ndim >= 3 and math.prod(planes.shape[-3:]) >= _LEAST_VALUES
+    if not is_large or planes.dtype != np.uint8 or planes.strides[-1] == 1:
         return np.ascontiguousarray(planes)
     result = np.empty(planes.shape, planes.dtype)
     for index in np.ndindex(planes.shape[:-3]):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from native.host._pending.deferral import current, timed
-from native.host._transfer import is_planar, new_pixels, transfer
+from native.host._transfer import lies_in_planes, new_pixels, transfer
 
 Window: TypeAlias = tuple[int, int, int, int]
 """(top, left, height, width)"""
@@ -66,7 +66,7 @@ class WritingStep(Step):
 
     def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
         (_, _, channels), dtype = self.result(shape, pixels.dtype)
-        planar = is_planar(pixels) if self.planar is None else self.planar
+        planar = lies_in_planes(pixels) if self.planar is None else self.planar
         return self.write(pixels, window, shape, new_pixels((*window[2:], channels), dtype, planar))
 
 
@@ -312,7 +312,9 @@ class _Pull:
     def is_planar(self) -> bool:
         """Whether its pixels are as quick to write channels-first."""
         source = self.read.source
-        return bool(self.tasks) or (is_planar(source) if type(source) is np.ndarray else source.writes_planes)
+        return bool(self.tasks) or (
+            lies_in_planes(source) if type(source) is np.ndarray else source.writes_planes
+        )
 
 
 def _read(pulls: Sequence[_Pull], out: np.ndarray | None = None) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from native.host._pending.image import UINT8, Crop, PendingImage, Shape, Step, Window, WritingStep, cut
 from native.host._resize import resize_part
-from native.host._transfer import contiguous, is_planar, transfer
+from native.host._transfer import contiguous, lies_in_planes, transfer
 
 _SUPPORTS = {"bicubic": 2, "lanczos": 3}
 """How many pixels to each side a filter reads when it enlarges. The others read 1 at most."""
@@ -24,7 +24,7 @@ def overlap(window: Window, shape: Sequence[int]) -> Window | None:
 
 def _paint(pixels: np.ndarray, fill: Any) -> None:
     if pixels.size:
-        if is_planar(pixels):
+        if lies_in_planes(pixels):
             pixels[...] = fill
         else:
             pixels[0] = fill
