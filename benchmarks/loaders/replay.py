@@ -47,8 +47,8 @@ def check(name: str, folder: Path, loader: Any) -> float:
     is_keyed = loader.explain().way == "whole batches"
     operators = {
         at: step.to_native().operators[0]
-        for at, step in enumerate(ours[:-2] if is_keyed else ())
-        if name != "photo-timm-ported"
+        for at, step in enumerate(ours if is_keyed and name != "photo-timm-ported" else ())
+        if not isinstance(theirs[at], T.ToTensor | T.Normalize)
     }
     errors = []
     for row, index in enumerate(indices):
