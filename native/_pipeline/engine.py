@@ -29,7 +29,7 @@ from native.host._buffers import trim_heap
 from native.host._threads import ThreadPool, Turns
 
 _MOST_THREADS = 32
-"""A photo holds the GIL for up to a twentieth of its time, so more threads would mostly wait for it."""
+"""A photo holds the GIL for up to a fifteenth of its time, so more threads would mostly wait for it."""
 _TRIM_AFTER_SECONDS = 0.1
 """Trimming the heap takes a few milliseconds, which a shorter pass would notice."""
 
