@@ -84,10 +84,10 @@ def read_image(
 ) -> Tensor:
     """`decode_image` of a file."""
     with _opened(path) as file:
-        # The index of JPEGs takes a file on disk at once, and bytes in memory only when they come again.
-        if file.seekable() and (later := pending.decoded(file, _channels(mode), apply_exif_orientation)):
-            return Tensor._wrap(later)
         if file.seekable():
+            # The index of JPEGs takes a file on disk at once, and bytes in memory only when they come again.
+            if (later := pending.decoded(file, _channels(mode), apply_exif_orientation)) is not None:
+                return Tensor._wrap(later)
             file.seek(0)
         start = file.peek()
         # A file that starts as no image gives only that start, which decoding then refuses.

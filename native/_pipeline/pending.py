@@ -140,14 +140,9 @@ def from_pillow(image: Image.Image, *conversion: Any) -> PendingArray | None:
 def with_operators(image: Any, operators: KeyedGraph, words: Any) -> Any:
     """A PIL image or a tensor's data after native operators, which draw from the key with these words."""
     pillow = isinstance(image, Image.Image)
-    is_image = not pillow and len(image.shape) == 3 and image.shape[0] in (1, 3)
-    pending = (
-        pending_of_pillow(image)
-        if pillow
-        else _image_of(image, True)
-        if is_image and _form_of(image)
-        else None
-    )
+    if not pillow and (len(image.shape) != 3 or image.shape[0] not in (1, 3) or _form_of(image) is None):
+        return None
+    pending = pending_of_pillow(image) if pillow else _image_of(image, True)
     if pending is None:
         return None
     step = keyed_step(operators, Form(pending.shape, pending.dtype, pillow), words)

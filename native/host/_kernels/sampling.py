@@ -4,7 +4,7 @@ import numpy as np
 
 from . import jobs
 from .language import Span, bytes_at, floats_at, inlined, ints_at, kernel
-from .values import F, Float, clipped, loaded, nearest, place, store
+from .values import F, Float, clipped, loaded, nearest, place, run_at, store
 
 _NEAREST, _LOWER, _UPPER = range(3)
 
@@ -50,11 +50,6 @@ def _gather(plane: int, form: int, area: int, rows: Span, columns: Span, memory:
 
 
 @inlined
-def _floats(memory: int, number: int, length: int) -> Span:
-    return floats_at(memory + 4 * jobs.RUN * number, length)
-
-
-@inlined
 def _ints(memory: int, number: int, length: int) -> Span:
     return ints_at(memory + 4 * jobs.RUN * number, length)
 
@@ -74,16 +69,16 @@ def sample(
             _ints(memory, 3, n),
         )
         left, right, top, bottom = (
-            _floats(memory, 4, n),
-            _floats(memory, 5, n),
-            _floats(memory, 6, n),
-            _floats(memory, 7, n),
+            run_at(memory, 4, n),
+            run_at(memory, 5, n),
+            run_at(memory, 6, n),
+            run_at(memory, 7, n),
         )
         a, b, c, d = (
-            _floats(memory, 8, n),
-            _floats(memory, 9, n),
-            _floats(memory, 10, n),
-            _floats(memory, 11, n),
+            run_at(memory, 8, n),
+            run_at(memory, 9, n),
+            run_at(memory, 10, n),
+            run_at(memory, 11, n),
         )
         _to_pixels(floats_at(x + 4 * start, n), width, a)
         _to_pixels(floats_at(y + 4 * start, n), height, b)
@@ -96,7 +91,7 @@ def sample(
             plane = source + number * height * width * (4 if form == jobs.FLOATS else 1)
             colour, out = (
                 floats_at(colours, count)[number],
-                place(target, form, number * area + start, _floats(memory, 12, n)),
+                place(target, form, number * area + start, run_at(memory, 12, n)),
             )
             _gather(plane, form, height * width, tops, lefts, spare, a)
             if not is_linear:

@@ -7,19 +7,14 @@ import numpy as np
 
 from . import jobs
 from .language import Span, floats_at, inlined, kernel
-from .values import F, Float, clipped, float_of, loaded, place, store
-
-
-@inlined
-def _room(memory: int, number: int, length: int) -> Span:
-    return floats_at(memory + 4 * jobs.RUN * number, length)
+from .values import F, Float, clipped, float_of, loaded, place, run_at, store
 
 
 @kernel
 def _mix_luma(source: int, form: int, start: int, area: int, memory: int, grey: Span) -> None:
-    red = loaded(source, form, start, _room(memory, 0, len(grey)))
-    green = loaded(source, form, start + area, _room(memory, 1, len(grey)))
-    blue = loaded(source, form, start + 2 * area, _room(memory, 2, len(grey)))
+    red = loaded(source, form, start, run_at(memory, 0, len(grey)))
+    green = loaded(source, form, start + area, run_at(memory, 1, len(grey)))
+    blue = loaded(source, form, start + 2 * area, run_at(memory, 2, len(grey)))
     for at in range(len(grey)):
         value = red[at] * F(0.2989) + green[at] * F(0.587) + blue[at] * F(0.114)
         grey[at] = value if form == jobs.FLOATS else F(np.int32(value))
@@ -50,7 +45,7 @@ def blend(
     for image in range(count):
         for start in range(0, area, jobs.RUN):
             first, length = 3 * image * area + start, min(jobs.RUN, area - start)
-            base = _room(memory, 3, length)
+            base = run_at(memory, 3, length)
             if not bases:
                 _mix_luma(source, form, first, area, memory, base)
             elif not start:
@@ -58,8 +53,8 @@ def blend(
                 for at in range(length):
                     base[at] = level
             for channel in range(3):
-                values = loaded(source, form, first + channel * area, _room(memory, 0, length))
-                out = place(target, form, first + channel * area, _room(memory, 1, length))
+                values = loaded(source, form, first + channel * area, run_at(memory, 0, length))
+                out = place(target, form, first + channel * area, run_at(memory, 1, length))
                 for at in range(length):
                     out[at] = clipped(own * values[at] + other * base[at], F(0), white)
                 store(out, target, form, first + channel * area)
@@ -94,18 +89,18 @@ def turn_hue(source: int, form: int, count: int, area: int, target: int, factor:
     for image in range(count):
         for start in range(0, area, jobs.RUN):
             first, length = 3 * image * area + start, min(jobs.RUN, area - start)
-            red = loaded(source, form, first, _room(memory, 0, length))
-            green = loaded(source, form, first + area, _room(memory, 1, length))
-            blue = loaded(source, form, first + 2 * area, _room(memory, 2, length))
+            red = loaded(source, form, first, run_at(memory, 0, length))
+            green = loaded(source, form, first + area, run_at(memory, 1, length))
+            blue = loaded(source, form, first + 2 * area, run_at(memory, 2, length))
             values, chromas, arcs = (
-                _room(memory, 3, length),
-                _room(memory, 4, length),
-                _room(memory, 5, length),
+                run_at(memory, 3, length),
+                run_at(memory, 4, length),
+                run_at(memory, 5, length),
             )
             _hexagon(red, green, blue, white, values, chromas, arcs)
             for channel in range(3):
                 turn = F(6) * float_of(factor) - F(2 * channel)
-                out = place(target, form, first + channel * area, _room(memory, 0, length))
+                out = place(target, form, first + channel * area, run_at(memory, 0, length))
                 for at in range(length):
                     value, chroma = values[at], chromas[at]
                     distance = abs(arcs[at] + turn * chroma)

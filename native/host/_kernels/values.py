@@ -33,6 +33,12 @@ def float_of(bits: int) -> Float:
     return np.int32(bits).view(np.float32)
 
 
+@inlined
+def run_at(memory: int, number: int, length: int) -> Span:
+    """Room for `length` floats, in one of the runs of a kernel's memory."""
+    return floats_at(memory + 4 * jobs.RUN * number, length)
+
+
 @kernel
 def loaded(array: int, form: int, start: int, room: Span) -> Span:
     """As many values as `room` takes, from `start` on. Floats are read where they lie."""
