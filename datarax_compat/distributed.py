@@ -7,11 +7,12 @@ start JAX. A loader's worker has the rank of the process that it loads for.
 
 from __future__ import annotations
 
-import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+
+from datarax_compat._real_torch import torch_module
 
 __all__ = ["get_rank", "get_world_size", "is_available", "is_initialized"]
 
@@ -81,7 +82,7 @@ def _inherit(rank: int, world_size: int, initialized: bool) -> None:
 
 def _torch_distributed() -> ModuleType | None:
     """`torch.distributed`, if the program has imported and initialised it."""
-    module = sys.modules.get("torch.distributed")
+    module = torch_module("torch.distributed")
     # A build of torch without distributed support has no such function.
     initialized = getattr(module, "is_initialized", None)
     return module if initialized is not None and initialized() else None

@@ -5,7 +5,6 @@ import importlib.util
 import itertools
 import pickle
 import random
-import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
@@ -24,6 +23,7 @@ from datarax_compat._cli.importing import Loader, PortedFiles
 from datarax_compat._cli.script import FoundLoader, Interceptor
 from datarax_compat._cli.targets import Target
 from datarax_compat._cli.torch_stubs import TorchStubs
+from datarax_compat._real_torch import torch_module
 from datarax_compat.preview._preview import preview
 from datarax_compat.preview._tracing import Step, tracing
 from datarax_compat.preview._values import Leaves, leaves_of
@@ -158,7 +158,7 @@ class LoaderRunner:
         np.random.seed(self._seed)
         if self._ported:
             datarax_compat.manual_seed(self._seed, like_torch=like_torch)
-        wanted = not self._ported or self._ported.keeps_torch or "torch" in sys.modules
+        wanted = not self._ported or self._ported.keeps_torch or torch_module()
         if wanted and importlib.util.find_spec("torch"):
             _real_torch().manual_seed(self._seed)
 

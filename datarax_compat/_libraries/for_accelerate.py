@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from datarax_compat._random import Generator
+from datarax_compat._real_torch import torch_module
 from datarax_compat.utils.data import DataLoader
 
 _OURS = (
@@ -44,7 +45,7 @@ def _replace_our_generator(sampler_class: Any) -> None:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         init(self, *args, **kwargs)
         if isinstance(self.generator, Generator):
-            self.generator = sys.modules["torch"].Generator()
+            self.generator = torch_module().Generator()
 
     sampler_class.__init__ = __init__
 

@@ -5,12 +5,12 @@ import functools
 import importlib
 import itertools
 import mmap
-import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from datarax_compat._chains import timing
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import OwnTensor, creation, dtypes
 from datarax_compat.utils.data import get_worker_info
 
@@ -29,7 +29,7 @@ def _split_streams(module: Any) -> None:
 
     @functools.wraps(iterate)
     def __iter__(self: Any) -> Iterator[Any]:
-        theirs = sys.modules.get("torch.utils.data")
+        theirs = torch_module("torch.utils.data")
         if get_worker_info() is None or (
             theirs and isinstance(self, theirs.IterableDataset) and theirs.get_worker_info()
         ):

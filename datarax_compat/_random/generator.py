@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ from datarax_compat._random.state import State
 from datarax_compat._random.streams import Stream
 from datarax_compat._random.torch_stream import TorchStream
 from datarax_compat._random.tracing import refuse_host_draw
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat._tensor.devices import CPU, check_device
 
@@ -119,10 +119,10 @@ def stream(generator: Any = None) -> Stream:
     sample = scope.sample
     if generator is None:
         generator = default_generator if sample is None else sample.generator
-        return generator._current() if "torch" in sys.modules else generator._stream
+        return generator._current() if torch_module() else generator._stream
     if isinstance(generator, Generator):
         return generator._current()
-    torch = sys.modules.get("torch")
+    torch = torch_module()
     if torch is not None and isinstance(generator, torch.Generator):
         check_device(generator.device)
         return TorchStream(generator)

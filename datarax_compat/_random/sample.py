@@ -1,7 +1,6 @@
 """The generators that a loader's samples draw from."""
 
 import random
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from datarax_compat._random.state import State
 from datarax_compat._random.streams import WIDE_RANGE, Stream
 from datarax_compat._random.torch_stream import TorchStream
 from datarax_compat._random.tracing import refuse_host_draw
+from datarax_compat._real_torch import torch_module
 
 
 class Seeds(NamedTuple):
@@ -94,15 +94,15 @@ class SampleScope:
         else:
             random.seed(seeds[0])
             np.random.seed(seeds[1])
-            if "torch" in sys.modules and not self._is_torchs and torch_interop.torch_seed() is not None:
-                torchs = TorchStream(sys.modules["torch"].default_generator)
+            if torch_module() and not self._is_torchs and torch_interop.torch_seed() is not None:
+                torchs = TorchStream(torch_module().default_generator)
                 generator = self.generator = Generator._default(torchs, None)
                 self._is_torchs = True
         if all_bits:
             generator._stream.set_state(Stream(seeds[2], all_bits=True).get_state())
         else:
             generator._stream.reseed(seeds[2])
-        if "torch" in sys.modules:
+        if torch_module():
             generator._use_own_stream()
         scope.sample = self
 

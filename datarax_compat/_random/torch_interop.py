@@ -5,11 +5,11 @@ changed, a default generator of ours draws from torch's own, and so keeps up wit
 """
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterator
 
 from datarax_compat._random.streams import Stream
 from datarax_compat._random.torch_stream import TorchStream
+from datarax_compat._real_torch import torch_module
 
 # torch starts from 64 random bits, which are all but never this small.
 _CHOSEN_SEEDS = 1 << 40
@@ -17,7 +17,7 @@ _CHOSEN_SEEDS = 1 << 40
 
 def _find_torch() -> int | None:
     global torch_seed
-    generator = getattr(sys.modules["torch"], "default_generator", None) if "torch" in sys.modules else None
+    generator = getattr(torch_module(), "default_generator", None)
     if generator is None:
         return None
     torch_seed = generator.initial_seed
@@ -30,7 +30,7 @@ torch_seed: Callable[[], int | None] = _find_torch
 
 def _was_chosen(seed: int) -> bool:
     """Whether torch has been seeded, judging by the first seed that we see it have."""
-    data = sys.modules.get("torch.utils.data")
+    data = torch_module("torch.utils.data")
     return seed < _CHOSEN_SEEDS or seed == getattr(data and data.get_worker_info(), "seed", None)
 
 
@@ -56,12 +56,12 @@ class TorchSeedWatcher:
         if self.last_seed in (None, before) or (before is None and not _was_chosen(self.last_seed or 0)):
             return
         if self.last_seed != own_seed and self.torch_stream is None:
-            self.torch_stream = TorchStream(sys.modules["torch"].default_generator)
+            self.torch_stream = TorchStream(torch_module().default_generator)
 
     def switch_to(self, own: Stream) -> None:
         """Draw from `own` from now on, as it has just been seeded or given a state."""
         if self.is_shared:
-            torch = sys.modules["torch"]
+            torch = torch_module()
             torch.set_rng_state(torch.from_numpy(own.get_state().to_bytes()))
         else:
             self.torch_stream = None
@@ -70,7 +70,7 @@ class TorchSeedWatcher:
     @contextlib.contextmanager
     def sharing(self, own: Stream) -> Iterator[None]:
         """Have both libraries draw what `own` would. Afterwards, torch's generator is as it was."""
-        torch = sys.modules["torch"]
+        torch = torch_module()
         before = torch.get_rng_state()
         self.torch_stream = shared = TorchStream(torch.default_generator)
         self.is_shared = True

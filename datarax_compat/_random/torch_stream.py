@@ -1,12 +1,12 @@
 """A random stream that draws from a real `torch.Generator`."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from datarax_compat._random.state import State
 from datarax_compat._random.streams import SHORT_PERMUTATION, Stream
+from datarax_compat._real_torch import torch_module
 
 
 class TorchStream(Stream):
@@ -29,7 +29,7 @@ class TorchStream(Stream):
         self._generator.manual_seed(seed)
 
     def set_state(self, state: State) -> None:
-        self._generator.set_state(sys.modules["torch"].from_numpy(state.to_bytes()))
+        self._generator.set_state(torch_module().from_numpy(state.to_bytes()))
 
     # torch makes the usual draws of a transform in a twentieth of the time that reading its state takes.
 
@@ -50,7 +50,7 @@ class TorchStream(Stream):
     def randperm(self, n: int) -> np.ndarray:
         if not 0 <= n <= SHORT_PERMUTATION:
             return super().randperm(n)
-        return sys.modules["torch"].randperm(n, generator=self._generator, device="cpu").numpy()
+        return torch_module().randperm(n, generator=self._generator, device="cpu").numpy()
 
     def get_state(self) -> State:
         self._sync()

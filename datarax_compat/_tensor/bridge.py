@@ -11,6 +11,8 @@ from collections import UserDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from datarax_compat._real_torch import torch_module
+
 
 class TorchArgument:
     """A value that torch's functions take in place of their own kind. What they return is torch's."""
@@ -41,7 +43,7 @@ _last_iteration = threading.local()
 
 
 def note_iteration(tensor: TorchArgument) -> None:
-    if "torch" in sys.modules:
+    if torch_module():
         _last_iteration.record = _calling_instruction(), weakref.ref(tensor)
 
 
@@ -65,7 +67,7 @@ def to_torch(value: Any, keep_roles: bool = False) -> Any:
     With `keep_roles`, a tv_tensor becomes torchvision's tv_tensor of that name, and not a plain tensor.
     """
     if isinstance(value, TorchArgument):
-        converted = value._as_torch(sys.modules["torch"])
+        converted = value._as_torch(torch_module())
         return value._with_torchvisions_role(converted) if keep_roles else converted
     if isinstance(value, list | tuple | dict | UserDict):
         old = list(value.values() if isinstance(value, dict | UserDict) else value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import math
-import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -12,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from datarax_compat._real_torch import torch_class, torch_module
 from datarax_compat._tensor import dtypes
 from datarax_compat._tensor.bridge import TorchArgument, note_iteration
 from datarax_compat._tensor.devices import CPU, check_device
@@ -87,7 +87,7 @@ class _TensorClass(abc.ABCMeta):
     def __subclasscheck__(cls, other: type) -> bool:
         if type.__subclasscheck__(cls, other):
             return True
-        return cls is Tensor and issubclass(other, getattr(sys.modules.get("torch"), "Tensor", ()))
+        return cls is Tensor and issubclass(other, torch_class("Tensor"))
 
 
 class _TensorSubclass(_TensorClass):
@@ -401,7 +401,7 @@ def wrap(array: Any) -> Tensor:
 
 def is_torch_tensor(value: object) -> bool:
     """Whether `value` is a real `torch.Tensor`. It can't be unless something else has imported torch."""
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return isinstance(value, torch_class("Tensor"))
 
 
 def as_numpy(value: Any) -> np.ndarray:
@@ -412,7 +412,7 @@ def as_numpy(value: Any) -> np.ndarray:
     if isinstance(value, OwnTensor):
         return value._array
     if is_torch_tensor(value):
-        torch = sys.modules["torch"]
+        torch = torch_module()
         if value.dtype == torch.bfloat16:
             return value.detach().view(torch.int16).numpy(force=True).view(dtypes.BFLOAT16)
         return value.numpy(force=True)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor.bridge import to_torch
 
 _TORCH, _OUR_ROLES = 1, 2
@@ -27,7 +28,7 @@ _remembered: dict[tuple[int, int], tuple[int, Any]] = {}
 
 def with_torch_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, converting its arguments first if it is torch code. Its result stays torch's."""
-    if "torch" not in sys.modules or _refers_to([function]) != _TORCH:
+    if not torch_module() or _refers_to([function]) != _TORCH:
         return function
     return lambda *inputs: function(*to_torch(inputs, keep_roles=True))
 

@@ -6,13 +6,13 @@ torch is never imported. If one of its objects is here, its modules are loaded a
 import enum
 import inspect
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
 from datarax_compat import transforms, tv_tensors
 from datarax_compat._chains import BuiltinTransform, Untraceable, name_of
+from datarax_compat._real_torch import torch_class, torch_module
 from datarax_compat._tensor import Tensor, as_numpy, dtypes, is_torch_tensor, numpy_dtype
 from datarax_compat.transforms import v2
 from datarax_compat.tv_tensors._foreign import counterpart
@@ -47,7 +47,7 @@ def from_torchvision(transform: Any) -> BuiltinTransform:
 def _our_class(transform: Any) -> type[BuiltinTransform]:
     name = type(transform).__name__
     for path, ours in _VERSIONS.items():
-        if getattr(sys.modules.get(path), name, None) is type(transform) and name in ours.__all__:
+        if torch_class(name, path) is type(transform) and name in ours.__all__:
             if name in _NOT_TAKEN:
                 raise Untraceable(_NOT_TAKEN[name])
             return getattr(ours, name)
@@ -119,7 +119,7 @@ def _by_type(fill: Any) -> dict[Any, Any]:
 
 def _converted(value: Any) -> Any:
     """An attribute, with our enums, dtypes, tensors and tv_tensor classes in place of torch's."""
-    torch = sys.modules["torch"]
+    torch = torch_module()
     if isinstance(value, enum.Enum) and type(value).__name__ in _ENUMS:
         return _ENUMS[type(value).__name__](value.value)
     if isinstance(value, torch.dtype):

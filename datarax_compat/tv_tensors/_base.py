@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any, Self, TypeVar
 
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import Tensor, data_of, forms
 from datarax_compat._tensor.creation import as_tensor
 
@@ -41,7 +41,7 @@ class TVTensor(Tensor):
         return result
 
     def _with_torchvisions_role(self, converted: Any) -> Any:
-        theirs = sys.modules.get("torchvision.tv_tensors")
+        theirs = torch_module("torchvision.tv_tensors")
         if theirs is None:
             return converted
         cls = next(each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}."))

@@ -1,15 +1,15 @@
 """torchvision's own tv_tensors, which reach us from half-ported code and from its datasets."""
 
-import sys
 from typing import Any
 
 from datarax_compat import tv_tensors
+from datarax_compat._real_torch import torch_class
 from datarax_compat._tensor import Tensor
 
 
 def is_foreign(cls: type) -> bool:
     """Whether `cls` is a TVTensor of torchvision's. It can't be unless something else has imported that."""
-    return issubclass(cls, getattr(sys.modules.get("torchvision.tv_tensors"), "TVTensor", ()))
+    return issubclass(cls, torch_class("TVTensor", "torchvision.tv_tensors"))
 
 
 def own_class(cls: type) -> type[tv_tensors.TVTensor]:
@@ -20,7 +20,7 @@ def own_class(cls: type) -> type[tv_tensors.TVTensor]:
 
 def counterpart(cls: type) -> type:
     """Our class for torch's `Tensor` or one of torchvision's own tv_tensors. Any other stays as it is."""
-    if cls is getattr(sys.modules.get("torch"), "Tensor", None):
+    if cls is torch_class("Tensor"):
         return Tensor
     return own_class(cls) if cls.__module__.startswith("torchvision.") and is_foreign(cls) else cls
 

@@ -14,6 +14,7 @@ import jax
 import PIL.Image
 
 from datarax_compat import tv_tensors
+from datarax_compat._real_torch import torch_class
 from datarax_compat._tensor import Tensor
 from datarax_compat.transforms._core.values import check_axes, unwrapped
 from datarax_compat.tv_tensors import Image, Mask, TVTensor, Video
@@ -95,7 +96,7 @@ def get_kernel(functional: Kernel, input_type: type, *, allow_passthrough: bool 
         if is_foreign(input_type):
             kernel = get_kernel(functional, own_class(input_type), allow_passthrough=allow_passthrough)
             return lambda inpt, *args, **kwargs: kernel(adopt(inpt), *args, **kwargs)
-        torch_tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+        torch_tensor = torch_class("Tensor")
         if Tensor in table and issubclass(input_type, (jax.Array, jax.core.Tracer, torch_tensor)):
             return table[Tensor]
     if allow_passthrough:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ import jax
 import numpy as np
 
 from datarax_compat._random import Generator, stream
+from datarax_compat._real_torch import torch_class
 
 __all__ = [
     "ChainDataset",
@@ -54,8 +54,7 @@ class IterableDataset(Dataset[_T_co], Iterable[_T_co]):
 
 def is_stream(dataset: Any) -> bool:
     """Whether it is an `IterableDataset`, ours or torch's, as those of other libraries are."""
-    theirs = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", IterableDataset)
-    return isinstance(dataset, (IterableDataset, theirs))
+    return isinstance(dataset, (IterableDataset, torch_class("IterableDataset", "torch.utils.data")))
 
 
 class TensorDataset(Dataset[tuple[Any, ...]]):

@@ -1,8 +1,9 @@
 """What a dataset can learn about the worker that runs it."""
 
 import dataclasses
-import sys
 from typing import Any
+
+from datarax_compat._real_torch import torch_module
 
 __all__ = ["WorkerInfo", "get_worker_info"]
 
@@ -24,13 +25,13 @@ _worker_info: WorkerInfo | None = None
 
 def get_worker_info() -> WorkerInfo | None:
     """This worker's details, or None in the main process. It also answers in a worker of torch's loader."""
-    theirs = sys.modules.get(_TORCHS)
+    theirs = torch_module(_TORCHS)
     return _worker_info or (theirs.get_worker_info() if theirs else None)
 
 
 def set_worker_info(info: WorkerInfo) -> None:
     global _worker_info
     _worker_info = info
-    if (theirs := sys.modules.get(_TORCHS)) is not None:
+    if (theirs := torch_module(_TORCHS)) is not None:
         # A dataset from another library asks torch which share is its own, and would otherwise take them all.
-        theirs._worker_info = info  # type: ignore[attr-defined]
+        theirs._worker_info = info

@@ -3,7 +3,6 @@
 import abc
 import base64
 import random
-import sys
 import zlib
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from datarax_compat._random import Generator, default_generator, restoring_torch, stream
 from datarax_compat._random.state import State
+from datarax_compat._real_torch import torch_class, torch_module
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order.seeding import torch_generator
@@ -55,7 +55,7 @@ class TorchHandle(Handle):
             self.generator.set_state(Tensor._wrap(array))
             return
         with restoring_torch():
-            self.generator.set_state(sys.modules["torch"].from_numpy(array))
+            self.generator.set_state(torch_module().from_numpy(array))
 
     def stirred(self, state: bytes) -> bytes:
         other = stream(Generator().manual_seed(zlib.crc32(state))).get_state()
@@ -132,7 +132,7 @@ def seed_of(state: bytes) -> int:
 
 
 def handle_of(value: Any) -> Handle | None:
-    if isinstance(value, Generator | getattr(sys.modules.get("torch"), "Generator", Generator)):
+    if isinstance(value, (Generator, torch_class("Generator"))):
         return TorchHandle(value)
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return NumpyHandle(value)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._random import Seeds, default_generator, manual_seed
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import Tensor, as_numpy
 from native import Key
 from native._pipeline.job import Job
@@ -22,7 +23,7 @@ _COLLATE = 1 << 29
 
 def torch_generator() -> Any:
     """torch's default generator if something has imported torch, as a real torchvision transform has."""
-    return getattr(sys.modules.get("torch"), "default_generator", None)
+    return getattr(torch_module(), "default_generator", None)
 
 
 def owns_libraries() -> bool:
@@ -39,7 +40,7 @@ def set_library_states(states: tuple[Any, ...]) -> None:
     random.setstate(states[0])
     np.random.set_state(states[1])
     if states[2] is not None and (generator := torch_generator()):
-        generator.set_state(sys.modules["torch"].from_numpy(states[2]))
+        generator.set_state(torch_module().from_numpy(states[2]))
 
 
 @contextlib.contextmanager
@@ -68,8 +69,8 @@ def seed_worker(base: int, worker: int, like_torch: bool) -> None:
     manual_seed(seed, like_torch)
     random.seed(seed)
     np.random.seed(np.random.SeedSequence([worker, base & 0xFFFFFFFF, base >> 32, 0]).generate_state(4))
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
+    if torch_module():
+        torch_module().manual_seed(seed)
 
 
 def generator_marks() -> dict[str, list[bytes]]:

@@ -1,11 +1,11 @@
 """A sampler's own state as JSON values, from which its tuples, arrays and tensors come back as they were."""
 
 import base64
-import sys
 from typing import Any
 
 import numpy as np
 
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 
 _PLAIN = {type(None), bool, int, float, str}
@@ -43,8 +43,8 @@ def decode(stored: Any) -> Any:
         array = np.frombuffer(content[2], content[0]).reshape(content[1]).copy()
         return array if kind == "array" else array[()]
     if kind in ("tensor", "torch"):
-        has_torch = kind == "torch" and "torch" in sys.modules
-        return sys.modules["torch"].from_numpy(content) if has_torch else Tensor._wrap(content)
+        torch = torch_module() if kind == "torch" else None
+        return torch.from_numpy(content) if torch else Tensor._wrap(content)
     return {**_SEQUENCES, "dict": dict}[kind](content)
 
 

@@ -18,6 +18,7 @@ import jax
 from PIL import Image, ImageFile
 
 from datarax_compat import distributed
+from datarax_compat._real_torch import torch_module
 from datarax_compat.utils.data._loader.workers import jax_guard
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -135,7 +136,7 @@ class Inheritance(NamedTuple):
         # A worker that opened an accelerator would take 500 MB of it.
         hidden = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
         in_jax = jax.distributed.is_initialized() or jax_guard.has_jax_started()
-        theirs = sys.modules.get("torch.distributed")
+        theirs = torch_module("torch.distributed")
         in_torch = theirs is not None and theirs.is_available() and theirs.is_initialized()
         return cls(
             {**dict.fromkeys(_ONE_THREAD, "1"), **os.environ, **hidden},
@@ -157,7 +158,7 @@ class Inheritance(NamedTuple):
         if self.torch_rank is not None:
             __import__("torch.distributed")
             names = "get_rank", "get_world_size", "is_initialized"
-            _answer(sys.modules["torch.distributed"], names, (*self.torch_rank, True))
+            _answer(torch_module("torch.distributed"), names, (*self.torch_rank, True))
 
 
 def _answer(module: Any, names: tuple[str, ...], values: Any) -> None:

@@ -4,11 +4,11 @@ import collections
 import contextlib
 import multiprocessing.connection
 import os
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from datarax_compat import distributed
+from datarax_compat._real_torch import torch_module
 from datarax_compat.utils.data._loader.frames import users_line
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.workers import jax_guard
@@ -92,9 +92,9 @@ def run_spawned(
 
 def _serve(channel: Channel, identity: Identity, service: Service, give_up: Any) -> None:
     distributed._inherit(*identity.membership)
-    if "torch" in sys.modules:
+    if torch_module():
         # Its pool of threads doesn't survive a fork.
-        sys.modules["torch"].set_num_threads(1)
+        torch_module().set_num_threads(1)
     inbox: collections.deque[Any] = collections.deque()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
