@@ -166,7 +166,7 @@ class RandomCrop(GeometricOperator, ReadsWindow):
     def _crop_rows(self, pixels: Array, params: Params) -> Array:
         """`(H, W, C)` as one channel of `W * C` columns, so that padding and cropping move whole rows."""
         rows, columns, channels = pixels.shape
-        image: Picture = Planes(pixels.reshape(1, rows, columns * channels))
+        image: Picture = Planes.of(pixels.reshape(1, rows, columns * channels), "CHW")
         for left, top, right, bottom in self._paddings((rows, columns))[0]:
             image = F.pad(image, (left * channels, top, right * channels, bottom), self.fill)
         image = F.crop(image, params["top"], params["left"] * channels, self.size[0], self.size[1] * channels)

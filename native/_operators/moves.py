@@ -14,6 +14,7 @@ import numpy as np
 
 from native import functional as F
 from native.functional import Picture, Planes, Size
+from native.functional._geometry import check_fill
 from native.functional._planes import planes_of
 from native.kernels import Array, Scalar, namespace
 from native.kernels._fusion import unfused
@@ -123,6 +124,8 @@ def _read(planes: Planes, rows: "_Axis", columns: "_Axis", fills: list[tuple[Arr
     for _, fill in fills:
         if len(fill) not in (1, data.shape[-3]):
             raise ValueError(f"fill has {len(fill)} values, but the image has {data.shape[-3]} channel(s).")
+        if not planes.pillow:
+            check_fill(fill, data.dtype)
     if rows.weights is None:
         down, across = unfused(lambda *at: at, rows.at, columns.at)
         data = data.take(down, -2, mode="clip").take(across, -1, mode="clip")

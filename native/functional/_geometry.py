@@ -112,10 +112,25 @@ def _pad_step(
     return framed(window, form.shape, colour)
 
 
+def check_fill(fill: Any, dtype: np.dtype) -> None:
+    """torch refuses one number that a tensor can't hold, where Pillow clips it."""
+    value = fill[0] if isinstance(fill, list | tuple) and len(fill) == 1 else fill
+    if not isinstance(value, int | float) or 0 <= value <= 127 or dtype.kind not in "iuf":
+        return
+    if dtype.kind == "f":
+        fits = not float(np.finfo(dtype).max) < abs(value) < np.inf
+    else:
+        fits = np.iinfo(dtype).min <= value < np.iinfo(dtype).max + 1
+    if not fits:
+        raise RuntimeError(f"The fill {value} does not fit in {dtype}. Use another fill, or a wider dtype.")
+
+
 @described(_pad_step)
 def pad(image: Picture, padding: Padding, fill: Any = 0, mode: str = "constant") -> Picture:
     """Add (left, top, right, bottom) pixels. A negative amount crops."""
     if isinstance(image, Planes):
+        if mode == "constant" and not image.pillow:
+            check_fill(fill, image.dtype)
         return image.replace(kernels.pad(image.data, padding, fill, mode))
     left, top, right, bottom = padding
     if mode == "constant":

@@ -25,6 +25,7 @@ from datarax_compat.transforms._core.values import (
     on_pixels,
     to_python,
     unwrapped,
+    unwrapped_unless_grey,
     warn_if_wider_than_8_bits,
 )
 from native import functional
@@ -54,7 +55,7 @@ def adjust_saturation(inpt: Value, saturation_factor: float) -> Value:
     return on_pixels(functional.adjust_saturation, inpt, to_python(saturation_factor), share=True)
 
 
-adjust_saturation_v1 = v1_function(adjust_saturation)
+adjust_saturation_v1 = v1_function(adjust_saturation, unwrapped_unless_grey)
 
 
 @dispatched(IndexError)
@@ -63,7 +64,7 @@ def adjust_hue(inpt: Value, hue_factor: float) -> Value:
     return on_pixels(functional.adjust_hue, inpt, to_python(hue_factor), share=True)
 
 
-adjust_hue_v1 = v1_function(adjust_hue)
+adjust_hue_v1 = v1_function(adjust_hue, unwrapped_unless_grey)
 
 
 JITTERS = ("brightness", "contrast", "saturation", "hue")
@@ -225,10 +226,10 @@ def grey_or_rgb(img: Value, flat: bool = False) -> Value:
 
 def rgb_to_grayscale_v1(img: Value, num_output_channels: int = 1) -> Value:
     """The image's luma, in 1 channel or repeated in 3. As in torchvision, a tensor never gains channels."""
-    img = grey_or_rgb(img)
+    plain = grey_or_rgb(img)
     if num_output_channels == 3 and not isinstance(img, PIL.Image.Image):
-        num_output_channels = get_num_channels(img)
-    return rgb_to_grayscale(img, num_output_channels)
+        return rgb_to_grayscale(plain, get_num_channels(plain))
+    return rgb_to_grayscale(unwrapped_unless_grey(img), num_output_channels)
 
 
 def to_grayscale_v1(img: PIL.Image.Image, num_output_channels: int = 1) -> PIL.Image.Image:

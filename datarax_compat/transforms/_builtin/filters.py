@@ -101,7 +101,13 @@ def adjust_sharpness(inpt: Value, sharpness_factor: float) -> Value:
     return on_pixels(functional.adjust_sharpness, inpt, to_python(sharpness_factor), share=True)
 
 
-adjust_sharpness_v1 = v1_function(adjust_sharpness, check_axes, IndexError, RuntimeError)
+def _unwrapped_unless_tiny(img: Value) -> Value:
+    """v1 gives a tensor that has no inner pixels back as it is, and so with its class."""
+    plain = check_axes(img, IndexError, RuntimeError)
+    return img if plain is not img and min(img.shape[-2:]) <= 2 else plain
+
+
+adjust_sharpness_v1 = v1_function(adjust_sharpness, _unwrapped_unless_tiny)
 
 
 class _RandomAdjustSharpness(TransformBase):

@@ -112,6 +112,11 @@ def unwrapped(value: Value) -> Value:
     return value.as_subclass(Tensor) if isinstance(value, TVTensor) else value
 
 
+def unwrapped_unless_grey(value: Value) -> Value:
+    """For v1's functions that give a grey tensor back as it is, and so with its class."""
+    return value if isinstance(value, TVTensor) and value.shape[-3:-2] == (1,) else unwrapped(value)
+
+
 def check_axes(value: Value, too_few: type[Exception], too_many: type[Exception] | None = None) -> Value:
     """`unwrapped(value)`. A tensor of 2 axes raises `too_few`, and one beyond 4 axes `too_many`."""
     if not isinstance(value, PIL.Image.Image) and is_tensor(value):

@@ -174,3 +174,23 @@ def test_a_conversion_that_clips_warns_once(convert, brightest):
         for _ in range(2):
             assert np.asarray(convert(Image.fromarray(np.full((2, 2), 40000, np.uint16)))).min() == brightest
     assert ["clipped" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int64, torch.float16, torch.float32])
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_fill_that_a_tensor_cannot_hold_is_refused(version, dtype):
+    for fill in (255, 255.5, 256, -0.5, -1, 70000, 1e39, float("inf"), float("nan"), [300]):
+        ours, theirs = both(version, "pad", torch.ones(3, 2, 2, dtype=dtype), [1], fill)
+        if isinstance(theirs, Exception):
+            assert type(ours) is type(theirs), fill
+        else:
+            np.testing.assert_array_equal(ours, theirs.numpy())
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 2, 5), (2, 1, 4, 5), (2, 3, 2, 5), (2, 3, 4, 5)])
+def test_v1_keeps_the_class_of_a_video_that_it_does_not_change(shape):
+    video = THEIRS.tv.Video(torch.arange(np.prod(shape), dtype=torch.uint8).reshape(shape))
+    for name in ("adjust_sharpness", "adjust_saturation", "adjust_hue"):
+        assert_same(*both("v1", name, video, 0.25), within(1))
+    for channels in (1, 3):
+        assert_same(*both("v1", "rgb_to_grayscale", video, channels), within(1))

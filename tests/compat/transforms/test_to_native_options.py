@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import native
-from datarax_compat import DataLoader
+from datarax_compat import DataLoader, tv_tensors
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from tests.native.core.test_stages import holders
@@ -73,3 +73,17 @@ def test_a_loader_sees_the_weights_that_an_operator_captures_change(workers):
         change(gain)
         assert_close(next(iter(loader)), PIXELS / 255 * gain)
     assert loader.explain().way == "deferred"
+
+
+@pytest.mark.parametrize("make", [lambda: v2.Pad(1, 300), lambda: v2.RandomCrop(6, 1, fill=300)])
+def test_a_fill_of_300_is_white_on_a_pil_image_and_an_error_on_uint8_tensors(make):
+    batch = {"image": np.zeros((2, 4, 4, 3), np.uint8)}
+    assert (make().to_native()(batch)["image"][:, 0] == 255).all()
+    with pytest.raises(RuntimeError, match="does not fit in uint8"):
+        v2.Compose([v2.PILToTensor(), make()]).to_native()(batch)
+
+
+def test_a_zoom_refuses_a_fill_that_its_masks_cannot_hold():
+    zoom = v2.RandomZoomOut({tv_tensors.Mask: -1, "others": 0}, p=1)
+    with pytest.raises(RuntimeError, match="does not fit in uint8"):
+        v2.Compose([zoom, v2.Resize((4, 4))]).to_native()({"image": PIXELS, "mask": PIXELS[..., 0]})
