@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from native import host
+from native._sources.shards.source import reordered
 
 # MKL picks its arithmetic by the processor. torch's warps would then round a tie one way or the other.
 os.environ.setdefault("MKL_CBWR", "COMPATIBLE")
@@ -17,6 +18,12 @@ settings.load_profile("seeded")
 def compiled_kernels():
     """Otherwise which decoder a test meets, and the threads and processes that it counts, would vary."""
     host.warm_up()
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_shards():
+    """An old state is refused by a process that has opened reordered shards, and each test is a program."""
+    reordered.clear()
 
 
 @pytest.fixture(scope="session")

@@ -83,6 +83,7 @@ class Epochs:
             for job, batch, _ in results:
                 if self._batching.pad_last:
                     batch = job.masked(batch, job.size, len(job.indices), self._engine.sharding)
+                self._batching.check_loaded(cursor)
                 cursor.position.advance(job)
                 yield batch
                 del batch
@@ -110,6 +111,7 @@ class Epochs:
             for job, batch, _ in loaded:
                 jobs.append(job)
                 batches.append(batch)
+                self._batching.check_loaded(cursor)
                 cursor.position.advance(job)
             if from_start and len(jobs) == before:
                 raise ValueError(NO_BATCH)

@@ -14,7 +14,7 @@ from native._pipeline.placement import local_rows
 from native._pipeline.processes import Processes
 from native._pipeline.state import Cursor
 from native._sources.protocol import Source, is_indexed
-from native._sources.shards.old_order import from_old_indices
+from native._sources.shards.old_order import check_none_reordered, from_old_indices
 
 Order: TypeAlias = Callable[[int], Iterable[Sequence[int]]]
 _SHUFFLE_BUFFER = 1000
@@ -145,8 +145,16 @@ class Batching:
     def _old_order(self, cursor: Cursor) -> np.ndarray | None:
         if not cursor.is_old:
             return None
-        parts = self._source._parts() if isinstance(self._source, Source) else [self._source]
+        parts = self._source._parts() if self._is_built_in() else [None]
         return from_old_indices(parts, self.indexed and self._order is None)
+
+    def check_loaded(self, cursor: Cursor) -> None:
+        """Refuse a batch of an older release's epoch that may hold other samples than it did then."""
+        if cursor.is_old and not self._is_built_in():
+            check_none_reordered()
+
+    def _is_built_in(self) -> bool:
+        return isinstance(self._source, Source) and self._source._reads_batches()
 
     def remaining_jobs(self, cursor: Cursor, seeds: list[int]) -> Iterator[Job]:
         """The jobs of the cursor's epoch, from its batch on. Nothing before that is loaded."""

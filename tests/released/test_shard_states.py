@@ -1,5 +1,6 @@
 """A state from before class folders had `ImageFolder`'s order resumes with the samples that it had left."""
 
+import functools
 import gzip
 import itertools
 import json
@@ -8,7 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.released.shard_states import NAMES, built, cases, image, numbers, write_archives, write_zip
+import native
+from datarax_compat import datasets
+from datarax_compat import transforms as T
+from datarax_compat.utils.data import DataLoader
+from native._sources.shards.source import reordered
+from tests.released.shard_states import COUNT, NAMES, built, cases, image, numbers, write_archives, write_zip
 
 STORED = json.loads(gzip.decompress(Path(__file__).with_name("shard_states.json.gz").read_bytes()))
 OF_SOME = [name for name in STORED if name.startswith("some")]
@@ -55,7 +61,87 @@ def test_skipped_samples_have_todays_indices(folder):
 def test_what_picks_by_index_needs_the_stored_order(name, folder):
     with pytest.raises(ValueError, match=r"archive's order.*stored_order=True"):
         resumed(cases(folder)[name], STORED[name]["state"])
+    reordered.clear()
     assert_goes_on(cases(folder, stored_order=True)[name], STORED[name])
+
+
+class Calling:
+    def __init__(self, function):
+        self.function = function
+
+    def __len__(self):
+        return COUNT
+
+    def __getitem__(self, index):
+        return self.function(index)
+
+
+def opened(folder, files="all.zip", **options):
+    return datasets.Shards(
+        folder / files, "png", "__folder__", T.PILToTensor(), offsets_dir=folder, **options
+    )
+
+
+def open_and_read(folder, options, index):
+    return opened(folder, **options)[index]
+
+
+def by_closure(folder, **options):
+    shards = opened(folder, **options)
+    return Calling(lambda index: shards[index])
+
+
+REACHED = {
+    "by a closure": by_closure,
+    "read beforehand": lambda folder, **options: list(opened(folder, **options)),
+    "opened late": lambda folder, **options: Calling(functools.partial(open_and_read, folder, options)),
+}
+
+
+@pytest.mark.parametrize(
+    ("way", "options"),
+    [
+        *((way, {}) for way in REACHED),
+        ("opened late", {"on_error": "skip"}),
+        ("opened late", {"num_workers": 2}),
+    ],
+)
+def test_shards_that_the_loader_cannot_see_never_give_other_samples(way, options, folder):
+    def make(**order):
+        return lambda: DataLoader(REACHED[way](folder, **order), 3, shuffle=True, **options)
+
+    with pytest.raises(ValueError, match=r"all\.zip in the archive's order.*stored_order=True"):
+        next(iter(resumed(make(), STORED["zip"]["state"])))
+    reordered.clear()
+    assert numbers(resumed(make(stored_order=True), STORED["zip"]["state"])) == STORED["zip"]["rest"]
+
+
+def test_a_spawned_worker_that_opens_shards_refuses_them_too(folder):
+    options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+    loader = resumed(
+        lambda: DataLoader(REACHED["opened late"](folder), 3, shuffle=True, **options), STORED["zip"]["state"]
+    )
+    with pytest.raises(ValueError, match="stored_order=True"):
+        next(iter(loader))
+
+
+def test_a_pipeline_whose_source_opens_shards_late_refuses_them(folder):
+    source = Calling(lambda index: {"label": opened(folder, "*.tar")[index][1]})
+    pipeline = resumed(
+        lambda: native.Pipeline(source, [], batch_size=3, shuffle=True), STORED["pipeline"]["state"]
+    )
+    with pytest.raises(ValueError, match="stored_order=True"):
+        next(iter(pipeline))
+
+
+def test_other_shards_are_no_hindrance_to_a_built_in_dataset_or_to_later_epochs(folder):
+    own = resumed(lambda: DataLoader(range(COUNT), 3, shuffle=True), STORED["zip"]["state"])
+    assert len(list(own)) == COUNT // 3 - 2
+    opened(folder, "*.tar")
+    assert len(list(own)) == COUNT // 3
+    assert numbers(resumed(cases(folder)["zip"], STORED["zip"]["state"])) == STORED["zip"]["rest"]
+    fake = datasets.FakeData(COUNT, (3, 4, 4), transform=T.PILToTensor())
+    assert len(list(resumed(lambda: DataLoader(fake, 3, shuffle=True), STORED["zip"]["state"]))) == 6
 
 
 def test_a_loader_that_is_not_strict_goes_on_from_the_same_count(folder):

@@ -1,51 +1,57 @@
 """Going on from a position that was stored when the samples of class folders had their archives' order.
 
 That holds for a loader's states up to version 2, and a pipeline's too. Their indices are called old here.
+Code of the user's may reach shards in any way, and keep what it read. So where such code gives the samples,
+the state is refused if the process has opened any shards whose order has changed.
 """
 
-import gc
 import itertools
-import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from native._sources.shards.source import ShardSource
+from native._sources.shards.source import ShardSource, reordered
 from native._sources.shards.tar import TarOfFolders, is_data
-
-_NOT_ENTERED = (ShardSource, type, types.ModuleType, types.FunctionType, types.FrameType, types.GeneratorType)
-"""What is looked for, and the objects that lead to the whole program."""
 
 
 def from_old_indices(parts: Sequence[Any], takes_all: bool) -> np.ndarray | None:
     """Today's index for each old one in a dataset that is these parts end to end, or None if none differs.
 
     Args:
+        parts: each is a `ShardSource`, the length of a part that reads no shards, or else may read any.
         takes_all: whether the order is sure to go through all samples, whatever they hold.
 
     Raises:
         ValueError: the old samples are not those that the dataset and the order have today.
     """
-    tables, start = [], 0
-    for part in parts:
-        for source in filter(_has_moved, _sources_in(part)):
-            if not (takes_all and source is part):
-                raise ValueError(
-                    f"The state is from a release that gave the samples of {source._shards[0].file.name} in "
-                    "the archive's order, and today they have ImageFolder's. A subset, a sampler or a "
-                    "dataset around them would now pick other samples. Pass stored_order=True wherever "
-                    "these shards are opened, for validation too."
-                )
-            tables.append((start, np.argsort(source._rows(np.arange(len(source))))))
-        # A stream has no length, and is the only part.
-        start += len(part) if takes_all else 0
-    if not tables:
+    moved = {at: part for at, part in enumerate(parts) if isinstance(part, ShardSource) and _has_moved(part)}
+    if moved and not takes_all:
+        raise _refusal(min(source._shards[0].name for source in moved.values()))
+    if not all(isinstance(part, ShardSource | int) for part in parts):
+        check_none_reordered()
+    if not moved:
         return None
-    indices = np.arange(start)
-    for first, table in tables:
-        indices[first : first + len(table)] = first + table
+    starts = np.cumsum([0, *(part if isinstance(part, int) else len(part) for part in parts)])
+    indices = np.arange(starts[-1])
+    for at, source in moved.items():
+        indices[starts[at] : starts[at + 1]] = starts[at] + np.argsort(source._rows(np.arange(len(source))))
     return indices
+
+
+def check_none_reordered() -> None:
+    """Call it also before each batch of the user's code is delivered, since that may open shards late."""
+    if reordered:
+        raise _refusal(min(reordered))
+
+
+def _refusal(name: str) -> ValueError:
+    return ValueError(
+        f"The state is from a release that gave the samples of {name} in the archive's order, and today they "
+        "have ImageFolder's. A subset, a sampler or a dataset of your own that reads them would now pick "
+        "other samples. Start the program again with stored_order=True wherever class folders are opened as "
+        "shards, for validation too."
+    )
 
 
 def _has_moved(source: ShardSource) -> bool:
@@ -63,15 +69,3 @@ def _has_moved(source: ShardSource) -> bool:
                     "its position doesn't fit today's samples. Start a new epoch without the state."
                 )
     return source._order is not None and bool((source._order != rows).any())
-
-
-def _sources_in(root: Any) -> Iterator[ShardSource]:
-    """Those among an object's attributes and items, at any depth."""
-    level, seen = [root], {id(root): root}
-    while level:
-        # Not isinstance, which would run the code of a proxy.
-        yield from (each for each in level if issubclass(type(each), ShardSource))
-        held = gc.get_referents(*(each for each in level if not issubclass(type(each), _NOT_ENTERED)))
-        new = {id(each): each for each in filter(gc.is_tracked, held) if id(each) not in seen}
-        seen |= new
-        level = list(new.values())

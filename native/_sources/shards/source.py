@@ -39,6 +39,9 @@ from native.host._decode import open_rgb_from
 _DECODED_BYTES = 256 << 20
 _SCRATCH_BYTES = 1 << 30
 
+reordered: set[str] = set()
+"""The first shard of each source that this process has opened in another order than the archives' own."""
+
 
 class ShardSource(EncodedSource):
     """The images in tar, Parquet, Arrow, TFRecord or zip files, read in place and in any order.
@@ -155,6 +158,8 @@ class ShardSource(EncodedSource):
         self._order, classes, all_labels = arrange(self._shards, self._request)
         if stored_order and self._order is not None:
             self._order = None if len(self._order) == self._starts[-1] else np.sort(self._order)
+        if self._order is not None and (self._order[1:] < self._order[:-1]).any():
+            reordered.add(self._shards[0].name)
         positions = [position for position, field in enumerate(self._targets, 1) if field == FOLDER]
         for shard, labels in zip(self._shards, all_labels or (), strict=False):
             shard.labels |= dict.fromkeys(positions, labels)

@@ -83,6 +83,8 @@ class EpochConfig(NamedTuple):
     """Whether a stream that doesn't repeat what it gave before is an error."""
     memory: Any = None
     """The `StreamMemory` of a stream that has no `state_dict`. A worker keeps its first, if it persists."""
+    check: Callable[[], None] | None = None
+    """Is called after each batch, where that was loaded. It raises if the batch must not be delivered."""
 
 
 class Cost(NamedTuple):

@@ -74,6 +74,7 @@ class Checkpoint:
         earlier: the epochs that changed a sampler with no `state_dict`, and must be replayed to restore it.
         samplers: the samplers' own states.
         first_states: a checksum of those when the run began, by which another rank knows if they fit it.
+        is_old: whether it was stored before version 3.
     """
 
     epoch: EpochPosition | None = None
@@ -87,6 +88,7 @@ class Checkpoint:
     samplers: States = dataclasses.field(default_factory=dict)
     first_states: int | None = None
     remembered: dict[int, Remembered] = dataclasses.field(default_factory=dict)
+    is_old: bool = False
 
 
 def all_generators(options: Options) -> dict[str, Handle]:
@@ -174,6 +176,7 @@ def load_checkpoint(options: Options, stored: Any, first_states: int, strict: bo
         epoch = None if stored["epoch"] is None else _load_epoch(stored["epoch"], handles, count)
         carried = {stored_count(worker): state for worker, state in stored["carried"]}
         checkpoint = Checkpoint(epoch, _load_counters(stored["counters"]), set(others), carried)
+        checkpoint.is_old = version <= 2
         if (persistent := stored["persistent"]) is not None:
             # The seed is stored as text, since not every reader of JSON keeps 63 bits.
             checkpoint.persistent = stored_count(int(persistent[0])), stored_count(persistent[1])

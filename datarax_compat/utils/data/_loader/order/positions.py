@@ -15,6 +15,7 @@ from datarax_compat.utils.data._loader.order.checkpoint import (
     dump_checkpoint,
     load_checkpoint,
 )
+from datarax_compat.utils.data._loader.order.old_order import check_for_batches
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark
 from datarax_compat.utils.data._loader.order.stream_memory import StreamMemory, check_nothing_lost
 
@@ -68,6 +69,7 @@ class Positions:
         if persists and (options.worker_init_fn or options.iterable) and not order.epoch.old_seeds:
             known = checkpoint.persistent
             checkpoint.persistent = (known[0], known[1] + (not resumed)) if known else (order.seed, 0)
+        is_old, checkpoint.is_old = checkpoint.is_old or order.epoch.old_seeds, False
         config = EpochConfig(
             order.seed,
             options.like_torch,
@@ -79,6 +81,7 @@ class Positions:
             old_seeds=order.epoch.old_seeds,
             strict=strict,
             memory=self._memory,
+            check=check_for_batches(options) if is_old and strict else None,
         )
         # A pass that had ended gives nothing now, so its state is for the epoch after.
         self._restores = {

@@ -8,7 +8,7 @@ from typing import Any
 from datarax_compat._chains import BUILT_IN_STEPS, StepClock, name_of, timing
 from datarax_compat._random import SampleScope, scope, shared_with_torch
 from datarax_compat._tensor import with_torch_inputs
-from datarax_compat.utils.data._loader.messages import Cost, EpochConfig, Loaded, WorkerConfig
+from datarax_compat.utils.data._loader.messages import GO_ON, Cost, EpochConfig, Loaded, WorkerConfig
 from datarax_compat.utils.data._loader.order.seeding import (
     collate_seeds,
     libraries_kept,
@@ -83,6 +83,12 @@ class Fetcher:
                 error.__cause__ = cause
             clock.drain()
             return Loaded(job, error=error, worker=self._worker)
+        try:
+            if self._epoch.check is not None:
+                self._epoch.check()
+        except ValueError as error:
+            # A stream's progress stays, so that its pass still ends.
+            loaded = loaded._replace(batch=None, error=ValueError(f"{error} {GO_ON}"))
         seconds = clock.drain()
         if self._source:
             del seconds[name]
