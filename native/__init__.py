@@ -106,7 +106,6 @@ from native._pipeline.dag import dag
 from native._pipeline.explanation import Explanation
 from native._pipeline.pipeline import Pipeline
 from native._pipeline.placement import local_rows, to_device
-from native._pipeline.split import SplitOperator
 from native._sources.files import ImageFileSource
 from native._sources.memory import MemorySource, MemorySourceConfig
 from native._sources.shards.file import StorageError
@@ -185,7 +184,6 @@ __all__ = [
     "SanitizeBoundingBoxes",
     "SanitizeKeyPoints",
     "ShardSource",
-    "SplitOperator",
     "StorageError",
     "TenCrop",
     "ToDtype",

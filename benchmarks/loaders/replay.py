@@ -17,6 +17,7 @@ import datarax_compat
 import native
 from benchmarks.loaders import dense, sides, workloads
 from datarax_compat._random import Seeds
+from native._pipeline.split import Split
 
 _JITTERS = {
     "brightness": F.adjust_brightness,
@@ -106,7 +107,7 @@ def _check_like_torch(folder: Path) -> float:
 
 def _by_pillow(chain: Any, key: native.Key, image: Image.Image) -> Any:
     """timm has no functions that take draws. So this runs our operators on Pillow instead."""
-    split = native.SplitOperator(chain.to_native())
+    split = Split(chain.to_native())
     return split.finish(split.start({"image": image}, key), key)["image"]
 
 

@@ -10,8 +10,8 @@ from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable, W
 from datarax_compat._chains.step_clock import BUILT_IN_STEPS, timing
 from datarax_compat._chains.translation import methods_of, translate
 from datarax_compat._random import stream
-from datarax_compat._random.tracing import is_untraced
 from datarax_compat.nn import Module
+from native._core.eager import is_eager
 from native._pipeline.zooming import join_zooms
 
 
@@ -104,7 +104,7 @@ class BuiltinTransform(Module):
                 steps = [native.sequential([native.PILToTensor(), steps[0]]), *steps[1:]]
             if kind in TENSORS and not channels_last:
                 steps.append(native.ChannelsFirst())
-            if rngs is None and is_untraced():
+            if rngs is None and is_eager():
                 rngs = nnx.Rngs(stream().randint(0, 2**31))
             chain = native.sequential(steps, rngs=rngs)
             if field != "image" or roles:

@@ -11,11 +11,9 @@ from datarax_compat._chains.kinds import Kind
 from datarax_compat._tensor import Tensor, as_numpy
 from native._pipeline import pending
 from native._pipeline.split import Split
-from native.functional import Picture, Planes, Size, as_picture, as_tensor, size_of
+from native.functional import Picture, Planes, Size, as_picture, as_tensor
 
 Words = tuple[int, int]
-_SMALL_SIDE = 64
-"""Up to this side, a compiled crop or pad beats a call for each image."""
 _DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
 
 
@@ -29,8 +27,6 @@ class Chain:
     def __init__(self, operators: list[native.Operator], gives: Kind) -> None:
         self.operator = native.sequential(operators)
         self.gives: type[Tensor] = tv_tensors.Image if gives is Kind.IMAGE else Tensor
-        self._small: Size | None = None
-        self._varies = False
         self._splits: dict[Size | None, Split] = {}
 
     def split(self, size: Size | None) -> Split:
@@ -41,8 +37,7 @@ class Chain:
 
     def __call__(self, image: Picture, words: Words) -> Tensor:
         """One image through the host part. The tail is left pending, unless some draw could fail in it."""
-        size, key = size_of(image), native.Key(*words)
-        split = self.split(size if size == self._small else self._plan_for(size))
+        split, key = self.split(None), native.Key(*words)
         started = as_picture(split.start({"image": image}, key)["image"])
         pillow = isinstance(started, Image.Image) or started.pillow
         pixels = as_tensor(started).data.transpose(1, 2, 0).copy("K")
@@ -51,14 +46,6 @@ class Chain:
             return self.gives._wrap(later)
         finished = split.finish({"image": Planes.of(pixels, "HWC", pillow)}, key)["image"]
         return self.gives._wrap(np.array(finished.transpose(2, 0, 1), order="C"))
-
-    def _plan_for(self, size: Size) -> Size | None:
-        """Small images are taken to share a size until two differ, where that can't change a pixel."""
-        if not self._varies:
-            self._varies = self._small is not None or max(size) > _SMALL_SIDE
-            self._varies = self._varies or not self.split(None).host_only_moves_pixels
-        self._small = None if self._varies else size
-        return self._small
 
 
 def as_input(value: Any) -> tuple[Picture, Kind] | None:

@@ -1,10 +1,12 @@
 """From transforms to native operators."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import native
 from datarax_compat._chains.kinds import Kind, Untraceable
+from native._core.snapshot import Snapshot
 
 _HARMLESS = frozenset({"__init__", "__repr__", "__str__", "extra_repr", "__getstate__", "__setstate__"})
 
@@ -43,51 +45,39 @@ def methods_of(cls: type) -> dict[str, Any]:
 
 
 class _ClassFacts(NamedTuple):
-    """What a class overrides, for as long as the dicts of its bases equal `copies`."""
+    """What a class overrides, for as long as the snapshot of its bases is current."""
 
-    copies: list[dict[str, Any]]
+    snapshot: Snapshot
     methods: frozenset[str]
     changed: frozenset[str]
 
 
-_MOST_CLASSES = 512
-_facts: dict[type, _ClassFacts] = {}
-
-
 def own_code(step: Any) -> str | None:
     """Why `step` may do something other than what its built-in class does, or None."""
-    cls = type(step)
+    cls: Any = type(step)
     if not hasattr(cls, "_builtin_methods"):
         return "it is the user's own code"
-    facts = _facts.get(cls)
-    if facts is None or not _is_current(facts, cls):
-        if len(_facts) >= _MOST_CLASSES:
-            _facts.clear()
-        facts = _facts[cls] = _read_facts(cls)
+    if not _read_facts(cls).snapshot.is_current():
+        _read_facts.cache_clear()
+    facts = _read_facts(cls)
     changed = facts.changed | (facts.methods & vars(step).keys())
     names = sorted(name for name in changed if name == "__call__" or not name.startswith("__"))
     return f"it overrides {', '.join(names)}" if names else None
 
 
-def _is_current(facts: _ClassFacts, cls: type) -> bool:
-    try:
-        return list(map(vars, cls.__mro__)) == facts.copies
-    except (ValueError, RuntimeError):
-        # An attribute is now another array, which has no single truth value.
-        return False
-
-
+@functools.lru_cache(maxsize=512)
 def _read_facts(kind: type) -> _ClassFacts:
     classes = [cls for cls in kind.__mro__ if "_builtin_methods" in vars(cls)]
     known = {name for cls in classes[0].__mro__ for name in methods_of(cls)}
-    changed = set()
+    changed, snapshot = set(), Snapshot()
     for cls in kind.__mro__:
+        snapshot.add(vars(cls).values())
         if cls in classes:
             recorded = vars(cls)["_builtin_methods"]
             changed |= {name for name, value in methods_of(cls).items() if recorded.get(name) is not value}
         elif cls not in classes[0].__mro__:
             changed |= known & methods_of(cls).keys()
-    return _ClassFacts([dict(vars(cls)) for cls in kind.__mro__], frozenset(known), frozenset(changed))
+    return _ClassFacts(snapshot, frozenset(known), frozenset(changed))
 
 
 def translate(step: Any, kind: Kind, index: int | None = None) -> tuple[native.Operator, Kind]:

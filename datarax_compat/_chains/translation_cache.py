@@ -1,10 +1,11 @@
 """The chains that transforms translate to, kept for as long as their attributes stay the same."""
 
-import collections
 import os
 import threading
 from collections.abc import Hashable
 from typing import Any
+
+from cachetools import LRUCache
 
 from datarax_compat._chains.chain import Chain, Words, as_input
 from datarax_compat._chains.kinds import TENSORS, Kind, Untraceable
@@ -13,7 +14,7 @@ from datarax_compat._chains.watch import Watch
 
 _MOST_CHAINS = 128
 
-_chains: collections.OrderedDict[Hashable, Chain | str] = collections.OrderedDict()
+_chains: LRUCache[Hashable, Chain | str] = LRUCache(_MOST_CHAINS)
 _lock = threading.Lock()
 
 
@@ -44,10 +45,7 @@ class Steps:
         if found is None:
             key = self.watch.key, kind
             with _lock:
-                found = _chains.pop(key, None) or self._translate(kind)
-                self._found[kind] = _chains[key] = found
-                if len(_chains) > _MOST_CHAINS:
-                    _chains.popitem(last=False)
+                found = self._found[kind] = _chains[key] = _chains.get(key) or self._translate(kind)
         return found
 
     def _translate(self, kind: Kind) -> Chain | str:
@@ -87,12 +85,11 @@ class TranslationCache:
     """The transforms that a loader has translated, by identity."""
 
     def __init__(self) -> None:
-        self._steps: dict[int, Steps] = {}
+        self._steps: LRUCache[int, Steps] = LRUCache(_MOST_CHAINS)
 
     def steps_of(self, transform: Any) -> Steps:
-        steps = self._steps.get(id(transform))
-        if steps is None or not steps.watch.holds():
-            if len(self._steps) >= _MOST_CHAINS:
-                self._steps.clear()
-            steps = self._steps[id(transform)] = Steps(transform)
+        with _lock:
+            steps = self._steps.get(id(transform))
+            if steps is None or not steps.watch.snapshot.is_current():
+                steps = self._steps[id(transform)] = Steps(transform)
         return steps

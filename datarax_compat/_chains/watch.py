@@ -10,6 +10,7 @@ from datarax_compat._chains.kinds import Untraceable
 from datarax_compat._chains.translation import as_ours, is_torchvisions, name_of, own_code
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat.nn import ModuleList, Sequential
+from native._core.snapshot import Snapshot, attributes_in
 
 _PLAIN = (int, float, str, bytes, type(None), type, enum.Enum, np.generic, np.dtype)
 
@@ -31,6 +32,7 @@ class Watch:
     """What a transform's attributes were, down through its built-in steps.
 
     Attributes:
+        snapshot: tells whether any has changed.
         key: equal for transforms that translate alike.
         has_operators: whether any step is a native operator of the user's.
         has_torchvision: whether any step is an object of torchvision's.
@@ -39,45 +41,30 @@ class Watch:
     """
 
     def __init__(self, transform: Any) -> None:
-        self._containers: list[Any] = []
-        self._copies: list[Any] = []
-        self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        self.snapshot = Snapshot()
         self.has_operators = self.has_torchvision = False
         self.subclass = ""
         self.transforms: list[Any] = []
         self.key = self._read(transform)
 
-    def holds(self) -> bool:
-        """Whether nothing has changed. It takes well under a microsecond, so it can run for each batch."""
-        try:
-            same = self._containers == self._copies
-        except (ValueError, RuntimeError):
-            # An attribute is now an array, which has no single truth value.
-            return False
-        return same and (not self._arrays or all(np.array_equal(now, then) for now, then in self._arrays))
-
-    def _keep(self, container: Any) -> None:
-        self._containers.append(container)
-        self._copies.append(container.copy())
-
     def _read(self, value: Any) -> Any:
         if isinstance(value, _PLAIN):
             return type(value), value
         if isinstance(value, list | dict):
-            self._keep(value)
+            self.snapshot.add(value)
         if isinstance(value, list | tuple):
             return tuple(map(self._read, value))
         if isinstance(value, dict):
             return tuple((name, self._read(item)) for name, item in value.items())
         if isinstance(value, np.ndarray | Tensor) or is_torch_tensor(value):
             array = as_numpy(value)
-            self._arrays.append((array, array.copy()))
+            self.snapshot.add(array)
             return array.shape, array.dtype, array.tobytes()
         if isinstance(value, nnx.Module):
             self.has_operators = True
-            modules = [vars(node) for _, node in nnx.iter_graph(value) if isinstance(node, nnx.Pytree)]
+            modules = attributes_in(value)
             for attributes in modules:
-                self._keep(attributes)
+                self.snapshot.add(attributes)
             return _Same(value), *(_Same(item) for attributes in modules for item in attributes.values())
         if hasattr(value, "_builtin_methods") or isinstance(value, ModuleList | Sequential):
             if not type(value).__module__.startswith("datarax_compat."):

@@ -2,10 +2,10 @@
 
 import contextlib
 import contextvars
-import sys
 import warnings
 from collections.abc import Iterator
 
+from datarax_compat._frames import users_stacklevel
 from native.host import is_junk_folder as is_junk_folder
 
 FILE_PREFIX = "._"
@@ -33,13 +33,5 @@ def reporting_junk() -> Iterator[list[str]]:
             f"Skipped what other programs left in the dataset: {', '.join(sorted(paths)[:3])}{more}. "
             "torchvision counts these as images or classes, so its indices and labels may differ. "
             "Delete them to silence this warning.",
-            stacklevel=_user_stacklevel(),
+            stacklevel=users_stacklevel(),
         )
-
-
-def _user_stacklevel() -> int:
-    """The `stacklevel` of the nearest frame outside this package, however deep the subclass."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("datarax_compat.", "contextlib")):
-        frame, level = frame.f_back, level + 1
-    return level

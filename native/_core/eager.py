@@ -1,5 +1,7 @@
-"""Refusing to take batches or draws under `jit`, where the one that was traced would be used for ever."""
+"""Whether JAX is tracing. Under `jit`, a batch or a draw that was taken once would be used for ever."""
 
+import contextlib
+import contextvars
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -19,6 +21,20 @@ def is_eager() -> bool:
 def is_compiling() -> bool:
     """Whether it is being traced into a program. `grad` and `vmap` compute at once with constants."""
     return not is_eager() and isinstance(jax.lax.neg(np.int32(0)), jax.core.Tracer)
+
+
+_only_shapes = contextvars.ContextVar("only_shapes", default=False)
+is_finding_shapes = _only_shapes.get
+
+
+@contextlib.contextmanager
+def finding_shapes() -> Iterator[None]:
+    """Marks tracing that compiles and runs nothing, and so is safe in a forked worker."""
+    token = _only_shapes.set(True)
+    try:
+        yield
+    finally:
+        _only_shapes.reset(token)
 
 
 class EagerOnly:

@@ -66,6 +66,8 @@ class Operator(nnx.Module):
     """
 
     _random: ClassVar[bool] = True
+    _sets_channels: ClassVar[bool] = False
+    """Whether its images have the same channels, whatever their modes were."""
 
     def __init__(self, *, rngs: nnx.Rngs | None = None) -> None:
         if rngs is not None and not isinstance(rngs, nnx.Rngs):

@@ -4,10 +4,8 @@ Merges touch only what operators wrote, and an unwritten leaf is recognised by b
 JAX's transformations return new objects, so these helpers put the old ones back.
 """
 
-import contextlib
-import contextvars
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -20,18 +18,6 @@ _LIGHT = frozenset(
 )
 """Operations that XLA fuses into one pass over memory."""
 _HEAVY = 100
-_only_shapes = contextvars.ContextVar("only_shapes", default=False)
-is_finding_shapes = _only_shapes.get
-
-
-@contextlib.contextmanager
-def finding_shapes() -> Iterator[None]:
-    """Marks tracing that compiles and runs nothing, and so is safe in a forked worker."""
-    token = _only_shapes.set(True)
-    try:
-        yield
-    finally:
-        _only_shapes.reset(token)
 
 
 class Traced:

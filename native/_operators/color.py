@@ -88,7 +88,7 @@ class Grayscale(ImageOperator):
     """Keep the luma, in 1 channel or repeated in 3."""
 
     _random = False
-    _cheap = True
+    _cheap = _sets_channels = True
 
     def __init__(self, num_output_channels: int = 1, **options: Unpack[Options]) -> None:
         super().__init__(**options)
@@ -104,7 +104,7 @@ class RGB(ImageOperator):
     """Repeat a grey image in 3 channels. One that has 3 or more stays as it is."""
 
     _random = False
-    _cheap = True
+    _cheap = _sets_channels = True
 
     def _image(self, image: Picture, params: Params) -> Picture:
         return F.to_rgb(image)

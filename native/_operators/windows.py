@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from native._core.image_operator import GeometricOperator, ImageOperator, Role
+from native._core.image_operator import ImageOperator, Role
 from native._core.keys import Key
 from native._core.windows import ReadsWindow, whole
 from native._operators.convert import ChannelsFirst, Identity, PILToTensor
@@ -86,10 +86,3 @@ def changes_only_the_image(step: Any) -> bool:
     # A subclass from elsewhere may do anything.
     is_ours = type(step).__module__.partition(".")[0] == __name__.partition(".")[0]
     return is_ours and step.field == "image" and dict(step.roles).get("label", Role.OTHER) is Role.OTHER
-
-
-def only_moves_pixels(step: Any) -> bool:
-    """Whether it does no arithmetic, so that the host and a compiled program agree to the bit."""
-    return type(step) in (Identity, PILToTensor) or (
-        isinstance(step, GeometricOperator) and not step._costly()
-    )

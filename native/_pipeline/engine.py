@@ -14,6 +14,7 @@ from jax.sharding import NamedSharding
 
 from native import host
 from native._core import checks
+from native._core.snapshot import Snapshot
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import linear
 from native._pipeline.job import Job
@@ -21,7 +22,6 @@ from native._pipeline.loading import Selection, Work, loader_for
 from native._pipeline.placement import on_accelerator
 from native._pipeline.plan import Plan
 from native._pipeline.prefetch import Prefetcher
-from native._pipeline.program import Snapshot
 from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace
 from native._sources.protocol import Rows
@@ -81,7 +81,7 @@ class Engine:
         """The plan for the stages as they are now."""
         if self._planned is None or not self._planned[0].is_current():
             flat = self.graph.flattened()
-            self._planned = Snapshot(self.graph), Plan(flat, self.loader.cut(flat), self.sharding)
+            self._planned = Snapshot.of(self.graph), Plan(flat, self.loader.cut(flat), self.sharding)
         return self._planned[1]
 
     def in_turn(self, plan: Plan, task: Callable[[], None], samples: int) -> None:

@@ -6,14 +6,14 @@ import jax
 import numpy as np
 from flax import nnx
 
+from native._core.eager import finding_shapes
 from native._core.fields import Blend, expose
 from native._core.keys import Key
 from native._core.modes import ONE, Batched, Mode
 from native._core.operator import Operator
 from native._core.probing import probe
-from native._core.tracing import finding_shapes
+from native._core.snapshot import Snapshot
 from native._pipeline.graph import SOURCE, Graph, Node, is_operator, name_of
-from native._pipeline.program import Snapshot
 from native.functional import Planes, as_picture, as_tensor
 from native.functional._recording import Form
 from native.host._pending.image import Shape, Step, Window, cut
@@ -34,7 +34,7 @@ class KeyedGraph:
         self.needs_jax = not all(is_operator(step) and step._is_built_in() for step in graph.modules)
         self.labels = tuple(map(name_of, graph.modules))
         self._results: dict[Form, Form | None] = {}
-        self._snapshot = Snapshot(graph)
+        self._snapshot = Snapshot.of(graph)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyedGraph, (self.graph,)

@@ -1,19 +1,17 @@
 """How each kind of source becomes a host batch: the arrays that the compiled tail is given."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from native._core.fields import image_size
 from native._core.keys import Key
-from native._operators.color import RGB, Grayscale
+from native._pipeline.cut import find_cut
 from native._pipeline.decoding import EncodedBatch, NamingSample, ReadSizes
 from native._pipeline.graph import Graph
 from native._pipeline.job import Job
-from native._pipeline.plan import Plan, host_steps
+from native._pipeline.plan import Plan
 from native._pipeline.stacking import Stacker
 from native._pipeline.workspace import workspace
 from native._sources.protocol import ArraySource, EncodedSource, is_indexed
@@ -61,34 +59,17 @@ class SampleLoader:
 
     def cut(self, graph: Graph) -> int:
         """How many of the graph's first steps run on the host."""
-        cut = max(host_steps(graph, None)[0], self._mode_steps(graph))
-        # Users' operators are slow on the host, so they go there only where the sizes are known to vary.
-        ours = all(graph.modules[index]._is_built_in() for index in range(cut))
-        return cut if ours or self._sizes_vary() else 0
+        return find_cut(graph, samples=self._some_samples)
 
-    def _mode_steps(self, graph: Graph) -> int:
-        """How many steps it takes to give images of any mode the same channels, which stacking needs."""
-        steps = list(graph.modules)[: graph.leading_chain()]
-        count = next((at + 1 for at, step in enumerate(steps) if isinstance(step, RGB | Grayscale)), 0)
-        sample = self._probe(0) if count and len(self._source) else None
-        return (
-            count
-            if isinstance(sample, Mapping) and isinstance(sample.get(steps[count - 1].field), Image.Image)
-            else 0
-        )
-
-    def _probe(self, index: int) -> Any:
-        """A sample, for a look at its form."""
-        with NamingSample(index):
-            return self._sample(self._source, index, Key.of(index))
+    def _some_samples(self) -> Iterator[Any]:
+        """A few that are spread over the source, for a look at their form."""
+        for index in range(0, len(self._source), max(len(self._source) // 16, 1)):
+            with NamingSample(index):
+                sample = self._sample(self._source, index, Key.of(index))
+            yield sample
 
     def _sample(self, source: Any, index: int, key: Key) -> Any:
         return source[index]
-
-    def _sizes_vary(self) -> bool:
-        """Whether a few samples, spread over the source, differ in size."""
-        length = len(self._source)
-        return len({image_size(self._probe(index)) for index in range(0, length, max(length // 16, 1))}) > 1
 
     def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
         """`parts` is how many tasks the batch should be split into, at the least."""
@@ -126,9 +107,7 @@ class ArrayLoader(SampleLoader):
 
     def cut(self, graph: Graph) -> int:
         size = self._source._image_size()
-        cut, final = host_steps(graph, size) if size else (0, None)
-        # Branches that leave the sizes different can't be batched, and tracing them says which they are.
-        return 0 if self._one_size and not final else cut
+        return find_cut(graph, size, one_size=self._one_size) if size else 0
 
     def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
         if plan.cut:
@@ -156,11 +135,8 @@ class EncodedLoader(SampleLoader):
         super().__init__(source)
         self._read_sizes = ReadSizes()
 
-    def _mode_steps(self, graph: Graph) -> int:
-        return 0
-
-    def _sizes_vary(self) -> bool:
-        return True
+    def cut(self, graph: Graph) -> int:
+        return find_cut(graph)
 
     def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
         source, indices, _, failed, planar = selection

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from native._core.tracing import is_finding_shapes as is_finding_shapes
 from native._pipeline.keyed import KeyedGraph as KeyedGraph
 from native._pipeline.keyed import Rounding as Rounding
 from native._pipeline.keyed import keyed_step

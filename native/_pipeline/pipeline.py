@@ -80,7 +80,7 @@ class Pipeline(picture.Drawable):
         order: in place of `batch_size`, `shuffle` and `drop_last`, a function from an epoch's number to the
             indices of each of its batches.
         prefetch: how many batches the host prepares ahead. 0 starts no thread.
-        num_threads: the default is the number of cores, up to 16, for the built-in sources, and 1 for others,
+        num_threads: the default is the number of cores, up to 32, for the built-in sources, and 1 for others,
             which may not be thread-safe.
         timeout: the seconds to wait for the threads before a batch is a `TimeoutError`.
         sharding: a `NamedSharding` that splits the batch axis. It must divide every batch. If it spans

@@ -11,7 +11,6 @@ from native import host
 from native._core.fields import batch_length, finish, put_back, set_aside, with_colours
 from native._core.modes import ONE
 from native._core.narrowing import narrow_batch
-from native._operators.color import RGB, Grayscale
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, name_of
 from native._pipeline.host_part import HostPart
@@ -20,27 +19,9 @@ from native._pipeline.placement import put_on_devices
 from native._pipeline.program import Program, Relaunch
 from native._pipeline.stacking import Stacker
 from native._sources.protocol import Rows
-from native.functional import Size
 
-_ANY_SIZE = (1009, 1013)
 _MOST_SHAPES = 2
 """How many shapes of sample a tail is compiled for. A compile costs as much as hundreds of photos."""
-
-
-def host_steps(graph: Graph, size: Size | None) -> tuple[int, Size | None]:
-    """How many of the first steps must run a sample at a time, and the images' size after the leading chain.
-
-    They reach through the last step that changes a size which varies, or whose branches differ in size.
-    """
-    cut = 0
-    for at in range(graph.leading_chain()):
-        step = graph.modules[at]
-        if not step._traceable(size or _ANY_SIZE) or (
-            size is None and step.output_size(_ANY_SIZE) != _ANY_SIZE
-        ):
-            cut = at + 1
-        size = step.output_size(size)
-    return cut, size
 
 
 class Plan:
@@ -76,7 +57,7 @@ class Plan:
 
     @functools.cached_property
     def _unconverted_images(self) -> set[Any]:
-        converted = {step.field for step in self.host.steps if isinstance(step, RGB | Grayscale)}
+        converted = {step.field for step in self.host.steps if step._sets_channels}
         return self.graph.image_fields() - converted
 
     def with_colours(self, sample: Any) -> Any:

@@ -1,11 +1,10 @@
 """A graph as one compiled program, with its modules' state read before each batch and written after."""
 
 import functools
-import itertools
 import operator
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +20,6 @@ from native._core.meshes import in_explicit_mesh, mesh_for_constants, on_auto_ax
 from native._core.modes import Batched
 from native._core.narrowing import narrow_batch
 from native._core.operator import CallCount
-from native._core.tracing import is_traced
 from native._pipeline import interleaving
 from native._pipeline.graph import Graph
 from native._pipeline.job import sample_keys
@@ -279,34 +277,3 @@ class Program:
             lambda leaf: jax.device_put(leaf, self._sharding) if leaf.shape[:1] == (length,) else leaf, result
         )
         return to_mesh(placed, self._sharding.mesh)
-
-
-class Snapshot:
-    """Tells whether a graph has changed since: an attribute of a module, or what a function captures."""
-
-    def __init__(self, root: nnx.Module) -> None:
-        modules = [node for _, node in nnx.iter_graph(root) if isinstance(node, nnx.Pytree)]
-        self._views: list[Iterable[Any]] = [vars(module).values() for module in modules]
-        # Arrays in a plain dict or list can be replaced with no assignment to an attribute.
-        self._views += [view for value in self._read() for view in _views_of_arrays(value)]
-        self._captured = captured_by(root)
-        # The last value is out of place if any view has grown or shrunk.
-        self._views.append([object()])
-        self._values = self._read()
-
-    def _read(self) -> list[Any]:
-        return list(itertools.chain.from_iterable(self._views))
-
-    def is_current(self) -> bool:
-        same = all(map(operator.is_, itertools.chain.from_iterable(self._views), self._values))
-        return same and self._captured.is_current()
-
-
-def _views_of_arrays(value: Any) -> list[Iterable[Any]]:
-    """A live view of each dict, list and tuple in `value` that leads to an array."""
-    if not isinstance(value, dict | list | tuple):
-        return []
-    items = value.values() if isinstance(value, dict) else value
-    inner = [view for item in items for view in _views_of_arrays(item)]
-    has_array = any(isinstance(item, np.ndarray | jax.Array) and not is_traced(item) for item in items)
-    return [items, *inner] if inner or has_array else []

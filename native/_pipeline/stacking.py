@@ -16,6 +16,11 @@ from native.functional import Planes
 class UnequalSamples(RuntimeError):
     """Samples differ in their fields, shapes or dtypes, and so can't be one batch."""
 
+    def __init__(self, problem: str, *, row: int = 0) -> None:
+        """`row` is that of a sample which differs from the first, where that is known."""
+        super().__init__(problem)
+        self.row = row
+
 
 def stackable(value: Any) -> Any:
     """A sample's leaf as an array, or as `Planes` where a bare array wouldn't say what it is."""

@@ -15,11 +15,12 @@ from jax.sharding import NamedSharding
 from native._core.modes import Mode
 from native._core.narrowing import narrow_batch
 from native._core.operator import Operator
+from native._core.snapshot import Snapshot
 from native._operators.mixing import mixed
 from native._pipeline.explanation import Explanation
 from native._pipeline.graph import Graph, linear
 from native._pipeline.placement import from_local_shards, local_sharding
-from native._pipeline.program import Program, Snapshot
+from native._pipeline.program import Program
 from native._pipeline.stacks import PendingStack
 from native._pipeline.stages import Mirrors, Stage
 from native.functional import Planes
@@ -80,14 +81,14 @@ class _Compiled:
 
     def __init__(self, tail: _Tail, sharding: NamedSharding | None, is_live: bool) -> None:
         self._graph, self._sharding = linear([tail]), sharding
-        self._snapshot = Snapshot(self._graph) if is_live else None
+        self._snapshot = Snapshot.of(self._graph) if is_live else None
         self.program = Program(self._graph, sharding)
         mix = () if tail.ending.cuts is None else ("CutMix" if tail.ending.cuts else "MixUp",)
         self.labels = (*(label for stage in tail.stages for label in stage.labels), *mix)
 
     def __call__(self, batch: Any) -> jax.Array:
         if self._snapshot is not None and not self._snapshot.is_current():
-            self._snapshot, self.program = Snapshot(self._graph), Program(self._graph, self._sharding)
+            self._snapshot, self.program = Snapshot.of(self._graph), Program(self._graph, self._sharding)
         return self.program(batch, _NO_WORDS)["image"]
 
 

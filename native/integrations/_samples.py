@@ -6,11 +6,11 @@ import jax
 import numpy as np
 
 from native._core.operator import Operator
-from native._pipeline.split import SplitOperator
+from native._pipeline.split import Split
 from native._pipeline.stacking import stackable
 
 
-def split(operator: Operator) -> SplitOperator:
+def split(operator: Operator) -> Split:
     if not isinstance(operator, Operator):
         raise TypeError(
             f"operator must be a native.Operator, but got {type(operator).__name__}. Join several with "
@@ -21,10 +21,10 @@ def split(operator: Operator) -> SplitOperator:
             f"{operator._label()} mixes the samples of a batch, so its results would depend on how they "
             "happen to be batched. Call it on the batches that you train on."
         )
-    return SplitOperator(operator)
+    return Split(operator)
 
 
-def finish(operator: SplitOperator, sample: Any, key: Any) -> Any:
+def finish(operator: Split, sample: Any, key: Any) -> Any:
     """The rest of the operator for one started sample, with no program to compile."""
     result = operator.finish(sample, key)
     return jax.tree.map(_as_array, result)

@@ -16,7 +16,7 @@ from native._core.fields import is_wrapped, structure_of
 from native._core.image_operator import ImageOperator
 from native._core.keys import Key
 from native._core.operator import Operator
-from native._pipeline.split import SplitOperator
+from native._pipeline.split import Split
 from native._pipeline.stacking import Stacker, stackable
 from native.integrations import _samples
 
@@ -161,7 +161,7 @@ class MapOperator(KeyedRows):
             f"{list(row)}. Name its columns with columns=..."
         )
 
-    def _finish_together(self, split: SplitOperator, samples: list[Any], keys: list[Key]) -> list[Any]:
+    def _finish_together(self, split: Split, samples: list[Any], keys: list[Key]) -> list[Any]:
         samples = [jax.tree.map(stackable, sample, is_leaf=is_wrapped) for sample in samples]
         kinds = [
             (structure_of(sample), *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(sample)))

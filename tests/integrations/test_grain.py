@@ -6,6 +6,7 @@ import pytest
 
 import native
 from datarax_compat import transforms as T
+from native._pipeline.split import Split
 from tests.integrations import samples
 from tests.integrations.samples import COUNT, SEED, images
 
@@ -54,7 +55,7 @@ def test_grains_seed_decides_the_draws_on_any_threads_in_any_order(name, side):
 
 
 def test_a_sample_gets_what_the_compiled_operator_gives_for_its_key():
-    split = native.SplitOperator(samples.stock().to_native())
+    split = Split(samples.stock().to_native())
     key = key_from(np.random.default_rng(1))
     started = split.start({"image": images()[0]}, key)["image"].array[None]
     expected = split.finish_batch({"image": started}, native.Key(*np.uint32([key.words]).T))["image"][0]

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 import PIL.Image
 
-from datarax_compat._random.tracing import is_untraced
 from datarax_compat._tensor import OwnTensor, Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.forms import overwrite_later
 from datarax_compat.tv_tensors import BoundingBoxFormat, TVTensor
 from datarax_compat.tv_tensors._coordinates import box_format
 from datarax_compat.tv_tensors._foreign import is_foreign
+from native._core.eager import is_eager
 from native._pipeline import pending
 from native.functional import Picture, Planes
 from native.kernels import Array, standard_promotion
@@ -147,8 +147,8 @@ def on_array(function: Callable[..., Array], value: Value, *args: Any, **options
     if not any(rows := jax.typeof(value).sharding.spec[:1]):
         return call(value)
     # Explicit axes would have each kernel say how its results are split.
-    placed: Any = value if is_untraced() else jax.typeof(value)
-    with (jax.set_mesh if is_untraced() else jax.sharding.use_abstract_mesh)(placed.sharding.mesh):
+    placed: Any = value if is_eager() else jax.typeof(value)
+    with (jax.set_mesh if is_eager() else jax.sharding.use_abstract_mesh)(placed.sharding.mesh):
         return jax.sharding.auto_axes(call, out_sharding=jax.sharding.PartitionSpec(*rows))(value)
 
 

@@ -13,6 +13,7 @@ from timm.data.random_erasing import RandomErasing
 
 import native
 from native import BlockErasing, Key, PolicyAugment, PolicyStep
+from native._pipeline.split import Split
 from tests.images import difference, photo
 
 SIZE = (37, 53)
@@ -117,7 +118,7 @@ def test_erasing_is_the_same_for_a_batch_and_on_the_host(mode):
 def test_erasing_after_another_step_gives_the_hosts_noise():
     chain = native.sequential([native.ToTensor(), BlockErasing(0.8, mode="pixel", count=2)])
     split, keys, images = (
-        native.SplitOperator(chain, SIZE),
+        Split(chain, SIZE),
         Key.of(4).child(np.arange(6)),
         np.stack([photo(*SIZE)] * 6),
     )

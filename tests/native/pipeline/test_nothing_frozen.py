@@ -15,6 +15,7 @@ from flax import nnx
 
 import native
 from native import BrightnessOperator, MemorySource, NoiseOperator, Pipeline
+from native._pipeline.split import Split
 from tests.native.composition.test_dag import EDGES, diamond
 from tests.native.core.test_stages import holders
 from tests.native.core.toys import Count, assert_close, assert_same, joined, make_batch, make_pipeline
@@ -135,10 +136,10 @@ def test_a_wrt_that_no_gradient_could_reach_is_refused():
         make_pipeline([Count(), graph]).scan(step, modules=[graph], wrt=graph)
 
 
-def test_a_split_operator_sees_captured_weights_and_edits():
+def test_a_split_chain_sees_captured_weights_and_edits():
     fn, change = holders()["module"]
     chain = native.dynamic_sequential([native.ElementOperator(lambda sample, key: fn(sample))])
-    split, keys = native.SplitOperator(chain), native.Key.of(0).child(np.arange(12))
+    split, keys = Split(chain), native.Key.of(0).child(np.arange(12))
     for gain in (1.0, 2.0):
         change(gain)
         assert_close(split.finish_batch({"image": IMAGE}, keys)["image"], IMAGE * gain)
@@ -254,8 +255,8 @@ def test_a_seeded_constant_and_a_draw_from_the_key_get_no_warning():
     assert make_pipeline([native.ElementOperator(shift)]).step()["image"].shape == IMAGE[:4].shape
 
 
-def test_a_split_operator_finishes_small_images_under_the_users_jit():
-    split = native.SplitOperator(native.RandomHorizontalFlip(), IMAGE.shape[1:3])
+def test_a_split_chain_finishes_small_images_under_the_users_jit():
+    split = Split(native.RandomHorizontalFlip(), IMAGE.shape[1:3])
     keys = native.Key.of(0).child(np.arange(12))
 
     def finish(images):

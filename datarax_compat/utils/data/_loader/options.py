@@ -14,10 +14,6 @@ from datarax_compat.utils.data._loader.workers.jax_guard import has_jax_started
 from native._pipeline.processes import Processes
 
 
-def on_accelerator() -> bool:
-    return jax.default_device.value != "cpu" and jax.default_backend() != "cpu"
-
-
 def is_stateful(dataset: Any) -> bool:
     return hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
 

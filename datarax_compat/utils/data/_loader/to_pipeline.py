@@ -8,12 +8,13 @@ import numpy as np
 import native
 from datarax_compat._chains import TranslationCache
 from datarax_compat._contents import ImageRows, NeedsSamples
-from datarax_compat.utils.data._loader.options import Options, on_accelerator
+from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order.start import draw_seed
 from datarax_compat.utils.data._loader.routes import resident
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView, integer_labels
 from datarax_compat.utils.data._loader.routes.whole_batches import has_functions, view_of
 from datarax_compat.utils.data.sampler import RandomSampler, SequentialSampler
+from native._pipeline.placement import on_accelerator
 
 
 class _Batches:

@@ -11,23 +11,12 @@ from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.creation import tensor
 from datarax_compat._tensor.joining import as_stack_of, stack, stack_later
 from datarax_compat.utils.data._loader.nested import is_sequence, map_items, with_items
+from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import workspace
 
 __all__ = ["collate", "default_collate", "default_collate_fn_map", "default_convert"]
 
 _FnMap = dict[Any, Callable[..., Any]]
-
-
-class UnequalSamples(RuntimeError):
-    """The error for samples that can't be stacked. `row` is the first that differs from row 0."""
-
-    row = 0
-
-
-def _unequal(row: int, problem: str) -> UnequalSamples:
-    error = UnequalSamples(problem)
-    error.row = row
-    return error
 
 
 def _refusal(found: object) -> TypeError:
@@ -48,11 +37,11 @@ def _stack(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Ten
         raise _refusal(f"an array of {first.dtype}")
     for row, array in enumerate(arrays):
         if array.shape != first.shape:
-            raise _unequal(
-                row,
+            raise UnequalSamples(
                 f"A batch needs samples of equal size, but entry 0 has the shape {first.shape} and entry "
                 f"{row} has {array.shape}. Resize or crop them to one (height, width), or pass a collate_fn "
                 "that pads.",
+                row=row,
             )
     if any(array.dtype != first.dtype for array in arrays):
         return as_stack_of(batch[0], stack([Tensor._wrap(array) for array in arrays]))
@@ -110,10 +99,10 @@ def collate(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> An
         raise _refusal(type(first))
     if len(set(map(len, batch))) > 1:
         row = next(row for row, sample in enumerate(batch) if len(sample) != len(first))
-        raise _unequal(
-            row,
+        raise UnequalSamples(
             f"A batch needs lists of equal size, but entry 0 has {len(first)} items and entry {row} has "
             f"{len(batch[row])}. Pass a collate_fn, such as lambda batch: tuple(zip(*batch)).",
+            row=row,
         )
     items = [collate(column, collate_fn_map=functions) for column in zip(*batch, strict=True)]
     return with_items(first, items, tuples_to_lists=True)

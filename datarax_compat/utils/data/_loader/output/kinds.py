@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from datarax_compat._frames import users_stacklevel
 from datarax_compat._tensor import Tensor
 from datarax_compat._tensor.bridge import to_torch
 from datarax_compat.tv_tensors import TVTensor
-from datarax_compat.utils.data._loader.frames import users_stacklevel
 from datarax_compat.utils.data._loader.workers.jax_guard import has_jax_started
 
 _ACCELERATOR_PLUGINS = ("jax_plugins", "libtpu")

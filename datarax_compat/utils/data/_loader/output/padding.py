@@ -1,17 +1,11 @@
-"""`pad_last=True`: filling a short batch, and the mask that tells its samples from its filling."""
+"""`pad_last=True`: the mask that tells a batch's samples from its filling."""
 
 import functools
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.output import kinds
-
-
-def padded(samples: Sequence[Any], size: int) -> list[Any]:
-    return list(itertools.islice(itertools.cycle(samples), size))
 
 
 def with_padding_mask(loaded: Loaded, options: Options) -> Any:

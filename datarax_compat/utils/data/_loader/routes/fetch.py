@@ -18,12 +18,13 @@ from datarax_compat.utils.data._loader.order.seeding import (
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView
 from datarax_compat.utils.data._loader.routes.gaps import Failure, failures_in, filled
 from datarax_compat.utils.data._loader.routes.host_rows import HostRows
-from datarax_compat.utils.data._utils.collate import UnequalSamples, default_collate, default_convert
+from datarax_compat.utils.data._utils.collate import default_collate, default_convert
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from datarax_compat.utils.data.dataset import Subset
 from native import Key, StorageError
 from native._pipeline.job import Job
 from native._pipeline.pending import Tails, lazy_images
+from native._pipeline.stacking import UnequalSamples
 from native.host import add_context
 
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from datarax_compat.utils.data._loader.messages import EpochConfig, Loaded
-from datarax_compat.utils.data._loader.options import Options, on_accelerator
+from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.output.to_device import BatchToDevice
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.workers.pool import Pool, Worker
 from datarax_compat.utils.data._utils.collate import default_collate
 from native._pipeline.job import Job
+from native._pipeline.placement import on_accelerator
 
 _MOST_AHEAD = 64
 """Jobs for one worker. A socket holds a few hundred messages before its sender has to wait."""

@@ -9,7 +9,7 @@ from typing import Any
 import native
 from datarax_compat._chains import DECODING
 from datarax_compat._contents import NeedsSamples
-from datarax_compat.utils.data._loader.frames import users_stacklevel
+from datarax_compat._frames import users_stacklevel
 from datarax_compat.utils.data._loader.messages import EpochConfig, Loaded, Route, WorkerConfig
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order import sampler_state

@@ -3,11 +3,10 @@
 import warnings
 from typing import Any, NamedTuple
 
-from datarax_compat.utils.data._loader.frames import users_stacklevel
+from datarax_compat._frames import users_stacklevel
 from datarax_compat.utils.data._loader.messages import Loaded, WorkerConfig
-from datarax_compat.utils.data._loader.output.padding import padded
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
-from native._pipeline.job import Job
+from native._pipeline.job import Job, padded
 
 _MOST_WARNINGS = 10
 _MOST_IN_A_ROW = 1000

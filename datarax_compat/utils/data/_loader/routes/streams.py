@@ -30,11 +30,10 @@ from datarax_compat.utils.data._loader.order.generators import stream_generators
 from datarax_compat.utils.data._loader.order.own_draws import OwnDraws
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
 from datarax_compat.utils.data._loader.order.stream_memory import Remembered, StreamMemory
-from datarax_compat.utils.data._loader.output.padding import padded
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from native import Key
-from native._pipeline.job import Job
+from native._pipeline.job import Job, padded
 from native.host import add_context
 
 

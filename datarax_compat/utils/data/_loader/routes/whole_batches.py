@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 import native
 from datarax_compat._chains import Output, TranslationCache
 from datarax_compat._contents import ImageRows, NeedsSamples, Picked
 from datarax_compat._tensor import Tensor
 from datarax_compat.utils.data._loader.messages import Loaded
-from datarax_compat.utils.data._loader.options import Options, on_accelerator
+from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.output.to_device import BatchToDevice
 from datarax_compat.utils.data._loader.routes import resident
 from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView, integer_labels
@@ -20,6 +21,7 @@ from datarax_compat.utils.data._loader.routes.host_rows import host_rows
 from datarax_compat.utils.data._utils.collate import default_collate
 from native._pipeline.engine import Engine, Result, ThreadExecutor
 from native._pipeline.job import Job
+from native._pipeline.placement import on_accelerator
 
 _MOST_ENGINES = 32
 """A sampler may set another size for each batch."""
@@ -57,19 +59,17 @@ class Engines:
     def __init__(self) -> None:
         self.latest: Engine | None = None
         self.has_torchvision = False
-        self._engines: dict[Any, Engine] = {}
+        self._engines: LRUCache[Any, Engine] = LRUCache(_MOST_ENGINES)
         self._resident: resident.ResidentRows | None = None
 
     def engine(self, view: DatasetView, picked: Picked, output: Output, threads: int | None) -> Engine:
         key = view.chain, view.form, output, threads
-        engine = self._engines.pop(key, None)
+        engine = self._engines.get(key)
         if engine is None:
             stages = [view.chain.operator, *output.stages()]
             engine = Engine(stages, picked.source, output.sharding, threads)
         self.latest = self._engines[key] = engine
         self.has_torchvision = view.has_torchvision
-        if len(self._engines) > _MOST_ENGINES:
-            del self._engines[next(iter(self._engines))]
         return engine
 
     def source(self, picked: Picked, output: Output, may_stay: bool) -> Any:

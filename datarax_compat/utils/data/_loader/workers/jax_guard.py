@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import jax
 
-from native._pipeline.pending import is_finding_shapes
+from native._core.eager import is_finding_shapes
 
 _COMPILE_EVENTS = "/jax/core/compile/"
 _held = contextlib.ExitStack()

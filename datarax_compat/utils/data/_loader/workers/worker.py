@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from datarax_compat import distributed
+from datarax_compat._frames import users_line
 from datarax_compat._real_torch import torch_module
-from datarax_compat.utils.data._loader.frames import users_line
 from datarax_compat.utils.data._loader.messages import Loaded
 from datarax_compat.utils.data._loader.workers import jax_guard
 from datarax_compat.utils.data._loader.workers.errors import Raised
