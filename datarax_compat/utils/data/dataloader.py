@@ -1,5 +1,6 @@
 """torch's DataLoader, which yields `jax.Array`s."""
 
+import dataclasses
 import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -212,7 +213,7 @@ class DataLoader(_Base, Generic[_T_co]):
         if self.num_workers and self.prefetch_factor == 0:
             raise AssertionError("prefetch_factor must be at least 1, or workers would have nothing to do.")
         self.skipped = []
-        options = self._options()
+        options = dataclasses.replace(self._options(), evens_ranks=not self._positions.resumes_old_epoch)
         order, config = self._positions.start_epoch(options, self._session.has_idle_workers)
         with kinds.computing(self.return_tensors):
             return EpochIterator(options, self._session, order, config, self._positions.carry, self.skipped)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from datarax_compat import datasets
-from datarax_compat.utils.data import DataLoader
+from datarax_compat import datasets, distributed
+from datarax_compat.utils.data import BucketSampler, DataLoader, DistributedSampler
 from tests.compat.data.loaders import Calling, assert_same, epochs, joined, train
 
 
@@ -105,3 +105,52 @@ def test_a_batch_samplers_good_images_keep_their_draws_and_the_route(folder, tmp
 def test_an_outage_is_an_error_with_a_batch_sampler_too():
     with pytest.raises(RuntimeError, match="All 12 samples failed"):
         list(DataLoader(failing(12, range(12)), batch_sampler=BATCHES, on_error="skip"))
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_independent_ranks_keep_their_steps_and_shapes(workers):
+    def make(rank):
+        sampler = DistributedSampler(range(14), 2, rank, shuffle=False)
+        options = {"sampler": sampler, "num_workers": workers, "pad_last": True, "on_error": "skip"}
+        return DataLoader(failing(14, {2, 6, 8, 10, 11, 12}), 3, **options)
+
+    first, second = (np.array(list(make(rank))).tolist() for rank in (0, 1))
+    assert first == [[[0, 4, 4], [1, 0, 1]], [[7, 9, 13], [0, 0, 0]], [[13, 13, 13], [0, 0, 0]]]
+    assert second == [[[1, 3, 5], [1, 1, 1]], [[7, 9, 7], [1, 1, 0]], [[13, 13, 13], [1, 0, 0]]]
+    next(iter(loader := make(1)))
+    (other := make(0)).load_state_dict(loader.state_dict())
+    assert np.array(list(other)).tolist() == first[1:]
+    assert [index for index, _ in other.skipped] == [6, 8, 10, 12]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_ranks_of_whole_batches_keep_their_steps_and_the_route(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(distributed, "get_world_size", lambda: 2)
+    monkeypatch.setattr(distributed, "get_rank", lambda: 0)
+    root = shutil.copytree(folder, tmp_path / "copy")
+    for index in (1, 12, 13):
+        (root / f"{index:02}" / "image.jpg").write_bytes(b"")
+    loader = DataLoader(datasets.ImageFolder(root, train()), 6, on_error="skip")
+    assert [labels.tolist() for _, labels in loader] == [[0, 2, 2, 3, 4, 5], [*range(6, 12)], [0, 0]]
+    assert loader.explain().way == "whole batches"
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_a_stand_in_is_of_the_same_bucket():
+    def steps(rank, bad):
+        sizes = [[(1, 2), (2, 1), (1, 1)][index % 3] for index in range(18)]
+        sampler = BucketSampler(range(18), sizes[:3], 1, image_sizes=sizes, num_replicas=2, rank=rank)
+        return [
+            int(batch[0]) % 3
+            for batch in DataLoader(failing(18, bad), batch_sampler=sampler, on_error="skip")
+        ]
+
+    assert steps(0, range(7)) == steps(1, range(7)) == steps(0, ())
+
+
+def test_no_stand_in_comes_from_outside_a_samplers_part_of_the_dataset():
+    sampler = type("Share", (list,), {"num_replicas": 2, "rank": 0})([4, 5])
+    with pytest.raises(RuntimeError, match=r"No sample of the batch \[4, 5\].*out of step.*ZeroDivision"):
+        list(DataLoader(failing(9, {4, 5}), 2, sampler=sampler, on_error="skip"))

@@ -1,6 +1,6 @@
 """What the stages of a loader tell each other: what a worker and an epoch need, and what a job gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from native import ImageCache, Key
@@ -51,7 +51,9 @@ class WorkerConfig(NamedTuple):
     pad_last: bool
     skips: bool
     refills: bool
-    is_sharded: bool
+    fills_gaps: bool
+    stand_ins: Callable[[Any], Iterator[int]] | None
+    """Where a batch may not be left out, the indices that could stand in for one of its own."""
     worker_init_fn: Callable[[int], Any] | None
     cache: ImageCache | None
     channels_last: bool = False

@@ -26,6 +26,7 @@ class Options:
         iterable: whether the dataset yields its samples, and is not indexed.
         skips: whether `on_error` is "skip".
         like_torch: whether `manual_seed` has asked for torch's draws.
+        evens_ranks: False for the rest of an epoch in which an older release let ranks fall out of step.
     """
 
     dataset: Any
@@ -49,6 +50,7 @@ class Options:
     pad_last: bool
     skips: bool
     like_torch: bool
+    evens_ranks: bool = True
 
     @property
     def batched(self) -> bool:
@@ -66,7 +68,19 @@ class Options:
     def refills(self) -> bool:
         """Whether later samples move up into the places of those that are skipped."""
         is_cut_by_size = self.batch_size is not None or not self.batched
-        return self.skips and is_cut_by_size and not self.spans_processes
+        return self.skips and is_cut_by_size and not (self.spans_processes or self.keeps_steps)
+
+    @property
+    def keeps_steps(self) -> bool:
+        """Whether it skips beside other ranks' loaders, and so must give each batch, and give it whole."""
+        if not (self.skips and self.evens_ranks) or self.spans_processes:
+            return False
+        return (distributed.is_initialized() and distributed.get_world_size() > 1) or any(
+            (getattr(sampler, count, None) or 1) > 1 and getattr(sampler, rank, None) is not None
+            for sampler in self.samplers()
+            # Accelerate has names of its own.
+            for count, rank in (("num_replicas", "rank"), ("num_processes", "process_index"))
+        )
 
     def count_batches(self) -> int:
         if not self.iterable:

@@ -44,6 +44,10 @@ class Positions:
         self._is_prepared = False
         """Whether `set_epoch` has been seen to change more than counters, which a replay can't put back."""
 
+    @property
+    def resumes_old_epoch(self) -> bool:
+        return self._resumes and self._checkpoint.epoch is not None and self._checkpoint.epoch.old_seeds
+
     def start_epoch(self, options: Options, has_workers: bool) -> tuple[start.Order, EpochConfig]:
         """The next epoch, or the rest of a stored one. `has_workers` is whether any have persisted."""
         checkpoint, samplers = self._checkpoint, list(options.samplers())

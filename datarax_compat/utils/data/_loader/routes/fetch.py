@@ -146,8 +146,8 @@ class Fetcher:
         failed = failures_in(samples) if config.skips else {}
         if config.refills:
             return Loaded(job, samples, size=size, failed=failed)
-        if failed and config.is_sharded:
-            samples = filled(job, samples, lambda alone: self._load(alone, view))
+        if failed and config.fills_gaps:
+            samples = filled(job, samples, lambda alone: self._load(alone, view), config.stand_ins)
         elif failed:
             samples, indices = (
                 [item for row, item in enumerate(items) if row not in failed] for items in (samples, indices)

@@ -17,6 +17,7 @@ from datarax_compat.utils.data._loader.output.shapes import BatchShapes
 from datarax_compat.utils.data._loader.output.to_device import BatchToDevice
 from datarax_compat.utils.data._loader.routes.batch_fetcher import BatchFetcher
 from datarax_compat.utils.data._loader.routes.fetchers import fetcher_for
+from datarax_compat.utils.data._loader.routes.gaps import stand_ins_for
 from datarax_compat.utils.data._loader.routes.in_worker import DatasetService
 from datarax_compat.utils.data._loader.routes.per_sample import InProcessRoute, WorkerRoute
 from datarax_compat.utils.data._loader.routes.whole_batches import CompiledRoute, Engines, NeedsWorkers
@@ -76,6 +77,8 @@ class Session:
         self._cache: native.ImageCache | None = None
         self._workspace = hold_workspace()
         self._pool: Pool | None = None
+        self._keeps_steps = False
+        """What the workers were told."""
         self._warned: set[str] = set()
 
     def open_cache(self) -> native.ImageCache | None:
@@ -99,7 +102,8 @@ class Session:
             pad_last=options.pad_last,
             skips=options.skips,
             refills=options.refills,
-            is_sharded=options.output.sharding is not None,
+            fills_gaps=options.output.sharding is not None or options.keeps_steps,
+            stand_ins=stand_ins_for(options) if options.keeps_steps else None,
             worker_init_fn=options.worker_init_fn,
             cache=self.open_cache(),
             channels_last=options.output.channels_last,
@@ -127,6 +131,9 @@ class Session:
 
     def _take_pool(self, options: Options, config: WorkerConfig) -> Pool | None:
         """The idle persistent workers, or new ones; or None where the work stays in this process."""
+        if self._keeps_steps != options.keeps_steps:
+            self._keeps_steps = options.keeps_steps
+            self.close_pool()
         pool, self._pool = self._pool, None
         if pool is not None and pool.alive and len(pool.workers) == options.num_workers:
             pool.drain(options.timeout)

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 from datarax_compat._frames import users_stacklevel
 from datarax_compat.utils.data._loader.messages import Loaded, WorkerConfig
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
+from datarax_compat.utils.data._loader.routes.gaps import MOST_IN_A_ROW
 from native._pipeline.job import Job, padded
 
 _MOST_WARNINGS = 10
-_MOST_IN_A_ROW = 1000
-"""So many failures in a row are an outage. So are a tenth as many that end an epoch and are most of it."""
 
 
 class Skipped(NamedTuple):
@@ -48,7 +47,7 @@ class SkipList:
             self._in_a_row = 0 if fault is None else self._in_a_row + 1
             if fault is not None and self._in_a_row == 1:
                 self._first_reason = fault
-            if self._in_a_row >= _MOST_IN_A_ROW:
+            if self._in_a_row >= MOST_IN_A_ROW:
                 raise self._outage()
 
     def check_end(self) -> None:
@@ -57,7 +56,8 @@ class SkipList:
                 f"All {self._end} samples failed to load, so the fault is not in the data. The first: "
                 f"{self._first_reason}"
             )
-        if self._in_a_row >= max(_MOST_IN_A_ROW // 10, self._end / 2):
+        # A shorter run is an outage too, if it ends the epoch and is most of it.
+        if self._in_a_row >= max(MOST_IN_A_ROW // 10, self._end / 2):
             raise self._outage()
 
     def _list(self, sample: Skipped) -> None:
