@@ -22,6 +22,7 @@ from native._pipeline.loading import Selection, Work, loader_for
 from native._pipeline.placement import on_accelerator
 from native._pipeline.plan import Plan
 from native._pipeline.prefetch import Prefetcher
+from native._pipeline.processes import Processes
 from native._pipeline.stacking import UnequalSamples
 from native._pipeline.workspace import hold_workspace
 from native._sources.protocol import Rows
@@ -97,10 +98,21 @@ class Engine:
         return self.plan().explain((self.loader.name,))
 
     def run(
-        self, jobs: Iterable[Job], prefetch: int, timeout: float | None, *, tail: bool = True
+        self,
+        jobs: Iterable[Job],
+        prefetch: int,
+        timeout: float | None,
+        *,
+        tail: bool = True,
+        may_differ: bool = False,
     ) -> Generator[Result, None, None]:
-        """Each job's result, up to the first error, which is raised. A `prefetch` of 0 starts no thread."""
+        """Each job's result, up to the first error, which is raised. A `prefetch` of 0 starts no thread.
+
+        With `may_differ`, the processes that share the sharding compare their jobs.
+        """
         with contextlib.closing(Prefetcher[Result](jobs)) as prefetcher:
+            if may_differ and (processes := Processes(self.sharding)).are_several:
+                prefetcher.check_with(processes.check_same_order)
             prefetcher.attach(ThreadExecutor(self, prefetch, timeout, threaded=prefetch > 0, tail=tail))
             while (result := prefetcher.take()) is not None:
                 if result.error is not None:

@@ -26,7 +26,8 @@ class Batching:
     Attributes:
         indexed: False for a stream.
         streams_samples: whether it is a stream of samples, and not one of whole batches.
-        shuffle_buffer: how many samples such a stream is shuffled among, or None.
+        is_iterator: whether it is a stream that can't start again.
+        shuffle_buffer: how many samples a stream is shuffled among, or None.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Batching:
                 f"order needs __len__ and __getitem__, but a {type(source).__name__} is a stream."
             )
         self.streams_samples = not indexed and batch_size is not None
+        self.is_iterator = not indexed and isinstance(source, Iterator)
         if shuffle_buffer is not None and (shuffle is False or not self.streams_samples):
             raise ValueError(
                 "shuffle_buffer is for a stream of samples with a batch_size, and can't go with "
@@ -111,7 +113,7 @@ class Batching:
 
     def turn_if_over(self, cursor: Cursor) -> bool:
         """Move a cursor that is known to be at the end of its epoch to the start of the next."""
-        if self._order or self.streams_samples:
+        if self._order or self.streams_samples or self.is_iterator:
             # A stream's length may be an estimate.
             return False
         try:

@@ -23,9 +23,9 @@ from native._pipeline.explanation import Explanation
 from native._pipeline.order import Batching, Order
 from native._pipeline.processes import Processes
 from native._pipeline.sample_fn import SampleFnLoader
-from native._pipeline.sample_stream import SampleStream
 from native._pipeline.scan import run_scan
 from native._pipeline.state import Cursor
+from native._pipeline.stream import Stream
 from native._sources.memory import MemorySource
 from native._sources.protocol import Source
 
@@ -134,13 +134,13 @@ class Pipeline(picture.Drawable):
         one_size = self._batching.batch_size not in (1, None)
         if sample_fn is not None and not has_samples:
             raise ValueError("sample_fn needs a batch_size: without one, a stream yields whole batches.")
-        if batching.streams_samples:
-            source = SampleStream(source, batching, prefetch)
+        stream = None if batching.indexed else Stream(source, batching, prefetch)
+        source = stream if batching.streams_samples else source
         threads = 1 if sample_fn is not None and num_threads is None else num_threads
         self._engine = Engine(stages, source, sharding, threads, one_size)
         if sample_fn is not None:
             self._engine.loader = SampleFnLoader(source, sample_fn)
-        self._epochs = Epochs(self._engine, self._batching, prefetch, timeout)
+        self._epochs = Epochs(self._engine, batching, stream, prefetch, timeout)
         self._names = [f"stage {index}" for index in range(len(stages))]
         key = _key_from(rngs)
         self._seeds = [*key.words, *(key.child(2**31 - 1) if own is None else _key_from(own)).words]
@@ -223,11 +223,10 @@ class Pipeline(picture.Drawable):
         """One epoch. After `step`, `scan` or `load_state_dict`, the rest of the epoch that they stopped in.
 
         A loop that is left early gives up the rest of its epoch, and the next loop starts the next epoch.
-        Only an iterator of samples, which can't start again, goes on where it stopped.
+        Only an iterator, which can't start again, goes on where it stopped.
         """
         self._eager.check("Iterating")
-        goes_on = self._batching.streams_samples and isinstance(self._source, Iterator)
-        left_early = self._looping and self._cursor.position.batches > 0 and not goes_on
+        left_early = self._looping and self._cursor.position.batches > 0 and not self._batching.is_iterator
         self._move_to(Cursor(self._cursor.epoch + 1) if left_early else self._cursor.copy())
         self._looping = True
         return self._eager.each(self._epochs.batches(self._cursor, self._seeds))
@@ -257,7 +256,7 @@ class Pipeline(picture.Drawable):
         `start` samples of that epoch come before them. It leaves the pipeline's own position alone.
         """
         jobs = self._batching.jobs(batches, Key.of(seed).child(0), start)
-        with contextlib.closing(self._epochs.run(jobs)) as results:
+        with contextlib.closing(self._epochs.run(jobs, may_differ=True)) as results:
             yield from map(operator.attrgetter("batch"), results)
 
     def explain(self) -> Explanation:

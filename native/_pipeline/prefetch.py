@@ -1,13 +1,14 @@
 """The one ordered prefetch: jobs go in, run ahead on threads or in processes, and come out as results."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from native._pipeline.job import Job
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
+_CHECKED_AT_ONCE = 64
 
 
 class Executor(Protocol[R_co]):
@@ -40,7 +41,21 @@ class Prefetcher(Generic[R]):
         self._running: collections.deque[Job] = collections.deque()
         self._tickets: collections.deque[Any] = collections.deque()
         self._executor: Executor[R] | None = None
+        self._check: Callable[[list[Job]], None] | None = None
+        self._checked = 0
+        """How many of the next jobs it has been given."""
         self.error: Exception | None = None
+
+    def check_with(self, check: Callable[[list[Job]], None], *, throughout: bool = True) -> None:
+        """Give `check` the next jobs now, and with `throughout`, more whenever those have been taken.
+
+        That doesn't depend on the executor's depth, so processes that talk in `check` do so at the same step.
+        """
+        check(jobs := self.peek(_CHECKED_AT_ONCE))
+        self._check, self._checked = (
+            check if throughout and len(jobs) == _CHECKED_AT_ONCE else None,
+            len(jobs),
+        )
 
     def peek(self, count: int = 1) -> list[Job]:
         """The next `count` jobs, or as many as there are."""
@@ -68,6 +83,7 @@ class Prefetcher(Generic[R]):
         """Close the executor, and have the next one begin with `job`."""
         self.close()
         self._waiting.appendleft(job)
+        self._checked += 1
 
     def _fill(self, executor: Executor[R], depth: int) -> None:
         while len(self._running) < depth and (self._waiting or self._pull()):
@@ -78,6 +94,9 @@ class Prefetcher(Generic[R]):
         """The next result, or None when the jobs have run out."""
         executor = self._executor
         assert executor is not None
+        if self._check is not None and not self._checked:
+            self.check_with(self._check)
+        self._checked -= 1
         self._fill(executor, max(executor.depth, 1))
         if not self._running:
             return None

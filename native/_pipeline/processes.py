@@ -7,6 +7,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding
 
+from native._pipeline.checkpoint import Position
+from native._pipeline.job import Job
+
 
 class Processes:
     """Those whose devices a sharding spans. Every one of them must call the same methods, in the same order.
@@ -31,6 +34,16 @@ class Processes:
                     f"Processes that share a sharding need the same {name}, but theirs are {values}. Give "
                     "each all of the data, the same options and the same state: it loads only its own share."
                 )
+
+    def check_same_order(self, jobs: Iterable[Job]) -> None:
+        position = Position()
+        for job in jobs:
+            position.advance(job)
+        if len(set(self.gather([position.checksum])[0])) > 1:
+            raise RuntimeError(
+                "With sharding, every process must go through the same order, but their samplers or orders "
+                "disagree. Use shuffle=True, or seed the order alike in every process."
+            )
 
     def of_first(self, array: np.ndarray) -> np.ndarray:
         """The first process's `array`."""

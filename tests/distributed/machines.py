@@ -223,6 +223,10 @@ def refusals(sharding, rank):
         datarax_compat.manual_seed(0, like_torch=True)
         load()
 
+    def numbers(**options):
+        return native.Pipeline(native.MemorySource({"x": np.arange(16)}), sharding=sharding, **options)
+
+    late = [[0] * BATCH] * 66 + [[rank] * BATCH]
     ragged = [datarax_compat.zeros(2)] * 16
     first = NamedSharding(Mesh(jax.devices()[1:3], "data"), PartitionSpec("data"))
     calls = {
@@ -231,6 +235,9 @@ def refusals(sharding, rank):
         "steps": lambda: load(sampler=range(8 << rank)),
         "order": lambda: load(sampler=random.Random(rank).sample(range(16), 16)),
         "drifting": lambda: load(sampler=Drifting(itertools.chain([0] * BATCH, [rank] * BATCH).__next__)),
+        "late": lambda: load(batch_sampler=late, size=1),
+        "late in a pipeline": lambda: list(numbers(order=lambda epoch: late)),
+        "scanned order": lambda: numbers(order=lambda epoch: late).scan(lambda batch: batch["x"].sum()),
         "shared draws": lambda: load(sampler=Drifting(lambda: datarax_compat.randint(16, ()))),
         "resume": resume_alone,
         "iterable": lambda: load(Endless(), drop_last=True),

@@ -7,9 +7,11 @@ import signal
 import sys
 import threading
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import datarax_compat
 from datarax_compat import datasets
@@ -119,6 +121,22 @@ def test_ranks_never_share_draws_and_rank_0_has_those_of_a_single_process():
 
     ranks = [draws(sampler=DistributedSampler(range(8), 2, rank)) for rank in range(2)]
     assert ranks[0] == draws() and len({*ranks[0], *ranks[1]}) == 24
+
+
+def test_ranks_that_shard_over_their_own_devices_draw_apart_too(monkeypatch):
+    sharding = NamedSharding(Mesh(jax.devices()[:1], "data"), PartitionSpec("data"))
+    dataset = datasets.FakeData(4, (3, 9, 9), transform=normalized(T, T.RandomCrop(4)))
+
+    def images(**options):
+        datarax_compat.manual_seed(0)
+        loader = DataLoader(dataset, 4, **options)
+        return np.array([next(iter(loader))[0], loader.to_native().step()["image"]])
+
+    first = images(sharding=sharding)
+    monkeypatch.setattr(datarax_compat.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(datarax_compat.distributed, "get_rank", lambda: 1)
+    assert_same(second := images(sharding=sharding), images())
+    assert not any(map(np.array_equal, first, second))
 
 
 def test_off_the_main_thread_a_loader_leaves_random_and_numpy_alone():

@@ -9,7 +9,7 @@ import pytest
 import native
 from datarax_compat.utils.data import IterableDataset
 from native import Key, Pipeline
-from native._pipeline.sample_stream import shuffled
+from native._pipeline.stream import shuffled
 from tests.native.core.toys import Rows, assert_same, record_draw
 
 DRAW = record_draw()

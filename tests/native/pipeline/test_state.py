@@ -88,9 +88,9 @@ def test_a_stream_resumes_by_reading_up_to_its_place():
 def test_an_iterator_cannot_be_wound_back():
     pipeline = Pipeline(iter([make_batch()] * 3))
     start = pipeline.state_dict()
-    pipeline.step()
+    pipeline.step(), pipeline.step()
     pipeline.load_state_dict(start)
-    with pytest.raises(ValueError, match="already given"):
+    with pytest.raises(ValueError, match="already been read"):
         pipeline.step()
 
 
@@ -207,3 +207,11 @@ def test_what_is_not_a_state_is_refused(stored):
 
 def test_a_fraction_is_not_rounded_into_an_integer_variable():
     assert_refused_untouched(VERSION_1 | {"stages": VERSION_1["stages"] | {"modules/1/seen": [1.5]}})
+
+
+def test_an_iterator_of_batches_resumes_after_a_loop_that_was_left_early():
+    first, second = (Pipeline((make_batch(length) for length in [3, 1, 2]), [DRAW]) for _ in range(2))
+    next(iter(first)), next(iter(first))
+    second.load_state_dict(first.state_dict())
+    assert_same(rest := list(second), list(first))
+    assert len(rest) == 1

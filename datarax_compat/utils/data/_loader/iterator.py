@@ -69,7 +69,6 @@ class EpochIterator:
         self._close = weakref.finalize(self, self._jobs.close)
         self._close.atexit = False
         self._route = self._start_route()
-        self._warn_of_shared_draws()
         for _ in range(order.discard):
             self._deliver()
 
@@ -211,14 +210,4 @@ class EpochIterator:
                 "length",
                 f"{name} has the length {session.promised}, but has given more samples than that. "
                 f"{fix if options.num_workers > 1 else 'Mend its __len__.'}",
-            )
-
-    def _warn_of_shared_draws(self) -> None:
-        options = self._options
-        if options.output.sharding is not None and self._epoch.rank and not options.like_torch:
-            self._session.warn_once(
-                "ranks",
-                f"This is rank {self._epoch.rank}, but sharding has only its own devices. Under sharding, "
-                "draws don't depend on the rank, so ranks that are seeded alike augment alike. Seed each "
-                "rank differently, or make the mesh from the devices of all processes.",
             )

@@ -45,7 +45,7 @@ def to_pipeline(batches: Iterable[Any], options: Options, cache: native.ImageCac
         # The user's code keeps to the thread that it would have in the loader.
         return native.Pipeline(_Batches(batches, options), prefetch=0)
     seed, sharding = draw_seed(options), options.output.sharding
-    if sharding is None and (rank := options.rank()):
+    if rank := options.rank():
         high, low = native.Key.of(seed).child(rank).words
         seed = high << 32 | low
     return native.Pipeline(

@@ -16,13 +16,10 @@ from datarax_compat.utils.data._loader.order.generators import LIBRARIES, Handle
 from datarax_compat.utils.data._loader.order.old_order import follow_old_order
 from datarax_compat.utils.data._loader.order.sampler_pass import SamplerPass, SamplerRecord
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
+from datarax_compat.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from native import Key
-from native._pipeline.checkpoint import Position
 from native._pipeline.job import Job
 from native._pipeline.prefetch import Prefetcher
-
-_COMPARED = 64
-"""How many batches' indices processes compare. One is too few for a sampler that draws as it goes."""
 
 
 class Order(NamedTuple):
@@ -122,7 +119,7 @@ def open_sampler(
         # torch asks the sampler a second time when it starts workers.
         sampling.open()
     sharding = options.output.sharding
-    key = Key.of(seed).child(0 if sharding is not None else options.rank())
+    key = Key.of(seed).child(options.rank())
     if options.iterable:
         return seed, sampling, itertools.repeat(Job((), key))
     # With refilling, these aren't yet the batches: those are made of the samples that load, and then padded.
@@ -154,13 +151,7 @@ def check_processes_alike(options: Options, resumed: EpochPosition | None, gener
 
 
 def check_same_order(options: Options, jobs: Prefetcher[Loaded]) -> None:
-    if not options.spans_processes:
-        return
-    position = Position()
-    for job in jobs.peek(_COMPARED):
-        position.advance(job)
-    if len(set(options.processes.gather([position.checksum])[0])) > 1:
-        raise RuntimeError(
-            "With sharding, every process must go through the same order, but their samplers disagree. "
-            "Use shuffle=True, or seed the sampler alike in every process."
-        )
+    if options.spans_processes:
+        # These follow from the first process's generators alone.
+        is_usual = set(map(type, options.samplers())) <= {BatchSampler, RandomSampler, SequentialSampler}
+        jobs.check_with(options.processes.check_same_order, throughout=not is_usual)
