@@ -16,19 +16,27 @@ class Window(NamedTuple):
     """`(N, 2)` height and width."""
 
 
+class Filter(NamedTuple):
+    """The options of `functional.resize`."""
+
+    interpolation: str
+    antialias: bool
+    eight_bit: bool
+
+
 class ReadsWindow:
     """An image operator that is a `Window` and nothing more."""
 
-    def _has_window(self, pillow: bool) -> bool:
-        """Whether its settings make it one, for uint8 images that follow Pillow or that don't."""
+    def _has_window(self) -> bool:
+        """Whether its settings make it one."""
         return True
 
     def _window(self, keys: Key, sizes: np.ndarray) -> Window:
         """The draws of N keys, for images whose heights and widths are the `(N, 2)` `sizes`."""
         raise NotImplementedError
 
-    def _filter(self) -> str | None:
-        """The interpolation, if it resizes."""
+    def _filter(self) -> Filter | None:
+        """None if it doesn't resize."""
         return None
 
 

@@ -143,7 +143,7 @@ class RandomCrop(GeometricOperator, ReadsWindow):
             "left": draws.integer(columns - self.size[1] + 1),
         }
 
-    def _has_window(self, pillow: bool) -> bool:
+    def _has_window(self) -> bool:
         return not any(self.padding)
 
     def _window(self, keys: Key, sizes: np.ndarray) -> Window:

@@ -11,11 +11,9 @@ from native import functional as F
 from native._core import checks
 from native._core.image_operator import GeometricOperator, Options, Params
 from native._core.keys import Draws, Key, RowDraws
-from native._core.windows import ReadsWindow, Window, whole
+from native._core.windows import Filter, ReadsWindow, Window, whole
 from native.functional import Picture, Size
 from native.kernels import INTERPOLATIONS, Array, Scalar
-
-_SMOOTH = ("bilinear", "bicubic", "lanczos")
 
 
 def window_sides(
@@ -36,12 +34,8 @@ class _Resampling(GeometricOperator, ReadsWindow):
         self.antialias = bool(antialias)
         self.eight_bit = bool(eight_bit)
 
-    def _filter(self) -> str:
-        return self.interpolation
-
-    def _has_window(self, pillow: bool) -> bool:
-        # Only v2's way with uint8 tensors rounds after each axis, as Pillow does.
-        return pillow or (self.eight_bit and self.antialias and self.interpolation in _SMOOTH)
+    def _filter(self) -> Filter:
+        return Filter(self.interpolation, self.antialias, self.eight_bit)
 
     def _resample(self, image: Picture, params: Params, interpolation: str) -> Picture:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,11 @@ from native._pipeline.stacking import Stacker, stackable
 from native._pipeline.workspace import workspace
 from native._sources.protocol import EncodedSource
 from native.functional import Planes
-from native.host._batch import Windows, decode_windows, image_sizes, index_of, resize_windows
+from native.host._batch import decode_windows, image_sizes, index_of, resize_windows
+from native.host._windows import CutOut
 
 _HELD_BYTES = 24 << 20
 """About the most that a thread holds of files, and of decoded images that aren't yet in the batch."""
-
-CutOut = Callable[[Sequence[Any], Windows, Any], list[int] | None]
-"""Writes each image's window to an output, and returns the rows where it couldn't."""
 
 
 class NamingSample:
@@ -88,7 +86,7 @@ class EncodedBatch:
         self._images: np.ndarray | None = None
         if self._windows.count == len(part.steps) and part.output_size:
             shape = (3, *part.output_size) if planar else (*part.output_size, 3)
-            images = workspace().buffers.take((len(indices), *shape), np.uint8)
+            images = workspace().buffers.take((len(indices), *shape), self._windows.dtype)
             self._images = images.transpose(0, 2, 3, 1) if planar else images
 
     def arrays(self) -> Any:
@@ -194,11 +192,11 @@ class EncodedBatch:
         if self._images is not None and drawn.inside.all():
             is_run = rows[-1] - rows[0] < len(rows)
             out = self._images[rows[0] : rows[-1] + 1] if is_run else [self._images[row] for row in rows]
-            return cut_out(images, drawn.windows, out) or []
+            return steps.write(cut_out, images, drawn.windows, out)
         left = np.flatnonzero(~drawn.inside).tolist()
         for at in np.flatnonzero(drawn.inside).tolist():
-            pixels = np.empty((1, *drawn.sizes[at], 3), np.uint8)
-            if cut_out(images[at : at + 1], drawn.row(at), pixels):
+            pixels = np.empty((1, *drawn.sizes[at], 3), steps.dtype)
+            if steps.write(cut_out, images[at : at + 1], drawn.row(at), pixels):
                 left.append(at)
                 continue
             with self._loading(rows[at]):

@@ -185,7 +185,7 @@ def _resize_step(
 ) -> Step | None:
     if not (are_integers(*size) and min(size) > 0 and size != form.shape[:2]):
         return None
-    if form.dtype == UINT8 and _has_kernel(interpolation, antialias, eight_bit):
+    if form.dtype == UINT8 and resizes_levels(interpolation, antialias, eight_bit):
         return Resize(size, interpolation, False)
     method = method_for(form.dtype, interpolation, antialias, False, eight_bit)
     if interpolation in NEAREST:
@@ -193,8 +193,8 @@ def _resize_step(
     return Resample(size, method) if interpolation in ("bilinear", "bicubic") else None
 
 
-def _has_kernel(interpolation: str, antialias: bool, eight_bit: bool) -> bool:
-    """Whether the host's kernel gives torch's pixels for a uint8 tensor."""
+def resizes_levels(interpolation: str, antialias: bool, eight_bit: bool) -> bool:
+    """Whether torch rounds a uint8 tensor after each axis, as Pillow and the host's kernel do."""
     return eight_bit and antialias and interpolation in ("bilinear", "bicubic", "lanczos")
 
 
@@ -219,7 +219,7 @@ def resize(
     if (pixels := host_pixels(image)) is not None:
         return image.replace(host.resize_pixels(pixels, size, interpolation).transpose(2, 0, 1))
     data = image.data
-    simd = not image.pillow and _has_kernel(interpolation, antialias, eight_bit)
+    simd = not image.pillow and resizes_levels(interpolation, antialias, eight_bit)
     if simd and isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.size and min(size) > 0:
         return image.replace(host.resize_planes(data, size, interpolation))
     return _resize_window(image, (0, 0, *size_of(image)), size, interpolation, antialias, eight_bit)

@@ -8,10 +8,10 @@ import numpy as np
 from native.functional._planes import Picture, Planes
 from native.host import _compiled
 from native.host._colour import colour_by_kernel
-from native.host._pending.image import Shape, Step, Window, cut
+from native.host._pending.image import Shape, Step, Window, WritingStep, cut
 from native.host._pending.steps import overlap
 from native.host._transfer import lies_in_planes, transfer
-from native.kernels._resize import resample
+from native.kernels._resize import resample_into
 from native.kernels._taps import Method, Taps, taps
 
 
@@ -80,17 +80,23 @@ class Colour(Call):
         return colour_by_kernel(kernels, pixels, self.operation.label, self.numbers[0])
 
 
-class Resample(Step):
-    """A tensor's resize in floats, or without antialiasing. Only the wanted window is computed."""
+class Resample(WritingStep):
+    """A tensor's resize in floats, or without antialiasing. Only the wanted window is computed.
 
-    __slots__ = ("method", "size")
+    With a `table` it takes uint8 levels, and resizes their float32 entries.
+    """
+
+    __slots__ = ("method", "size", "table")
     planar = True
 
-    def __init__(self, size: tuple[int, int], method: Method) -> None:
-        self.size, self.method = size, method
+    def __init__(self, size: tuple[int, int], method: Method, table: np.ndarray | None = None) -> None:
+        self.size, self.method, self.table = size, method, table
 
     def result(self, shape: Shape, dtype: np.dtype) -> tuple[Shape, np.dtype]:
-        return (*self.size, shape[2]), dtype
+        return (*self.size, shape[2]), dtype if self.table is None else self.table.dtype
+
+    def after_lookup(self, table: np.ndarray) -> Step | None:
+        return Resample(self.size, self.method, table) if table.dtype == np.float32 else None
 
     def _taps(self, window: Window, shape: Shape, axis: int) -> Taps:
         kept = slice(window[axis], window[axis] + window[axis + 2])
@@ -102,10 +108,13 @@ class Resample(Step):
         top, left = int(rows[0, 0]), int(columns[0, 0])
         return top, left, int(rows[-1, -1]) + 1 - top, int(columns[-1, -1]) + 1 - left
 
-    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
+    def write(self, pixels: np.ndarray, window: Window, shape: Shape, out: np.ndarray) -> np.ndarray:
         both = (self._taps(window, shape, axis) for axis in (0, 1))
         down, across = (Taps(index - index[0, 0], weight) for index, weight in both)
-        return resample(pixels.transpose(2, 0, 1), down, across, self.method).transpose(1, 2, 0)
+        resample_into(
+            out.transpose(2, 0, 1), pixels.transpose(2, 0, 1), down, across, self.method, self.table
+        )
+        return out
 
 
 class Erase(Step):

@@ -12,8 +12,10 @@ import numpy as np
 from native.host import _compiled
 from native.host._calls import address
 from native.host._kernels import jobs
-from native.host._transfer import contiguous
+from native.host._transfer import contiguous, transfer
 
+FRACTION_BITS = 22
+"""Pillow holds the weights of an 8-bit resize as integers with this many bits after the point."""
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 _LEAST_VALUES = 1024
 """NumPy is done with fewer before a kernel is called."""
@@ -67,33 +69,37 @@ def turn_hue(image: np.ndarray, factor: Any) -> np.ndarray:
     return out
 
 
-def weigh(image: np.ndarray, down: Any, across: Any, eight_bit: bool) -> np.ndarray:
-    """A resize by an (index, weight) for each axis. With `eight_bit`, each pass is rounded half up."""
+def weigh(
+    image: np.ndarray,
+    down: Any,
+    across: Any,
+    eight_bit: bool,
+    table: np.ndarray | None = None,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """A resize by an (index, weight) for each axis, of the image or of its entries in a `(C, 256)` table.
+
+    With `eight_bit`, the weights are in fixed point, and each pass is rounded half up.
+    """
     *lead, height, width = image.shape
     rounding, count = jobs.HALF_UP if eight_bit else jobs.NEAREST_EVEN, image.size // (height * width)
 
     def taps(index: np.ndarray, weight: np.ndarray) -> tuple[Any, ...]:
-        return (
-            *index.shape[::-1],
-            np.ascontiguousarray(index, np.int32),
-            np.ascontiguousarray(weight, np.float32),
-        )
+        shares = np.ascontiguousarray(weight * 2.0**-FRACTION_BITS if eight_bit else weight, np.float32)
+        return *index.shape[::-1], np.ascontiguousarray(index, np.int32), shares
 
     rows, columns = down[0].shape[1], across[0].shape[1]
     between = np.empty((count, height, columns), _UINT8 if eight_bit else _FLOAT32)
-    out = np.empty((*lead, rows, columns), image.dtype)
-    source, middle = (contiguous(image), _form(image, rounding)), (between, _form(between, rounding))
-    _run(
-        "weigh_across",
-        *source,
-        count * height,
-        width,
-        *middle,
-        *taps(*across),
-        floats=16 * (width + columns + 8),
-    )
-    _run("weigh_down", *middle, *between.shape, out, source[1], *taps(*down), floats=2 * columns)
-    return out
+    dtype = image.dtype if table is None else table.dtype
+    result = out if out is not None and out.flags.c_contiguous else np.empty((*lead, rows, columns), dtype)
+    source = contiguous(image), _form(image, rounding), 0 if table is None else table, count, height, width
+    middle = between, _form(between, rounding)
+    _run("weigh_across", *source, *middle, *taps(*across), floats=16 * (width + columns + 8))
+    target = result, _form(result, rounding)
+    _run("weigh_down", *middle, *between.shape, *target, *taps(*down), floats=2 * columns)
+    if out is not None and result is not out:
+        transfer(result.transpose(1, 2, 0), out.transpose(1, 2, 0))
+    return result
 
 
 def blur(image: np.ndarray, vertical: np.ndarray, horizontal: np.ndarray) -> np.ndarray:

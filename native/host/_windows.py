@@ -1,7 +1,7 @@
 """The part of each image that a batch keeps, and Pillow's way to it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -25,6 +25,10 @@ class Windows(NamedTuple):
     """A key of `RESAMPLING`."""
     pillow: bool
     """Whether the two passes take Pillow's order. Otherwise the width is first, as in torch."""
+
+
+CutOut = Callable[[Sequence[Any], Windows, Outputs], list[int] | None]
+"""Writes each image's window to an output, and returns the rows where it couldn't."""
 
 
 def one_window(

@@ -8,7 +8,7 @@ from native.host import _tensors
 from native.host._transfer import contiguous
 from native.kernels._fusion import unfused
 from native.kernels._namespace import Array, Scalar, namespace
-from native.kernels._taps import FRACTION_BITS, INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
+from native.kernels._taps import INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
 
 __all__ = ["resize"]
 
@@ -54,16 +54,29 @@ def method_for(dtype: np.dtype, interpolation: str, antialias: bool, pillow: boo
     return Method(interpolation, antialias, pillow, real, pillow or (eight_bit and dtype == np.uint8))
 
 
+def _has_kernel(image: Array, method: Method) -> bool:
+    # Without antialiasing, a weight in fixed point has at most 15 bits, and float32 holds each sum exactly.
+    return _tensors.takes(image) and not (method.eight_bit and (method.pillow or method.antialias))
+
+
+def resample_into(
+    out: np.ndarray, image: np.ndarray, down: Taps, across: Taps, method: Method, table: np.ndarray | None
+) -> None:
+    """`resample` of `(C, H, W)` values on the host, or of their entries in a `(C, 256)` float32 table."""
+    if _has_kernel(image, method):
+        _tensors.weigh(image, down, across, method.eight_bit, table, out)
+    else:
+        values = image if table is None else table[np.arange(len(table))[:, None, None], image]
+        out[...] = resample(values, down, across, method)
+
+
 def resample(image: Array, down: Taps, across: Taps, method: Method) -> Array:
     """The pixels of a resize that these taps make."""
     xp = namespace(image, down.index, across.index)
     if xp is np and method.interpolation in NEAREST:
         return contiguous(image).take(across.index[0], -1).take(down.index[0], -2)
-    # Without antialiasing, a weight in fixed point has at most 15 bits, and float32 holds each sum exactly.
-    if xp is np and _tensors.takes(image) and not (method.eight_bit and (method.pillow or method.antialias)):
-        unit = 2.0**-FRACTION_BITS if method.eight_bit else 1
-        both = [(each.index, each.weight * unit) for each in (down, across)]
-        return _tensors.weigh(image, both[0], both[1], method.eight_bit)
+    if xp is np and _has_kernel(image, method):
+        return _tensors.weigh(image, down, across, method.eight_bit)
     (rows, columns), size = image.shape[-2:], (down.index.shape[-1], across.index.shape[-1])
     lead, dtype = image.shape[:-2], image.dtype
     step = unfused if method.eight_bit else _fused
@@ -109,5 +122,7 @@ def _weigh(lines: Array, chosen: Taps, method: Method) -> Array:
     for tap in range(1, len(chosen.index)):
         total = total + take(tap).astype(chosen.weight.dtype) * chosen.weight[tap][:, None]
     if method.eight_bit:
-        return xp.clip((total + (1 << FRACTION_BITS - 1)) >> FRACTION_BITS, 0, 255).astype(np.uint8)
+        return xp.clip((total + (1 << _tensors.FRACTION_BITS - 1)) >> _tensors.FRACTION_BITS, 0, 255).astype(
+            np.uint8
+        )
     return total

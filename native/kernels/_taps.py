@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from native.host._tensors import FRACTION_BITS
+
 __all__ = ["INTERPOLATIONS"]
 
 NEAREST = ("nearest", "nearest-exact")
-FRACTION_BITS = 22
-"""Pillow holds the weights of an 8-bit resize as integers with this many bits after the point."""
 
 
 class Taps(NamedTuple):

@@ -4,7 +4,7 @@ The `index` and `weight` of a resize are int32 and float32 of shape `(taps, outp
 """
 
 from . import jobs
-from .language import Span, clear, copy, floats_at, inlined, ints_at, kernel, part, traced
+from .language import Span, bytes_at, clear, copy, floats_at, inlined, ints_at, kernel, part, rest, traced
 from .values import Float, loaded, place, store
 from .vectors import Memory, Value, repeated, transposed
 
@@ -45,12 +45,20 @@ def _weigh_band(
     out.store(output * _BAND, totals[0])
 
 
+@kernel
+def _look_up(levels: Span, table: Span, out: Span) -> None:
+    """Writes every eighth value of `out`, which is a row of a band."""
+    for at in range(len(levels)):
+        out[_BAND * at] = table[levels[at]]
+
+
 def weigh_across(
-    source: int, form: int, rows: int, width: int, target: int, target_form: int,
+    source: int, form: int, tables: int, planes: int, height: int, width: int, target: int, target_form: int,
     outputs: int, taps: int, index: int, weight: int, memory: int,
 ) -> int:  # fmt: skip
     """A band of 8 rows is transposed, so that a vector holds a column of it. Floats are moved as their bits.
 
+    With `tables`, which have 256 floats for each plane, the source's bytes stand for their entries.
     `memory` has room for 16 rows of the source and of the target, each with 4 more values.
     """
     places, weights = ints_at(index, taps * outputs), ints_at(weight, taps * outputs)
@@ -58,15 +66,20 @@ def weigh_across(
     lines, band = ints_at(memory, _BAND * before), ints_at(memory + 4 * _BAND * before, _BAND * before)
     more = memory + 8 * _BAND * before
     results, mixed = ints_at(more, _BAND * after), ints_at(more + 4 * _BAND * after, _BAND * after)
-    clear(lines)
+    clear(band if tables else lines)
+    rows = planes * height
     for top in range(0, rows, _BAND):
         count = min(_BAND, rows - top)
         for row in range(count):
-            if form == jobs.FLOATS:
-                copy(ints_at(source + 4 * (top + row) * width, width), 0, lines, row * before, width)
+            start = (top + row) * width
+            if tables:
+                table = ints_at(tables + 1024 * ((top + row) // height), 256)
+                _look_up(bytes_at(source + start, width), table, rest(band, row))
+            elif form == jobs.FLOATS:
+                copy(ints_at(source + 4 * start, width), 0, lines, row * before, width)
             else:
-                loaded(source, form, (top + row) * width, floats_at(memory + 4 * row * before, width))
-        for column in range(0, before, _TILE):
+                loaded(source, form, start, floats_at(memory + 4 * row * before, width))
+        for column in range(0, 0 if tables else before, _TILE):
             _into_band(lines, before, column, band)
         for output in range(outputs):
             _weigh_band(band, places, weights, output, outputs, taps, mixed)

@@ -5,6 +5,7 @@ the request passes back to the source, and only what is kept is decoded and comp
 """
 
 import abc
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -49,6 +50,10 @@ class Step:
     def reads(self, window: Window, shape: Shape) -> Window:
         """The window of an input of `shape` that a window of its result reads."""
         return window if self.is_pointwise else (0, 0, shape[0], shape[1])
+
+    def after_lookup(self, table: np.ndarray) -> "Step | None":
+        """A step that looks levels up in a `(C, 256)` table as it reads them, if that is quicker."""
+        return None
 
     def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
         """A window of its result, from the pixels that it `reads`, which it must leave as they are."""
@@ -365,15 +370,24 @@ def stack_pixels(images: Sequence[PendingImage], take: Any, planar: bool) -> tup
         out = take((len(pulls), channels, height, width), dtype).transpose(0, 2, 3, 1)
     else:
         out = take((len(pulls), height, width, channels), dtype)
+    _write(pulls, out)
+    return out, np.array([pull.mirrored for pull in pulls])
+
+
+def write_pixels(images: Sequence[PendingImage], out: Any) -> None:
+    """Write each image's pixels to its `(H, W, C)` row of `out`, which is contiguous or planar."""
+    _write([_Pull(image) for image in images], out)
+
+
+def _write(pulls: Sequence[_Pull], out: Any) -> None:
     start = ahead = 0
     for stop, pull in enumerate(pulls, 1):
-        ahead += pull.shape[0] * pull.shape[1] * channels if pull.tasks else 0
+        ahead += math.prod(pull.shape) if pull.tasks else 0
         if ahead > _MOST_BYTES_AT_ONCE or stop == len(pulls):
             for row, pixels in enumerate(_read(pulls[start:stop], out[start:stop]), start):
                 if pixels is not None:
                     pulls[row].finish(pixels, out[row])
             start, ahead = stop, 0
-    return out, np.array([pull.mirrored for pull in pulls])
 
 
 def copy_pixels(image: PendingImage, out: np.ndarray) -> None:

@@ -19,6 +19,8 @@ def with_step(image: PendingImage, step: Step) -> PendingImage:
     # A lookup stays last, so that pixels move as uint8 and it can go to the tail.
     if type(last) is Lookup and step.only_moves and getattr(step, "fill", None) is None:
         return with_step(before, step).then(last)
+    if type(last) is Lookup and (on_levels := step.after_lookup(last.table)) is not None:
+        return before.then(on_levels)
     if type(last) is Gather and step.only_moves and (both := _gathered(last, step)) is not None:
         return before.then(both)
     if type(step) is Resize and (border := _border(image)) is not None:

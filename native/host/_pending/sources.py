@@ -15,7 +15,7 @@ from native.host._pending.steps import Resize
 from native.host._pillow import to_pixels
 from native.host._plain_images import core_of
 from native.host._resize import resize_windows
-from native.host._windows import Windows, check_outputs, windows_of
+from native.host._windows import CutOut, Windows, check_outputs, windows_of
 
 MOST_SMALL_AREA = 64 * 64
 """Up to this area, the Python in a call of Pillow takes longer than the work on the pixels."""
@@ -71,6 +71,33 @@ def _decode(reads: Sequence[Read], out: Any) -> None:
     for row in source.codec.decode(files, _windows(reads), out, source.index):
         pixels = source.codec.whole(files[row], source.channels)
         resize_windows([pixels], _windows([reads[row]]), [out[row]])
+
+
+class Cutting(Source):
+    """The part of one image of a whole batch from a corner on, which `cut_out` reads as RGB.
+
+    Attributes:
+        has_failed: whether `cut_out` has left it. What was read then means nothing.
+    """
+
+    __slots__ = ("corner", "cut_out", "has_failed", "image")
+    nbytes, writes_planes = 0, True
+
+    def __init__(self, cut_out: CutOut, image: Any, corner: Sequence[int]) -> None:
+        self.cut_out, self.image, self.corner, self.has_failed = cut_out, image, corner, False
+
+    def fuses(self, step: Step) -> bool:
+        return type(step) is Resize
+
+    def group(self, read: Read) -> Hashable:
+        return _resampling(read)
+
+    @staticmethod
+    def read(reads: Sequence[Read], out: Any) -> None:
+        sources, windows = [read.source for read in reads], _windows(reads)
+        windows.crop[:, :2] += [source.corner for source in sources]
+        for row in sources[0].cut_out([source.image for source in sources], windows, out) or ():
+            sources[row].has_failed = True
 
 
 class _SmallCopy(Source):

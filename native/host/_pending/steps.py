@@ -228,7 +228,7 @@ _mapped: dict[tuple[Lookup, Hashable], Lookup] = {}
 
 
 @functools.cache
-def _unchanged(channels: int) -> Lookup:
+def unchanged_levels(channels: int) -> Lookup:
     return Lookup(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)), ())
 
 
@@ -237,4 +237,4 @@ def split_lookup(image: PendingImage) -> tuple[PendingImage, Lookup] | None:
     work = image.work
     if type(work) is tuple and type(work[1]) is Lookup:
         return work[0], work[1]
-    return (image, _unchanged(image.shape[2])) if image.dtype == UINT8 else None
+    return (image, unchanged_levels(image.shape[2])) if image.dtype == UINT8 else None

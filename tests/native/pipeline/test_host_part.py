@@ -38,8 +38,10 @@ def test_the_rows_that_are_asked_for_are_pillows(encoding, channels):
         np.testing.assert_array_equal(out[0], expected[:rows])
 
 
-def centre(path):
-    return native.Pipeline(native.ImageFileSource([path]), [native.CenterCrop(8)], 1).step()["image"][0]
+def centre(path, *first):
+    return native.Pipeline(native.ImageFileSource([path]), [*first, native.CenterCrop(8)], 1).step()["image"][
+        0
+    ]
 
 
 def test_a_plain_jpeg_is_decoded_once_and_in_part(tmp_path, monkeypatch):
@@ -57,13 +59,14 @@ def test_a_plain_jpeg_is_decoded_once_and_in_part(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("damage", ["cut", "marker"])
-def test_damage_below_the_wanted_rows_is_still_an_error(tmp_path, damage):
+@pytest.mark.parametrize("first", [[], [native.ToTensor()]], ids=["levels", "floats"])
+def test_damage_below_the_wanted_rows_is_still_an_error(tmp_path, damage, first):
     data, path = jpeg(noise(200, 40)), tmp_path / "a.jpg"
     path.write_bytes(data[:-500] if damage == "cut" else data[:-500] + b"\xff\xc0\x00\x02" + data[-496:])
     with pytest.raises(OSError) as whole:
         host.open_rgb(path)
     with pytest.raises(whole.type, match=r"a\.jpg"):
-        centre(path)
+        centre(path, *first)
 
 
 @pytest.fixture(params=["kernels", "pillow"])
@@ -88,6 +91,27 @@ CHAINS = {
     "two resizes": lambda: [native.Resize(40), native.RandomResizedCrop(16, interpolation="lanczos")],
     "no try fits": lambda: [native.RandomResizedCrop(16, scale=(0.9, 1), ratio=(5, 6))],
     "some too short": lambda: [native.CenterCrop(80), native.Resize(16, "nearest")],
+    "floats first": lambda: [native.ToTensor(), native.Resize(50), native.RandomCrop(40)],
+    "floats later": lambda: [native.Resize(50), native.ToTensor(), native.RandomCrop(40)],
+    "floats, no resize": lambda: [native.ToDtype(np.float32, scale=True), native.CenterCrop(80)],
+    "floats, some of that size": lambda: [native.ToTensor(), native.Resize(70), native.CenterCrop(40)],
+    "normalized first": lambda: [
+        native.ConvertImageDtype(np.float32),
+        native.Normalize((0.1, 0.5, 0.9), (0.2, 0.3, 0.4)),
+        native.RandomResizedCrop(30, interpolation="bicubic", antialias=False),
+    ],
+    "normalized later": lambda: [
+        native.ToTensor(),
+        native.Resize(40),
+        native.Normalize(0.5, 0.3),
+        native.CenterCrop(30),
+    ],
+    "nearest floats": lambda: [native.ToTensor(), native.Resize(40, "nearest"), native.RandomCrop(30)],
+    "a v1 tensor": lambda: [native.PILToTensor(), native.Resize(40), native.RandomCrop(30)],
+    "no antialiasing": lambda: [
+        native.PILToTensor(),
+        native.RandomResizedCrop(40, antialias=False, eight_bit=True),
+    ],
     "bicubic": lambda: [native.Resize(20, "bicubic"), native.CenterCrop(16)],
 }
 
