@@ -167,7 +167,9 @@ def is_floating_point(input: Tensor) -> bool:
 def new(self: Tensor, *args: Any, device: Any = None) -> Tensor:
     """A tensor of this dtype: zeros for sizes, and otherwise the given data."""
     check_device(device)
-    return wrap(from_legacy_arguments(args, self._array.dtype, Size))
+    if args and all(type(size) is int for size in args):
+        return self.new_zeros(args)
+    return wrap(from_legacy_arguments(args, self._data.dtype, Size))
 
 
 def numel(input: Tensor) -> int:

@@ -21,7 +21,7 @@ from datarax_compat._tensor.subscripts import locate, sliced_ranges
 from native._pipeline import pending
 
 _T = TypeVar("_T", bound="Tensor")
-_PENDING = frozenset({pending.PendingArray, pending.PendingBatch})
+_PENDING = frozenset({pending.PendingArray, pending.PendingBatch, pending.PendingCanvas})
 
 
 class Size(tuple[int, ...]):
@@ -294,6 +294,8 @@ class Tensor(_Base, metaclass=_TensorClass):
 
     def __iter__(self) -> Iterator[Tensor]:
         note_iteration(self)
+        if (canvas := canvas_behind(self)) is not None:
+            return (wrap(canvas.part(canvas.view[i, ...])) for i in range(len(self)))
         array = self._array
         return (wrap(array[i, ...]) for i in range(len(self)))
 
@@ -304,10 +306,7 @@ class Tensor(_Base, metaclass=_TensorClass):
         return bool(self.eq(value).any())
 
     def __getitem__(self, index: Any) -> Tensor:
-        if (
-            type(self._pending) is pending.PendingArray
-            and (later := _part_of(self._pending, index)) is not None
-        ):
+        if self._pending is not None and (later := _part_of(self._pending, index)) is not None:
             return wrap(later)
         view, arrays = locate(self._array, index)
         return wrap(view if arrays is None else np.asarray(view[arrays], order="C"))
@@ -436,8 +435,19 @@ def pending_image(value: object) -> pending.PendingArray | None:
     return later if type(later) is pending.PendingArray else None
 
 
-def _part_of(image: pending.PendingArray, index: Any) -> Any:
-    """A window of a pending image, or the masks that a tensor picks. None for any other index."""
+def canvas_behind(value: object) -> pending.PendingCanvas | None:
+    """A tensor's canvas, if its memory is still unwritten."""
+    later = value._pending if isinstance(value, OwnTensor) else None
+    return later if type(later) is pending.PendingCanvas and later.is_blank else None
+
+
+def _part_of(image: Any, index: Any) -> Any:
+    """A view of a canvas, a window of a pending image, or the masks that a tensor picks. Otherwise None."""
+    if type(image) is pending.PendingCanvas:
+        view, arrays = locate(image.view, index)
+        return image.part(view) if arrays is None else None
+    if type(image) is not pending.PendingArray:
+        return None
     if isinstance(index, OwnTensor | np.ndarray):
         return image.picked(as_numpy(index))
     ranges = sliced_ranges(image.shape, index)

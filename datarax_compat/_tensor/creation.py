@@ -18,6 +18,7 @@ from datarax_compat._tensor.dtypes import float32, is_float, numpy_dtype, result
 from datarax_compat._tensor.forms import function, method
 from datarax_compat._tensor.literals import from_data
 from datarax_compat._tensor.memory_formats import empty_in_format
+from native._pipeline.pending import canvas_of
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "frombuffer", "full", "full_like",
@@ -58,7 +59,8 @@ def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0) -> 
 @function
 def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     wanted = new_dtype(dtype, result_dtype(_number(fill_value)), **options)
-    return wrap(np.full(integers((size,)), number_as(fill_value, wanted)))
+    shape, fill = integers((size,)), number_as(fill_value, wanted)
+    return wrap(canvas_of(shape, fill) or np.full(shape, fill))
 
 
 @function
@@ -91,7 +93,8 @@ def _constant(name: str, value: int) -> tuple[Callable[..., Tensor], Callable[..
             raise TypeError(f"{name} needs a size, such as {name}(2, 3). For a single number, pass ().")
         allocate = np.ones if value else np.zeros
         layout = options.pop("memory_format", None) if name == "empty" else None
-        made = wrap(allocate(integers(sizes, size), new_dtype(dtype, float32, **options)))
+        shape, wanted = integers(sizes, size), new_dtype(dtype, float32, **options)
+        made = wrap(canvas_of(shape, np.array(value, wanted)) or allocate(shape, wanted))
         return made if layout is None else made.contiguous(memory_format=layout)
 
     def like(input: Tensor, *, dtype: Any = None, **options: Any) -> Tensor:

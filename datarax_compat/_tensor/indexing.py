@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, axis, in_common, number_as, operand, writable
-from datarax_compat._tensor.core import Tensor, pending_image, wrap
+from datarax_compat._tensor.core import Tensor, canvas_behind, pending_image, wrap
 from datarax_compat._tensor.forms import function, method
 from datarax_compat._tensor.subscripts import locate
 
@@ -23,7 +23,16 @@ def _is_computed_into(target: np.ndarray, value: Any) -> bool:
     return (image := pending_image(value)) is not None and image.write_to(writable(target))
 
 
+def _is_copied_later(target: Tensor, index: Any, value: Any) -> bool:
+    if (canvas := canvas_behind(target)) is None or (image := pending_image(value)) is None:
+        return False
+    view, arrays = locate(canvas.view, index)
+    return arrays is None and canvas.part(view).copy(image)
+
+
 def _assign(self: Tensor, index: Any, value: Any) -> None:
+    if self._pending is not None and _is_copied_later(self, index, value):
+        return
     view, arrays = locate(self._array, index)
     if arrays is None and _is_computed_into(view, value):
         return
@@ -86,7 +95,9 @@ def _indices_of(index: Tensor, lowest: int, size: int, error: type[Exception]) -
 
 @method
 def fill_(self: Tensor, value: Any) -> Tensor:
-    writable(self._array, repeats_allowed=True)[...] = number_as(value, self._array.dtype)
+    number = number_as(value, self._data.dtype)
+    if (canvas := canvas_behind(self)) is None or not canvas.fill(number):
+        writable(self._array, repeats_allowed=True)[...] = number
     return self
 
 
@@ -98,6 +109,8 @@ def zero_(self: Tensor) -> Tensor:
 @method
 def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite with `other`, broadcast and cast. `non_blocking` has no meaning here."""
+    if _is_copied_later(self, ..., other):
+        return self
     target = writable(self._array)
     if not _is_computed_into(target, other):
         np.copyto(target, np.broadcast_to(operand(other), target.shape), "unsafe")

@@ -40,7 +40,7 @@ class Image(TVTensor):
         array = _values(data, dtype, device, requires_grad)
         if len(array.shape) < 2:
             raise ValueError(f"An Image has the shape (..., C, H, W) or (H, W), but got {array.shape}.")
-        return cls._wrap(array[None] if len(array.shape) == 2 else array)
+        return cls._wrap(data_of(Tensor._wrap(array)[None]) if len(array.shape) == 2 else array)
 
 
 class Video(TVTensor):

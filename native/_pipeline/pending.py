@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from native._pipeline.canvases import PendingCanvas as PendingCanvas
+from native._pipeline.canvases import canvas_of as canvas_of
 from native._pipeline.keyed import KeyedGraph as KeyedGraph
 from native._pipeline.keyed import Rounding as Rounding
 from native._pipeline.keyed import keyed_step
@@ -44,7 +46,7 @@ def _form_of(data: Data) -> Form | None:
     """Of one image, or of each in a pending stack."""
     if current() is None or (len(data.shape) != 3 and type(data) is not PendingBatch) or 0 in data.shape:
         return None
-    if isinstance(data, PendingArray) and data.axes != CHW:
+    if (isinstance(data, PendingArray) and data.axes != CHW) or isinstance(data, PendingCanvas):
         return None
     return Form((data.shape[-2], data.shape[-1], data.shape[-3]), data.dtype, False)
 

@@ -100,8 +100,12 @@ class PendingArray:
         """Compute it straight into an array of its shape and dtype, or else return False."""
         if (target.shape, target.dtype) != (self.shape, self.dtype) or (image := self.image()) is None:
             return False
-        copy_pixels(image, target.transpose([self.axes.index(axis) for axis in (1, 2, 0)]))
+        copy_pixels(image, self.channels_last(target))
         return True
+
+    def channels_last(self, array: np.ndarray) -> np.ndarray:
+        """An `(H, W, C)` view of an array that has its axes."""
+        return array.transpose([self.axes.index(axis) for axis in (1, 2, 0)])
 
     def for_checksum(self) -> np.ndarray | None:
         """Its values, which stay pending. None if they would take a native operator of the user's."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from datarax_compat._random import scope
-from datarax_compat._tensor import pending_of
+from datarax_compat._tensor import canvas_behind, pending_of
 from datarax_compat.utils.data._loader.messages import EpochConfig, Loaded, WorkerConfig
 from datarax_compat.utils.data._loader.order import seeding
 from datarax_compat.utils.data._loader.routes.batch_fetcher import BatchFetcher
@@ -96,6 +96,8 @@ class _BatchReducer(ResultReducer):
             self._samples or type(later) is pending.PendingBatch or later.widens
         ):
             return value._reduce_over(later)
+        if (canvas := canvas_behind(value)) is not None:
+            return value._reduce_over(canvas)
         if type(value) is KeyedGraph:
             return _keyed_graph, (self._once(value, lambda: value.graph),)
         return super().__call__(value)
