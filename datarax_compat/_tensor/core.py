@@ -442,7 +442,7 @@ def canvas_behind(value: object) -> pending.PendingCanvas | None:
 
 
 def _part_of(image: Any, index: Any) -> Any:
-    """A view of a canvas, a window of a pending image, or the masks that a tensor picks. Otherwise None."""
+    """A view of a canvas or of a pending image, or the masks that a tensor picks. None for any other index."""
     if type(image) is pending.PendingCanvas:
         view, arrays = locate(image.view, index)
         return image.part(view) if arrays is None else None
@@ -450,8 +450,11 @@ def _part_of(image: Any, index: Any) -> Any:
         return None
     if isinstance(index, OwnTensor | np.ndarray):
         return image.picked(as_numpy(index))
-    ranges = sliced_ranges(image.shape, index)
-    if ranges is None or len(ranges[channel := image.axes.index(0)]) != image.shape[channel]:
+    if index is None or (type(index) is int and index == 0):
+        return image.unsqueezed() if index is None else image.squeezed()
+    if (ranges := sliced_ranges(image.shape, index)) is None:
+        return None
+    if 0 in image.axes and len(ranges[channel := image.axes.index(0)]) != image.shape[channel]:
         return None
     rows, columns = ranges[image.axes.index(1)], ranges[image.axes.index(2)]
     return image.cropped((rows.start, columns.start, len(rows), len(columns))) if rows and columns else None

@@ -55,7 +55,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def stack_later(tensors: Sequence[Any]) -> Tensor | None:
     """`stack(tensors)` with its values pending, if some of theirs are."""
-    if not isinstance(tensors[0], OwnTensor) or tensors[0].ndim < 3:
+    if not isinstance(tensors[0], OwnTensor) or (tensors[0].ndim < 3 and tensors[0]._pending is None):
         return None
     if not all(issubclass(kind, OwnTensor) for kind in set(map(type, tensors))):
         return None

@@ -78,12 +78,18 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 @method
 def squeeze(input: Tensor, *dims: Any, dim: Dims = None) -> Tensor:
     """Drop those of the named dimensions, or of all, whose size is 1."""
+    view = later.squeezed() if (later := pending_image(input)) is not None else None
+    if view is not None and 1 not in view.shape and 0 in axes(integers(dims, dim), 3):
+        return wrap(view)
     array = array_of(input)
     return wrap(array.squeeze(tuple(d for d in axes(integers(dims, dim), array.ndim) if array.shape[d] == 1)))
 
 
 @method
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    view = later.unsqueezed() if (later := pending_image(input)) is not None else None
+    if view is not None and axis(dim, 3) == 0:
+        return wrap(view)
     array = array_of(input)
     return wrap(array[(slice(None),) * axis(dim, array.ndim + 1) + (None,)])
 

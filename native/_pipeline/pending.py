@@ -30,7 +30,7 @@ from native.host._lazy import face_of, pending_behind
 from native.host._lazy import lazy_images as lazy_images
 from native.host._pending.deferral import DECODING as DECODING
 from native.host._pending.deferral import current
-from native.host._pending.image import UINT8, Crop, PendingImage
+from native.host._pending.image import UINT8, Crop, PendingImage, Step
 from native.host._pending.joining import with_step
 from native.host._pending.outlines import masks_of
 from native.host._pending.sources import MOST_SMALL_AREA, copy_of
@@ -56,7 +56,7 @@ def _image_of(data: Any, may_copy: bool) -> PendingImage | None:
     image = data.image() if type(data) is PendingArray else None
     if image is not None or not may_copy:
         return image
-    values = data.values() if type(data) is PendingArray else data
+    values = _values_of(data)
     return PendingImage(values.copy("C" if 0 in values.strides else "K").transpose(1, 2, 0))
 
 
@@ -66,9 +66,24 @@ def _array_of(image: PendingImage | None) -> PendingArray | None:
 
 def record(data: Data, function: Callable[..., Any], *arguments: Any, **options: Any) -> Data | None:
     """`function(image, ...)` of `native.functional`. As in torch, a crop inside the image is a view."""
+    if is_plane := len(data.shape) == 2 and current() is not None:
+        data = data.unsqueezed() or data if isinstance(data, PendingArray) else _values_of(data)[None]
     form = _form_of(data)
     if form is None or (step := step_for(function, form, *arguments, **options)) is None:
         return None
+    if not is_plane:
+        return _after(data, function, step, form)
+    result: Any = (
+        _after(data, function, step, form) if step.only_moves or step.treats_channels_alike else None
+    )
+    return result and result.squeezed()
+
+
+def _values_of(data: Any) -> np.ndarray:
+    return data if type(data) is np.ndarray else data.values()
+
+
+def _after(data: Data, function: Callable[..., Any], step: Step, form: Form) -> Data | None:
     if function is crop and type(step) is Crop:
         return None if isinstance(data, np.ndarray) else data.cropped(step.window)
     if type(data) is PendingBatch:
@@ -98,6 +113,9 @@ def fitted(data: Data, size: tuple[int, int], fill: float) -> PendingArray | Non
 
 def convert(data: Data, label: str, change: Callable[..., Any], *arguments: Hashable) -> Data | None:
     """`change(values, *arguments)`, a pure function that turns levels into wider values."""
+    if type(data) is PendingArray and (planes := data.unsqueezed()) is not None:
+        result: Any = convert(planes, label, change, *arguments)
+        return result and result.squeezed()
     if _form_of(data) is None:
         return None
     if type(data) is PendingBatch:

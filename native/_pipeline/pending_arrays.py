@@ -18,8 +18,16 @@ from native.host._pending.joining import with_channels, with_step
 from native.host._pending.steps import Lookup, split_lookup
 
 Axes: TypeAlias = tuple[int, ...]
-"""An order of an image's axes, where (C, H, W) is (0, 1, 2)."""
-CHW = (0, 1, 2)
+"""An order of an image's axes, where (C, H, W) is (0, 1, 2). `HW` leaves out a single channel."""
+CHW, HW = (0, 1, 2), (1, 2)
+
+
+def _arranged(planes: np.ndarray, axes: Axes) -> np.ndarray:
+    return planes[0] if axes == HW else planes.transpose(axes)
+
+
+def _channels_last(array: np.ndarray, axes: Axes) -> np.ndarray:
+    return array[..., None] if axes == HW else array.transpose([axes.index(axis) for axis in (1, 2, 0)])
 
 
 class Memory:
@@ -77,7 +85,7 @@ class PendingArray:
         if self._window is not None:
             top, left, height, width = self._window
             values = values[:, top : top + height, left : left + width]
-        return values if self.axes == CHW else values.transpose(self.axes)
+        return values if self.axes == CHW else _arranged(values, self.axes)
 
     @property
     def is_pending(self) -> bool:
@@ -105,7 +113,7 @@ class PendingArray:
 
     def channels_last(self, array: np.ndarray) -> np.ndarray:
         """An `(H, W, C)` view of an array that has its axes."""
-        return array.transpose([self.axes.index(axis) for axis in (1, 2, 0)])
+        return _channels_last(array, self.axes)
 
     def for_checksum(self) -> np.ndarray | None:
         """Its values, which stay pending. None if they would take a native operator of the user's."""
@@ -113,7 +121,7 @@ class PendingArray:
         if image is None or image.needs_jax:
             return None
         copy_pixels(image, pixels := np.empty(image.shape, image.dtype))
-        return pixels.transpose(2, 0, 1).transpose(self.axes)
+        return _arranged(pixels.transpose(2, 0, 1), self.axes)
 
     def image(self) -> PendingImage | None:
         """Its values as they are now, which no later write changes."""
@@ -122,9 +130,18 @@ class PendingArray:
 
     def permuted(self, axes: Sequence[int]) -> "PendingArray | None":
         """A view."""
-        if not self.is_pending or sorted(axes) != list(CHW):
+        if not self.is_pending or self.axes == HW or sorted(axes) != list(CHW):
             return None
         return PendingArray(self._memory, tuple(self.axes[axis] for axis in axes), self._window)
+
+    def squeezed(self) -> "PendingArray | None":
+        """An `(H, W)` view of `(1, H, W)`."""
+        fits = self.is_pending and self.axes == CHW and self.shape[0] == 1
+        return PendingArray(self._memory, HW, self._window) if fits else None
+
+    def unsqueezed(self) -> "PendingArray | None":
+        """A `(1, H, W)` view of `(H, W)`."""
+        return PendingArray(self._memory, CHW, self._window) if self.is_pending and self.axes == HW else None
 
     def cropped(self, window: Window) -> "PendingArray | None":
         """A view of a window that lies inside it."""
@@ -155,7 +172,9 @@ class PendingArray:
 
     def contiguous(self) -> "PendingArray | None":
         """Itself if it is contiguous, and otherwise a copy that is."""
-        if self._window is not None or self.shape[self.axes.index(0)] == 1 or 1 in self.shape:
+        if self.axes == HW:
+            return None if self._window else self
+        if self._window is not None or 1 in self.shape:
             # Whether such a view counts as contiguous depends on its sizes.
             return self if self._window is None and self.axes == self._memory.order else None
         return self if self.axes == self._memory.order else self._in_new_memory(self.image(), self.axes)
@@ -178,12 +197,12 @@ class PendingArray:
         return None if lookup is None else self._in_new_memory(parts[0].then(lookup), self._memory.order)
 
     def _in_own_axes(self, table: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return change(table.transpose(self.axes)).transpose([self.axes.index(axis) for axis in CHW])
+        return self.channels_last(change(_arranged(table, self.axes))).transpose(2, 0, 1)
 
     def is_constant_in_channels(self, shape: Sequence[int]) -> bool:
         """Whether an operand of this shape has at most one value for each of its channels."""
-        sizes = (1, 1, 1, *shape)[-3:]
-        return len(shape) <= 3 and all(
+        sizes = (1, 1, 1, *shape)[-len(self.axes) :]
+        return len(shape) <= len(sizes) and all(
             size == 1 or (axis == 0 and size == own)
             for axis, size, own in zip(self.axes, sizes, self.shape, strict=True)
         )
@@ -320,4 +339,4 @@ def _in_order(part: Any, axes: Axes) -> PendingImage:
         if image is not None:
             return image if part._window is None else image.limit_memory()
     values = part if isinstance(part, np.ndarray) else part.values()
-    return PendingImage(values.copy().transpose([axes.index(axis) for axis in (1, 2, 0)]))
+    return PendingImage(_channels_last(values.copy(), axes))

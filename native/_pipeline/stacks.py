@@ -110,7 +110,7 @@ class PendingStack(NamedTuple):
 
     Attributes:
         lead: those axes, whose product is the number of rows.
-        axes: the order of each row's axes, where (C, H, W) is (0, 1, 2).
+        axes: the order of each row's axes, where (C, H, W) is (0, 1, 2). It may leave out a single channel.
         mix: what then mixes each row with the one before it.
     """
 
@@ -137,8 +137,11 @@ class PendingStack(NamedTuple):
 
     def on_host(self) -> np.ndarray:
         """Its values, in new memory."""
-        values = workspace().buffers.take((math.prod(self.lead), *self.shape[-3:]), self.rows.dtype)
-        planes = values.transpose(0, *(1 + np.argsort(self.axes)))
+        height, width, channels = self.rows.shape
+        axes = self.axes if len(self.axes) == 3 else (0, *self.axes)
+        shape = [(channels, height, width)[axis] for axis in axes]
+        values = workspace().buffers.take((math.prod(self.lead), *shape), self.rows.dtype)
+        planes = values.transpose(0, *(1 + np.argsort(axes)))
         for image, row in zip(self.rows.images(), planes, strict=True):
             copy_pixels(image, row.transpose(1, 2, 0))
         return (values if self.mix is None else mixed(values, *self.mix)).reshape(self.shape)

@@ -69,7 +69,7 @@ class _Tail(Operator):
             images = mixed(images, cuts, value["mix"][0])
         if dtype is not None and jnp.issubdtype(images.dtype, jnp.floating):
             images = images.astype(dtype)
-        images = images.transpose(0, *(1 + axis for axis in axes))
+        images = images.transpose(0, *(1 + axis for axis in axes)) if 0 in axes else images[:, 0]
         return {"image": images.reshape(-1, *inner, *images.shape[1:]) if inner else images}
 
     def _label(self) -> str:
@@ -113,6 +113,8 @@ class Tails:
         sharding: NamedSharding | None = None,
     ) -> jax.Array | None:
         """The stack's values, or None where a program isn't worth compiling for them."""
+        if channels_last and 0 not in stack.axes:
+            return None
         self._forget_old_shapes()
         host = stack.rows.host_batch()
         if host.pixels.itemsize > 4 and not host.stages:

@@ -9,8 +9,8 @@ from PIL import Image, ImageEnhance
 
 from native import kernels
 from native.functional._planes import Picture, Planes, Size, either, on_array
-from native.functional._recording import Form, are_integers, are_numbers, call_of, recorded
-from native.functional._steps import Call, Colour
+from native.functional._recording import Form, are_integers, are_numbers, call_of, described, recorded
+from native.functional._steps import Call, Colour, HostCall
 from native.host._adjust import adjust_colour
 from native.kernels import Array, Scalar
 
@@ -83,12 +83,12 @@ def adjust_hue(image: Picture, factor: Scalar) -> Picture:
     )
 
 
-def _grey_step(function: Any, form: Form, channels: int = 1) -> Call | None:
-    return (
-        call_of("grey", function, form, "pixel", (3,), has_kernel=True)
-        if channels == form.shape[2] == 3
-        else None
-    )
+def _grey_step(function: Any, form: Form, channels: int = 1) -> Call | HostCall | None:
+    if form.shape[2] != 3 or channels not in (1, 3):
+        return None
+    if channels == 1:
+        return HostCall(function, form.pillow, (), is_pointwise=True, channels=1)
+    return call_of("grey", function, form, "pixel", (3,), has_kernel=True)
 
 
 @recorded(_grey_step, keeps_info=True)
@@ -139,6 +139,11 @@ def adjust_sharpness(image: Picture, factor: Scalar) -> Picture:
     )
 
 
+def _rgb_step(function: Any, form: Form) -> HostCall | None:
+    return HostCall(function, False, (), is_pointwise=True, channels=3) if form.shape[2] == 1 else None
+
+
+@described(_rgb_step)
 def to_rgb(image: Picture) -> Picture:
     """A grey image repeated in 3 channels. An array with 3 or more stays as it is."""
     if not isinstance(image, Planes):

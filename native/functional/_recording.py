@@ -75,13 +75,16 @@ def recorded(describer: Describer, *, keeps_info: bool = False) -> Callable[[_F]
 def step_for(function: Callable[..., Any], form: Form, *arguments: Any, **options: Any) -> Step | None:
     """The step that `function` would add to an image of this form, or None if it must run at once."""
     describer = _describers.get(function)
-    if describer is None or form.dtype not in (UINT8, np.float32):
+    is_image = form.dtype in (UINT8, np.float32)
+    if describer is None or not (is_image or form.dtype.kind == "i"):
         return None
     try:
         step = describer(function, form, *arguments, **options)
     except (TypeError, ValueError):
         return None
-    return step if step is None or step.only_moves or form.shape[2] in (1, 3) else None
+    if step is None or step.only_moves:
+        return step
+    return step if is_image and (step.treats_channels_alike or form.shape[2] in (1, 3)) else None
 
 
 def is_worth_a_copy(step: Step, shape: Shape) -> bool:
@@ -89,7 +92,7 @@ def is_worth_a_copy(step: Step, shape: Shape) -> bool:
     if type(step) in (Gather, Resize, Resample):
         # A crop may follow, and the copy costs little beside a result that is no smaller.
         return math.prod(step.result(shape, UINT8)[0]) >= math.prod(shape) > 3 * MOST_SMALL_AREA
-    return type(step) is Colour or (type(step) is Call and step.prefers_tail)
+    return type(step) is Colour or (isinstance(step, Call) and step.prefers_tail)
 
 
 def pending_of_pillow(image: Image.Image) -> PendingImage | None:
@@ -149,6 +152,8 @@ def plain_fill(fill: Any, form: Form) -> tuple[float, ...] | None:
     values = (0,) if fill is None else tuple(fill) if isinstance(fill, list | tuple) else (fill,)
     if len(values) not in (1, form.shape[2]) or not are_numbers(*values):
         return None
-    if form.dtype == UINT8 and not all(value == int(value) and 0 <= value <= 255 for value in values):
-        return None
+    if form.dtype.kind != "f":
+        limits = np.iinfo(form.dtype)
+        if not all(value == int(value) and limits.min <= value <= limits.max for value in values):
+            return None
     return values * (form.shape[2] // len(values))

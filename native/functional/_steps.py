@@ -80,6 +80,40 @@ class Colour(Call):
         return colour_by_kernel(kernels, pixels, self.operation.label, self.numbers[0])
 
 
+class PlainWarp(Call):
+    """A tensor's warp with one fill for all channels, which may be any number of masks."""
+
+    __slots__ = ()
+    treats_channels_alike = True
+
+
+class HostCall(Step):
+    """`function(image, *arguments)`, which no tail runs. It may change the `size` or the `channels`."""
+
+    __slots__ = ("arguments", "channels", "function", "is_pointwise", "pillow", "planar", "size")
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        pillow: bool,
+        arguments: tuple[Any, ...],
+        *,
+        is_pointwise: bool = False,
+        size: tuple[int, int] | None = None,
+        channels: int | None = None,
+    ) -> None:
+        self.function, self.pillow, self.arguments, self.planar = function, pillow, arguments, not pillow
+        self.is_pointwise, self.size, self.channels = is_pointwise, size, channels
+
+    def result(self, shape: Shape, dtype: np.dtype) -> tuple[Shape, np.dtype]:
+        return (*(self.size or shape[:2]), self.channels or shape[2]), dtype
+
+    def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
+        image = self.function(Planes(pixels.transpose(2, 0, 1), self.pillow), *self.arguments)
+        changed = image.data.transpose(1, 2, 0)
+        return changed if self.is_pointwise else cut(changed, window)
+
+
 class Resample(WritingStep):
     """A tensor's resize in floats, or without antialiasing. Only the wanted window is computed.
 

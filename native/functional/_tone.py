@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from native import kernels
 from native.functional._planes import Picture, Planes, either
 from native.functional._recording import Form, are_integers, are_numbers, call_of, recorded
-from native.functional._steps import Call
+from native.functional._steps import Call, HostCall
 from native.kernels import Scalar, namespace
 
 __all__ = ["adjust_gamma", "autocontrast", "equalize", "invert", "posterize", "solarize"]
@@ -75,6 +75,12 @@ def equalize(image: Picture) -> Picture:
     return either(image, ImageOps.equalize, lambda data, _: kernels.equalize(data))
 
 
+def _gamma_step(function: Any, form: Form, gamma: Any, gain: Any = 1.0) -> HostCall | None:
+    fits = are_numbers(gamma, gain, least=0, most=1e3)
+    return HostCall(function, form.pillow, (gamma, gain), is_pointwise=True) if fits else None
+
+
+@recorded(_gamma_step, keeps_info=True)
 def adjust_gamma(image: Picture, gamma: Scalar, gain: Scalar = 1.0) -> Picture:
     """`gain * level**gamma` on the scale [0, 1]. A gamma above 1 darkens."""
 

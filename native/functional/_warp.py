@@ -16,7 +16,8 @@ from native import host, kernels
 from native.functional._fixed_warps import fixed_warp_step, rotation_rows, suits
 from native.functional._planes import Picture, either, on_array, size_of
 from native.functional._recording import Form, are_numbers, call_of, described, plain_fill, recorded
-from native.functional._steps import Call
+from native.functional._steps import Call, HostCall, PlainWarp
+from native.host._pending.image import Step
 from native.kernels import Array, Scalar
 
 __all__ = ["affine", "elastic", "perspective", "rotate"]
@@ -26,17 +27,20 @@ Pair = Sequence[Scalar] | Array
 
 def _warp_step(
     label: str, function: Any, form: Form, numbers: Any, interpolation: str, fill: Any
-) -> Call | None:
-    """For a tensor. In float32, a compiled warp would move a few of Pillow's pixels."""
+) -> Step | None:
     numbers, colour = tuple(np.ravel(numbers).tolist()), plain_fill(fill, form)
-    if colour is None or interpolation not in ("nearest", "bilinear"):
+    if colour is None or not _takes(form, interpolation) or not are_numbers(*numbers):
         return None
-    settings = interpolation, None if fill is None else colour
-    return (
-        call_of(label, function, form, "any", settings, numbers, has_kernel=True)
-        if are_numbers(*numbers)
-        else None
-    )
+    is_plain = len(set(colour)) == 1
+    settings = interpolation, None if fill is None else colour[:1] if is_plain else colour
+    if form.pillow:
+        # In float32, a compiled warp would move a few of Pillow's pixels.
+        return HostCall(function, True, (*settings, *numbers))
+    return call_of(label, function, form, "any", settings, numbers, PlainWarp if is_plain else Call, True)
+
+
+def _takes(form: Form, interpolation: str) -> bool:
+    return interpolation in ("nearest", "bilinear") or (form.pillow and interpolation == "bicubic")
 
 
 def _from_corner(matrix: Array, size: Sequence[int]) -> tuple[float, ...]:
@@ -54,10 +58,9 @@ def _by_coefficients(image: Picture, interpolation: str, fill: Any, *coefficient
     return perspective(image, kernels.namespace(*coefficients).asarray(coefficients), interpolation, fill)
 
 
-def _matrix_step(function: Any, form: Form, matrix: Array, interpolation: str, fill: Any) -> Call | None:
-    if form.pillow:
-        fits = suits(form, interpolation)
-        return fixed_warp_step(form, _from_corner(matrix, form.shape[:2]), fill) if fits else None
+def _matrix_step(function: Any, form: Form, matrix: Array, interpolation: str, fill: Any) -> Step | None:
+    if form.pillow and suits(form, interpolation):
+        return fixed_warp_step(form, _from_corner(matrix, form.shape[:2]), fill)
     return _warp_step("affine", _by_matrix, form, matrix, interpolation, fill)
 
 
@@ -71,7 +74,7 @@ def _affine_step(
     interpolation: str,
     fill: Any,
     center: Any,
-) -> Call | None:
+) -> Step | None:
     matrix = kernels.affine_matrix(form.shape[:2], angle, translate, scale, shear, center)
     return _matrix_step(function, form, matrix, interpolation, fill)
 
@@ -84,21 +87,29 @@ def _rotate_step(
     expand: bool = False,
     center: Any = None,
     fill: Any = None,
-) -> Call | None:
-    if form.pillow:
-        fits = (
-            not expand and center is None and are_numbers(angle) and angle % 90 and suits(form, interpolation)
-        )
-        return fixed_warp_step(form, rotation_rows(form, float(angle)), fill) if fits else None
-    if expand:
+) -> Step | None:
+    if not are_numbers(angle, *(() if center is None else center)):
         return None
-    matrix = kernels.rotation_matrix(form.shape[:2], angle, center)
-    return _matrix_step(function, form, matrix, interpolation, fill)
+    if form.pillow and not expand and center is None and angle % 90 and suits(form, interpolation):
+        return fixed_warp_step(form, rotation_rows(form, float(angle)), fill)
+    matrix = None if form.pillow else kernels.rotation_matrix(form.shape[:2], angle, center)
+    if not (form.pillow or expand):
+        return _matrix_step(function, form, matrix, interpolation, fill)
+    # Only Pillow knows to the pixel how far it expands.
+    if (
+        (form.pillow and expand)
+        or (colour := plain_fill(fill, form)) is None
+        or not _takes(form, interpolation)
+    ):
+        return None
+    arguments = angle, interpolation, expand, center and tuple(center), None if fill is None else colour
+    size = kernels.expanded_size(form.shape[:2], matrix) if expand else None
+    return HostCall(function, form.pillow, arguments, size=size)
 
 
 def _perspective_step(
     function: Any, form: Form, coefficients: Any, interpolation: str = "bilinear", fill: Any = None
-) -> Call | None:
+) -> Step | None:
     if len(coefficients) != 8:
         return None
     return _warp_step("perspective", _by_coefficients, form, coefficients, interpolation, fill)
@@ -162,7 +173,7 @@ def rotate(
     return either(image, on_pillow, on_planes, *jax.tree.leaves((angle, center, fill)))
 
 
-@described(_perspective_step)
+@recorded(_perspective_step, keeps_info=True)
 def perspective(
     image: Picture, coefficients: Sequence[Scalar] | Array, interpolation: str = "bilinear", fill: Any = None
 ) -> Picture:

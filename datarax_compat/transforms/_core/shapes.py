@@ -18,10 +18,10 @@ def get_dimensions(inpt: Value) -> list[int]:
         width, height = inpt.size
         return [3 if inpt.mode == "RGB" else len(inpt.getbands()), height, width]
     # Reading the shape alone leaves a pending tensor uncomputed.
-    if is_tensor(inpt) and (axes := inpt.ndim) > 2:
+    if is_tensor(inpt) and (axes := inpt.ndim) >= 2:
         if axes > 3:
             refuse_channels_last(tuple(inpt.shape))
-        return list(inpt.shape[-3:])
+        return [1, *inpt.shape][-3:]
     return [1, *functional.size_of(to_picture(inpt))]
 
 

@@ -29,7 +29,8 @@ class Step:
     Attributes:
         is_pointwise: whether each pixel of its result depends on the same pixel of its input alone.
         ignores_mirror: whether a flip from left to right may just as well come after it.
-        only_moves: whether it leaves values as they are, and so suits any number of channels.
+        only_moves: whether it leaves values as they are.
+        treats_channels_alike: whether it does the same to each channel by itself, whatever their number.
         planar: whether it takes and gives planes or interleaved pixels. None if it keeps what it is given.
         prefers_tail: whether a batch's compiled program does it faster than the host.
         needs_jax: whether even the host would compute it with JAX, which a forked worker can't.
@@ -39,6 +40,7 @@ class Step:
     is_pointwise = False
     ignores_mirror = False
     only_moves = False
+    treats_channels_alike = False
     planar: bool | None = None
     prefers_tail = False
     needs_jax = False

@@ -69,14 +69,15 @@ def _border(image: PendingImage) -> tuple[Window, Any] | None:
 
 
 def with_channels(image: PendingImage, channels: list[int]) -> PendingImage | None:
-    """Some channels of an image that has only been moved and looked up. The others are never computed."""
+    """Some channels of an image whose steps keep them apart. The others are never computed."""
     work = image.work
     if type(work) is np.ndarray:
         return PendingImage(work.transpose(2, 0, 1)[channels].transpose(1, 2, 0))
     if isinstance(work, Source):
         return work.with_channels(channels)
     before, step, _ = work
-    if not (step.only_moves or type(step) is Lookup) or (fewer := with_channels(before, channels)) is None:
+    keeps_them_apart = step.only_moves or step.treats_channels_alike or type(step) is Lookup
+    if not keeps_them_apart or (fewer := with_channels(before, channels)) is None:
         return None
     if type(step) is Lookup:
         step = Lookup(step.table[channels], step.labels)

@@ -86,6 +86,14 @@ def own_slices(s, r):
     return Slices()
 
 
+def gamma(s, r):
+    class Gamma(s.v2.Transform):
+        def transform(self, inpt, params):
+            return inpt if isinstance(inpt, s.tv.Mask | s.tv.BoundingBoxes) else s.F2.adjust_gamma(inpt, 1.3)
+
+    return Gamma()
+
+
 MOVES = [
     lambda s, r: s.v2.RandomHorizontalFlip(),
     lambda s, r: s.v2.RandomVerticalFlip(),
@@ -115,7 +123,29 @@ OF_TENSORS = [
     lambda s, r: s.v2.RandomRotation(20, mode_of(s, r, "nearest", "bilinear"), fill=r.choice([0, 1])),
     lambda s, r: s.v2.RandomPerspective(0.2),
 ]
+OF_ANY = [
+    lambda s, r: s.v2.RandomRotation(
+        (r.choice([5, 90]), 90), expand=r.random() < 0.5, fill={s.tv.Mask: r.choice([0, 255]), "others": 1}
+    ),
+    lambda s, r: s.v2.RandomAffine(15, (0.1, 0.1), (0.8, 1.2), 5, mode_of(s, r, "nearest", "bilinear")),
+    lambda s, r: s.v2.RandomPerspective(0.2, 1),
+    lambda s, r: s.v2.Compose([s.v2.Grayscale(), s.v2.RGB()]),
+    gamma,
+]
 OF_PIXELS = [lambda s, r: s.v2.Pad((3, 11), padding_mode=r.choice(["edge", "reflect", "symmetric"]))]
+
+
+MASK_FORMS = [
+    lambda levels: levels.transpose(2, 0, 1),
+    lambda levels: levels[..., 0],
+    lambda levels: levels[..., 0].astype(np.int64),
+]
+MASK_ENDS = [
+    lambda mask: mask,
+    lambda mask: mask.squeeze(0).long(),
+    lambda mask: mask.squeeze()[None][0][1:, :-2] * 2 - 1,
+    lambda mask: mask.squeeze().unsqueeze(0).contiguous(),
+]
 
 
 class Program:
@@ -131,11 +161,12 @@ class Program:
             MOVES,
             RESIZES,
             CHANGES,
+            OF_ANY,
             *[OF_TENSORS] * bool(first),
             *[OF_PIXELS] * (self.kind != "coco"),
         ]
         chosen = r.choices(tables, k=r.randint(2, 5))
-        self.warps = OF_TENSORS in chosen
+        self.warps = OF_TENSORS in chosen or OF_ANY in chosen
         self.is_exact = all(
             table in (MOVES, OF_PIXELS) or (table is RESIZES and not first) for table in chosen
         )
@@ -146,6 +177,7 @@ class Program:
         wide = s.v2.ToDtype({s.tv.Mask: r.choice([s.torch.int64, s.torch.uint8]), "others": None})
         self.chain = s.v2.Compose([*first, *steps, s.v2.ToImage(), floats, s.v2.Normalize(MEAN, STD), wide])
         self.pads = r.random() < 0.5
+        self.before, self.after = r.choice(MASK_FORMS), r.choice(MASK_ENDS)
         vision = datarax_compat if s is OURS else torchvision
         coco = vision.datasets.CocoDetection(root, root / "coco.json")
         self.coco, self.io = (
@@ -161,13 +193,16 @@ class Program:
             return self.chain(*self.coco[index])
         frames = [self.io.decode_image(str(self.root / f"{(index + at) % 6}.jpg"), "RGB") for at in range(2)]
         image = frames[0] if self.kind == "tensor" else self.s.tv.Video(self.s.torch.stack(frames))
-        mask = self.s.tv.Mask(noise(*SIZE, 1, seed=index).transpose(2, 0, 1) // 64)
-        return self.chain(self.s.tv.Image(image) if self.kind == "tensor" else image, {"masks": mask})
+        mask = self.s.tv.Mask(self.before(noise(*SIZE, 1, seed=index) // 64))
+        image, target = self.chain(
+            self.s.tv.Image(image) if self.kind == "tensor" else image, {"masks": mask}
+        )
+        return image, self.after(target["masks"])
 
     def _collate(self, samples):
         images, targets = zip(*samples, strict=True)
         if len({image.shape for image in images}) == 1:
-            return self.s.torch.stack(images), targets
+            return self.s.torch.stack(images), targets if self.kind == "coco" else self.s.torch.stack(targets)
         if not self.pads:
             return images, targets
         batch = self.s.torch.zeros(len(images), *np.max([image.shape for image in images], 0).tolist())
@@ -237,6 +272,27 @@ def test_a_mask_whose_box_is_dropped_is_never_drawn(root, monkeypatch):
     masks = in_a_loader(lambda: wrapped(root, v2.Compose(steps))[5])[1]["masks"]
     assert masks.shape == (1, 3, 70, 70)
     assert drawn == [(70, 70)] * 3
+
+
+@pytest.mark.parametrize("count", [3, 6])
+def test_a_dropped_mask_is_not_drawn_after_a_warp(root, count, monkeypatch):
+    drawn, draw = [], outlines._draw
+    monkeypatch.setattr(outlines, "_draw", lambda *given: drawn.append(given) or draw(*given))
+    steps = [v2.RandomRotation((3, 3)), v2.CenterCrop(40), v2.SanitizeBoundingBoxes(), v2.ToImage()]
+    masks = in_a_loader(lambda: wrapped(root, v2.Compose(steps))[count - 1])[1]["masks"]
+    assert 0 < masks.shape[1] == len(drawn) < count
+
+
+def test_a_mask_without_a_channel_axis_stays_pending():
+    def load():
+        mask = tv_tensors.Mask(noise(*SIZE, 1)[..., 0])
+        mask = v2.Compose([v2.Resize(300), v2.CenterCrop(90), v2.RandomRotation((9, 9))])(mask)
+        masks = datarax_compat.stack([mask[None].squeeze(0).long(), mask.unsqueeze(0)[0].long()])
+        return pending_of(masks) is not None, masks
+
+    waited, masks = in_a_loader(load, batch_size=None)
+    assert waited
+    np.testing.assert_array_equal(masks, load()[1])
 
 
 def test_frames_and_masks_that_are_picked_by_their_places_stay_pending(root):
