@@ -71,11 +71,10 @@ def center_offsets(size: Size, window: Size) -> tuple[int, int]:
     >>> center_offsets((10, 4), (5, 7))
     (2, -1)
     """
-    top, left = (
-        round((have - want) / 2) if have >= want else -((want - have) // 2)
-        for have, want in zip(size, window, strict=True)
+    rows, columns = size[0] - window[0], size[1] - window[1]
+    return round(rows / 2) if rows >= 0 else -(-rows // 2), round(columns / 2) if columns >= 0 else -(
+        -columns // 2
     )
-    return top, left
 
 
 def padding_sides(padding: int | Sequence[int]) -> Padding:

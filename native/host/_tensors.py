@@ -48,6 +48,13 @@ def _as_rgb(image: np.ndarray) -> tuple[np.ndarray, int, int, int]:
     return contiguous(image), _form(image, jobs.TRUNCATED), image.size // (3 * area), area
 
 
+def mirror(image: np.ndarray) -> np.ndarray:
+    """A contiguous image, flipped from left to right."""
+    out, width = np.empty(image.shape, image.dtype), image.shape[-1]
+    _run("mirror", image, _form(image, jobs.TRUNCATED), image.size // width, width, out, floats=0)
+    return out
+
+
 def luma(image: np.ndarray) -> np.ndarray:
     """Float `(..., 1, H, W)`, of an RGB image."""
     grey = np.empty((*image.shape[:-3], 1, *image.shape[-2:]), np.float32)

@@ -78,7 +78,7 @@ def to_grayscale(image: Array, channels: int = 1, *, pillow: bool = False) -> Ar
     if channels not in (1, 3):
         raise ValueError(f"A greyscale image has 1 or 3 output channels, but got {channels}.")
     grey = image if image.shape[-3] == 1 else _grey(image, pillow).astype(image.dtype, copy=False)
-    return grey if channels == 1 else namespace(image).repeat(grey, 3, axis=-3)
+    return grey if channels == 1 else namespace(image).concatenate([grey] * 3, axis=-3)
 
 
 def _check_blend(image: Array, factor: Scalar, quality: str, pillow: bool) -> None:

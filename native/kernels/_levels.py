@@ -1,5 +1,6 @@
 """The range of each dtype, and the kernels that move an image between ranges."""
 
+import functools
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ _HIGH = 257 / 2**16
 """The first 16 bits of 1/255."""
 
 
+@functools.cache
 def max_level(dtype: np.dtype) -> int:
     """White: the largest value of an integer dtype, and 1 for any other."""
     return int(np.iinfo(dtype).max) if np.issubdtype(dtype, np.integer) else 1
@@ -130,7 +132,10 @@ def normalize(image: Array, mean: Any, std: Any) -> Array:
     mean, std = _statistic(mean, "mean", image), _statistic(std, "std", image)
     if on_host(std) and not std.all():
         raise ValueError(f"std must not be zero in {image.dtype}, but got {std.ravel().tolist()}.")
-    return over(image - mean, std)
+    centred = image - mean
+    if type(centred) is type(std) is np.ndarray and np.broadcast(centred, std).shape == centred.shape:
+        return np.divide(centred, std, out=centred)
+    return over(centred, std)
 
 
 def _statistic(value: Any, name: str, image: Array) -> Array:

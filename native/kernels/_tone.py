@@ -33,13 +33,18 @@ def posterize(image: Array, bits: Scalar) -> Array:
     array([[[  0,  64, 192]]], dtype=uint8)
     """
     check_image(image, "posterize")
+    if type(bits) is int and 0 <= bits <= 8 and image.dtype == np.uint8:
+        return image & np.uint8(255 - (255 >> bits))
     if on_host(bits) and not (isinstance(np.asarray(bits).item(), numbers.Integral) and 0 <= bits <= 8):
         raise TypeError(f"bits must be an integer from 0 to 8, but got {bits!r}.")
     xp = namespace(image, bits)
+    if xp is np and image.dtype == np.float32:
+        levels = image * np.float32(count := 1 << int(bits))
+        return np.divide(np.floor(levels, out=levels).clip(0, count - 1, out=levels), count, out=levels)
     bits = xp.asarray(bits).astype(np.int32)
     if is_float(image.dtype):
-        count = (1 << bits).astype(image.dtype)
-        return (clamp(xp.floor(image * count), 0.0, count - 1) / count).astype(image.dtype, copy=False)
+        steps = (1 << bits).astype(image.dtype)
+        return (clamp(xp.floor(image * steps), 0.0, steps - 1) / steps).astype(image.dtype, copy=False)
     depth = max_level(image.dtype).bit_length()
     kept = xp.minimum(bits, depth).astype(image.dtype)
     top = xp.asarray(max_level(image.dtype), image.dtype)

@@ -16,6 +16,7 @@ from .sampling import sample as sample
 from .tensor_colour import blend as blend
 from .tensor_colour import luma as luma
 from .tensor_colour import turn_hue as turn_hue
+from .transfer import mirror as mirror
 from .transfer import transfer as transfer
 
 

@@ -58,6 +58,7 @@ ENTRIES = {
     "luma": 6,
     "blend": 9,
     "turn_hue": 7,
+    "mirror": 6,
     "weigh_across": 13,
     "weigh_down": 12,
     "blur": 11,

@@ -1,5 +1,6 @@
 """Copying uint8 pixels between planes and interleaved RGB, perhaps mirrored, and perhaps through tables."""
 
+from . import jobs
 from .language import Span, bytes_at, copy, inlined, ints_at, kernel
 
 
@@ -16,10 +17,15 @@ def _interleave(red: Span, green: Span, blue: Span, pixels: Span) -> None:
 
 
 @kernel
+def _reverse(values: Span, out: Span) -> None:
+    for at in range(len(out)):
+        out[at] = values[len(out) - 1 - at]
+
+
+@kernel
 def _put(line: Span, is_mirrored: bool, out: Span) -> None:
     if is_mirrored:
-        for at in range(len(out)):
-            out[at] = line[len(out) - 1 - at]
+        _reverse(line, out)
     else:
         copy(line, 0, out, 0, len(out))
 
@@ -27,6 +33,16 @@ def _put(line: Span, is_mirrored: bool, out: Span) -> None:
 @inlined
 def _line(memory: int, number: int, width: int) -> Span:
     return bytes_at(memory + number * width, width)
+
+
+def mirror(source: int, form: int, rows: int, width: int, target: int, memory: int) -> int:
+    """Reverses each of the contiguous rows. It needs no memory."""
+    for start in range(0, rows * width, width):
+        if form == jobs.FLOATS:
+            _reverse(ints_at(source + 4 * start, width), ints_at(target + 4 * start, width))
+        else:
+            _reverse(bytes_at(source + start, width), bytes_at(target + start, width))
+    return 0
 
 
 def transfer(
