@@ -442,7 +442,7 @@ def canvas_behind(value: object) -> pending.PendingCanvas | None:
 
 
 def _part_of(image: Any, index: Any) -> Any:
-    """A view of a canvas or of a pending image, or the masks that a tensor picks. None for any other index."""
+    """A view of a canvas or of a pending image, or the masks that a tensor picks. Otherwise None."""
     if type(image) is pending.PendingCanvas:
         view, arrays = locate(image.view, index)
         return image.part(view) if arrays is None else None

@@ -115,7 +115,7 @@ class WindowSteps:
             self._by_decoder and Resize((rows, columns), *self._by_decoder),
             self._lookup,
             self._late_resize and self._resize_step(self._late_resize, (height, width), (rows, columns)),
-            Crop((down, across, *out.shape[:2])),
+            Crop((down, across, out.shape[0], out.shape[1])),
         ]
         return functools.reduce(with_step, filter(None, steps), PendingImage(source, (height, width, 3)))
 
