@@ -25,7 +25,9 @@ from native._core.host_draws import MAKERS, generator_of
 _LIBRARIES = {"jax", "jaxlib", "flax", "optax", "numpy", "scipy", "PIL", "native", "datarax_compat"}
 _LIBRARIES |= sys.stdlib_module_names
 _MOST_ITEMS = 1000
-"""A longer list or dict may be a dataset. Its items are known by identity, and not looked into."""
+"""A longer list or dict may be a dataset. Its plain items are known by identity, which is far quicker."""
+_MOST_DEPTH = 3
+_PLAIN = {bool, int, float, str, bytes, types.NoneType}
 _MOST_BYTES = 1 << 16
 """Up to this size a NumPy array's values are kept, to show a change in place. Above it, their checksum."""
 _BOOKKEEPING = ("_pytree__", "_calls")
@@ -97,12 +99,29 @@ class Captured:
             is_written |= isinstance(value, dict | list) and _ITEMS in self._written
             if isinstance(value, dict | list | tuple) and len(value) > _MOST_ITEMS:
                 if not is_written:
-                    items = tuple(value.values() if isinstance(value, dict) else value)
-                    self.marks[path], self._kept[id(value)] = hash(tuple(map(id, items))), (value, items)
+                    self._visit_many(path, value)
                 return
             for step, part in self._parts(value):
                 name = step.rpartition(" ")[2].lstrip(".")
                 self._visit(path + step, part, is_written or name in self._written)
+
+    def _visit_many(self, path: str, value: Any) -> None:
+        """A level of nesting at a time, with no Python for each number, string or container."""
+        containers, kept = [value], []
+        for depth in range(_MOST_DEPTH):
+            views = (each.values() if isinstance(each, dict) else each for each in containers)
+            kept.append(items := tuple(itertools.chain.from_iterable(views)))
+            self.marks[f"{path}{'[:]' * (depth + 1)}"] = hash(tuple(map(id, items)))
+            kinds = set(map(type, items)) - _PLAIN
+            nested = kinds & {dict, list, tuple} if depth + 1 < _MOST_DEPTH else set()
+            for at, item in enumerate(items if kinds - nested else ()):
+                if type(item) in kinds and type(item) not in nested:
+                    self._visit(f"{path}{'[:]' * depth}[{at}]", item)
+            if not (
+                containers := list(itertools.compress(items, map(nested.__contains__, map(type, items))))
+            ):
+                break
+        self._kept[id(value)] = value, kept
 
     def _parts(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, types.FunctionType):
@@ -222,8 +241,9 @@ def _outside(value: Any, seen: set[int]) -> Iterator[Any]:
         for cls in _users_classes(value.__class__):
             yield from (part for part in vars(cls).values() if isinstance(part, types.FunctionType))
     elif isinstance(value, dict | list | tuple):
-        if len(value) <= _MOST_ITEMS:
-            for part in value.values() if isinstance(value, dict) else value:
+        items = value.values() if isinstance(value, dict) else value
+        if not set(map(type, items)) <= _PLAIN:
+            for part in items:
                 yield from _outside(part, seen)
     elif not isinstance(value, jax.Array):
         yield value

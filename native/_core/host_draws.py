@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from native._core.generators import state_of
+
 T = TypeVar("T")
 MAKERS = {
     maker.__name__: maker
@@ -33,16 +35,6 @@ def generator_of(value: Any) -> Any:
 
 def _is_maker(value: Any) -> bool:
     return any(value is maker for maker in MAKERS.values())
-
-
-def _state(generator: Any) -> Any:
-    if isinstance(generator, random.Random):
-        return generator.getstate()
-    if isinstance(generator, np.random.RandomState):
-        return repr(generator.get_state(legacy=False))
-    if isinstance(generator, np.random.Generator):
-        return repr(generator.bit_generator.state)
-    return None if _is_maker(generator) else generator.get_state().numpy().tobytes()
 
 
 def without_host_draws(generators: Mapping[str, Any], trace: Callable[[], T]) -> T:
@@ -95,8 +87,8 @@ def _is_key(value: Any) -> bool:
 
 
 def _states(generators: Mapping[str, Any]) -> dict[str, Any]:
-    return {path: _state(generator) for path, generator in generators.items()}
+    return {path: state_of(each) for path, each in generators.items() if not _is_maker(each)}
 
 
 def _moved(generators: Mapping[str, Any], before: Mapping[str, Any]) -> dict[str, Any]:
-    return {path: each for path, each in generators.items() if _state(each) != before[path]}
+    return {path: generators[path] for path, state in _states(generators).items() if state != before[path]}

@@ -296,3 +296,60 @@ def test_a_state_is_refused_once_the_stream_has_gained_a_state_of_its_own():
         (resumed := DataLoader(Stateful(), 4)).load_state_dict(loader.state_dict())
     resumed.load_state_dict(loader.state_dict(), strict=False)
     assert len(list(resumed)) == 3
+
+
+class Lazy(IterableDataset):
+    """Sets itself up on first use, and each pass goes on from what that made."""
+
+    def __init__(self, make, draw, opens=False):
+        self.make, self.draw, self.opens = make, draw, opens
+        self.kept = self.name = None
+
+    def __iter__(self):
+        if self.kept is None:
+            self.kept, self.name = self.make(), io.StringIO() if self.opens else "text"
+        assert self.name
+        return ((self.draw(self),) for _ in range(2))
+
+
+def count_on(stream):
+    stream.kept += 1
+    return stream.kept
+
+
+LAZY = {
+    "count": (lambda: 0, count_on),
+    "list": (lambda: [1, 2, 3], lambda self: self.kept.append(self.kept.pop(0)) or self.kept[0]),
+    "random": (lambda: random.Random(1), lambda self: self.kept.random()),
+    "Generator": (lambda: np.random.default_rng(1), lambda self: self.kept.random()),
+    "RandomState": (lambda: np.random.RandomState(1), lambda self: self.kept.rand()),
+    "ours": (datarax_compat.Generator, lambda self: datarax_compat.rand(1, generator=self.kept).item()),
+}
+
+
+@pytest.mark.parametrize("kind", LAZY)
+def test_a_stream_goes_on_from_what_began_as_none(kind):
+    check_every_point(lambda: DataLoader(Lazy(*LAZY[kind]), 1))
+    loader = DataLoader(Lazy(*LAZY[kind]), 2)
+    start, expected = loader.state_dict(), list(run(loader, 2))
+    loader.load_state_dict(start)
+    assert list(run(loader, 2)) == expected
+
+
+@pytest.mark.parametrize("passes", [1, 2])
+@pytest.mark.parametrize(
+    "parts",
+    [(*LAZY["count"], True), (*LAZY["random"], True), (itertools.count, lambda self: next(self.kept))],
+    ids=["count beside a file", "generator beside a file", "iterator"],
+)
+def test_what_began_as_none_and_cannot_be_put_back_is_named(parts, passes):
+    list(run(loader := DataLoader(Lazy(*parts), 2), passes))
+    with pytest.raises(RuntimeError, match=r"changes Lazy\.kept"):
+        DataLoader(Lazy(*parts), 2).load_state_dict(loader.state_dict())
+
+
+def test_a_length_that_a_later_pass_has_left_alone_is_set_up_again_with_its_file():
+    loader, resumed = (DataLoader(Lazy(lambda: 7, lambda self: self.kept, True), 2) for _ in range(2))
+    list(run(loader, 2))
+    resumed.load_state_dict(loader.state_dict())
+    assert list(run(resumed, 1)) == list(run(loader, 1))

@@ -1,5 +1,7 @@
 """What forked workers inherit, what spawned ones are sent, and the change from one to the other."""
 
+import contextlib
+import importlib
 import multiprocessing
 import os
 import random
@@ -12,13 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from PIL import ImageOps, PngImagePlugin
 
 import datarax_compat
-from datarax_compat import datasets
+from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
-from datarax_compat.utils.data._loader.workers import ipc
+from datarax_compat.utils.data._loader.workers import ipc, jax_guard
 from tests.compat.data.loaders import Calling, assert_same, counting_compiles, epochs, joined, normalized
 
 SETTING = 0
@@ -88,13 +91,53 @@ def test_a_worker_that_computes_with_jax_in_mid_epoch_is_spawned_and_loses_no_ba
     assert any("spawned" in reason for reason in loader.explain().reasons)
 
 
+CONFIG = """
+import threading, types
+SIZE, options, lock, MISSING = 1, types.SimpleNamespace(size=1), threading.Lock(), object()
+class Defaults:
+    size = 1
+def is_missing(value=MISSING):
+    return value is MISSING
+"""
+
+
 @pytest.mark.filterwarnings("ignore:A DataLoader worker computes with JAX")
-def test_a_stream_goes_on_where_it_was_when_its_workers_are_spawned():
+def test_a_stream_goes_on_where_it_was_with_the_programs_settings_when_its_workers_are_spawned(
+    tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("early_config", "late_config"):
+        (tmp_path / f"{name}.py").write_text(CONFIG)
+        module = importlib.import_module(name)
+        module.SIZE, module.options.size, module.Defaults.size = 2, 3, 4
+    early = sys.modules["early_config"]
+    monkeypatch.setattr(PngImagePlugin, "MAX_TEXT_CHUNK", 5)
+    monkeypatch.setattr(ImageOps, "flip", lambda: 6)
+
     class Stream(IterableDataset):
         def __iter__(self):
-            return (int(jnp.add(index, 0)) if index >= 5 else index for index in range(8))
+            for index in range(8):
+                seen = [int(jnp.add(index, 0)) if index >= 5 else index]
+                for each in (early, importlib.import_module("late_config")):
+                    seen += [each.SIZE, each.options.size, each.Defaults.size, each.is_missing()]
+                keeps_role = type(tv_tensors.Mask([[0]]) + 1) is tv_tensors.Mask
+                yield np.array([*seen, PngImagePlugin.MAX_TEXT_CHUNK, ImageOps.flip(), keeps_role])
 
-    assert joined(list(DataLoader(Stream(), 2, num_workers=1))).tolist() == list(range(8))
+    with tv_tensors.set_return_type("TVTensor"):
+        rows = joined(list(DataLoader(Stream(), 2, num_workers=1))).tolist()
+    assert rows == [[index, 2, 3, 4, 1, 2, 3, 4, 1, 5, 6, 1] for index in range(8)]
+
+
+@pytest.mark.parametrize("deaf", [None, "register_scalar_listener", "transfer_guard"])
+def test_the_guard_for_forks_finds_out_whether_jax_still_tells_it_of_a_use(deaf, monkeypatch):
+    jnp.ones(1)
+    if deaf == "transfer_guard":
+        monkeypatch.setattr(jax, deaf, lambda level: contextlib.nullcontext())
+    elif deaf:
+        for name in (deaf, f"un{deaf}"):
+            monkeypatch.setattr(jax.monitoring, name, lambda listener: None)
+    assert jax_guard.has_jax_started() and jax_guard._hears_of_uses.__wrapped__() == (deaf is None)
+    assert str(jax.errors.JaxRuntimeError("text")) == "text"
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

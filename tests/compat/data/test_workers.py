@@ -184,6 +184,16 @@ def test_only_a_spawned_worker_needs_a_dataset_that_pickles(fault):
     assert [each.category for each in caught if each.category is not ResourceWarning] == [UserWarning]
 
 
+@pytest.mark.parametrize("option", [{"worker_init_fn": print}, {"timeout": 60}], ids="".join)
+def test_a_dataset_that_does_not_pickle_is_refused_where_an_option_needs_workers(option):
+    dataset = Calling(4, lambda index: index)
+    dataset.handle = threading.Lock()
+    loader = DataLoader(dataset, num_workers=1, multiprocessing_context="spawn", **option)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=f"can't be pickled.*can't honour {''.join(option)}"):
+            iter(loader)
+
+
 def test_workers_follow_pillows_settings(folder, tmp_path, monkeypatch):
     data = (folder / "00" / "image.jpg").read_bytes()
     (tmp_path / "half.jpg").write_bytes(data[: len(data) // 2])

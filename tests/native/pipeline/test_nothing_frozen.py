@@ -180,6 +180,15 @@ def test_a_replaced_item_of_a_long_captured_list_shows():
     assert_close(pipeline.step()["image"], IMAGE[4:8] * 3)
 
 
+@pytest.mark.parametrize("make", [lambda: [1.0], lambda: {0: 1.0}, lambda: np.ones(1, np.float32)])
+def test_a_change_inside_an_item_of_a_long_captured_list_shows(make):
+    gains = [("name", make()) for _ in range(1200)]
+    pipeline = make_pipeline([lambda batch: {"image": batch["image"] * gains[1100][1][0]}])
+    pipeline.step()
+    gains[1100][1][0] = 3.0
+    assert_close(pipeline.step()["image"], IMAGE[4:8] * 3)
+
+
 GENERATOR = np.random.default_rng(0)
 HOST_DRAWS = {
     "np.random": lambda: np.random.rand(),

@@ -1,5 +1,6 @@
 """The one change that would make a loader fastest, judged from what it has measured."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from datarax_compat._chains import BUILT_IN_STEPS, DECODING
@@ -8,11 +9,7 @@ from native import host
 
 _KEEPS_UP = 0.05
 """A loop that waits for less than this share of its time has nothing to gain."""
-_LEAST_GAIN = 1.15
-_REMOVABLE = 2 / 3
-"""The part of a step's time that caching it or replacing it is taken to save."""
-_LIKE_TORCH_GAIN = 1.5
-"""Cautious: whole batches gain more than this on every workload with a built-in chain."""
+_LEAST_GAIN = 1.25
 
 
 def best_change(
@@ -33,15 +30,14 @@ def best_change(
 def _changes(
     options: Options, seconds: Mapping[str, float], scales: bool, can_cache: bool
 ) -> Iterator[tuple[float, str]]:
-    """Each change, with the factor that it is expected to gain."""
+    """Each change, with the factor that it gains at most: from the idle cores, or from a step's time."""
     cores, workers = host.usable_cores(), max(options.num_workers, 1)
     if scales and workers < cores:
         yield cores / workers, f"set num_workers={cores}, since {workers} of {cores} cores now load samples"
-    if options.like_torch:
-        yield _LIKE_TORCH_GAIN, "leave out like_torch=True, which rules out whole batches"
+    total = sum(seconds.values()) or 1
     for name, spent in seconds.items():
-        share = spent / (sum(seconds.values()) or 1)
-        gain, amount = 1 / (1 - _REMOVABLE * share), f"{share:.0%} of a sample's time on the host"
+        gain = total / (total - spent) if spent < total else math.inf
+        amount = f"{spent / total:.0%} of a sample's time on the host"
         if name == DECODING and can_cache:
             yield gain, f'pass cache="memory" if the decoded images fit, since {name} take {amount}'
         elif name not in (DECODING, BUILT_IN_STEPS):

@@ -11,9 +11,10 @@ import numpy as np
 from datarax_compat._random import Generator, default_generator, restoring_torch, stream
 from datarax_compat._random.state import State
 from datarax_compat._real_torch import torch_class, torch_module
-from datarax_compat._tensor import Tensor, as_numpy
+from datarax_compat._tensor import Tensor
 from datarax_compat.utils.data._loader.options import Options
 from datarax_compat.utils.data._loader.order.seeding import torch_generator
+from native._core.generators import state_of
 
 _STATE_BYTES = 5056
 
@@ -24,8 +25,8 @@ class Handle(abc.ABC):
     def __init__(self, generator: Any) -> None:
         self.generator = generator
 
-    @abc.abstractmethod
-    def get(self) -> Any: ...
+    def get(self) -> Any:
+        return state_of(self.generator)
 
     @abc.abstractmethod
     def set(self, state: Any) -> None: ...
@@ -45,9 +46,6 @@ class Handle(abc.ABC):
 
 class TorchHandle(Handle):
     """For a `Generator`, ours or torch's. Its state is torch's bytes."""
-
-    def get(self) -> bytes:
-        return as_numpy(self.generator.get_state()).tobytes()
 
     def set(self, state: bytes) -> None:
         array = np.frombuffer(state, np.uint8).copy()
@@ -76,9 +74,6 @@ class TorchHandle(Handle):
 class PythonHandle(Handle):
     """For a `random.Random`, or the module itself."""
 
-    def get(self) -> Any:
-        return self.generator.getstate()
-
     def set(self, state: Any) -> None:
         self.generator.setstate(state)
 
@@ -97,11 +92,6 @@ class PythonHandle(Handle):
 class NumpyHandle(Handle):
     """For a NumPy `Generator` or `RandomState`, or `np.random` itself. Its state is JSON already."""
 
-    def get(self) -> Any:
-        if isinstance(self.generator, np.random.Generator):
-            return _listed(self.generator.bit_generator.state)
-        return _listed(self.generator.get_state(legacy=False))
-
     def set(self, state: Any) -> None:
         if isinstance(self.generator, np.random.Generator):
             self.generator.bit_generator.state = state
@@ -110,7 +100,7 @@ class NumpyHandle(Handle):
 
     def stirred(self, state: Any) -> Any:
         bits = getattr(np.random, state["bit_generator"])(zlib.crc32(repr(state).encode()))
-        return {**state, **_listed(bits.state)}
+        return {**state, **state_of(np.random.Generator(bits))}
 
     def encode(self, state: Any) -> Any:
         return state
@@ -118,12 +108,6 @@ class NumpyHandle(Handle):
     def decode(self, stored: Any) -> Any:
         getattr(np.random, self.get()["bit_generator"])().state = stored
         return stored
-
-
-def _listed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _listed(item) for name, item in value.items()}
-    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def seed_of(state: bytes) -> int:
@@ -137,6 +121,23 @@ def handle_of(value: Any) -> Handle | None:
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return NumpyHandle(value)
     return PythonHandle(value) if type(value) is random.Random else None
+
+
+def new_generator(kind: str, stored: Any) -> Any:
+    """A generator with an encoded state. `kind` is its package and class, as in "numpy.RandomState"."""
+    package, _, name = kind.partition(".")
+    if package == "numpy":
+        generator = getattr(np.random, name)(getattr(np.random, stored["bit_generator"])())
+    else:
+        generator = (
+            random.Random()
+            if package == "random"
+            else (torch_class(name) if package == "torch" else Generator)()
+        )
+    handle = handle_of(generator)
+    assert handle is not None
+    handle.set(handle.decode(stored))
+    return generator
 
 
 def loader_generators(options: Options) -> list[TorchHandle]:

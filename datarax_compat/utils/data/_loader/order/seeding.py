@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import random
 import struct
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -13,8 +12,8 @@ import numpy as np
 
 from datarax_compat._random import Seeds, default_generator, manual_seed
 from datarax_compat._real_torch import torch_module
-from datarax_compat._tensor import Tensor, as_numpy
 from native import Key
+from native._core.generators import state_of
 from native._pipeline.job import Job
 
 _COLLATE = 1 << 29
@@ -31,22 +30,24 @@ def owns_libraries() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def library_states() -> tuple[Any, ...]:
+def library_states(comparable: bool = True) -> tuple[Any, ...]:
+    """A state of NumPy's that `==` compares takes longer to read and to set."""
     generator = torch_generator()
-    return random.getstate(), np.random.get_state(legacy=False), generator and generator.get_state().numpy()
+    numpy = state_of(np.random) if comparable else np.random.get_state(legacy=False)
+    return state_of(random), numpy, generator and state_of(generator)
 
 
 def set_library_states(states: tuple[Any, ...]) -> None:
     random.setstate(states[0])
     np.random.set_state(states[1])
     if states[2] is not None and (generator := torch_generator()):
-        generator.set_state(torch_module().from_numpy(states[2]))
+        generator.set_state(torch_module().from_numpy(np.frombuffer(states[2], np.uint8).copy()))
 
 
 @contextlib.contextmanager
 def libraries_kept() -> Iterator[None]:
     """Leave those generators as they were, for the training loop that shares them."""
-    states = library_states()
+    states = library_states(comparable=False)
     try:
         yield
     finally:
@@ -54,13 +55,13 @@ def libraries_kept() -> Iterator[None]:
 
 
 def all_states() -> tuple[Any, ...]:
-    """Of the libraries, and of this package's generator."""
-    return library_states(), as_numpy(default_generator.get_state())
+    """Of the libraries, and then of this package's generator."""
+    return *library_states(), state_of(default_generator)
 
 
 def set_all_states(states: tuple[Any, ...]) -> None:
-    set_library_states(states[0])
-    default_generator.set_state(Tensor._wrap(states[1]))
+    set_library_states(states)
+    default_generator.set_state(np.frombuffer(states[3], np.uint8))
 
 
 def seed_worker(base: int, worker: int, like_torch: bool) -> None:
@@ -73,22 +74,14 @@ def seed_worker(base: int, worker: int, like_torch: bool) -> None:
         torch_module().manual_seed(seed)
 
 
-def generator_marks() -> dict[str, list[bytes]]:
-    """The generators' states, by the fields of `Seeds`. Ours comes before any torch's."""
-    (python, numpy, torch), ours = all_states()
-    with np.printoptions(threshold=sys.maxsize):
-        marks = {"python": [repr(python).encode()], "numpy": [repr(numpy).encode()]}
-    return marks | {"torch": [state.tobytes() for state in (ours, torch) if state is not None]}
-
-
-def keys_left_by_hook(before: dict[str, list[bytes]]) -> dict[str, Key]:
-    """For each generator whose state has changed since `generator_marks`, a key made from its new state."""
-    keys = {}
-    for name, states in generator_marks().items():
+def keys_left_by_hook(before: tuple[Any, ...]) -> dict[str, Key]:
+    """For each generator that has changed since `all_states`, a key made from its new state. Ours wins."""
+    return {
+        name: Key(*struct.unpack("<II", hashlib.blake2b(repr(new).encode(), digest_size=8).digest()))
+        for name, old, new in zip((*Seeds._fields, "torch"), before, all_states(), strict=True)
         # A hook may have imported torch, whose first state is no seed of the user's.
-        if changed := [new for old, new in zip(before[name], states, strict=False) if new != old]:
-            keys[name] = Key(*struct.unpack("<II", hashlib.blake2b(changed[0], digest_size=8).digest()))
-    return keys
+        if old not in (None, new)
+    }
 
 
 def sample_seeds(job: Job, hooked: Mapping[str, Key]) -> list[tuple[int, int, int]]:

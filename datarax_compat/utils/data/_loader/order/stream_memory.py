@@ -4,6 +4,7 @@ A sampler's earlier passes can be replayed, but a stream's would read all of its
 So the numbers, generators and short lists that have changed in it since its first pass began are stored.
 """
 
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypedDict
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from datarax_compat.utils.data._loader.messages import GO_ON
 from datarax_compat.utils.data._loader.order import stored_values
-from datarax_compat.utils.data._loader.order.generators import handle_of
+from datarax_compat.utils.data._loader.order.generators import handle_of, new_generator
 from datarax_compat.utils.data._loader.order.parts import PLAIN, Part, parts_of
 
 _MOST_ITEMS = 4096
@@ -60,13 +61,16 @@ class StreamMemory:
         now, start = _look_at(stream), self._start
         values, before = self._changed(now), self._changed(start)
         lost = [path for path in now if path not in values and _is_lost(start.get(path), now[path])]
+        lost += [path for path in self._made(now) if path not in values and _may_go_on(path, start, now)]
         if any(type(value) in (int, float) for value in values.values()):
             # A number may count what a list has gained, and so can't be put back without it.
             first = self._first or {}
             lost += [
                 path
                 for path in first
-                if path not in values and now.get(path, first[path]).length > first[path].length
+                if path not in values
+                and first[path].contents is not None
+                and now.get(path, first[path]).length > first[path].length
             ]
         if ended:
             return {"values": values, "lost": lost}
@@ -88,21 +92,63 @@ class StreamMemory:
             if path in first:
                 _put(first[path].part, stored)
             elif owner in now and now[owner].part.is_helper:
-                vars(now[owner].part.value)[name] = stored
+                _put(Part(None, vars(now[owner].part.value), name, False), stored)
+
+    def _made(self, now: dict[str, _Seen]) -> list[str]:
+        """The attributes that were None or missing at first, and all that they hold."""
+        assert self._first is not None
+        made: dict[str, None] = {}
+        for path, seen in now.items():
+            first, owner = self._first.get(path), path.rpartition(".")[0]
+            was_unset = first.part.value is None if first else owner in made or _is_attribute(path, now)
+            if was_unset and seen.part.value is not None:
+                made[path] = None
+        return list(made)
 
     def _changed(self, now: dict[str, _Seen]) -> dict[str, Any]:
-        """What was None at first is left for the stream to set up again. So is any new one but an int."""
+        """What is to be put back."""
         assert self._first is not None
         values: dict[str, Any] = {}
-        for path, seen in now.items():
-            first, value = self._first.get(path), seen.part.value
-            if first is None:
-                owner = self._first.get(path.rpartition(".")[0])
-                is_new_count = type(value) is int and owner is not None and owner.part.is_helper
-                values |= {path: value} if is_new_count else {}
-            elif type(first.part.value) is type(value) and first.is_whole and seen.is_whole:
+        made, is_complete = self._made(now), True
+        for path in self._first.keys() & now.keys() - set(made):
+            first, seen = self._first[path], now[path]
+            if type(first.part.value) is type(seen.part.value) and first.is_whole and seen.is_whole:
                 values |= {path: _stored(first, seen)} if first.contents != seen.contents else {}
-        return values
+            else:
+                is_complete &= first.part.value is seen.part.value and first.length == seen.length
+        # A stream tells from one of these whether to set up the rest, as by opening files. So they are put
+        # back only if all that has changed can be.
+        is_complete &= all(now[path].is_whole or type(now[path].part.value) in PLAIN for path in made)
+        if not (is_complete and any(now[path].is_whole for path in made)):
+            new = (
+                path for path in made if path not in self._first and path.rpartition(".")[0] in self._first
+            )
+            made = [path for path in new if type(now[path].part.value) is int]
+        return dict(sorted(values.items())) | {path: _stored(None, now[path]) for path in made}
+
+
+def _is_attribute(path: str, now: dict[str, _Seen]) -> bool:
+    owner = now.get(path.rpartition(".")[0])
+    return owner is not None and owner.part.is_helper
+
+
+def _may_go_on(path: str, start: dict[str, _Seen], now: dict[str, _Seen]) -> bool:
+    """Whether the next pass may go on from something that the stream has made for itself.
+
+    One pass can't tell a count from a length, or a generator that it keeps from one that it makes each time.
+    """
+    value, before = now[path].part.value, start.get(path)
+    is_new = before is None or before.part.value is None
+    if type(value) in (int, float):
+        return _is_attribute(path, now) if before is None else is_new or before.part.value != value
+    if _is_iterator(value):
+        return is_new and getattr(value, "gi_frame", 0) is not None and operator.length_hint(value, 1) > 0
+    return is_new and handle_of(value) is not None
+
+
+def _is_iterator(value: Any) -> bool:
+    """A file is one too, but a stream opens that again."""
+    return isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools")
 
 
 def check_nothing_lost(stream: Any, remembered: Remembered) -> None:
@@ -133,7 +179,7 @@ def _see(part: Part) -> _Seen:
         if len(rows) == len(value) and value.dtype.kind in "biufSU":
             return _Seen(part, stored_values.encode(value), len(value))
         return _Seen(part, rows.tobytes(), len(value), is_whole=False)
-    return _Seen(part, None, is_whole=False)
+    return _Seen(part, None, len(value) if isinstance(value, dict | set) else 0, is_whole=False)
 
 
 def _is_lost(before: _Seen | None, after: _Seen) -> bool:
@@ -141,21 +187,24 @@ def _is_lost(before: _Seen | None, after: _Seen) -> bool:
     value = after.part.value
     if before is None or before.part.value is not value:
         return False
-    if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
-        return True
-    return after.length <= before.length and after.contents != before.contents
+    return _is_iterator(value) or (after.length <= before.length and after.contents != before.contents)
 
 
-def _stored(first: _Seen, seen: _Seen) -> Any:
-    """A number as it is. Anything else comes with whether it is still the object that it was at first."""
+def _stored(first: _Seen | None, seen: _Seen) -> Any:
+    """A plain value as it is. Any other comes with whether it is still the first object, or with its kind."""
     value = seen.part.value
-    return value if type(value) in (int, float) else [value is first.part.value, seen.contents]
+    if type(value) in PLAIN:
+        return value
+    kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}" if handle_of(value) else ""
+    return [kind if first is None else value is first.part.value, seen.contents]
 
 
 def _put(part: Part, stored: Any) -> None:
     value = part.value
     if not isinstance(stored, list):
         value = stored
+    elif stored[0] and isinstance(stored[0], str):
+        value = new_generator(*stored)
     elif (handle := handle_of(value)) is not None:
         handle.set(handle.decode(stored[1]))
     elif stored[0]:

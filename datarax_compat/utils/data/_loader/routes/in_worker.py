@@ -70,7 +70,7 @@ class DatasetService:
         set_worker_info(WorkerInfo(worker, count, seed + worker, self._config.dataset))
         if self._config.worker_init_fn is None:
             return
-        before = seeding.generator_marks()
+        before = seeding.all_states()
         try:
             self._config.worker_init_fn(worker)
         except Exception as error:

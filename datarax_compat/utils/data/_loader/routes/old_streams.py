@@ -103,7 +103,7 @@ class OldPass(StreamPass):
         if self._stateful:
             self._seed(self._key.child(self._count))
         sample = next(self._samples)
-        self._after_first = self._after_first or _of_libraries(library_states())
+        self._after_first = self._after_first or library_states()[:2]
         return sample
 
     def _read_batch(self, job: Job) -> Loaded:
@@ -127,14 +127,10 @@ class OldPass(StreamPass):
             return ""
         if self._progress.samples != resumed.samples or not self._watched.has_built_in_draws:
             return super()._difference_from(resumed)
-        libraries_moved = _of_libraries(self._held) != self._after_first
+        libraries_moved = self._held[:2] != self._after_first
         if self._watched.is_mixed or (self._watched.has_shared_libraries and libraries_moved):
             return (
                 "may give another order, since it draws between built-in transforms, whose draws have "
                 "changed since the release that saved this state"
             )
         return ""
-
-
-def _of_libraries(states: tuple[Any, ...]) -> Any:
-    return states[0], states[1]["state"]["key"].tobytes(), states[1]["state"]["pos"]

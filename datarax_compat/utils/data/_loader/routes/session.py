@@ -21,6 +21,7 @@ from datarax_compat.utils.data._loader.routes.gaps import stand_ins_for
 from datarax_compat.utils.data._loader.routes.in_worker import DatasetService
 from datarax_compat.utils.data._loader.routes.per_sample import InProcessRoute, WorkerRoute
 from datarax_compat.utils.data._loader.routes.whole_batches import CompiledRoute, Engines, NeedsWorkers
+from datarax_compat.utils.data._loader.workers import jax_guard
 from datarax_compat.utils.data._loader.workers.pool import Pool, Unpicklable
 from datarax_compat.utils.data._loader.workers.processes import start_method_of
 from native import host
@@ -139,9 +140,12 @@ class Session:
             pool.drain(options.timeout)
             if pool.alive:
                 return pool
-        method = "spawn" if self.used_jax else start_method_of(options.multiprocessing_context)
         if not options.num_workers or self.unpicklable:
             return None
+        method = "spawn" if self.used_jax else start_method_of(options.multiprocessing_context)
+        if method == "fork" and not jax_guard.can_guard_forks():
+            method = "spawn"
+            self.warn_once("guard", "Workers are spawned, since this release of JAX could hang in a fork.")
         if DECODING in self.tally.seconds or self.tally.steps:
             # Forks inherit the kernels once this process has them, and needn't load them in each epoch.
             host.warm_up(wait=False)
@@ -150,16 +154,16 @@ class Session:
                 functools.partial(DatasetService, config), options.num_workers, method, options.timeout
             )
         except Unpicklable as error:
-            self.unpicklable = str(error)
-        lost = [name for name in ("worker_init_fn", "timeout") if getattr(options, name)]
-        lost += ["torch's draws for each worker"] if options.like_torch else []
-        self.warn_once(
-            "unpicklable",
+            problem = str(error)
+        refusal = (
             f"{type(options.dataset).__name__} can't go to worker processes that start by {method}, because "
-            f"{self.unpicklable}. It loads in the main process, up to {options.num_workers} times "
-            f"slower{', and without ' if lost else ''}{' or '.join(lost)}. To mend this, open files and "
-            "connections on first use in __getitem__, not in __init__.",
+            f"{problem}."
         )
+        fix = "To mend this, open files and connections on first use in __getitem__, not in __init__."
+        if needs := [name for name in ("worker_init_fn", "timeout", "like_torch") if getattr(options, name)]:
+            raise RuntimeError(f"{refusal} The main process can't honour {' or '.join(needs)}. {fix}")
+        self.unpicklable = problem
+        self.warn_once("unpicklable", f"{refusal} It loads in the main process, more slowly. {fix}")
         return None
 
     @property
@@ -183,7 +187,6 @@ class Session:
         self.warn_once(
             "jax",
             f"A DataLoader worker computes with JAX, at {where}. That would hang in a fork, so this loader's "
-            "workers are spawned instead. They take seconds to start, get a pickled copy of the dataset, and "
-            "import modules afresh, so they don't see settings that the program has put in a module. Use "
-            'NumPy there to keep forks, or pass multiprocessing_context="spawn" to say that this is meant.',
+            "workers are spawned instead, which takes seconds. Use NumPy there to keep forks, or pass "
+            'multiprocessing_context="spawn" to say that this is meant.',
         )

@@ -67,17 +67,15 @@ class DatasetReducer:
     def __call__(self, value: Any) -> Any:
         if isinstance(value, type):
             self.classes[id(value)] = value
-        elif isinstance(value, np.ndarray):
-            return _reduce_mapped(value)
         elif type(value) in self._registered and not callable(value):
             return self._registered[type(value)](value)
-        return None
+        return reduce_mapped(value)
 
 
-def _reduce_mapped(array: np.ndarray) -> Any:
-    """A view of a memory map as its file and its place in it."""
-    root: Any = array
-    while isinstance(root.base, np.ndarray):
+def reduce_mapped(array: Any) -> Any:
+    """A `Reducer` that gives a view of a memory map as its file and its place in it."""
+    root = array
+    while isinstance(root, np.ndarray) and isinstance(root.base, np.ndarray):
         root = root.base
     # The changes to a copy-on-write map aren't in its file.
     if not isinstance(root, np.memmap) or not isinstance(root.base, mmap.mmap) or root.mode == "c":

@@ -17,7 +17,7 @@ from typing import Any
 
 from datarax_compat import distributed
 from datarax_compat.utils.data._loader.messages import Loaded
-from datarax_compat.utils.data._loader.workers import ipc, jax_guard, processes, worker
+from datarax_compat.utils.data._loader.workers import ipc, jax_guard, processes, settings, worker
 from datarax_compat.utils.data._loader.workers.pickling import DatasetReducer, dumps, loads
 from native._pipeline.workspace import workspace
 from native.host import add_context
@@ -108,11 +108,11 @@ class Pool:
                 self._start(count, method, worker.run_forked, make, _channels)
 
     def _spawn(self, make: worker.MakeService, count: int, method: str, timeout: float) -> None:
-        inheritance = processes.Inheritance.read()
+        inheritance, sent = processes.Inheritance.read(), (make, settings.read())
         sizes = None
         with contextlib.closing(ipc.Mailbox.new(self._folder)) as arrays:
             for _ in range(count):
-                self._start(count, method, worker.run_spawned, inheritance, arrays, payload := _Payload(make))
+                self._start(count, method, worker.run_spawned, inheritance, arrays, payload := _Payload(sent))
                 stream, *buffers = payload.parts
                 if sizes is None:
                     # The dataset's arrays go once, and the workers share their memory.
@@ -202,14 +202,14 @@ class _Payload:
     The result is sent afterwards, since multiprocessing's own pipe would wait for the child's imports.
     """
 
-    def __init__(self, make: worker.MakeService) -> None:
-        self._make = make
+    def __init__(self, sent: tuple[worker.MakeService, settings.Settings]) -> None:
+        self._sent = sent
         self.parts: list[memoryview] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         reducer = DatasetReducer()
         try:
-            self.parts = dumps((self._make, _Later(reducer.classes)), reducer)
+            self.parts = dumps((*self._sent, _Later(reducer.classes)), reducer)
         except Exception as error:
             raise Unpicklable(f"it can't be pickled ({type(error).__name__}: {error})") from error
         return bool, ()

@@ -15,20 +15,24 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 import jax
-from PIL import Image, ImageFile
 
 from datarax_compat import distributed
 from datarax_compat._real_torch import torch_module
+from datarax_compat._tensor import forms
 from datarax_compat.utils.data._loader.workers import jax_guard
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_CHANGE_VALUES = (
+    *("jax_enable_x64", "jax_default_matmul_precision"),
+    *("jax_default_prng_impl", "jax_threefry_partitionable", "jax_random_seed_offset"),
+)
 _HAS_MASKS = hasattr(signal, "pthread_sigmask")
 
 
 def start_method_of(context: Any) -> str:
     """The start method for a loader's `multiprocessing_context`."""
     if context is None:
-        # The program's default isn't followed: it is there for CUDA, and spawning loses what a fork keeps.
+        # The program's default isn't followed: it is there for CUDA, which workers don't use.
         return "fork" if sys.platform == "linux" and hasattr(os, "fork") else "spawn"
     return context if isinstance(context, str) else context.get_start_method()
 
@@ -126,8 +130,9 @@ class Inheritance(NamedTuple):
     """What a fork inherits and data code relies on, beyond what multiprocessing gives a spawned process."""
 
     environment: dict[str, str]
-    pillow: tuple[int | None, bool]
-    x64: bool
+    jax_options: dict[str, Any]
+    retype: Any
+    """What `tv_tensors.set_return_type` has set."""
     jax_rank: tuple[int, int] | None
     torch_rank: tuple[int, int] | None
 
@@ -140,8 +145,8 @@ class Inheritance(NamedTuple):
         in_torch = theirs is not None and theirs.is_available() and theirs.is_initialized()
         return cls(
             {**dict.fromkeys(_ONE_THREAD, "1"), **os.environ, **hidden},
-            (Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES),
-            jax.config.read("jax_enable_x64"),
+            {name: value for name, value in jax.config.values.items() if name in _CHANGE_VALUES},
+            forms.retype,
             (jax.process_index(), jax.process_count()) if in_jax else None,
             (distributed.get_rank(), distributed.get_world_size()) if in_torch else None,
         )
@@ -149,9 +154,9 @@ class Inheritance(NamedTuple):
     def apply(self) -> None:
         os.environ.clear()
         os.environ.update(self.environment)
-        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self.pillow
-        jax.config.update("jax_enable_x64", self.x64)
-        jax.config.update("jax_platforms", "cpu")
+        forms.retype = self.retype
+        for name, value in (self.jax_options | {"jax_platforms": "cpu"}).items():
+            jax.config.update(name, value)
         # This process is in no job, and a dataset that took it for rank 0 of 1 would read every rank's share.
         if self.jax_rank not in (None, (0, 1)):
             _answer(jax, ("process_index", "process_count"), self.jax_rank)

@@ -11,7 +11,7 @@ from datarax_compat import distributed
 from datarax_compat._frames import users_line
 from datarax_compat._real_torch import torch_module
 from datarax_compat.utils.data._loader.messages import Loaded
-from datarax_compat.utils.data._loader.workers import jax_guard
+from datarax_compat.utils.data._loader.workers import jax_guard, settings
 from datarax_compat.utils.data._loader.workers.errors import Raised
 from datarax_compat.utils.data._loader.workers.ipc import Channel, Mailbox
 from datarax_compat.utils.data._loader.workers.pickling import Reducer, loads
@@ -81,7 +81,8 @@ def run_spawned(
         parts = [*channel.receive_parts(), *arrays.mapped(0)]
         arrays.close()
         try:
-            make, classes = loads(parts)
+            make, values, classes = loads(parts)
+            settings.Importer(values)
         except Exception as error:
             channel.send(f"{type(error).__name__}: {error}")
             return

@@ -1,0 +1,112 @@
+"""What a program has put in its modules, for a spawned worker, which imports them afresh.
+
+A fork would have all of it. From the program's own modules go all the values that pickle, and those of their
+classes. From a library go its constants, and the functions that the program has put in place of its own.
+"""
+
+import contextlib
+import importlib.util
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from datarax_compat.utils.data._loader.workers.pickling import dumps, loads, reduce_mapped
+
+Settings = dict[str, dict[tuple[str, str], list[Any]]]
+"""Pickles, by module, and then by class and name. The class of a module's own value is empty."""
+
+_SCALARS = (type(None), bool, int, float, str)
+_LEFT_OUT = {"__main__", "__mp_main__", *sys.stdlib_module_names}
+"""The script's globals go with its functions."""
+
+
+def read() -> Settings:
+    settings: Settings = {}
+    pickles: dict[int, Any] = {}
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), types.ModuleType) and name.partition(".")[0] not in _LEFT_OUT:
+            for place, value in _values_in(name, vars(module).copy()):
+                if id(value) not in pickles:
+                    pickles[id(value)] = _pickled(value)
+                if pickles[id(value)]:
+                    settings.setdefault(name, {})[place] = pickles[id(value)]
+    return settings
+
+
+def _is_programs(names: dict[str, Any]) -> bool:
+    """Whether these are the globals of a module that is no library's."""
+    package = names.get("__name__", "").partition(".")[0]
+    if package in sys.stdlib_module_names or package in ("datarax_compat", "native"):
+        return False
+    path = names.get("__file__")
+    return package == "__main__" or bool(path and "site-packages" not in path and "dist-packages" not in path)
+
+
+def _values_in(module: str, names: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
+    is_programs = _is_programs(names)
+    for name, value in names.items():
+        kind = type(value)
+        if not is_programs:
+            is_constant = kind in _SCALARS and name.isupper() and not name.startswith("_")
+            is_foreign = kind is types.FunctionType and value.__globals__.get("__name__") != module
+            if is_constant or (is_foreign and _is_programs(value.__globals__)):
+                yield ("", name), value
+        elif not (name.startswith("__") or issubclass(kind, types.ModuleType)):
+            yield ("", name), value
+            if issubclass(kind, type) and (value.__module__, value.__qualname__) == (module, name):
+                for attribute, item in vars(value).copy().items():
+                    if not (attribute.startswith("_") or hasattr(type(item), "__get__")):
+                        yield (name, attribute), item
+
+
+def _pickled(value: Any) -> list[np.ndarray]:
+    """Empty for a lock, a connection and the like, of which a worker needs its own."""
+    with contextlib.suppress(Exception):
+        return [np.frombuffer(part, np.uint8) for part in dumps(value, reduce_mapped)]
+    return []
+
+
+class Importer:
+    """Gives the settings to the modules that a worker has, and to each other one as it is imported."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._waiting = settings
+        self._finding: set[str] = set()
+        self._values: dict[int, Any] = {}
+        """One value that several modules share stays one."""
+        sys.meta_path.insert(0, self)
+        for name in settings.keys() & sys.modules.keys():
+            self._apply(name)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._waiting or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._finding.remove(name)
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: types.ModuleType) -> None:
+                execute(module)
+                self._apply(module.__name__)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+    def _apply(self, module: str) -> None:
+        for (cls, name), parts in self._waiting.get(module, {}).items():
+            owner = vars(sys.modules[module]).get(cls) if cls else sys.modules[module]
+            if owner is None:
+                continue
+            # What is as the import left it stays that very object, since other objects may hold it.
+            own = _pickled(vars(owner)[name]) if name in vars(owner) else []
+            if len(own) != len(parts) or not all(map(np.array_equal, own, parts)):
+                if id(parts) not in self._values:
+                    self._values[id(parts)] = loads(parts)
+                setattr(owner, name, self._values[id(parts)])
