@@ -1,11 +1,11 @@
 """Measures `datasets.Shards`: opening, its rate beside each format's own reader, and remote against local.
 
-    python -m benchmarks.shards [--photos FOLDER_OF_JPEGS] [open] [tar] [parquet] [remote]
+    python -m benchmarks.shards [--photos FOLDER_OF_JPEGS] [local] [remote] [open]
 
 Every side has a process of its own, and a figure is the median of the rounds. In each round the sides take
 turns to load an epoch, after a first one that is not timed. The loaders give batches of 64 with
-RandomResizedCrop(224), a flip, ToTensor and Normalize. `tar` needs `webdataset`, and the photos' Parquet
-files are written by `datasets`.
+RandomResizedCrop(224), a flip, ToTensor and Normalize. It needs `webdataset` and `datasets`, and prints the
+manual's tables.
 """
 
 import argparse
@@ -24,19 +24,20 @@ import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
 from benchmarks.loaders import data, workloads
 
-PARTS = ("open", "tar", "parquet", "remote")
+PARTS = ("local", "remote", "open")
 BATCH, MILLION = 64, 1_000_000
 CORES = len(os.sched_getaffinity(0))
 WINDOW = 16 << 20
 """So small that the four windows kept are a fraction of the photos, and each epoch downloads anew."""
-REMOTE_EPOCH = 30_000
+REMOTE_EPOCH = 10_000
 """The photos in an epoch of `remote`. In a short one, the wait for the first window weighs too much."""
 
 
@@ -126,15 +127,15 @@ def ours(folder: Path, files: str, by_blocks: bool = False) -> Callable[[], int]
 def theirs(folder: Path, reader: str) -> Callable[[], int]:
     """As `ours`, for torch's loader with a worker for each core."""
     import torch
-    from torchvision import datasets, transforms
+    from torchvision import transforms
 
-    chain, dataset = workloads.chain("photo-train", transforms), None
+    chain = workloads.chain("photo-train", transforms)
     if reader == "webdataset":
         import webdataset
 
         tars = webdataset.WebDataset(sorted(map(str, folder.glob("tars/*.tar"))), shardshuffle=100)
         dataset = tars.shuffle(1000).decode("pil").to_tuple("jpg", "cls").map_tuple(chain, None)
-    elif reader == "datasets":
+    else:
         import datasets as hub
 
         table = hub.Dataset.from_parquet(str(folder / "plain-*.parquet"), cache_dir=str(folder / "arrow"))
@@ -142,7 +143,7 @@ def theirs(folder: Path, reader: str) -> Callable[[], int]:
             lambda rows: {"jpg": [chain(image.convert("RGB")) for image in rows["jpg"]], "cls": rows["cls"]}
         )
     loader = torch.utils.data.DataLoader(
-        datasets.ImageFolder(folder / "photos", chain) if dataset is None else dataset,
+        dataset,
         BATCH,
         shuffle=reader != "webdataset",
         num_workers=CORES,
@@ -157,30 +158,45 @@ def prepared(make: Callable[..., Callable[[], int]], *arguments: Any) -> Callabl
     return make(*arguments)
 
 
-def epoch_rate(*side: Any) -> float:
-    epoch, start = prepared(*side), time.perf_counter()
-    return epoch() / (time.perf_counter() - start)
+class Epoch(NamedTuple):
+    """Photos a second, and the CPU microseconds for a photo in the side's own process and in the server's."""
+
+    rate: float
+    cpu: float
+    server_cpu: float
 
 
-def median_rates(sides: dict[str, tuple[Any, ...]], rounds: int) -> dict[str, float]:
+def load_epoch(*side: Any) -> tuple[int, float, float]:
+    """Its photos, seconds and CPU seconds."""
+    epoch, start, cpu = prepared(*side), time.perf_counter(), time.process_time()
+    return epoch(), time.perf_counter() - start, time.process_time() - cpu
+
+
+def measured(start: Callable[[], concurrent.futures.Future[Any]]) -> Epoch:
+    before = time.process_time()
+    photos, seconds, cpu = start().result()
+    return Epoch(photos / seconds, 1e6 * cpu / photos, 1e6 * (time.process_time() - before) / photos)
+
+
+def medians(sides: list[tuple[Any, ...]], rounds: int) -> list[Epoch]:
     """A side is `ours` or `theirs`, and its arguments."""
     with contextlib.ExitStack() as stack:
         starts = [
-            functools.partial(stack.enter_context(new_process()).submit, epoch_rate, *side)
-            for side in sides.values()
+            functools.partial(stack.enter_context(new_process()).submit, load_epoch, *side) for side in sides
         ]
         for first in [start() for start in starts]:
             first.result()
-        rates = [[start().result() for start in starts] for _ in range(rounds)]
-    return dict(zip(sides, map(statistics.median, zip(*rates, strict=True)), strict=True))
+        epochs = [list(map(measured, starts)) for _ in range(rounds)]
+    return [Epoch(*map(statistics.median, zip(*own, strict=True))) for own in zip(*epochs, strict=True)]
 
 
 class Ranges(http.server.BaseHTTPRequestHandler):
-    """Serves ranges of a folder's files after a delay, and counts their bytes in the file `sent`."""
+    """Serves ranges of a folder's files after a delay, and lists the bytes of each in `sent`."""
 
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
     folder: Path
     delay: float
+    sent: list[int]
 
     def do_GET(self) -> None:
         time.sleep(self.delay)
@@ -192,8 +208,7 @@ class Ranges(http.server.BaseHTTPRequestHandler):
             self.send_header("ETag", '"1"')
             self.end_headers()
             if self.command == "GET":
-                with open(self.folder / "sent", "a") as log:
-                    print(self.connection.sendfile(file, start, last + 1 - start), file=log)
+                self.sent.append(self.connection.sendfile(file, start, last + 1 - start))
 
     do_HEAD = do_GET
 
@@ -201,14 +216,9 @@ class Ranges(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def bytes_sent(folder: Path) -> int:
-    (log := folder / "sent").touch()
-    return sum(map(int, log.read_text().split()))
-
-
 @contextlib.contextmanager
-def serving(folder: Path, delay: float) -> Iterator[str]:
-    handler = type("Handler", (Ranges,), {"folder": folder, "delay": delay})
+def serving(folder: Path, delay: float, sent: list[int]) -> Iterator[str]:
+    handler = type("Handler", (Ranges,), {"folder": folder, "delay": delay, "sent": sent})
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.socket.listen(128)
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -216,28 +226,41 @@ def serving(folder: Path, delay: float) -> Iterator[str]:
         server.shutdown()
 
 
-def report_opening(folder: Path, rounds: int) -> None:
-    if not (million := folder / "million").exists():
-        million.mkdir()
-        alone(write_million, million)
-    for ending in ("tar", "parquet", "zip"):
-        # The first use finds the offsets.
-        runs = [alone(opening, million, ending) for _ in range(rounds + 1)][1:]
-        seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
-        print(f"a million samples in {ending}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+def print_row(*cells: str, is_header: bool = False) -> None:
+    if is_header:
+        print(f"\n| {' | '.join(cells)} |\n{'|---' * len(cells)}|", flush=True)
+    else:
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def report_rates(sides: dict[str, tuple[Any, ...]], rounds: int) -> None:
-    """As ratios to the first side."""
-    rates = median_rates(sides, rounds)
-    for name, rate in rates.items():
-        print(f"{name}: {rate:.0f} photos/s, {rate / next(iter(rates.values())):.2f}x", flush=True)
+def count_photos(folder: Path) -> int:
+    return len(list(folder.glob("photos/*/*.jpg")))
+
+
+def report_local(folder: Path, rounds: int) -> None:
+    sides = [(theirs, folder, reader) for reader in ("webdataset", "datasets")]
+    sides += [(ours, folder, files) for files in ("tars/*.tar", "plain-*.parquet", "photos")]
+    webdataset, hub, tar, parquet, plain = (each.rate for each in medians(sides, rounds))
+    count = f"{count_photos(folder):,} local photos"
+    print_row(count, "its own reader, photos/s", "ours, photos/s", "ratio", is_header=True)
+    for name, reader, other, own in (
+        ("tar", f"WebDataset {version('webdataset')}", webdataset, tar),
+        ("Parquet", f"Hugging Face `datasets` {version('datasets')}", hub, parquet),
+    ):
+        print_row(name, f"{reader}: {other:,.0f}", f"{own:,.0f}", f"{own / other:.1f}x")
+    print_row("an `ImageFolder`", "", f"{plain:,.0f}", "")
 
 
 def report_remote(folder: Path, rounds: int, delay: float, photos: int) -> None:
     """An epoch has about so many `photos`, since the shards are linked under further names."""
-    copies = -(-photos // len(list(folder.glob("photos/*/*.jpg"))))
-    with serving(folder, delay) as url:
+    copies, sent = -(-photos // count_photos(folder)), list[int]()
+    print_row(
+        f"{copies * count_photos(folder):,} photos",
+        *("local, photos/s", "remote, photos/s", "share of the local rate", "downloaded in an epoch"),
+        "CPU µs a photo: local, remote, server",
+        is_header=True,
+    )
+    with serving(folder, delay, sent) as url:
         for name, pattern in ("tar", "tars/*.tar"), ("Parquet with Snappy", "snappy-*.parquet"):
             paths, ending = sorted(folder.glob(pattern)) * copies, pattern.rpartition(".")[2]
             for number, path in enumerate(paths):
@@ -245,11 +268,34 @@ def report_remote(folder: Path, rounds: int, delay: float, photos: int) -> None:
                     link.symlink_to(path)
             files = f"link-{{0..{len(paths) - 1}}}.{ending}"
             find_offsets(folder, urls := f"{url}/{files}")
-            before = bytes_sent(folder)
-            sides = {"local": (ours, folder, files, True), "remote": (ours, folder, urls, True)}
-            report_rates({f"{name}, {where}": side for where, side in sides.items()}, rounds)
-            share = (bytes_sent(folder) - before) / (rounds + 1) / sum(path.stat().st_size for path in paths)
-            print(f"{name}: an epoch downloads {share:.2f}x the data", flush=True)
+            sent.clear()
+            local, remote = medians([(ours, folder, files, True), (ours, folder, urls, True)], rounds)
+            downloaded = sum(sent) / (rounds + 1) / sum(path.stat().st_size for path in paths)
+            print_row(
+                name,
+                *(f"{local.rate:,.0f}", f"{remote.rate:,.0f}", f"{remote.rate / local.rate:.0%}"),
+                f"{downloaded:.2f}x the data",
+                f"{local.cpu:.0f}, {remote.cpu:.0f}, {remote.server_cpu:.0f}",
+            )
+
+
+def report_opening(folder: Path, rounds: int) -> None:
+    if not (million := folder / "million").exists():
+        million.mkdir()
+        alone(write_million, million)
+    names = {
+        "tar": "1,000 tar files",
+        "parquet": "1,000 Parquet files",
+        "zip": "one zip file, labelled by folder",
+    }
+    # The first use finds the offsets, and is not timed.
+    with concurrent.futures.ThreadPoolExecutor(CORES) as threads:
+        list(threads.map(functools.partial(alone, opening, million), names))
+    print_row("a million samples in", "seconds", "peak memory added", is_header=True)
+    for ending, name in names.items():
+        runs = [alone(opening, million, ending) for _ in range(rounds)]
+        seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
+        print_row(name, f"{seconds:.1f}", f"{megabytes:.0f} MB")
 
 
 def find_offsets(folder: Path, files: str) -> None:
@@ -271,28 +317,17 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()!r}")
     with tempfile.TemporaryDirectory() as temporary:
         (folder := (options.folder or Path(temporary)).absolute()).mkdir(exist_ok=True)
+        os.environ["TQDM_DISABLE"] = "1"
         os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1", no_proxy="127.0.0.1")
-        if "open" in parts:
-            report_opening(folder, options.rounds)
         if parts - {"open"} and not (folder / "snappy-3.parquet").exists():
             data.make(folder, ["photo-tar"], options.photos, options.scale)
             alone(write_parquet, folder)
-        if "tar" in parts:
-            tar = {
-                "torch, folder": (theirs, folder, "folder"),
-                "WebDataset, tar": (theirs, folder, "webdataset"),
-                "ImageFolder": (ours, folder, "photos"),
-                "Shards, tar": (ours, folder, "tars/*.tar"),
-            }
-            report_rates(tar, options.rounds)
-        if "parquet" in parts:
-            parquet = {
-                "Hugging Face, Parquet": (theirs, folder, "datasets"),
-                "Shards, Parquet": (ours, folder, "plain-*.parquet"),
-            }
-            report_rates(parquet, options.rounds)
+        if "local" in parts:
+            report_local(folder, options.rounds)
         if "remote" in parts:
             report_remote(folder, options.rounds, options.delay, int(REMOTE_EPOCH * options.scale))
+        if "open" in parts:
+            report_opening(folder, options.rounds)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from typing import Any
 
 from native.host import _kernel_folder
 from native.host._calls import Kernels
+from native.host._disk import take_lock
 from native.host._kernels import build
 from native.host._kernels.jobs import ENTRIES
 from native.host._self_check import colours_like_pillow, decodes_like_pillow, resizes_like_pillow
@@ -79,20 +80,29 @@ class _Loader:
 
     def _compile(self, path: Path) -> None:
         """Compile, or wait a moment for another process that is compiling."""
-        if (lock := build.take_lock(str(path))) is None:
-            time.sleep(_POLL_SECONDS)
-            return
-        os.close(lock)
         if not sys.executable or getattr(sys, "frozen", False):
             raise RuntimeError("there is no Python interpreter to compile them with")
         search = os.pathsep.join([str(_SOURCES.parent), *filter(None, map(str, sys.path))])
         with contextlib.ExitStack() as stack:
-            with task():
+            with task(), contextlib.ExitStack() as own:
+                lock = subprocess.DEVNULL
+                try:
+                    own.callback(os.close, lock := take_lock(f"{path}.lock", 0))
+                except TimeoutError:
+                    # After the task, so that it holds up no fork.
+                    stack.callback(time.sleep, _POLL_SECONDS)
+                    return
+                except OSError:
+                    # The file system has no locks. Two builds at once only waste time.
+                    pass
+                if path.exists():
+                    return
                 log = stack.enter_context(tempfile.TemporaryFile())
                 # In a session of its own it outlives a short run, so that the next run finds the file.
+                # It holds the lock until it ends.
                 compiler = subprocess.Popen(
                     [sys.executable, "-P", "-m", f"{_SOURCES.name}.build", path],
-                    stdin=subprocess.DEVNULL,
+                    stdin=lock,
                     stdout=log,
                     stderr=log,
                     env={**os.environ, "PYTHONPATH": search},

@@ -19,7 +19,8 @@ _LARGEST = 128 << 20
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
 )
-"""Given no string, it makes bytes that may be filled in until they are shared."""
+"""Given no string, it makes bytes that may be filled in until they are shared. `bytes(size)` would first
+write zeros to them, under the GIL, which makes reading a photo a fifth slower."""
 
 
 def read_files(paths: Sequence[str | os.PathLike[str]]) -> list[bytes | None]:

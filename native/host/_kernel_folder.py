@@ -7,6 +7,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from native.host._disk import cache_folder
+
 VARIABLE = "DATARAX_COMPAT_KERNEL_DIR"
 _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
@@ -40,8 +42,7 @@ def _serves(folder: Path, name: str, *, is_ours: bool) -> bool:
 def path_for(name: str) -> Path:
     """Where the file `name` is, or is to be written."""
     chosen = os.environ.get(VARIABLE)
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    usual = Path(os.path.abspath(os.path.expanduser(chosen or os.path.join(caches, "datarax-compat"))))
+    usual = Path(os.path.abspath(os.path.expanduser(chosen or cache_folder())))
     if _serves(usual, name, is_ours=not chosen):
         return usual / name
     spare = Path(tempfile.gettempdir(), f"datarax-compat-{os.geteuid() if hasattr(os, 'geteuid') else 0}")

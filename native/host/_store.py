@@ -15,6 +15,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from native.host._disk import locked, write_at
 from native.host._record_table import RecordTable
 
 VERSION = 1
@@ -83,18 +84,18 @@ class Store:
             return
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
         checksum = 0 if self._private else zlib.crc32(data)
-        with self._exclusive_lock():
+        with locked(self._path_to_lock()):
             end = self.nbytes
             offset = end + -end % _ALIGNMENT
             if offset + array.nbytes > limit or self.get(key) is not None or self._table.is_full:
                 return
             body = _BODY.pack(key, offset, *array.shape, array.dtype.str.encode(), flag, checksum)
             try:
-                _write(self._pixels, data, offset)
+                write_at(self._pixels, data, offset)
                 if os.pread(self._index, _HEADER.size, 0) != _OUR_HEADER:
-                    _write(self._index, _OUR_HEADER, 0)
+                    write_at(self._index, _OUR_HEADER, 0)
                 # This overwrites any part of a record that a killed writer left.
-                _write(self._index, _RECORD.pack(body, zlib.crc32(body)), _place(len(self._table)))
+                write_at(self._index, _RECORD.pack(body, zlib.crc32(body)), _place(len(self._table)))
             except OSError:
                 with contextlib.suppress(OSError):
                     os.ftruncate(self._pixels, end)
@@ -138,23 +139,10 @@ class Store:
         self._table.notes[number] = sample
         return data
 
-    @contextlib.contextmanager
-    def _exclusive_lock(self) -> Iterator[None]:
-        # Windows has no such module, and imports this one.
-        import fcntl
-
-        # The lock belongs to an opening of the file, and threads and forks all share the first one.
+    def _path_to_lock(self) -> str:
+        """The file itself where that can be named, since it may have no name or have lost it."""
         own = f"/proc/self/fd/{self._index}"
-        descriptor = os.open(own if os.path.exists(own) else self._name, os.O_RDWR)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                # Closing would not be enough, if a fork has copied the descriptor meanwhile.
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-        finally:
-            os.close(descriptor)
+        return own if os.path.exists(own) else self._name
 
     def _runs_from(self, first: int) -> Iterator[tuple[int, bytes]]:
         """Runs of whole records, each with the number of its first."""
@@ -203,12 +191,6 @@ def paths_in(folder: str | os.PathLike[str]) -> list[str]:
 
 def _place(number: int) -> int:
     return _HEADER.size + number * _RECORD.size
-
-
-def _write(descriptor: int, data: bytes | memoryview, offset: int) -> None:
-    done = 0
-    while done < len(data):
-        done += os.pwrite(descriptor, data[done:], offset + done)
 
 
 def _close(*descriptors: int) -> None:

@@ -1,9 +1,12 @@
 """The pieces of Parquet and Arrow files that were decoded last."""
 
-import collections
+import math
+import operator
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
+
+from cachetools import LRUCache
 
 from native._sources.shards.process import PerProcess
 
@@ -12,13 +15,13 @@ _OVERHEAD = 2048
 
 
 class _Entries:
-    """One process's cached pieces, in the order of their last use."""
+    """One process's cached pieces, each with its size. `DecodedCache` evicts, since its limit rises."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.pieces: collections.OrderedDict[Hashable, tuple[Any, int]] = collections.OrderedDict()
+        self.pieces: LRUCache[Hashable, tuple[Any, int]] = LRUCache(math.inf, operator.itemgetter(1))
         self.loading: dict[Hashable, threading.Lock] = {}
-        self.size = self.largest = 0
+        self.largest = 0
 
 
 class DecodedCache:
@@ -32,19 +35,18 @@ class DecodedCache:
         """The piece that `load` gives with its size. Of threads that want the same one, only one loads it."""
         held = self._held()
         with held.lock:
-            if key in held.pieces:
-                held.pieces.move_to_end(key)
-                return held.pieces[key][0]
-            turn = held.loading.setdefault(key, threading.Lock())
-        with turn:
             if (found := held.pieces.get(key)) is not None:
                 return found[0]
+            turn = held.loading.setdefault(key, threading.Lock())
+        with turn:
+            with held.lock:
+                if (found := held.pieces.get(key)) is not None:
+                    return found[0]
             piece, size = load()
             with held.lock:
                 held.loading.pop(key, None)
-                held.size += size + _OVERHEAD - held.pieces.get(key, (None, 0))[1]
                 held.pieces[key] = piece, size + _OVERHEAD
                 held.largest = max(held.largest, size + _OVERHEAD)
-                while held.size > max(self.limit, 3 * held.largest):
-                    held.size -= held.pieces.popitem(last=False)[1][1]
+                while held.pieces.currsize > max(self.limit, 3 * held.largest):
+                    held.pieces.popitem()
         return piece

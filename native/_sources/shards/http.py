@@ -7,7 +7,7 @@ from native._sources.shards import retrying
 from native._sources.shards.file import StorageError
 from native._sources.shards.process import require
 from native._sources.shards.retrying import StatusError
-from native._sources.shards.store import PURPOSE, Store, Version
+from native._sources.shards.store import PURPOSE, Pieces, Store, Version
 from native._sources.shards.urls import as_sent, shown
 
 _BUFFER_BYTES = 4 << 20
@@ -21,7 +21,7 @@ class _Reply(NamedTuple):
     headers: Mapping[str, str]
     size: int | None
     """That of the whole file, if the headers give it for certain."""
-    body: bytes
+    body: Pieces
 
 
 class HttpStore(Store):
@@ -37,10 +37,10 @@ class HttpStore(Store):
             **self._system.client_kwargs,
         }
 
-    def read(self, url: str, start: int, stop: int, version: Version) -> tuple[bytes, bool | None]:
+    def read(self, url: str, start: int, stop: int, version: Version) -> tuple[Pieces, bool | None]:
         reply = self._ask("GET", url, range(start, stop))
         if reply.status == _PAST_THE_END or reply.size not in (None, version.size):
-            return b"", False
+            return [], False
         tag = reply.headers.get(version.key)
         return reply.body, None if tag is None else tag == version.tag
 
@@ -69,11 +69,12 @@ class HttpStore(Store):
                 size = int(total) if total.isdecimal() else None
                 if wanted is None or not wants_body or reply.status == _PAST_THE_END:
                     is_whole = reply.status == 200 and size is None
-                    return _Reply(
-                        reply.status, reply.headers, reply.content_length if is_whole else size, b""
-                    )
+                    return _Reply(reply.status, reply.headers, reply.content_length if is_whole else size, [])
                 # The length is looked at first, so that a whole shard isn't downloaded only to be refused.
-                if (reply.content_length or 0) > len(wanted) or len(body := await reply.read()) > len(wanted):
+                is_too_long, body = (reply.content_length or 0) > len(wanted), []
+                if not is_too_long:
+                    body = [piece async for piece, _ in reply.content.iter_chunks()]
+                if is_too_long or sum(map(len, body)) > len(wanted):
                     raise StorageError(
                         f"Cannot read {shown(url)}: the server ignores Range requests. Download the "
                         "shards first."

@@ -13,7 +13,7 @@ from typing import Any
 from native._sources.shards import retrying
 from native._sources.shards.process import require
 from native._sources.shards.retrying import StatusError
-from native._sources.shards.store import PURPOSE, Store, Version, fixed_start
+from native._sources.shards.store import PURPOSE, Pieces, Store, Version, fixed_start
 
 
 class HubStore(Store):
@@ -69,7 +69,7 @@ class HubStore(Store):
                 self._files |= {(root, path): entry for path, entry in self._listings[key].items()}
         return self._listings[key]
 
-    def read(self, url: str, start: int, stop: int, version: Version) -> tuple[bytes, bool | None]:
+    def read(self, url: str, start: int, stop: int, version: Version) -> tuple[Pieces, bool | None]:
         utils, wanted = _module("huggingface_hub.utils"), {"Range": f"bytes={start}-{stop - 1}"}
 
         def ask(address: str, headers: Mapping[str, str]) -> Any:
@@ -84,7 +84,7 @@ class HubStore(Store):
                 raise StatusError(reply.status_code)
             if reply.history and not str(reply.url).startswith(self._system.endpoint):
                 self._redirects[version.address] = str(reply.url)
-        return reply.content, True
+        return [reply.content], True
 
     def _api(self) -> Any:
         return self._hub.HfApi(endpoint=self._system.endpoint, token=self._system.token)

@@ -13,13 +13,11 @@ Version 2 has the same parts as version 1. What each format keeps in them is bro
 `from_version_1`.
 """
 
-import contextlib
 import hashlib
 import json
 import os
 import struct
 import threading
-import uuid
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
@@ -27,13 +25,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import platformdirs
 from tqdm import tqdm
 
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import ShardFile, StorageError
 from native._sources.shards.formats import FORMATS, format_of, reading_of
 from native._sources.shards.shard import FOR_REQUEST, Offsets, Request, Shard
+from native.host._disk import cache_folder, write_atomically
 
 VERSION = 2
 _AS_FOLDERS = "-as-folders"
@@ -104,9 +102,7 @@ class OffsetStore:
     """The offsets of `count` shards, which threads may open at once. It shows progress while it scans."""
 
     def __init__(self, folder: str | os.PathLike[str] | None, count: int) -> None:
-        if folder is None:
-            folder = platformdirs.user_cache_path("datarax-compat", appauthor=False) / "offsets"
-        self._folder = Path(os.path.expanduser(folder))
+        self._folder = cache_folder() / "offsets" if folder is None else Path(os.path.expanduser(folder))
         self._count, self._done = count, 0
         self._bar: _Bar | None = None
         self._lock = threading.Lock()
@@ -163,16 +159,10 @@ class OffsetStore:
 
     def _save(self, shard: ShardFile, kind: str, offsets: Offsets) -> None:
         path = self._path(shard, _AS_FOLDERS if kind == "tar-of-folders" else "")
-        # A name of its own, because every process of a distributed job may scan at once.
-        partial = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with open(partial, "wb") as file:
-                file.writelines(_encoded(shard.stamp, kind, offsets))
-            partial.replace(path)
+            write_atomically(path, _encoded(shard.stamp, kind, offsets))
         except OSError as error:
-            with contextlib.suppress(OSError):
-                partial.unlink()
             if self._writes:
                 self._writes = False
                 warnings.warn(

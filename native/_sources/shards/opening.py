@@ -5,28 +5,24 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from native._sources.shards.block_cache import BlockCache
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.file import LocalFile, ShardFile
 from native._sources.shards.offsets import OffsetStore
 from native._sources.shards.paths import check_named_once
+from native._sources.shards.process import io_threads
 from native._sources.shards.remote import RemoteFile, Stores
 from native._sources.shards.shard import Request, Shard
 from native._sources.shards.urls import is_url
-from native.host._threads import ThreadPool
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-_THREADS = 16
 
 
-def open_files(names: list[str], stores: Stores, cache: BlockCache | None) -> list[ShardFile]:
-    """`cache` is needed if any name is a URL."""
-
+def open_files(names: list[str], stores: Stores) -> list[ShardFile]:
     def open_one(name: str) -> ShardFile:
-        return RemoteFile(name, stores, cache) if cache and is_url(name) else LocalFile(name)
+        return RemoteFile(name, stores) if is_url(name) else LocalFile(name)
 
-    files = _map(open_one, names, waits=cache is not None)
+    files = _map(open_one, names, waits=any(map(is_url, names)))
     check_named_once([(file.identity, file.stamp) for file in files], names)
     counts = collections.Counter(file.name for file in files)
     for number, file in enumerate(files):
@@ -55,9 +51,10 @@ def _map(function: Callable[[_In], _Out], items: Sequence[_In], waits: bool) -> 
     # Threads help only where the time goes into waiting.
     if not waits:
         return list(map(function, items))
-    pool = ThreadPool(_THREADS)
+    threads = io_threads()
+    futures = [threads.pool.submit(function, item) for item in items]
     try:
-        futures = [pool.submit(function, item) for item in items]
-        return [future.result() for future in futures if pool.wait([future])]
+        return [future.result() for future in futures if threads.pool.wait([future])]
     finally:
-        pool.stop()
+        for future in futures:
+            future.cancel()

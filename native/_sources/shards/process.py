@@ -1,11 +1,15 @@
-"""State that belongs to one process, and optional packages."""
+"""State that belongs to one process, the threads that wait for storage, and optional packages."""
 
 import importlib
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from native.host._threads import ThreadPool
+
 _T = TypeVar("_T")
+_THREADS = 32
 
 
 class PerProcess(Generic[_T]):
@@ -21,6 +25,22 @@ class PerProcess(Generic[_T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PerProcess, (self._make,)
+
+
+class IoThreads:
+    """The pool that opens and downloads remote shards. Its threads end once nothing holds this object."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPool(_THREADS)
+        weakref.finalize(self, self.pool.stop, 0).atexit = False
+
+
+_threads: weakref.WeakValueDictionary[int, IoThreads] = weakref.WeakValueDictionary()
+
+
+def io_threads() -> IoThreads:
+    """This process's, which all its shards share."""
+    return _threads.get(os.getpid()) or _threads.setdefault(os.getpid(), IoThreads())
 
 
 def require(module: str, purpose: str, package: str = "'datarax-compat[shards]'") -> Any:

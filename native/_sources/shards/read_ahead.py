@@ -5,27 +5,29 @@ by the next blocks. Any others are scattered, and get a warning.
 """
 
 import collections
-import contextlib
 import functools
+import os
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from native._sources.shards.announcements import Announcements
 from native._sources.shards.block_cache import BlockCache
+from native._sources.shards.block_folder import BlockFolder
+from native._sources.shards.block_ring import BlockRing
 from native._sources.shards.decoded import DecodedCache
-from native._sources.shards.process import PerProcess
+from native._sources.shards.process import PerProcess, io_threads
 from native._sources.shards.remote import RemoteFile
 from native._sources.shards.scratch import Scratch
-from native.host._threads import task
 
 WINDOWS_KEPT = 4
 """The last, this one and the next, and room to make room in."""
 
-_THREADS = 16
+_SCRATCH_BYTES = 1 << 30
 _BYTES_AHEAD = 64 << 20
 _STREAK = 4
 """How many reads in a row show a rising order."""
@@ -66,35 +68,28 @@ class _State:
         self.expected: collections.OrderedDict[int, None] = collections.OrderedDict()
         """The blocks that were expected lately, the latest last."""
         self.expected_bytes = 0
-        self.waiting: collections.OrderedDict[int, None] = collections.OrderedDict()
         self.turns: set[int] = set()
         """Those that have been followed."""
-        self.threads = 0
+        self.threads = io_threads()
         self.scatter = 0.0
 
 
 class ReadAhead:
-    """Fetches the blocks that will come next.
-
-    Args:
-        scratch, cache: None if no shard is remote.
-        grows: whether the cache's limit may rise to hold a sampler's windows.
-    """
+    """Fetches the blocks that will come next. `cache_dir` and `cache_limit` are a `ShardSource`'s."""
 
     def __init__(
         self,
         shards: Sequence[Any],
         blocks: BlockTable,
         decoded: DecodedCache,
-        scratch: Scratch | None,
-        cache: BlockCache | None,
-        grows: bool,
+        cache_dir: str | os.PathLike[str] | None,
+        cache_limit: int | None,
     ) -> None:
         self._files = [shard.file for shard in shards]
-        self._blocks, self._scratch, self._decoded = blocks, scratch, decoded
-        self._cache, self._grows = cache or BlockCache("", 0), grows
+        self._blocks, self._decoded = blocks, decoded
+        self._grows = cache_dir is None and cache_limit is None
+        """Whether the cache's limit may rise to hold a sampler's windows."""
         self._ends = blocks.sizes.cumsum()
-        self._firsts = blocks.shards.searchsorted(np.arange(len(shards)))
         self._step = min(max(sum(shard.length for shard in shards) // 16, 1), _LONGEST_STEP)
         self.remote_bytes, self._whole_bytes = (
             int(blocks.sizes[np.array(flags)[blocks.shards]].sum())
@@ -102,29 +97,37 @@ class ReadAhead:
         )
         self._window = 0
         """The most bytes of blocks that a sampler has open at once."""
-        self._announcements = scratch and Announcements(scratch, blocks.sizes)
         self._state = PerProcess(_State)
-        for shard, first in zip(shards, self._firsts.tolist(), strict=True):
-            if scratch and isinstance(shard.file, RemoteFile):
-                # No method of this object, which would make a cycle and keep the scratch folder.
-                about = self._state, scratch, self._cache, self.remote_bytes, first
-                shard.file.divide(shard.blocks().ranges, functools.partial(_is_worth_fetching, *about))
         self._warned = False
+        self._announcements: Announcements | None = None
+        if not self.remote_bytes:
+            return
+        self._announcements = Announcements(scratch := Scratch(), blocks.sizes)
+        limit = _SCRATCH_BYTES if cache_limit is None else cache_limit
+        self._cache: BlockCache = (
+            BlockRing(scratch, limit, len(blocks.sizes), self.remote_bytes)
+            if cache_dir is None
+            else BlockFolder(cache_dir, cache_limit)
+        )
+        # No method of this object, which would make a cycle and keep the scratch folder.
+        is_worth_fetching = functools.partial(_is_worth_fetching, self._state, self._cache, self.remote_bytes)
+        for shard, first in zip(shards, blocks.shards.searchsorted(np.arange(len(shards))), strict=True):
+            if isinstance(shard.file, RemoteFile):
+                shard.file.divide(shard.blocks().ranges, int(first), self._cache, is_worth_fetching)
 
     def make_room(self, window: int) -> None:
         """For a sampler that has `window` bytes of blocks open at once."""
         window = max(window, self._window, int(self._blocks.sizes.max()))
-        needed = min(WINDOWS_KEPT * window, self.remote_bytes)
-        if not self._grows and self._cache.limit < needed:
-            raise ValueError(
-                f"cache_limit is {self._cache.limit} bytes, so blocks would be dropped before they are used. "
-                f"Raise it to {needed}, which holds {WINDOWS_KEPT} windows, or lower window."
-            )
-        self._window, self._decoded.limit = window, max(self._decoded.limit, 2 * window)
-        if self._grows:
-            self._cache.limit = max(self._cache.limit, WINDOWS_KEPT * window)
         if self._announcements:
+            if self._grows:
+                self._cache.limit = max(self._cache.limit, WINDOWS_KEPT * window)
+            elif self._cache.limit < (needed := min(WINDOWS_KEPT * window, self.remote_bytes)):
+                raise ValueError(
+                    f"cache_limit is {self._cache.limit} bytes, so blocks would be dropped before they are "
+                    f"used. Raise it to {needed}, which holds {WINDOWS_KEPT} windows, or lower window."
+                )
             self._announcements.open()
+        self._window, self._decoded.limit = window, max(self._decoded.limit, 2 * window)
 
     def announce(self, rows: np.ndarray) -> None:
         """These rows will be read in this order, after those that were announced before."""
@@ -152,7 +155,9 @@ class ReadAhead:
         state.scatter += (float(not (is_planned or history.rising)) - state.scatter) / 12
         if self._announcements and turn is not None:
             if turn not in state.turns:
-                state.turns = state.turns | {turn} if len(state.turns) < _REMEMBERED else {turn}
+                if len(state.turns) >= _REMEMBERED:
+                    state.turns.clear()
+                state.turns.add(turn)
                 self._expect(state, self._announcements.blocks_from(turn, self._window), self._window)
         elif history.rising >= _STREAK:
             if self.remote_bytes and (block := int(self._blocks.of(row))) != history.followed:
@@ -164,47 +169,25 @@ class ReadAhead:
 
     def _expect(self, state: _State, blocks: Iterable[int], ahead: int) -> None:
         """Has threads fetch those of `blocks` that weren't expected lately. They hold about `ahead` bytes."""
-        sizes, count = self._blocks.sizes, 0
+        size_of, new, count = self._blocks.sizes.item, [], 0
         with state.lock:
             for block in blocks:
                 if block not in state.expected:
-                    state.expected_bytes += sizes[block]
-                    state.expected[block] = state.waiting[block] = None
+                    state.expected_bytes += size_of(block)
+                    state.expected[block] = None
+                    new.append(block)
                 state.expected.move_to_end(block)
                 count += 1
             # An older block may have left the cache, so it is fetched again if it comes again.
             while state.expected_bytes > (WINDOWS_KEPT - 1) * ahead and len(state.expected) > count:
-                block, _ = state.expected.popitem(last=False)
-                state.expected_bytes -= sizes[block]
-                state.waiting.pop(block, None)
-        self._add_thread(state)
-
-    def _add_thread(self, state: _State) -> None:
-        """Each new thread adds the next, since a start waits for its thread and would hold up the reader."""
-        with state.lock:
-            if not state.waiting or state.threads >= _THREADS:
-                return
-            state.threads += 1
-        # They end when nothing waits, and don't hold up an exit.
-        threading.Thread(target=self._work, args=(state,), name="shard-read-ahead", daemon=True).start()
-
-    def _work(self, state: _State) -> None:
-        while True:
-            # The read that needs the block tries again, and raises the error where the sample is known.
-            with task(), contextlib.suppress(Exception):
-                with state.lock:
-                    if not state.waiting:
-                        state.threads -= 1
-                        return
-                    block, _ = state.waiting.popitem(last=False)
-                self._add_thread(state)
-                shard = self._blocks.shards[block]
-                if isinstance(file := self._files[shard], RemoteFile):
-                    file.fetch(block - self._firsts[shard], waits=False)
+                state.expected_bytes -= size_of(state.expected.popitem(last=False)[0])
+        for block in new:
+            if isinstance(file := self._files[self._blocks.shards[block]], RemoteFile):
+                # An error stays in the future. The read that needs the block tries again, and raises it.
+                state.threads.pool.submit(_fetch, weakref.ref(file), state.expected, block)
 
     def warn_of_scatter(self, stacklevel: int = 2, fix: str = "") -> None:
-        is_kept = not self._grows and self.remote_bytes <= self._cache.limit
-        if self.remote_bytes and not is_kept:
+        if self.remote_bytes and (self._grows or self.remote_bytes > self._cache.limit):
             cost = "they are remote, and each read waits for the network"
         elif self._whole_bytes > self._decoded.limit:
             cost = "their images are compressed in groups, and each read decodes a whole group"
@@ -220,9 +203,12 @@ class ReadAhead:
             )
 
 
-def _is_worth_fetching(
-    state: PerProcess[_State], scratch: Scratch, cache: BlockCache, remote_bytes: int, first: int, block: int
-) -> bool:
-    """Whether the rest of a shard's block would be read before the cache drops it."""
-    scratch.renew()
-    return remote_bytes <= cache.limit or first + block in state().expected
+def _fetch(file: Callable[[], RemoteFile | None], expected: Container[int], block: int) -> None:
+    """A block is passed over if its turn has gone by, or its shards are no longer in use."""
+    if block in expected and (held := file()) is not None:
+        held.fetch(block, waits=False)
+
+
+def _is_worth_fetching(state: PerProcess[_State], cache: BlockCache, remote_bytes: int, block: int) -> bool:
+    """Whether the rest of a block would be read before the cache drops it."""
+    return remote_bytes <= cache.limit or block in state().expected

@@ -1,7 +1,8 @@
 """Shards behind a URL."""
 
+import array
+import bisect
 import copy
-import functools
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -9,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from native._sources.shards.block_cache import BlockCache
+from native._sources.shards.block_cache import Block, BlockCache
 from native._sources.shards.file import ShardFile
 from native._sources.shards.http import HttpStore
 from native._sources.shards.hub import HubStore
 from native._sources.shards.process import PerProcess
-from native._sources.shards.store import Store
+from native._sources.shards.store import Pieces, Store
 from native._sources.shards.urls import identity_of, is_http, shown
 
 
@@ -55,59 +56,59 @@ class RemoteFile(ShardFile):
 
     remote = True
 
-    def __init__(self, url: str, stores: Stores, cache: BlockCache) -> None:
+    def __init__(self, url: str, stores: Stores) -> None:
         self.name, self.identity = shown(url), identity_of(url)
-        self._url, self._stores, self._cache = url, stores, cache
+        self._url, self._stores = url, stores
         store = stores.of(url)
         self._version = store.retrying(lambda: store.version(url), self.name)
         self.size, self.stamp = self._version.size, self._version.stamp
-        self._blocks = np.empty((0, 2), np.int64)
-        self._is_worth_fetching: Callable[[int], bool] | None = None
+        self._starts, self._stops = array.array("q"), array.array("q")
 
-    def divide(self, blocks: np.ndarray, is_worth_fetching: Callable[[int], bool]) -> None:
-        """`blocks` are `(N, 2)` ranges of bytes in rising order. The function takes a position among them."""
-        self._blocks, self._is_worth_fetching = blocks, is_worth_fetching
+    def divide(
+        self, ranges: np.ndarray, first: int, cache: BlockCache, is_worth_fetching: Callable[[int], bool]
+    ) -> None:
+        """`ranges` are the `(N, 2)` bytes of its blocks in rising order, which are numbered from `first`."""
+        self._starts, self._stops = (array.array("q", column.tolist()) for column in ranges.T)
+        self._first, self._cache, self._is_worth_fetching = first, cache, is_worth_fetching
+        self._key = f"{self.identity}\n{self.stamp}"
 
     def undivided(self) -> "RemoteFile":
         """The same version of the file, of which only what is read is downloaded."""
         file = copy.copy(self)
-        file._blocks = self._blocks[:0]
+        file._starts = self._starts[:0]
         return file
 
-    def fetch(self, block: int, waits: bool = True) -> bytes | None:
+    def fetch(self, number: int, waits: bool = True) -> Pieces | None:
         """Puts a block in the cache, unless it is there. Gives its bytes if they were downloaded."""
-        start, stop = self._blocks[block].tolist()
-        download = functools.partial(self._download, start, stop - start)
-        return self._cache.fill(self._key(start, stop), stop - start, download, waits)
+        block = self._block(number - self._first)
+        return self._cache.fill(block, lambda: self._download(block.start, block.stop - block.start), waits)
+
+    def _block(self, at: int) -> Block:
+        return Block(self._first + at, self._key, self._starts[at], self._stops[at])
 
     def _read(self, offset: int, length: int) -> bytes:
-        block = int(self._blocks[:, 0].searchsorted(offset, "right")) - 1
-        start, stop = self._blocks[block].tolist() if block >= 0 else (0, 0)
-        if offset + length > stop or self._is_worth_fetching is None:
-            return self._download(offset, length)
-        cached = functools.partial(
-            self._cache.read, self._key(start, stop), stop - start, offset - start, length
-        )
-        if (data := cached()) is None and self._is_worth_fetching(block):
-            whole = self.fetch(block)
-            data = cached() if whole is None else whole[offset - start : offset - start + length]
-        return self._download(offset, length) if data is None else data
+        at, data = bisect.bisect_right(self._starts, offset) - 1, None
+        if at >= 0 and offset + length <= self._stops[at]:
+            block = self._block(at)
+            data = self._cache.read(block, inside := offset - block.start, length)
+            if data is None and self._is_worth_fetching(block.number):
+                if (whole := self.fetch(block.number)) is not None:
+                    return b"".join(whole)[inside : inside + length]
+                data = self._cache.read(block, inside, length)
+        return b"".join(self._download(offset, length)) if data is None else data
 
-    def _key(self, start: int, stop: int) -> str:
-        return f"{self.identity}\n{self.stamp}\n{start}\n{stop}"
-
-    def _download(self, offset: int, length: int) -> bytes:
+    def _download(self, offset: int, length: int) -> Pieces:
         store = self._stores.of(self._url)
 
-        def ask() -> bytes:
+        def ask() -> Pieces:
             data, is_same = store.read(self._url, offset, offset + length, self._version)
             if is_same is None:
                 # A file that is unchanged after the read was unchanged during it.
                 is_same = store.version(self._url, again=True).stamp == self.stamp
             if not is_same:
                 raise self.changed()
-            if len(data) != length:
-                raise ConnectionError(f"{len(data)} bytes came in place of {length}")
+            if (count := sum(map(len, data))) != length:
+                raise ConnectionError(f"{count} bytes came in place of {length}")
             return data
 
         return store.retrying(ask, self.name)

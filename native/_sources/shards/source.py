@@ -9,8 +9,6 @@ import io
 import itertools
 import operator
 import os
-import shutil
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -21,7 +19,6 @@ from PIL import Image
 from native import host
 from native._sources.protocol import EncodedSource
 from native._sources.shards import metadata, paths
-from native._sources.shards.block_cache import BlockCache
 from native._sources.shards.decoded import DecodedCache
 from native._sources.shards.forms import Decoder, check_decoders, form_of
 from native._sources.shards.layout import arrange
@@ -29,7 +26,6 @@ from native._sources.shards.opening import open_files, open_shards
 from native._sources.shards.read_ahead import BlockTable, ReadAhead
 from native._sources.shards.records import Records, is_records
 from native._sources.shards.remote import RemoteFile, Stores
-from native._sources.shards.scratch import Scratch
 from native._sources.shards.shard import FOLDER, KEY, NO_LABEL, Request, SampleName
 from native._sources.shards.table import TableShard
 from native._sources.shards.upright import upright
@@ -37,7 +33,6 @@ from native._sources.shards.urls import is_url
 from native.host._decode import open_rgb_from
 
 _DECODED_BYTES = 256 << 20
-_SCRATCH_BYTES = 1 << 30
 
 reordered: set[str] = set()
 """The first shard of each source that this process has opened in another order than the archives' own."""
@@ -109,16 +104,19 @@ class ShardSource(EncodedSource):
         fields = (*([image] if image is not None else (stored or self._targets)[:1]), *self._targets)
         self._request = Request(fields, len(fields), frozenset(decoders), root)
         is_remote = any(map(is_url, self.files))
-        if not is_remote and (options or cache_dir is not None or cache_limit is not None):
-            warnings.warn("storage_options, cache_dir and cache_limit apply only to URLs.", stacklevel=2)
+        unused: dict[str, Any] = {"offsets_dir": offsets_dir} if has_records else {}
+        if not is_remote:
+            unused |= {"storage_options": options or None, "cache_dir": cache_dir, "cache_limit": cache_limit}
+        for name in (name for name, value in unused.items() if value is not None):
+            raise ValueError(
+                f"{name} has no use for {'records' if has_records else 'local files'}. Leave it out."
+            )
 
         self._offsets_dir, self._decoded = offsets_dir, DecodedCache(_DECODED_BYTES)
-        scratch = Scratch() if is_remote else None
-        blocks = _block_cache(scratch, cache_dir, cache_limit) if scratch else None
         self._shards: Sequence[Any] = (
             [Records(files, fields)]
             if has_records
-            else self._opened(open_files(self.files, stores, blocks), self._request)
+            else self._opened(open_files(self.files, stores), self._request)
         )
         self._starts = [0, *itertools.accumulate(shard.length for shard in self._shards)]
         self._order: np.ndarray | None = None
@@ -136,8 +134,7 @@ class ShardSource(EncodedSource):
         self._labels = self._stored_labels()
         self._ahead = None
         if is_remote or any(shard.whole_blocks for shard in self._shards):
-            grows = cache_dir is None and cache_limit is None
-            self._ahead = ReadAhead(self._shards, self._blocks, self._decoded, scratch, blocks, grows)
+            self._ahead = ReadAhead(self._shards, self._blocks, self._decoded, cache_dir, cache_limit)
 
     def __len__(self) -> int:
         return self._starts[-1] if self._order is None else len(self._order)
@@ -341,17 +338,6 @@ def _target_fields(target: Any) -> tuple[str, ...]:
     if not (isinstance(fields, tuple | list) and all(isinstance(field, str) for field in fields)):
         raise TypeError(f"target must be a field's name, a tuple of names or None, but is {target!r}.")
     return tuple(fields)
-
-
-def _block_cache(scratch: Scratch, folder: str | os.PathLike[str] | None, limit: int | None) -> BlockCache:
-    if folder is None:
-        return BlockCache(scratch, _SCRATCH_BYTES if limit is None else limit)
-    folder = os.path.abspath(os.path.expanduser(folder))
-    os.makedirs(folder, exist_ok=True)
-    cache = BlockCache(folder, limit or 0)
-    if limit is None:
-        cache.limit = (shutil.disk_usage(folder).free + cache.nbytes) // 2
-    return cache
 
 
 def _column(values: list[Any]) -> np.ndarray:

@@ -11,6 +11,9 @@ from native._sources.shards.file import StorageError
 from native._sources.shards.process import require
 from native._sources.shards.urls import shown
 
+Pieces = list[bytes]
+"""Bytes as they came from the network. Joining them would be one more copy of every block."""
+
 PURPOSE = "Reading from a URL"
 _HEAD_BYTES = 1024
 """So much of its start stands for the version of a file whose server gives none."""
@@ -73,15 +76,16 @@ class Store:
         size, key = int(facts["size"]), next((key for key in _VERSION_KEYS if facts.get(key)), "")
         if key or not size:
             return Version(size, str(facts.get(key, "")), key)
-        return Version(size, str(zlib.crc32(self.read(url, 0, min(size, _HEAD_BYTES), Version(size, ""))[0])))
+        head, _ = self.read(url, 0, min(size, _HEAD_BYTES), Version(size, ""))
+        return Version(size, str(zlib.crc32(b"".join(head))))
 
-    def read(self, url: str, start: int, stop: int, version: Version) -> tuple[bytes, bool | None]:
+    def read(self, url: str, start: int, stop: int, version: Version) -> tuple[Pieces, bool | None]:
         """A range of bytes, and whether they are of that version. None if the reply doesn't say."""
         is_buffered = type(self._system).cat_file is require("fsspec", PURPOSE).AbstractFileSystem.cat_file
         # A buffered file would also download what follows the range.
         more = {"cache_type": "none"} if is_buffered and not self._system.async_impl else {}
         extra_s = (stop - start) / _SLOWEST_RATE
-        return self._call("cat_file", self._path(url), extra_s, start=start, end=stop, **more), None
+        return [self._call("cat_file", self._path(url), extra_s, start=start, end=stop, **more)], None
 
     def _facts(self, url: str) -> Mapping[str, Any]:
         return self._call("info", self._path(url))

@@ -45,24 +45,6 @@ def target_machine() -> Any:
     return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=3, jit=True)
 
 
-def take_lock(path: str) -> int | None:
-    """A descriptor that holds the lock on building `path`, or None if another process holds it.
-
-    The lock ends with the process, and a fork does not inherit it.
-    """
-    descriptor = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-    if hasattr(os, "lockf"):
-        try:
-            os.lockf(descriptor, os.F_TLOCK, 0)
-        except (BlockingIOError, PermissionError):
-            os.close(descriptor)
-            return None
-        except OSError:
-            # The file system has no locks. Two builds at once only waste time.
-            pass
-    return descriptor
-
-
 def _compile() -> bytes:
     # Numba would optimise each function again inside each of its callers. Once, at the end, is enough.
     os.environ["NUMBA_OPT"] = "0"
@@ -92,8 +74,7 @@ def _compile() -> bytes:
 
 
 def main(path: str) -> None:
-    if take_lock(path) is None or os.path.exists(path):
-        return
+    """Its standard input is a lock that the caller has taken, so that only one process builds the file."""
     code = _compile()
     with open(f"{path}.{os.getpid()}", "wb") as file:
         file.write(hashlib.sha256(code).digest() + code)

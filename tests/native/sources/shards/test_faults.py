@@ -174,6 +174,6 @@ def test_bad_arguments_are_named(tmp_path, monkeypatch, files, options, error, m
         native.ShardSource(files, **{"image": "jpg", **options})
 
 
-def test_options_for_urls_warn_with_local_files(tmp_path):
-    with pytest.warns(UserWarning, match="apply only to URLs"):
+def test_options_for_urls_are_refused_with_local_files(tmp_path):
+    with pytest.raises(ValueError, match="has no use for local files"):
         native.ShardSource(write_shards(tmp_path, "tar"), "jpg", cache_dir=tmp_path)

@@ -1,11 +1,12 @@
 """Shards behind a URL."""
 
+import concurrent.futures
+import gc
 import itertools
 import os
 import pickle
 import tempfile
 import threading
-import time
 import traceback
 import zipfile
 
@@ -15,7 +16,11 @@ import pytest
 import native
 from datarax_compat.utils.data import BlockShuffleSampler
 from native._sources.shards import read_ahead, retrying, shard, source
-from native._sources.shards.block_cache import BlockCache
+from native._sources.shards.block_cache import Block
+from native._sources.shards.block_folder import BlockFolder
+from native._sources.shards.block_ring import BlockRing
+from native._sources.shards.scratch import Scratch
+from native.host._threads import ThreadPool
 from tests.native.sources.shards.writers import WRITERS, assert_is_sample, encoded, rows_of, write_shards
 
 COUNTS, WINDOW = (60, 60), 24_000
@@ -25,17 +30,30 @@ COUNTS, WINDOW = (60, 60), 24_000
 def small(monkeypatch):
     """Scales the sizes and pauses down to the test's files."""
     monkeypatch.setattr(shard, "BLOCK_BYTES", 8192)
-    monkeypatch.setattr(source, "_SCRATCH_BYTES", 4 * WINDOW)
+    monkeypatch.setattr(read_ahead, "_SCRATCH_BYTES", 4 * WINDOW)
     monkeypatch.setattr(read_ahead, "_BYTES_AHEAD", WINDOW)
     monkeypatch.setattr(retrying, "_PAUSES_S", (0.001,) * 8)
+    submit = ThreadPool.submit
+    monkeypatch.setattr(ThreadPool, "submit", lambda *given: FETCHES.append(each := submit(*given)) or each)
     yield
     settle()
 
 
+FETCHES = []
+
+
 def settle():
-    # A thread may start another, so joining those that are there now is not enough.
-    while any(thread.name == "shard-read-ahead" for thread in threading.enumerate()):
-        time.sleep(0.005)
+    concurrent.futures.wait(FETCHES)
+    FETCHES.clear()
+
+
+def folder_of(shards):
+    return shards._ahead._announcements._file._scratch.path
+
+
+def bytes_held(shards):
+    """Less the table at the file's start."""
+    return os.path.getsize(f"{folder_of(shards)}/blocks") - 8 * (2 + len(shards._blocks.sizes))
 
 
 def opened(server, kind="tar", counts=COUNTS, **options):
@@ -72,7 +90,7 @@ def test_an_epoch_by_blocks_reads_each_byte_about_once(server, kind):
     read(shards, block_order(shards))
     assert sum(server.sent) <= 1.2 * size
     assert len(server.sent) <= len(shards._blocks.sizes) + 2
-    assert shards._ahead._cache.nbytes <= 4 * WINDOW
+    assert bytes_held(shards) <= 4 * WINDOW
     assert_is_sample(shards[7], 7)
 
 
@@ -286,9 +304,54 @@ def test_a_cache_that_cannot_be_written_warns(server, tmp_path):
 def test_stored_blocks_of_each_version_are_read(tmp_path, stored, is_used):
     (tmp_path / "blocks-v1").mkdir()
     (tmp_path / "blocks-v1/0c48a7b6eb91672264763d8d6db8ee01.block").write_bytes(stored)
-    cache, key = BlockCache(str(tmp_path), 100), "s3://b/a.tar\n9 v\n2\n7"
-    cache.fill(key, 5, lambda: b"fresh")
-    assert cache.read(key, 5, 1, 2) == (b"34" if is_used else b"re")
+    cache, block = BlockFolder(tmp_path, 100), Block(0, "s3://b/a.tar\n9 v", 2, 7)
+    cache.fill(block, lambda: [b"fre", b"sh"])
+    assert cache.read(block, 1, 2) == (b"34" if is_used else b"re")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_ring_gives_a_blocks_own_bytes_or_none_while_others_write_over_it_and_it_grows():
+    sizes = np.random.default_rng(0).integers(1, 3000, 200).tolist()
+    blocks = [Block(number, "", 7, 7 + size) for number, size in enumerate(sizes)]
+    contents = [np.random.default_rng(number).bytes(size) for number, size in enumerate(sizes)]
+    ring = BlockRing(Scratch(), 6000, len(blocks), sum(sizes))
+
+    def churn(seed):
+        hits = 0
+        for step, (new, old) in enumerate(np.random.default_rng(seed).integers(0, 20, (400, 2)).tolist()):
+            ring.limit += 1000 * (step % 100 == 99)
+            ring.fill(blocks[new], lambda data=contents[new]: [data[:9], data[9:]])
+            for number in (new, old):
+                data = ring.read(blocks[number], half := sizes[number] // 2, sizes[number] - half)
+                assert data in (None, contents[number][half:])
+                hits += data is not None
+        assert 100 < hits < 800
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        others = pool.map(churn, [1, 2])
+        assert forked(lambda: churn(0))
+        list(others)
+
+
+def test_a_block_that_is_wanted_again_is_not_the_next_to_go():
+    ring, blocks = BlockRing(Scratch(), 80, 20, 200), [Block(number, "", 0, 10) for number in range(20)]
+    order = [*range(8), 0, *range(8, 12)]
+    downloads = [ring.fill(blocks[number], lambda n=number: [bytes([n] * 10)]) for number in order]
+    assert downloads[8] is None and ring.read(blocks[0], 0, 2) == bytes(2)
+    assert ring.read(blocks[1], 0, 2) is None
+
+
+def test_the_threads_end_with_the_last_remote_source(server):
+    gc.collect()
+    before = set(threading.enumerate())
+    shards, _ = opened(server)
+    read(shards, range(9))
+    started = [each for each in set(threading.enumerate()) - before if each.name == "native-pipeline"]
+    del shards
+    gc.collect()
+    for thread in started:
+        thread.join(10)
+    assert started and not any(thread.is_alive() for thread in started)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -300,17 +363,18 @@ def test_a_killed_runs_blocks_are_cleared_by_the_next_and_a_live_runs_are_not(se
     assert len(list(tmp_path.glob("datarax-compat-shards-*"))) == 2
     later, _ = opened(server)
     assert set(map(str, tmp_path.glob("datarax-compat-shards-*"))) == {
-        each._ahead._scratch.path for each in (live, later)
+        folder_of(each) for each in (live, later)
     }
 
 
 def test_the_temporary_folder_goes_with_the_source_and_a_copy_makes_its_own(server):
     shards, _ = opened(server)
-    folder, copy = shards._ahead._scratch.path, pickle.loads(pickle.dumps(shards))
+    settle()
+    folder, copy = folder_of(shards), pickle.loads(pickle.dumps(shards))
     del shards
     assert not os.path.exists(folder)
     read(copy, range(9))
-    assert copy._ahead._cache.nbytes > 0
+    assert bytes_held(copy) > 0
 
 
 def test_a_server_that_lists_its_files_takes_a_glob(server, monkeypatch):
