@@ -372,7 +372,8 @@ def test_the_temporary_folder_goes_with_the_source_and_a_copy_makes_its_own(serv
     settle()
     folder, copy = folder_of(shards), pickle.loads(pickle.dumps(shards))
     del shards
-    assert not os.path.exists(folder)
+    # A thread that has opened a shard lets go of it a moment after it gives its result.
+    assert any(not os.path.exists(folder) or time.sleep(0.01) for _ in range(1000))
     read(copy, range(9))
     assert bytes_held(copy) > 0
 
