@@ -1,5 +1,6 @@
 """The base of the facade's transforms."""
 
+import contextvars
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -7,12 +8,16 @@ from flax import nnx
 
 import native
 from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable, WrongKind
+from datarax_compat._chains.requirements import RequireUint8, check_box_format
 from datarax_compat._chains.step_clock import BUILT_IN_STEPS, timing
 from datarax_compat._chains.translation import methods_of, translate
 from datarax_compat._random import stream
 from datarax_compat.nn import Module
 from native._core.eager import is_eager
 from native._pipeline.zooming import join_zooms
+
+_allow_batch_ops = contextvars.ContextVar("allow_batch_ops", default=False)
+"""True inside `to_native`, whose operator may take or give more than one image for a sample."""
 
 
 class BuiltinTransform(Module):
@@ -31,12 +36,24 @@ class BuiltinTransform(Module):
     """The generators that `forward` draws from, if it draws, named as the fields of `Seeds` are."""
     _runs_only_our_code: ClassVar[bool] = True
     """False for a class whose time is the user's. A container times each of its steps by itself."""
+    _is_v2: ClassVar[bool] = False
+    _repr_format: ClassVar[str] = ""
+    """What v1's `repr` shows, as a format string over the attributes."""
+    _batch_op_reason: ClassVar[str | None] = None
+    """Why it isn't one image in and one of a known size out. `to_native` takes it, but a loader doesn't."""
+    _needs_uint8: ClassVar[bool] = False
+    """Whether `forward` refuses other tensors, which its native operator would take."""
+    _reads_boxes: ClassVar[bool] = False
+    """Whether its native operator reads a batch's boxes, which it takes to be XYXY."""
     _builtin_methods: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("datarax_compat."):
             cls._builtin_methods = methods_of(cls)
+            # Users know `NameV1` and `NameV2` as `Name`.
+            cls.__name__ = cls.__name__.removesuffix("V1").removesuffix("V2")
+            cls.__doc__ = cls.__doc__ or cls.__bases__[0].__doc__
         else:
             cls._runs_only_our_code = False
 
@@ -46,14 +63,29 @@ class BuiltinTransform(Module):
             return self.forward(*args, **kwargs)
         return clock.run(BUILT_IN_STEPS, self.forward, *args)
 
+    def extra_repr(self) -> str:
+        return self._repr_format.format_map(vars(self))
+
+    def _keeps_boxes_xyxy(self) -> bool:
+        return True
+
     def _operator(self, kind: Kind) -> native.Operator:
         """The operator for one image of `kind`. Raises `Untraceable` with the reason where there is none."""
         raise Untraceable("it has no native operator")
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
+        if self._batch_op_reason and not _allow_batch_ops.get():
+            raise Untraceable(self._batch_op_reason)
         if kind not in self._takes:
             raise WrongKind(f"it is given {kind.value}")
-        return self._operator(kind), self._gives or kind
+        try:
+            operator = self._operator(kind)
+        except (TypeError, ValueError) as error:
+            # Native operators are the stricter. `forward` runs or refuses what they don't take.
+            raise Untraceable(str(error).rstrip(".")) from error
+        if self._needs_uint8 and kind is not Kind.PIL:
+            operator = native.sequential([RequireUint8(type(self).__name__), operator])
+        return operator, self._gives or kind
 
     def _sequential_steps(self) -> Sequence[Callable[..., Any]] | None:
         """Its steps, if all that it does to one image is to call them in turn."""
@@ -87,13 +119,17 @@ class BuiltinTransform(Module):
         Raises:
             TypeError: names a step that can't be traced.
         """
+        check_box_format(self)
         problems = []
         for start in (Kind.PIL, Kind.TENSOR):
+            token = _allow_batch_ops.set(True)
             try:
                 operator, kind = translate(self, start)
             except Untraceable as error:
                 problems.append(error)
                 continue
+            finally:
+                _allow_batch_ops.reset(token)
             steps = (
                 list(getattr(operator, "operators", [operator]))
                 if self._sequential_steps() is not None

@@ -7,12 +7,12 @@ _Class = TypeVar("_Class", bound=type)
 
 def builtin(cls: _Class) -> _Class:
     """Records a class's methods, so that an override or a patch shows."""
-    cls._builtin_methods = _methods(cls)  # type: ignore[attr-defined]
+    cls._builtin_readers = _methods(cls)  # type: ignore[attr-defined]
     return cls
 
 
 def is_builtin(dataset: Any) -> bool:
-    return _methods(type(dataset)) == dataset._builtin_methods and not hasattr(dataset, "__getitems__")
+    return _methods(type(dataset)) == dataset._builtin_readers and not hasattr(dataset, "__getitems__")
 
 
 def _methods(cls: Any) -> tuple[object, object]:

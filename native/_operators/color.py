@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from flax import nnx
 from typing_extensions import Unpack
@@ -15,7 +14,6 @@ from native._core.image_operator import ImageOperator, Options, Params, when
 from native._core.keys import Draws, Key
 from native._core.live import Amount, Live
 from native.functional import Picture, Size
-from native.functional._planes import planes_of
 from native.kernels import namespace
 
 _ADJUSTMENTS = {
@@ -68,20 +66,7 @@ class ColorJitter(ImageOperator):
         return {"order": order} | {name: draws.uniform(*span) for name, span in ranges.items() if span}
 
     def _image(self, image: Picture, params: Params) -> Picture:
-        def step(name: str) -> Any:
-            factor = params.get(name)
-            return lambda picture: picture if factor is None else _ADJUSTMENTS[name](picture, factor)
-
-        steps = [step(name) for name in _ADJUSTMENTS]
-        if namespace(params["order"]) is np:
-            for index in params["order"]:
-                image = steps[index](image)
-            return image
-        return jax.lax.scan(
-            lambda planes, index: (jax.lax.switch(index, steps, planes), None),
-            planes_of(image),
-            params["order"],
-        )[0]
+        return F.jitter(image, params["order"], [params.get(name) for name in _ADJUSTMENTS])
 
 
 class Grayscale(ImageOperator):

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from PIL import Image, ImageEnhance
 
 from native import kernels
-from native.functional._planes import Picture, Planes, Size, either, on_array
+from native.functional._planes import Picture, Planes, Size, either, on_array, planes_of
 from native.functional._recording import Form, are_integers, are_numbers, call_of, described, recorded
 from native.functional._steps import Call, Colour, HostCall
 from native.host._adjust import adjust_colour
@@ -21,6 +22,7 @@ __all__ = [
     "adjust_saturation",
     "adjust_sharpness",
     "gaussian_blur",
+    "jitter",
     "to_grayscale",
     "to_rgb",
 ]
@@ -149,3 +151,25 @@ def to_rgb(image: Picture) -> Picture:
     if not isinstance(image, Planes):
         return image.convert("RGB")
     return image if image.data.shape[-3] >= 3 else image.replace(kernels.to_grayscale(image.data, 3))
+
+
+def _adjust(image: Picture, index: int, factor: Scalar) -> Picture:
+    return (adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue)[index](image, factor)
+
+
+def jitter(
+    image: Any, order: Any, factors: Sequence[Any], adjust: Callable[[Any, int, Any], Any] = _adjust
+) -> Any:
+    """Change brightness, contrast, saturation and hue by their `factors`, of which None means no change.
+
+    `order` numbers those four from 0, and may be traced. `adjust(image, number, factor)` makes one change.
+    """
+    if isinstance(order, jax.Array):
+        steps = [functools.partial(jitter, order=[at], factors=factors, adjust=adjust) for at in range(4)]
+        return jax.lax.scan(
+            lambda planes, at: (jax.lax.switch(at, steps, planes), None), planes_of(image), order
+        )[0]
+    for index in order:
+        if factors[index] is not None:
+            image = adjust(image, index, factors[index])
+    return image

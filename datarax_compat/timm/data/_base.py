@@ -2,8 +2,7 @@
 
 from typing import ClassVar
 
-import native
-from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform
 
 
 class TimmTransform(BuiltinTransform):
@@ -15,12 +14,3 @@ class TimmTransform(BuiltinTransform):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
-
-    def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
-        try:
-            return super()._translate(kind)
-        except Untraceable:
-            raise
-        except (TypeError, ValueError) as error:
-            # Native operators are stricter than timm. `forward` runs or refuses what they don't take.
-            raise Untraceable(str(error).rstrip(".")) from error

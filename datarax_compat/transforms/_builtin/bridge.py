@@ -8,11 +8,10 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind
+from datarax_compat._chains import BuiltinTransform, Kind
 from datarax_compat._random import stream
 from datarax_compat._tensor import as_numpy
 from datarax_compat.transforms._builtin.annotations import convert_bounding_box_format
-from datarax_compat.transforms._core.base import TransformBase
 from datarax_compat.transforms._core.samples import ANNOTATIONS, IMAGES, check_type
 from datarax_compat.transforms._core.shapes import get_size
 from datarax_compat.transforms._core.transform import Transform
@@ -58,10 +57,10 @@ def _as_pil(pixels: np.ndarray, original: PIL.Image.Image, op: native.Operator) 
     return host.from_pixels_like(pixels, original) if same_channels else host.from_pixels(pixels)
 
 
-_graphs: weakref.WeakKeyDictionary[TransformBase, KeyedGraph] = weakref.WeakKeyDictionary()
+_graphs: weakref.WeakKeyDictionary[BuiltinTransform, KeyedGraph] = weakref.WeakKeyDictionary()
 
 
-class _FromNative(TransformBase):
+class _FromNative(BuiltinTransform):
     """A transform that runs a native operator."""
 
     def __init__(self, op: native.Operator) -> None:

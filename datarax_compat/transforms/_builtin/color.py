@@ -1,18 +1,18 @@
 """Brightness, contrast, saturation, hue and channels. Tensors are uint8, or floats in [0, 1]."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind
+from datarax_compat._chains import BuiltinTransform, Kind
 from datarax_compat._random import stream
 from datarax_compat._tensor import Tensor
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import RandomApplyBaseV1, TransformBase
+from datarax_compat.transforms._core import arguments, checks
+from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.checks import Amount, Range
 from datarax_compat.transforms._core.dispatch import IMAGE_TYPES, dispatched
 from datarax_compat.transforms._core.samples import query_chw
@@ -70,6 +70,7 @@ adjust_hue_v1 = v1_function(adjust_hue, unwrapped_unless_grey)
 JITTERS = ("brightness", "contrast", "saturation", "hue")
 _FACTORS = tuple(f"{name}_factor" for name in JITTERS)
 _ADJUSTMENTS = adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue
+_V1_ADJUSTMENTS = adjust_brightness_v1, adjust_contrast_v1, adjust_saturation_v1, adjust_hue_v1
 
 
 def jitter_range(name: str, amount: Any) -> tuple[float, float] | None:
@@ -92,18 +93,18 @@ def draw_jitter(*ranges: Range) -> tuple[Any, ...]:
     return order, *[None if ends is None else draws.uniform(ends[0], ends[1]) for ends in ranges]
 
 
-class _Jittering(Transform):
-    """The base of v2's transforms that make the four adjustments in some order."""
+def _jitter_leaf(transform: Transform, inpt: Any, params: dict[str, Any], order: Sequence[int]) -> Any:
+    def adjust(leaf: Any, index: int, factor: float) -> Any:
+        return transform._call_kernel(_ADJUSTMENTS[index], leaf, **{_FACTORS[index]: factor})
 
-    def _adjust(self, inpt: Any, params: dict[str, Any], order: Iterable[int]) -> Any:
-        for index in order:
-            name = _FACTORS[index]
-            if params[name] is not None:
-                inpt = self._call_kernel(_ADJUSTMENTS[index], inpt, **{name: params[name]})
-        return inpt
+    return functional.jitter(inpt, order, [params[name] for name in _FACTORS], adjust)
 
 
-class _ColorJitter(TransformBase):
+def _adjust_v1(img: Any, index: int, factor: float) -> Any:
+    return _V1_ADJUSTMENTS[index](img, factor)
+
+
+class _ColorJitter(BuiltinTransform):
     """Change brightness, contrast, saturation and hue by random factors, in a random order.
 
     Each argument is a (low, high) range of factors, or the reach on both sides of no change. v2 also takes
@@ -135,14 +136,10 @@ class ColorJitterV1(_ColorJitter):
 
     def forward(self, img: Any) -> Any:
         order, *factors = self.get_params(self.brightness, self.contrast, self.saturation, self.hue)
-        adjustments = adjust_brightness_v1, adjust_contrast_v1, adjust_saturation_v1, adjust_hue_v1
-        for index in order.tolist() if isinstance(order, Tensor) else order:
-            if factors[index] is not None:
-                img = adjustments[index](img, factors[index])
-        return img
+        return functional.jitter(img, to_python(order), factors, _adjust_v1)
 
 
-class ColorJitterV2(_ColorJitter, _Jittering):
+class ColorJitterV2(_ColorJitter, Transform):
     def __init__(
         self,
         brightness: Amount | None = None,
@@ -158,10 +155,10 @@ class ColorJitterV2(_ColorJitter, _Jittering):
         return dict(zip(("fn_idx", *_FACTORS), drawn, strict=True))
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
-        return self._adjust(inpt, params, to_python(params["fn_idx"]))
+        return _jitter_leaf(self, inpt, params, to_python(params["fn_idx"]))
 
 
-class RandomPhotometricDistort(_Jittering):
+class RandomPhotometricDistort(Transform):
     """Jitter brightness, contrast, saturation and hue, and shuffle the channels, each with chance `p`.
 
     Contrast comes second or last of the four, with even chances.
@@ -194,7 +191,7 @@ class RandomPhotometricDistort(_Jittering):
         return params
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
-        inpt = self._adjust(inpt, params, (0, 1, 2, 3) if params["contrast_before"] else (0, 2, 3, 1))
+        inpt = _jitter_leaf(self, inpt, params, (0, 1, 2, 3) if params["contrast_before"] else (0, 2, 3, 1))
         if params["channel_permutation"] is None:
             return inpt
         return self._call_kernel(permute_channels, inpt, permutation=params["channel_permutation"])
@@ -239,7 +236,7 @@ def to_grayscale_v1(img: PIL.Image.Image, num_output_channels: int = 1) -> PIL.I
     return rgb_to_grayscale(img, num_output_channels)
 
 
-class _Grayscale(TransformBase):
+class _Grayscale(BuiltinTransform):
     """Keep the luma, in 1 channel or repeated in 3."""
 
     _repr_format = "num_output_channels={num_output_channels}"
@@ -248,6 +245,9 @@ class _Grayscale(TransformBase):
         self.num_output_channels = checks.one_of("num_output_channels", num_output_channels, (1, 3))
 
     def _operator(self, kind: Kind) -> native.Operator:
+        # In v1 a tensor never gains channels, so 3 means as many as it has.
+        if self.num_output_channels == 3 and kind is not Kind.PIL and not self._is_v2:
+            return native.RandomGrayscale(1.0)
         return native.Grayscale(self.num_output_channels)
 
 
@@ -255,39 +255,40 @@ class GrayscaleV1(_Grayscale):
     def forward(self, img: Any) -> Any:
         return rgb_to_grayscale_v1(img, self.num_output_channels)
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        # In v1 a tensor never gains channels, so 3 means as many as it has.
-        keeps_channels = self.num_output_channels == 3 and kind is not Kind.PIL
-        return native.RandomGrayscale(1.0) if keeps_channels else super()._operator(kind)
-
 
 class GrayscaleV2(_Grayscale, Transform):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(rgb_to_grayscale, inpt, num_output_channels=self.num_output_channels)
 
 
-class _RandomGrayscale(TransformBase):
+class RandomGrayscaleV1(RandomApplyBaseV1):
     """Turn grey with probability `p`, keeping the number of channels."""
 
     def __init__(self, p: float = 0.1) -> None:
-        self.p = self._checked_probability(p)
+        super().__init__(p)
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomGrayscale(self._probability())
-
-
-class RandomGrayscaleV1(_RandomGrayscale, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         channels = get_dimensions(img)[0]
         return rgb_to_grayscale_v1(img, channels) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomGrayscale(arguments.probability(self))
 
-class RandomGrayscaleV2(_RandomGrayscale, RandomApplyBaseV2):
+
+class RandomGrayscaleV2(RandomApplyBaseV2):
+    """Turn grey with probability `p`, keeping the number of channels."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        super().__init__(p)
+
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         return {"num_input_channels": query_chw(flat_inputs)[0]}
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(rgb_to_grayscale, inpt, num_output_channels=params["num_input_channels"])
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomGrayscale(arguments.probability(self))
 
 
 @dispatched(IndexError, IMAGE_TYPES)

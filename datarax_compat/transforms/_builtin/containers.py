@@ -6,11 +6,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import native
-from datarax_compat._chains import Kind, Untraceable, run_step, run_steps, translate_each, translate_sequence
+from datarax_compat._chains import (
+    BuiltinTransform,
+    Kind,
+    Untraceable,
+    run_step,
+    run_steps,
+    translate_each,
+    translate_sequence,
+)
 from datarax_compat._random import python_random, stream
 from datarax_compat._tensor import with_torch_inputs
 from datarax_compat.nn import ModuleList
-from datarax_compat.transforms._core.base import TransformBase, identity_operator
+from datarax_compat.transforms._core import arguments
+from datarax_compat.transforms._core.base import identity_operator
 from datarax_compat.transforms._core.samples import check_type, sample_of
 from datarax_compat.transforms._core.transform import Transform
 
@@ -64,7 +73,7 @@ def _v2_lines(transforms: Transforms) -> str:
     return "\n".join(f"    {step}" for step in transforms)
 
 
-class _Compose(TransformBase):
+class _Compose(BuiltinTransform):
     """Call each transform on the last one's result. `transforms` may be changed later.
 
     In v2, several arguments stay several for each step.
@@ -107,20 +116,20 @@ class ComposeV2(_Compose, Transform):
         return _v2_lines(self.transforms)
 
 
-class _RandomApply(TransformBase):
+class _RandomApply(BuiltinTransform):
     """With probability `p`, call all of the transforms in turn."""
 
     transforms: Any
 
     def _translate(self, kind: Kind) -> tuple[native.Operator, Kind]:
         operators = _same_kind(kind, translate_sequence(self.transforms, kind))
-        return native.random_apply(operators, self._probability()), kind
+        return native.random_apply(operators, arguments.probability(self)), kind
 
 
 class RandomApplyV1(_RandomApply):
     def __init__(self, transforms: Transforms, p: float = 0.5) -> None:
         self.transforms = checked_transforms(transforms)
-        self.p = self._checked_probability(p)
+        self.p = arguments.checked_probability(self, p)
 
     def forward(self, img: Any) -> Any:
         return run_steps(self.transforms, img) if stream().rand() <= self.p else img
@@ -133,7 +142,7 @@ class RandomApplyV2(_RandomApply, Transform):
     def __init__(self, transforms: Transforms | ModuleList, p: float = 0.5) -> None:
         listed = transforms if isinstance(transforms, ModuleList) else checked_sequence(transforms)
         self.transforms = _not_empty(listed)
-        self.p = self._checked_probability(p)
+        self.p = arguments.checked_probability(self, p)
 
     def forward(self, *inputs: Any) -> Any:
         return run_steps(self.transforms, *inputs) if stream().rand() < self.p else sample_of(inputs)
@@ -142,7 +151,7 @@ class RandomApplyV2(_RandomApply, Transform):
         return _v2_lines(self.transforms)
 
 
-class RandomTransforms(TransformBase):
+class RandomTransforms(BuiltinTransform):
     """The base of v1's transforms that draw from a list of others."""
 
     _draws_from = ("python",)
@@ -154,7 +163,7 @@ class RandomTransforms(TransformBase):
         return _v1_repr(self)
 
 
-class _RandomChoice(TransformBase):
+class _RandomChoice(BuiltinTransform):
     """Call one transform, picked in proportion to the weights `p`, or evenly. v1 draws from `random`."""
 
     transforms: Any
@@ -203,7 +212,7 @@ class RandomChoiceV2(_RandomChoice, Transform):
         return run_step(self.transforms[index], index, *inputs)
 
 
-class _RandomOrder(TransformBase):
+class _RandomOrder(BuiltinTransform):
     """Call every transform once, in a random order. v1 draws it from Python's `random`."""
 
     transforms: Any
@@ -232,7 +241,7 @@ class RandomOrderV2(_RandomOrder, Transform):
         return result
 
 
-class _Lambda(TransformBase):
+class _Lambda(BuiltinTransform):
     """Call `lambd` on the image.
 
     v2 calls it on each leaf that has one of `types`. With none given, that is strings and numbers too.

@@ -10,10 +10,11 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import PICTURES, TENSORS, Kind, Untraceable
+from datarax_compat._chains import PICTURES, TENSORS, BuiltinTransform, Kind, Untraceable
 from datarax_compat._tensor import Tensor, dtypes, numpy_dtype, pending_of
 from datarax_compat._tensor.joining import as_stack_of
-from datarax_compat.transforms._core.base import TYPE_OF_KIND, TransformBase, identity_operator
+from datarax_compat.transforms._core.arguments import TYPE_OF_KIND
+from datarax_compat.transforms._core.base import identity_operator
 from datarax_compat.transforms._core.dispatch import add_kernel, dispatched
 from datarax_compat.transforms._core.samples import IMAGES, check_type, for_type, type_of
 from datarax_compat.transforms._core.transform import Transform, refuse_pil
@@ -90,7 +91,7 @@ def to_tensor_v2(inpt: Any) -> Tensor:
     return to_tensor(inpt)
 
 
-class _ToTensor(TransformBase):
+class _ToTensor(BuiltinTransform):
     """Turn a PIL image or an `(H, W, C)` NumPy array into a `(C, H, W)` tensor. uint8 becomes [0, 1].
 
     torchvision has deprecated v2's for `ToImage` and `ToDtype(float32, scale=True)`.
@@ -123,7 +124,7 @@ def pil_to_tensor(pic: PIL.Image.Image) -> Tensor:
     return Tensor._wrap(pending.from_pillow(pic) or planes_of(pic))
 
 
-class _PILToTensor(TransformBase):
+class _PILToTensor(BuiltinTransform):
     """Turn a PIL image into a `(C, H, W)` tensor with the same values."""
 
     _takes = frozenset({Kind.PIL})
@@ -223,7 +224,7 @@ def to_pil_image(pic: Value, mode: str | None = None) -> PIL.Image.Image:
     return host.from_pixels(planes.data.transpose(1, 2, 0), mode or modes[0])
 
 
-class _ToPILImage(TransformBase):
+class _ToPILImage(BuiltinTransform):
     """Turn a `(C, H, W)` tensor or an `(H, W, C)` NumPy array into a PIL image. Floats span [0, 1]."""
 
     _takes = TENSORS | {Kind.NDARRAY}
@@ -331,7 +332,7 @@ def traceable_dtype(dtype: Any) -> np.dtype:
     return wanted
 
 
-class _ConvertImageDtype(TransformBase):
+class _ConvertImageDtype(BuiltinTransform):
     """Change a tensor's dtype and scale its values: floats span [0, 1], and integers 0 to their maximum.
 
     v2 casts masks, boxes and keypoints too, and doesn't scale them.
@@ -446,7 +447,7 @@ def _per_channel(value: Any) -> Any:
     return values.ravel() if values.shape[1:] == (1, 1) else values
 
 
-class _Normalize(TransformBase):
+class _Normalize(BuiltinTransform):
     """`(tensor - mean) / std` for a float `(..., C, H, W)` tensor, with one value or one for each channel."""
 
     _takes = TENSORS

@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
 from datarax_compat._random import stream
-from datarax_compat.transforms._builtin.padding import PaddingBase, pad, pad_v1
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import TransformBase
+from datarax_compat.transforms._builtin.padding import pad, pad_v1
+from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for, mask_kernel_of
 from datarax_compat.transforms._core.samples import has_any, query_size
 from datarax_compat.transforms._core.shapes import get_dimensions
@@ -78,12 +77,14 @@ def check_crop_fits(size: Sequence[int], rows: int, columns: int) -> None:
         )
 
 
-class _RandomCrop(PaddingBase):
+class _RandomCrop(BuiltinTransform):
     """Pad as `Pad` does, and keep `size` pixels at a random place.
 
     With `pad_if_needed`, a side that is still too short gets the whole shortfall at both of its ends. v2's
     attribute `padding` is in torchvision's order: (left, right, top, bottom).
     """
+
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -94,12 +95,12 @@ class _RandomCrop(PaddingBase):
         padding_mode: str = "constant",
     ) -> None:
         self.size = checks.size(size) if self._is_v2 else tuple(checks.size(size))
-        self.padding: Any = None if padding is None else self._checked_padding(padding)
+        self.padding: Any = None if padding is None else arguments.checked_padding(self, padding)
         if self._is_v2:
             left, top, right, bottom = functional.padding_sides(self.padding or 0)
             self.padding = [left, right, top, bottom] if padding else None
         self.pad_if_needed = pad_if_needed
-        self.fill = self._checked_fill(fill)
+        self.fill = arguments.checked_fill(self, fill)
         if pad_if_needed or padding is not None:
             checks.one_of("padding_mode", padding_mode, kernels.PAD_MODES)
         self.padding_mode = padding_mode
@@ -152,7 +153,7 @@ class RandomCropV1(_RandomCrop):
         return top - border, left - border, height, width
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomCrop(self.size, self.padding, self.pad_if_needed, **self._border_args(kind))
+        return native.RandomCrop(self.size, self.padding, self.pad_if_needed, **arguments.border(self, kind))
 
 
 class RandomCropV2(_RandomCrop, Transform):
@@ -189,7 +190,7 @@ class RandomCropV2(_RandomCrop, Transform):
         mirrors = any(sides) and self.padding_mode in ("reflect", "symmetric")
         if self.pad_if_needed and (mirrors or min(sides) < 0):
             raise Untraceable("it adds pad_if_needed to mirrored or negative padding")
-        return native.RandomCrop(self.size, sides, self.pad_if_needed, **self._border_args(kind))
+        return native.RandomCrop(self.size, sides, self.pad_if_needed, **arguments.border(self, kind))
 
 
 def crop_size(size: Any) -> Size:
@@ -243,18 +244,14 @@ def center_crop_keypoints(inpt: Value, canvas_size: Size, output_size: list[int]
     return crop_keypoints(inpt, *_center_window(canvas_size, output_size))
 
 
-class _SizedCrop(TransformBase):
-    """The base of crops at fixed places."""
+class _CenterCrop(BuiltinTransform):
+    """Keep the middle `size` pixels: one side, or (height, width). A smaller image is padded with zeros."""
 
     _reads_boxes = True
     _repr_format = "size={size}"
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = checks.size(size)
-
-
-class _CenterCrop(_SizedCrop):
-    """Keep the middle `size` pixels: one side, or (height, width). A smaller image is padded with zeros."""
 
     def _operator(self, kind: Kind) -> native.Operator:
         return native.CenterCrop(self.size)
@@ -293,18 +290,20 @@ five_crop_v1 = v1_function(five_crop)
 ten_crop_v1 = v1_function(ten_crop)
 
 
-class _ManyCrops(Transform):
-    """The base of v2's transforms that give several crops of an image."""
-
-    def check_inputs(self, flat_inputs: list[Any]) -> None:
-        if has_any(flat_inputs, BoundingBoxes, Mask):
-            raise TypeError(f"{type(self).__name__} can't crop boxes or masks. Give it the image alone.")
+def _refuse_boxes_and_masks(transform: Transform, leaves: list[Any]) -> None:
+    if has_any(leaves, BoundingBoxes, Mask):
+        raise TypeError(f"{type(transform).__name__} can't crop boxes or masks. Give it the image alone.")
 
 
-class _FiveCrop(_SizedCrop):
+class _FiveCrop(BuiltinTransform):
     """Turn an image into a tuple of five: top left, top right, bottom left, bottom right and centre."""
 
+    _reads_boxes = True
     _batch_op_reason = "it gives several images"
+    _repr_format = "size={size}"
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = checks.size(size)
 
     def _operator(self, kind: Kind) -> native.Operator:
         return native.FiveCrop(self.size)
@@ -315,20 +314,24 @@ class FiveCropV1(_FiveCrop):
         return five_crop_v1(img, self.size)
 
 
-class FiveCropV2(_FiveCrop, _ManyCrops):
+class FiveCropV2(_FiveCrop, Transform):
+    def check_inputs(self, flat_inputs: list[Any]) -> None:
+        _refuse_boxes_and_masks(self, flat_inputs)
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         warn_if_annotation(self, inpt)
         return self._call_kernel(five_crop, inpt, self.size)
 
 
-class _TenCrop(_SizedCrop):
+class _TenCrop(BuiltinTransform):
     """Turn an image into `FiveCrop`'s crops of it, and then those of its mirror image."""
 
+    _reads_boxes = True
     _repr_format = "size={size}, vertical_flip={vertical_flip}"
     _batch_op_reason = "it gives several images"
 
     def __init__(self, size: int | Sequence[int], vertical_flip: bool = False) -> None:
-        super().__init__(size)
+        self.size = checks.size(size)
         self.vertical_flip = vertical_flip
 
     def _operator(self, kind: Kind) -> native.Operator:
@@ -340,7 +343,10 @@ class TenCropV1(_TenCrop):
         return ten_crop_v1(img, self.size, self.vertical_flip)
 
 
-class TenCropV2(_TenCrop, _ManyCrops):
+class TenCropV2(_TenCrop, Transform):
+    def check_inputs(self, flat_inputs: list[Any]) -> None:
+        _refuse_boxes_and_masks(self, flat_inputs)
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         warn_if_annotation(self, inpt)
         return self._call_kernel(ten_crop, inpt, self.size, vertical_flip=self.vertical_flip)

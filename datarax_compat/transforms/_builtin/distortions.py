@@ -9,18 +9,17 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind
+from datarax_compat._chains import BuiltinTransform, Kind
 from datarax_compat._random import stream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.transforms._builtin.filters import gaussian_blur_v1
 from datarax_compat.transforms._builtin.warps import (
-    WarpBase,
     channel_fill,
     checked_warp_fill,
     warp_leaf,
     warpable,
 )
-from datarax_compat.transforms._core import checks
+from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.checks import Amount
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for, mask_kernel_of
@@ -120,8 +119,10 @@ def perspective_keypoints(
     return on_positions(coordinates.warp_points, keypoints, forward)
 
 
-class _RandomPerspective(WarpBase):
+class _RandomPerspective(BuiltinTransform):
     """With probability `p`, pull each corner inwards by up to `distortion_scale` of the way to the middle."""
+
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -132,10 +133,10 @@ class _RandomPerspective(WarpBase):
     ) -> None:
         if self._is_v2:
             checks.within("distortion_scale", distortion_scale, 0, 1)
-        self.p = self._checked_probability(p)
+        self.p = arguments.checked_probability(self, p)
         self.distortion_scale = checks.number("distortion_scale", distortion_scale)
-        self.interpolation = self._checked_interpolation(interpolation, warp=True)
-        self.fill = self._checked_fill(fill)
+        self.interpolation = arguments.checked_interpolation(self, interpolation, warp=True)
+        self.fill = arguments.checked_fill(self, fill, warp=True)
 
     @staticmethod
     def get_params(width: int, height: int, distortion_scale: float) -> tuple[Corners, Corners]:
@@ -148,8 +149,8 @@ class _RandomPerspective(WarpBase):
         return [[0, 0], [width - 1, 0], [width - 1, height - 1], [0, height - 1]], moved
 
     def _operator(self, kind: Kind) -> native.Operator:
-        sampling = self._sampling_args(kind)
-        return native.RandomPerspective(self.distortion_scale, self._probability(), **sampling)
+        sampling = arguments.sampling(self, kind)
+        return native.RandomPerspective(self.distortion_scale, arguments.probability(self), **sampling)
 
 
 class RandomPerspectiveV1(_RandomPerspective, RandomApplyBaseV1):
@@ -234,9 +235,10 @@ def _v1_floats(name: str, value: Any) -> Sequence[float]:
     return values
 
 
-class _ElasticTransform(WarpBase):
+class _ElasticTransform(BuiltinTransform):
     """Move each pixel by smoothed noise. `alpha` is its strength and `sigma` its smoothness, along (x, y)."""
 
+    _reads_boxes = True
     _repr_format = "alpha={alpha}, sigma={sigma}, interpolation={interpolation}, fill={fill}"
 
     def __init__(
@@ -249,8 +251,12 @@ class _ElasticTransform(WarpBase):
         checked = checks.two_floats if self._is_v2 else _v1_floats
         self.alpha = checked("alpha", alpha)
         self.sigma = checked("sigma", sigma)
-        self.interpolation = self._checked_interpolation(interpolation, warp=True)
-        self.fill = self._checked_fill(fill) if self._is_v2 else channel_fill(None, checks.given_fill(fill))
+        self.interpolation = arguments.checked_interpolation(self, interpolation, warp=True)
+        self.fill = (
+            arguments.checked_fill(self, fill, warp=True)
+            if self._is_v2
+            else channel_fill(None, checks.given_fill(fill))
+        )
 
     @staticmethod
     def get_params(alpha: Sequence[float], sigma: Sequence[float], size: Sequence[int]) -> Tensor:
@@ -265,12 +271,10 @@ class _ElasticTransform(WarpBase):
             fields.append(noise * float(strength) / side)
         return Tensor._wrap(np.stack(fields, -1))
 
-    def _warp_interpolation(self, kind: Kind) -> str:
-        # It treats every image as a tensor, and has "bicubic" for those.
-        return self._native_interpolation()
-
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.ElasticTransform(self.alpha, self.sigma, **self._sampling_args(kind))
+        # It treats every image as a tensor, and has "bicubic" for those.
+        sampling = arguments.sampling(self, Kind.PIL) | arguments.fills(self, kind)
+        return native.ElasticTransform(self.alpha, self.sigma, **sampling)
 
 
 class ElasticTransformV1(_ElasticTransform):

@@ -9,12 +9,12 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import TENSORS, Kind, Untraceable
+from datarax_compat._chains import TENSORS, BuiltinTransform, Kind, Untraceable
 from datarax_compat._random import stream
 from datarax_compat._random.functions import randn_like
 from datarax_compat._tensor import Tensor, as_numpy
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import RandomApplyBaseV1, TransformBase
+from datarax_compat.transforms._core import arguments, checks
+from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.checks import Amount
 from datarax_compat.transforms._core.dispatch import dispatched
 from datarax_compat.transforms._core.transform import RandomApplyBaseV2, Transform
@@ -54,7 +54,7 @@ def gaussian_blur(inpt: Value, kernel_size: list[int], sigma: list[float] | None
 gaussian_blur_v1 = v1_function(gaussian_blur, check_axes, IndexError, NotImplementedError)
 
 
-class _GaussianBlur(TransformBase):
+class _GaussianBlur(BuiltinTransform):
     """Blur with a standard deviation, in pixels, that is fixed or drawn from a range.
 
     `kernel_size` is one odd side, or (columns, rows).
@@ -110,27 +110,34 @@ def _unwrapped_unless_tiny(img: Value) -> Value:
 adjust_sharpness_v1 = v1_function(adjust_sharpness, _unwrapped_unless_tiny)
 
 
-class _RandomAdjustSharpness(TransformBase):
+class RandomAdjustSharpnessV1(RandomApplyBaseV1):
     """Blur (below 1) or sharpen (above 1), with probability `p`."""
 
     _repr_format = "sharpness_factor={sharpness_factor},p={p}"
 
     def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
-        self.p = self._checked_probability(p)
+        super().__init__(p)
         self.sharpness_factor = checks.number("sharpness_factor", sharpness_factor)
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomAdjustSharpness(self.sharpness_factor, self._probability())
-
-
-class RandomAdjustSharpnessV1(_RandomAdjustSharpness, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return adjust_sharpness_v1(img, self.sharpness_factor) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomAdjustSharpness(self.sharpness_factor, arguments.probability(self))
 
-class RandomAdjustSharpnessV2(_RandomAdjustSharpness, RandomApplyBaseV2):
+
+class RandomAdjustSharpnessV2(RandomApplyBaseV2):
+    """Blur (below 1) or sharpen (above 1), with probability `p`."""
+
+    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.sharpness_factor = checks.number("sharpness_factor", sharpness_factor)
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(adjust_sharpness, inpt, sharpness_factor=self.sharpness_factor)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomAdjustSharpness(self.sharpness_factor, arguments.probability(self))
 
 
 @dispatched()

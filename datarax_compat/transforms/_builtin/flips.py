@@ -6,7 +6,8 @@ import PIL.Image
 
 import native
 from datarax_compat._chains import Kind
-from datarax_compat.transforms._core.base import RandomApplyBaseV1, TransformBase
+from datarax_compat.transforms._core import arguments
+from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for, mask_kernel_of
 from datarax_compat.transforms._core.transform import RandomApplyBaseV2
 from datarax_compat.transforms._core.v1_functions import v1_function
@@ -38,25 +39,30 @@ def horizontal_flip_keypoints(keypoints: Value, canvas_size: Size) -> Value:
     return on_positions(coordinates.flip_points, keypoints, canvas_size)
 
 
-class _RandomHorizontalFlip(TransformBase):
+class RandomHorizontalFlipV1(RandomApplyBaseV1):
     """Mirror left to right, with probability `p`."""
 
     _reads_boxes = True
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomHorizontalFlip(self._probability())
-
-
-class RandomHorizontalFlipV1(_RandomHorizontalFlip, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         if not self._applies():
             return img
         return functional.flip_horizontal(img) if isinstance(img, PIL.Image.Image) else hflip_v1(img)
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomHorizontalFlip(arguments.probability(self))
 
-class RandomHorizontalFlipV2(_RandomHorizontalFlip, RandomApplyBaseV2):
+
+class RandomHorizontalFlipV2(RandomApplyBaseV2):
+    """Mirror left to right, with probability `p`."""
+
+    _reads_boxes = True
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(horizontal_flip, inpt)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomHorizontalFlip(arguments.probability(self))
 
 
 @dispatched()
@@ -81,20 +87,25 @@ def vertical_flip_keypoints(keypoints: Value, canvas_size: Size) -> Value:
     return on_positions(coordinates.flip_points, keypoints, canvas_size, vertical=True)
 
 
-class _RandomVerticalFlip(TransformBase):
+class RandomVerticalFlipV1(RandomApplyBaseV1):
     """Mirror top to bottom, with probability `p`."""
 
     _reads_boxes = True
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomVerticalFlip(self._probability())
-
-
-class RandomVerticalFlipV1(_RandomVerticalFlip, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return vflip_v1(img) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomVerticalFlip(arguments.probability(self))
 
-class RandomVerticalFlipV2(_RandomVerticalFlip, RandomApplyBaseV2):
+
+class RandomVerticalFlipV2(RandomApplyBaseV2):
+    """Mirror top to bottom, with probability `p`."""
+
+    _reads_boxes = True
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(vertical_flip, inpt)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomVerticalFlip(arguments.probability(self))

@@ -7,9 +7,8 @@ from typing import Any
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import TransformBase
+from datarax_compat._chains import BuiltinTransform, Kind
+from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for
 from datarax_compat.transforms._core.shapes import get_dimensions
 from datarax_compat.transforms._core.transform import Transform
@@ -110,32 +109,7 @@ def pad_keypoints(
     return on_positions(coordinates.shift_points, keypoints, left, top), size
 
 
-class PaddingBase(TransformBase):
-    """The base of transforms that pad with `fill` or by `padding_mode`."""
-
-    _reads_boxes = True
-    padding_mode: str
-
-    def _checked_padding(self, padding: Any) -> Any:
-        if not self._is_v2:
-            if not isinstance(padding, Number | tuple | list):
-                raise TypeError(f"padding must be an integer, a tuple or a list, but got {padding!r}.")
-            return padding if isinstance(padding, Number) else checks.sequence("padding", padding, 1, 2, 4)
-        amounts = list(padding) if isinstance(padding, tuple | list) else [padding]
-        if len(amounts) not in (1, 2, 4) or not all(isinstance(amount, int) for amount in amounts):
-            raise ValueError(f"padding must be an integer, or a sequence of 1, 2 or 4, but got {padding!r}.")
-        return padding if isinstance(padding, int) else amounts
-
-    def _border_args(self, kind: Kind) -> dict[str, Any]:
-        """The native operator's arguments that say what to pad with."""
-        fills = self._fill_args(kind)
-        fill = fills["fill"]
-        if not (kind is Kind.PIL or self._is_v2 or isinstance(fill, Number | None)):
-            raise Untraceable("v1 pads a tensor with one number only")
-        return fills | {"fill": 0 if fill is None else fill, "padding_mode": self.padding_mode}
-
-
-class _Pad(PaddingBase):
+class _Pad(BuiltinTransform):
     """Add pixels around the image. A negative amount crops.
 
     Args:
@@ -145,13 +119,15 @@ class _Pad(PaddingBase):
         padding_mode: "constant", "edge", "reflect" or "symmetric".
     """
 
+    _reads_boxes = True
+
     def __init__(self, padding: int | Sequence[int], fill: Any = 0, padding_mode: str = "constant") -> None:
-        self.padding = self._checked_padding(padding)
-        self.fill = self._checked_fill(fill) if self._is_v2 else checks.given_fill(fill)
+        self.padding = arguments.checked_padding(self, padding)
+        self.fill = arguments.checked_fill(self, fill) if self._is_v2 else checks.given_fill(fill)
         self.padding_mode = checks.one_of("padding_mode", padding_mode, kernels.PAD_MODES)
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.Pad(self.padding, **self._border_args(kind))
+        return native.Pad(self.padding, **arguments.border(self, kind))
 
 
 class PadV1(_Pad):

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 
 import native
-from datarax_compat._chains import TENSORS, Kind
+from datarax_compat._chains import TENSORS, BuiltinTransform, Kind
 from datarax_compat._random import stream
 from datarax_compat._tensor import Tensor, as_numpy, numpy_dtype
 from datarax_compat.transforms._builtin.crops import draw_position
 from datarax_compat.transforms._builtin.resizes import draw_sides
 from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import RandomApplyBaseV1, TransformBase
+from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.dispatch import dispatched
 from datarax_compat.transforms._core.samples import query_chw
 from datarax_compat.transforms._core.transform import (
@@ -85,7 +85,7 @@ def draw_patch(
     return None
 
 
-def _shape_of(transform: TransformBase, img: Any) -> Sequence[int]:
+def _shape_of(transform: BuiltinTransform, img: Any) -> Sequence[int]:
     if not hasattr(img, "shape"):
         # torchvision's type for this mistake.
         raise AttributeError(
@@ -94,7 +94,7 @@ def _shape_of(transform: TransformBase, img: Any) -> Sequence[int]:
     return img.shape
 
 
-class _RandomErasing(TransformBase):
+class _RandomErasing(BuiltinTransform):
     """With probability `p`, overwrite a random window. v1 takes tensors only.
 
     Args:
@@ -179,7 +179,7 @@ class RandomErasingV2(_RandomErasing, RandomApplyBaseV2):
         return self._call_kernel(erase, inpt, **params, inplace=self.inplace)
 
 
-class _LinearTransformation(TransformBase):
+class _LinearTransformation(BuiltinTransform):
     """`(x - mean_vector) @ transformation_matrix`, where `x` is a `(C, H, W)` tensor, flattened."""
 
     _takes = TENSORS

@@ -10,14 +10,13 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
 from datarax_compat._random import stream
 from datarax_compat._tensor import Tensor, as_numpy
 from datarax_compat.transforms._builtin.conversions import pil_to_tensor, to_pil_image
 from datarax_compat.transforms._builtin.tone import equalize_v1, posterize_v1, solarize_v1
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import TransformBase
-from datarax_compat.transforms._core.interpolation import Interpolation, InterpolationMode
+from datarax_compat.transforms._core import arguments, checks
+from datarax_compat.transforms._core.interpolation import Interpolation, InterpolationMode, interpolation_name
 from datarax_compat.transforms._core.samples import (
     ANNOTATIONS,
     IMAGES,
@@ -49,19 +48,19 @@ class AutoAugmentPolicy(enum.Enum):
     SVHN = "svhn"
 
 
-class _Augmenting(TransformBase):
+class _Augmenting(BuiltinTransform):
     """The base of transforms that draw operations from a table, and magnitudes from its bins."""
 
     _reads_boxes = True
     _space: ClassVar[str]
 
     def __init__(self, interpolation: Interpolation, fill: Any) -> None:
-        self.interpolation = self._checked_interpolation(interpolation, warp=True)
-        self.fill = self._checked_fill(fill)
+        self.interpolation = arguments.checked_interpolation(self, interpolation, warp=True)
+        self.fill = arguments.checked_fill(self, fill)
 
-    def _sampling_args(self, kind: Kind) -> dict[str, Any]:
-        interpolation = self._warp_interpolation(kind)
-        return {"interpolation": interpolation, "fill": self._fill_for_kind(kind), "v2": self._is_v2}
+    def _policy_args(self, kind: Kind) -> dict[str, Any]:
+        given = arguments.sampling(self, kind)
+        return {"interpolation": given["interpolation"], "fill": given["fill"], "v2": self._is_v2}
 
     @abstractmethod
     def _table(self, image: Any, bins: int) -> Table:
@@ -75,7 +74,7 @@ class _Augmenting(TransformBase):
         return stream().rand() <= 0.5 if self._is_v2 else stream().randint(0, 2) == 1
 
     def _native_step(self, image: Any, name: str, magnitude: float, fill: Any) -> Any:
-        return on_pixels(augment, image, name, magnitude, self._native_interpolation(), fill)
+        return on_pixels(augment, image, name, magnitude, interpolation_name(self.interpolation), fill)
 
     def _signed_step(self, image: Any, table: Table, name: str, level: int | range) -> Any:
         """The operation at the bin `level`, or at one drawn from that range, and with a random sign."""
@@ -228,7 +227,7 @@ class _AutoAugment(_Augmenting):
     def _operator(self, kind: Kind) -> native.Operator:
         for name, learnt in AUGMENT_POLICIES.items():
             if tuple(getattr(self, self._policies_name)) == learnt:
-                return native.AutoAugment(name, **self._sampling_args(kind))
+                return native.AutoAugment(name, **self._policy_args(kind))
         raise Untraceable("its policies are the user's own")
 
 
@@ -297,7 +296,7 @@ class _RandAugment(_Augmenting):
 
     def _operator(self, kind: Kind) -> native.Operator:
         settings = self.num_ops, self.magnitude, self.num_magnitude_bins
-        return native.RandAugment(*settings, **self._sampling_args(kind))
+        return native.RandAugment(*settings, **self._policy_args(kind))
 
 
 class RandAugmentV1(_RandAugment, _AugmentingV1):
@@ -328,7 +327,7 @@ class _TrivialAugmentWide(_Augmenting):
         return self._random_step(image, self._table(image, bins), range(bins))
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.TrivialAugmentWide(self.num_magnitude_bins, **self._sampling_args(kind))
+        return native.TrivialAugmentWide(self.num_magnitude_bins, **self._policy_args(kind))
 
 
 class TrivialAugmentWideV1(_TrivialAugmentWide, _AugmentingV1):
@@ -406,7 +405,9 @@ class _AugMix(_Augmenting):
 
     def _operator(self, kind: Kind) -> native.Operator:
         settings = self.severity, self.mixture_width, self.chain_depth, self.alpha, self.all_ops
-        return native.AugMix(*settings, **self._sampling_args(kind))
+        # The operations see a PIL image as a tensor.
+        fill = arguments.fills(self, Kind.TENSOR if kind is Kind.PIL else kind)["fill"]
+        return native.AugMix(*settings, **self._policy_args(kind) | {"fill": fill})
 
 
 class AugMixV1(_AugMix, _AugmentingV1):
@@ -424,7 +425,3 @@ class AugMixV2(_AugMix, _AugmentingV2):
 
     def _operations(self) -> Space:
         return self._AUGMENTATION_SPACE if self.all_ops else self._PARTIAL_AUGMENTATION_SPACE
-
-    def _fill_for_kind(self, kind: Kind) -> Any:
-        # The operations see a PIL image as a tensor.
-        return super()._fill_for_kind(Kind.TENSOR if kind is Kind.PIL else kind)

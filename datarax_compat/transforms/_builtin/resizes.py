@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind
 from datarax_compat._random import stream
 from datarax_compat._tensor import pending_of
 from datarax_compat.transforms._builtin.crops import (
@@ -21,8 +21,7 @@ from datarax_compat.transforms._builtin.crops import (
     crop_v1,
     draw_position,
 )
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import TransformBase
+from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for, mask_kernel_of
 from datarax_compat.transforms._core.interpolation import (
     Interpolation,
@@ -163,25 +162,13 @@ def resize_keypoints(
     return on_positions(coordinates.resize_points, keypoints, canvas_size, new_size), new_size
 
 
-class _Resampling(TransformBase):
-    """The base of transforms that resize with `interpolation` and `antialias`."""
-
-    _reads_boxes = True
-    antialias: bool | None
-
-    def _resampling_args(self, kind: Kind) -> dict[str, Any]:
-        """The native operator's arguments that say how to resample."""
-        name = self._native_interpolation()
-        if kind is not Kind.PIL and (name in ("box", "hamming") or (name == "lanczos" and not self._is_v2)):
-            raise Untraceable(f"only PIL images have {name} interpolation")
-        return {"interpolation": name, "antialias": bool(self.antialias), "eight_bit": self._is_v2}
-
-
-class _Resize(_Resampling):
+class _Resize(BuiltinTransform):
     """Resize to (height, width), or so that the shorter side is `size` and the longer at most `max_size`.
 
     In v2, `size=None` makes the longer side `max_size`. PIL images are always antialiased.
     """
+
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -204,12 +191,12 @@ class _Resize(_Resampling):
                 f"max_size goes with one size that is below it, but got {size=} and {max_size=}."
             )
         self.size: Any = list(sides) if sides and self._is_v2 else size
-        self.interpolation = self._checked_interpolation(interpolation)
+        self.interpolation = arguments.checked_interpolation(self, interpolation)
         self.max_size = max_size
         self.antialias = antialias
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.Resize(self.size, max_size=self.max_size, **self._resampling_args(kind))
+        return native.Resize(self.size, max_size=self.max_size, **arguments.resampling(self, kind))
 
 
 class ResizeV1(_Resize):
@@ -302,11 +289,13 @@ def draw_window(rows: int, columns: int, scale: Sequence[float], ratio: Sequence
     return (rows - height) // 2, (columns - width) // 2, height, width
 
 
-class _RandomResizedCrop(_Resampling):
+class _RandomResizedCrop(BuiltinTransform):
     """Crop a random window and resize it to `size`.
 
     `scale` is the range of the window's share of the area, and `ratio` that of its width over its height.
     """
+
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -322,7 +311,7 @@ class _RandomResizedCrop(_Resampling):
             raise TypeError(f"scale and ratio must be two numbers each, but got {scale!r} and {ratio!r}.")
         self.scale = scale
         self.ratio = ratio
-        self.interpolation = self._checked_interpolation(interpolation)
+        self.interpolation = arguments.checked_interpolation(self, interpolation)
         self.antialias = antialias
 
     @staticmethod
@@ -332,7 +321,7 @@ class _RandomResizedCrop(_Resampling):
         return draw_window(rows, columns, scale, ratio)
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomResizedCrop(self.size, self.scale, self.ratio, **self._resampling_args(kind))
+        return native.RandomResizedCrop(self.size, self.scale, self.ratio, **arguments.resampling(self, kind))
 
 
 class RandomResizedCropV1(_RandomResizedCrop):

@@ -9,8 +9,8 @@ import PIL.Image
 import native
 from datarax_compat._chains import Kind
 from datarax_compat.transforms._builtin.color import grey_or_rgb
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import RandomApplyBaseV1, TransformBase
+from datarax_compat.transforms._core import arguments, checks
+from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.dispatch import dispatched
 from datarax_compat.transforms._core.transform import RandomApplyBaseV2
 from datarax_compat.transforms._core.v1_functions import v1_function
@@ -53,21 +53,24 @@ def invert(inpt: Value) -> Value:
 invert_v1 = v1_function(invert, grey_or_rgb)
 
 
-class _RandomInvert(TransformBase):
+class RandomInvertV1(RandomApplyBaseV1):
     """Swap black and white, with probability `p`."""
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomInvert(self._probability())
-
-
-class RandomInvertV1(_RandomInvert, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return invert_v1(img) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomInvert(arguments.probability(self))
 
-class RandomInvertV2(_RandomInvert, RandomApplyBaseV2):
+
+class RandomInvertV2(RandomApplyBaseV2):
+    """Swap black and white, with probability `p`."""
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(invert, inpt)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomInvert(arguments.probability(self))
 
 
 @dispatched(IndexError)
@@ -79,21 +82,24 @@ def autocontrast(inpt: Value) -> Value:
 autocontrast_v1 = v1_function(autocontrast, grey_or_rgb)
 
 
-class _RandomAutocontrast(TransformBase):
+class RandomAutocontrastV1(RandomApplyBaseV1):
     """Stretch each channel to span black to white, with probability `p`."""
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomAutocontrast(self._probability())
-
-
-class RandomAutocontrastV1(_RandomAutocontrast, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return autocontrast_v1(img) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomAutocontrast(arguments.probability(self))
 
-class RandomAutocontrastV2(_RandomAutocontrast, RandomApplyBaseV2):
+
+class RandomAutocontrastV2(RandomApplyBaseV2):
+    """Stretch each channel to span black to white, with probability `p`."""
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(autocontrast, inpt)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomAutocontrast(arguments.probability(self))
 
 
 @dispatched()
@@ -107,23 +113,26 @@ def equalize_v1(img: Value) -> Value:
     return equalize(check_axes(_uint8_image(img), TypeError, TypeError))
 
 
-class _RandomEqualize(TransformBase):
-    """Flatten each channel's histogram, with probability `p`. In v1, a tensor must be uint8."""
+class RandomEqualizeV1(RandomApplyBaseV1):
+    """Flatten each channel's histogram, with probability `p`. A tensor must be uint8."""
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomEqualize(self._probability())
-
-
-class RandomEqualizeV1(_RandomEqualize, RandomApplyBaseV1):
     _needs_uint8 = True
 
     def forward(self, img: Any) -> Any:
         return equalize_v1(img) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomEqualize(arguments.probability(self))
 
-class RandomEqualizeV2(_RandomEqualize, RandomApplyBaseV2):
+
+class RandomEqualizeV2(RandomApplyBaseV2):
+    """Flatten each channel's histogram, with probability `p`."""
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(equalize, inpt)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomEqualize(arguments.probability(self))
 
 
 @dispatched()
@@ -142,31 +151,39 @@ def posterize_v1(img: Value, bits: int) -> Value:
     return posterize(_uint8_image(img), count)
 
 
-class _RandomPosterize(TransformBase):
-    """Keep the highest `bits` of each value, with probability `p`. In v1, a tensor must be uint8."""
+class RandomPosterizeV1(RandomApplyBaseV1):
+    """Keep the highest `bits` of each value, with probability `p`. A tensor must be uint8."""
 
+    _needs_uint8 = True
     _repr_format = "bits={bits},p={p}"
 
     def __init__(self, bits: int, p: float = 0.5) -> None:
-        self.p = self._checked_probability(p)
+        super().__init__(p)
         if not checks.is_integer(bits):
             raise TypeError(f"bits must be an integer, but got {bits!r}.")
         self.bits = bits
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomPosterize(self.bits, self._probability())
-
-
-class RandomPosterizeV1(_RandomPosterize, RandomApplyBaseV1):
-    _needs_uint8 = True
-
     def forward(self, img: Any) -> Any:
         return posterize_v1(img, self.bits) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomPosterize(self.bits, arguments.probability(self))
 
-class RandomPosterizeV2(_RandomPosterize, RandomApplyBaseV2):
+
+class RandomPosterizeV2(RandomApplyBaseV2):
+    """Keep the highest `bits` of each value, with probability `p`."""
+
+    def __init__(self, bits: int, p: float = 0.5) -> None:
+        super().__init__(p)
+        if not checks.is_integer(bits):
+            raise TypeError(f"bits must be an integer, but got {bits!r}.")
+        self.bits = bits
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(posterize, inpt, bits=self.bits)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomPosterize(self.bits, arguments.probability(self))
 
 
 @dispatched()
@@ -178,24 +195,31 @@ def solarize(inpt: Value, threshold: float) -> Value:
 solarize_v1 = v1_function(solarize, grey_or_rgb)
 
 
-class _RandomSolarize(TransformBase):
+class RandomSolarizeV1(RandomApplyBaseV1):
     """Invert the values from `threshold` up, with probability `p`. It is on the image's own scale."""
 
     _repr_format = "threshold={threshold},p={p}"
 
     def __init__(self, threshold: float, p: float = 0.5) -> None:
-        self.p = self._checked_probability(p)
+        super().__init__(p)
         self.threshold = checks.number("threshold", threshold)
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomSolarize(self.threshold, self._probability())
-
-
-class RandomSolarizeV1(_RandomSolarize, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return solarize_v1(img, self.threshold) if self._applies() else img
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomSolarize(self.threshold, arguments.probability(self))
 
-class RandomSolarizeV2(_RandomSolarize, RandomApplyBaseV2):
+
+class RandomSolarizeV2(RandomApplyBaseV2):
+    """Invert the values from `threshold` up, with probability `p`. It is on the image's own scale."""
+
+    def __init__(self, threshold: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.threshold = checks.number("threshold", threshold)
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(solarize, inpt, threshold=self.threshold)
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomSolarize(self.threshold, arguments.probability(self))

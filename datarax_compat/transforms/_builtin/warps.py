@@ -13,10 +13,9 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
 from datarax_compat._random import stream
-from datarax_compat.transforms._core import checks
-from datarax_compat.transforms._core.base import TransformBase
+from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.checks import Amount, Range
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for, mask_kernel_of
 from datarax_compat.transforms._core.interpolation import (
@@ -80,19 +79,6 @@ def channel_fill(img: Any, fill: Any) -> Any:
     if fill is None or isinstance(img, PIL.Image.Image):
         return fill
     return [float(value) for value in (fill if isinstance(fill, Sequence) else [fill])]
-
-
-class WarpBase(TransformBase):
-    """The base of transforms that sample an image with `interpolation` and `fill`."""
-
-    _reads_boxes = True
-
-    def _checked_fill(self, fill: Any) -> Any:
-        return 0 if fill is None and not self._is_v2 else super()._checked_fill(fill)
-
-    def _sampling_args(self, kind: Kind) -> dict[str, Any]:
-        """The native operator's arguments that say how to sample."""
-        return {"interpolation": self._warp_interpolation(kind), **self._fill_args(kind)}
 
 
 def warp_leaf(transform: Transform, function: Callable[..., Any], inpt: Any, **arguments: Any) -> Any:
@@ -178,11 +164,13 @@ def rotate_keypoints(
     return on_positions(coordinates.warp_points, keypoints, forward), size
 
 
-class _RandomRotation(WarpBase):
+class _RandomRotation(BuiltinTransform):
     """Turn anticlockwise by an angle drawn from `degrees`: (low, high), or the reach on both sides of zero.
 
     `center` is (x, y) in pixels, by default the middle. With `expand`, the result holds the whole image.
     """
+
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -193,9 +181,9 @@ class _RandomRotation(WarpBase):
         fill: Any = 0,
     ) -> None:
         self.degrees = checks.angles("degrees", degrees, 2)
-        self.interpolation = self._checked_interpolation(interpolation, warp=True)
+        self.interpolation = arguments.checked_interpolation(self, interpolation, warp=True)
         self.expand = expand
-        self.fill = self._checked_fill(fill)
+        self.fill = arguments.checked_fill(self, fill, warp=True)
         self.center = None if center is None else checks.sequence("center", center, 2)
 
     @staticmethod
@@ -206,7 +194,7 @@ class _RandomRotation(WarpBase):
     def _operator(self, kind: Kind) -> native.Operator:
         if self.expand:
             raise Untraceable("with expand=True, the size of its result depends on the draw")
-        return native.RandomRotation(self.degrees, center=self.center, **self._sampling_args(kind))
+        return native.RandomRotation(self.degrees, center=self.center, **arguments.sampling(self, kind))
 
 
 class RandomRotationV1(_RandomRotation):
@@ -309,7 +297,7 @@ def affine_keypoints(
     return on_positions(coordinates.warp_points, keypoints, forward), canvas_size
 
 
-class _RandomAffine(WarpBase):
+class _RandomAffine(BuiltinTransform):
     """Shear, scale, turn and move, each by a random amount.
 
     Args:
@@ -319,6 +307,8 @@ class _RandomAffine(WarpBase):
         shear: degrees along x as for `degrees`, or the ranges along x and y as four numbers.
         center: (x, y) in pixels, by default the middle.
     """
+
+    _reads_boxes = True
 
     def __init__(
         self,
@@ -340,8 +330,8 @@ class _RandomAffine(WarpBase):
         self.translate = translate
         self.scale = scale
         self.shear = None if shear is None else checks.angles("shear", shear, 2, 4)
-        self.interpolation = self._checked_interpolation(interpolation, warp=True)
-        self.fill = self._checked_fill(fill)
+        self.interpolation = arguments.checked_interpolation(self, interpolation, warp=True)
+        self.fill = arguments.checked_fill(self, fill, warp=True)
         self.center = None if center is None else checks.sequence("center", center, 2)
 
     @staticmethod
@@ -366,7 +356,7 @@ class _RandomAffine(WarpBase):
 
     def _operator(self, kind: Kind) -> native.Operator:
         ranges = self.degrees, self.translate, self.scale, self.shear
-        return native.RandomAffine(*ranges, center=self.center, **self._sampling_args(kind))
+        return native.RandomAffine(*ranges, center=self.center, **arguments.sampling(self, kind))
 
 
 class RandomAffineV1(_RandomAffine):

@@ -17,7 +17,7 @@ from datarax_compat.transforms._builtin.annotations import convert_bounding_box_
 from datarax_compat.transforms._builtin.crops import crop, window_of
 from datarax_compat.transforms._builtin.padding import pad
 from datarax_compat.transforms._builtin.resizes import resize
-from datarax_compat.transforms._core import checks
+from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.interpolation import Interpolation
 from datarax_compat.transforms._core.samples import get_bounding_boxes, has_any, query_size
 from datarax_compat.transforms._core.transform import RandomApplyBaseV2, Transform
@@ -45,19 +45,12 @@ class _RandomSize(Transform):
     _reads_boxes = True
 
     def __init__(self, interpolation: Interpolation, antialias: bool | None) -> None:
-        self.interpolation = self._checked_interpolation(interpolation)
+        self.interpolation = arguments.checked_interpolation(self, interpolation)
         self.antialias = antialias
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         options = {"interpolation": self.interpolation, "antialias": self.antialias}
         return self._call_kernel(resize, inpt, size=params["size"], **options)
-
-    def _resampling_args(self) -> dict[str, Any]:
-        return {
-            "interpolation": self._native_interpolation(),
-            "antialias": bool(self.antialias),
-            "eight_bit": True,
-        }
 
 
 class ScaleJitter(_RandomSize):
@@ -84,7 +77,7 @@ class ScaleJitter(_RandomSize):
         return {"size": (int(rows * factor), int(columns * factor))}
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return zooms.ScaleJitter(self.target_size, self.scale_range, **self._resampling_args())
+        return zooms.ScaleJitter(self.target_size, self.scale_range, **arguments.resampling(self, kind))
 
 
 class RandomShortestSize(_RandomSize):
@@ -111,7 +104,7 @@ class RandomShortestSize(_RandomSize):
         return {"size": tuple(int(side * factor) for side in size)}
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return zooms.RandomShortestSize(self.min_size, self.max_size, **self._resampling_args())
+        return zooms.RandomShortestSize(self.min_size, self.max_size, **arguments.resampling(self, kind))
 
 
 class RandomResize(_RandomSize):
@@ -134,7 +127,7 @@ class RandomResize(_RandomSize):
         return {"size": [stream().randint(self.min_size, self.max_size)]}
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return zooms.RandomResize(self.min_size, self.max_size, **self._resampling_args())
+        return zooms.RandomResize(self.min_size, self.max_size, **arguments.resampling(self, kind))
 
 
 def _draw_offset(room: int) -> int:
@@ -149,7 +142,7 @@ class RandomZoomOut(RandomApplyBaseV2):
 
     def __init__(self, fill: Any = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5) -> None:
         super().__init__(p)
-        self.fill = self._checked_fill(fill)
+        self.fill = arguments.checked_fill(self, fill)
         self.side_range = checks.sequence("side_range", side_range, 2)
         if not 1 <= side_range[0] <= side_range[1]:
             raise ValueError(f"side_range must be (low, high), from 1 up, but got {side_range!r}.")
@@ -165,7 +158,7 @@ class RandomZoomOut(RandomApplyBaseV2):
         return self._call_kernel(pad, inpt, **params, fill=self._fill_for_leaf(inpt))
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return zooms.RandomZoomOut(self.side_range, self.p, **self._fill_args(kind))
+        return zooms.RandomZoomOut(self.side_range, self.p, **arguments.fills(self, kind))
 
 
 class _Screen:

@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
 from datarax_compat._random import stream
 from datarax_compat._tensor import Tensor, with_torch_inputs
-from datarax_compat.transforms._core.base import BUILTIN_PACKAGE, TransformBase, identity_operator
+from datarax_compat.transforms._core import arguments
+from datarax_compat.transforms._core.base import identity_operator
 from datarax_compat.transforms._core.dispatch import get_kernel
 from datarax_compat.transforms._core.interpolation import InterpolationMode
 from datarax_compat.transforms._core.private_helpers import convert_fill_arg, setup_fill_arg
@@ -36,7 +37,7 @@ _TABLES = ("_transformed_types", "_AUGMENTATION_SPACE", "_PARTIAL_AUGMENTATION_S
 """Not methods, yet a user's subclass may replace them."""
 
 
-class Transform(TransformBase):
+class Transform(BuiltinTransform):
     """A transform of a sample: any nest of tuples, lists and dicts, or several arguments.
 
     Subclass it and write `transform`, and `make_params` for whatever all leaves must share. It is given PIL
@@ -58,7 +59,7 @@ class Transform(TransformBase):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith(BUILTIN_PACKAGE):
+        if cls.__module__.startswith("datarax_compat.transforms._builtin"):
             _spell_default_interpolation(cls)
 
     def check_inputs(self, flat_inputs: list[Any]) -> None:
@@ -136,7 +137,7 @@ class RandomApplyBaseV2(Transform):
     """The base of v2's transforms that act with probability `p`, and draw nothing more when they don't."""
 
     def __init__(self, p: float = 0.5) -> None:
-        self.p = self._checked_probability(p)
+        self.p = arguments.checked_probability(self, p)
 
     def _skips(self) -> bool:
         return stream().rand() >= self.p

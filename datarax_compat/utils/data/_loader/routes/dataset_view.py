@@ -146,7 +146,7 @@ class DatasetView:
             if kind.__getitems__ is _SUBSET_GETITEMS:
                 indices = copy_of(dataset.indices) if self._snapshot else dataset.indices
                 return _Subset(self._read(dataset.dataset), indices)
-        contents = dataset._contents() if hasattr(kind, "_builtin_methods") else None
+        contents = dataset._contents() if hasattr(kind, "_builtin_readers") else None
         if contents is None:
             reason = getattr(kind, "_why_by_sample", lambda _: "")(dataset)
             raise NeedsSamples(reason or f"{kind.__name__} loads its samples with code of its own")
@@ -190,7 +190,7 @@ def decodes_files(dataset: Any) -> bool:
     """Whether it is a built-in dataset of encoded images, or a `Subset` of one."""
     while type(dataset) is Subset:
         dataset = dataset.dataset
-    contents = dataset._contents() if hasattr(type(dataset), "_builtin_methods") else None
+    contents = dataset._contents() if hasattr(type(dataset), "_builtin_readers") else None
     return contents is not None and not isinstance(contents, ArrayContents)
 
 
