@@ -33,9 +33,7 @@ def interpolate(
 ) -> Tensor:
     """Resize `(N, C, H, W)` or `(N, C, L)`, of floats or uint8, to `size` or by `scale_factor`.
 
-    `align_corners=True` raises NotImplementedError, and so do volumes but for the mode "area". A
-    `scale_factor` that gives a fraction of a pixel needs `recompute_scale_factor` to go with `antialias`, or
-    with a smooth mode on uint8.
+    `align_corners=True` raises NotImplementedError, and so do volumes but for the mode "area".
 
     >>> interpolate(Tensor([[[1, 2]]]), scale_factor=2)
     tensor([[[1., 1., 2., 2.]]])
@@ -56,24 +54,16 @@ def interpolate(
         raise NotImplementedError(f"The mode {mode!r} doesn't take {array.dtype}. Call .float().")
     if min(*lengths, *array.shape[2:]) < 1:
         raise RuntimeError(f"Can't interpolate {array.shape} to {lengths}: every length must be at least 1.")
-    if mode == "area" or (exact != lengths and not recompute_scale_factor):
-        if antialias or not (nearest or is_float(array.dtype)):
-            raise NotImplementedError(
-                f"A scale_factor of {scale_factor} gives the lengths {exact}, which aren't whole. "
-                "Give a size, or pass recompute_scale_factor=True."
-            )
-        result = array if nearest else array.astype(np.promote_types(array.dtype, np.float32))
-        # For small images, torch drops the fraction where a length stays or doubles.
-        is_small = mode == "nearest" and array.ndim == 4 and sum(lengths) <= 128
-        for length in exact:
+    if mode == "area":
+        result = array.astype(np.promote_types(array.dtype, np.float32))
+        for length in lengths:
             # Each turn resizes the first spatial axis, and leaves it last.
-            lines = np.moveaxis(result, 2, -1)
-            if is_small and int(length) in (lines.shape[-1], 2 * lines.shape[-1]):
-                length = int(length)
-            result = _averaged(lines, int(length)) if mode == "area" else _sampled(lines, length, mode)
+            result = _averaged(np.moveaxis(result, 2, -1), length)
         return wrap(np.array(result, array.dtype, order="C"))
     planes = array if array.ndim == 4 else array[..., None, :]
-    rows, columns = [1, *lengths][-2:]
+    rows, columns = [1, *(lengths if recompute_scale_factor else _spacings(array, exact, mode, antialias))][
+        -2:
+    ]
     method = "bilinear" if mode == "linear" else mode
     resized = kernels.resize(planes, (rows, columns), method, antialias=antialias, eight_bit=True)
     return wrap(np.array(resized, order="C").reshape(*array.shape[:2], *lengths))
@@ -86,23 +76,19 @@ def _averaged(lines: np.ndarray, length: int) -> np.ndarray:
     return np.stack([lines[..., start:stop].mean(-1) for start, stop in zip(starts, stops, strict=True)], -1)
 
 
-def _sampled(lines: np.ndarray, length: float, mode: str) -> np.ndarray:
-    """The last axis at the spacing of `length` values, of which the whole ones are kept."""
-    old = lines.shape[-1]
-    real: Any = np.float64 if lines.dtype == np.float64 else np.float32
-    places, step = np.arange(int(length), dtype=real), real(old / length)
-    if mode.startswith("nearest"):
-        chosen = (places + real(0.5 * (mode == "nearest-exact"))) * step
-        return lines[..., np.minimum(chosen.astype(int), old - 1)]
-    if int(length) == old and mode != "bicubic":
-        return lines
-    # torch rounds this once, in a fused multiply and add.
-    centres = ((places + 0.5) * np.float64(step) - 0.5).astype(real)
-    taps = np.floor(centres) + np.array([-1, 0, 1, 2] if mode == "bicubic" else [0, 1], real)[:, None]
-    gap = np.abs(taps - centres)
-    # The cubic is Keys's, with a = -0.75.
-    cubic = np.where(gap < 1, (1.25 * gap - 2.25) * gap * gap + 1, ((3.75 - 0.75 * gap) * gap - 6) * gap + 3)
-    return (lines[..., taps.astype(int).clip(0, old - 1)] * (cubic if mode == "bicubic" else 1 - gap)).sum(-2)
+def _spacings(array: np.ndarray, exact: list[float], mode: str, antialias: bool) -> list[float]:
+    """The lengths that space the pixels. torch drops the fraction of some that stay or double."""
+    if mode == "nearest":
+        multiples: tuple[int, ...] = (1, 2) if array.ndim == 4 and sum(map(int, exact)) <= 128 else ()
+    else:
+        always_samples = mode == "nearest-exact" or (
+            mode == "bicubic" and is_float(array.dtype) and not antialias
+        )
+        multiples = () if always_samples else (1,)
+    return [
+        int(length) if int(length) in [old * times for times in multiples] else length
+        for old, length in zip(array.shape[2:], exact, strict=True)
+    ]
 
 
 def _output_size(

@@ -17,7 +17,7 @@ _TENSOR_INTERPOLATIONS = (*NEAREST, "bilinear", "bicubic", "lanczos")
 
 def resize(
     image: Array,
-    size: tuple[int, int],
+    size: tuple[float, float],
     interpolation: str = "bilinear",
     *,
     window: tuple[Scalar, Scalar, Scalar, Scalar] | None = None,
@@ -30,6 +30,7 @@ def resize(
     `window` is `(top, left, height, width)`, which lies inside the image and may be traced: the result is
     that of a crop and then a resize. With `pillow`, a uint8 image gets Pillow's pixels, which are always
     antialiased; otherwise those of torch's `interpolate`, on floats or, with `eight_bit`, on uint8 itself.
+    A side with a fraction spaces the pixels as torch's `scale_factor` does, and the whole ones are kept.
 
     >>> resize(np.arange(6, dtype=np.uint8).reshape(1, 1, 6), (1, 2), "nearest", pillow=True)
     array([[[1, 4]]], dtype=uint8)
@@ -99,7 +100,7 @@ def _fused(fn: Any, *args: Any) -> Array:
     return fn(*args)
 
 
-def _taps(start: Scalar, length: Scalar, longest: int, outputs: int, method: Method) -> Taps:
+def _taps(start: Scalar, length: Scalar, longest: int, outputs: float, method: Method) -> Taps:
     xp = namespace(length)
     if xp is np:
         index, weight = taps(int(length), outputs, method)

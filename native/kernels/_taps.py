@@ -55,8 +55,8 @@ INTERPOLATIONS = (*NEAREST, *_FILTERS)
 
 
 @functools.lru_cache(maxsize=256)
-def taps(inputs: int, outputs: int, method: Method) -> Taps:
-    """The taps that resize `inputs` pixels to `outputs`."""
+def taps(inputs: int, outputs: float, method: Method) -> Taps:
+    """The taps that resize `inputs` pixels to `outputs`, of which a fraction only sets the spacing."""
     if method.interpolation in NEAREST:
         index = _nearest(inputs, outputs, method)[None]
         weight = np.ones(index.shape)
@@ -77,7 +77,7 @@ def taps(inputs: int, outputs: int, method: Method) -> Taps:
 
 
 @functools.lru_cache(maxsize=16)
-def taps_by_length(longest: int, outputs: int, method: Method) -> Taps:
+def taps_by_length(longest: int, outputs: float, method: Method) -> Taps:
     """The taps for every input length from 1 to `longest`, for a length that is traced to look up."""
     rows = [taps.__wrapped__(length, outputs, method) for length in range(1, longest + 1)]
     most = max(len(row.index) for row in rows)
@@ -88,24 +88,24 @@ def taps_by_length(longest: int, outputs: int, method: Method) -> Taps:
     return Taps(table([row.index for row in rows]), table([row.weight for row in rows]))
 
 
-def _nearest(inputs: int, outputs: int, method: Method) -> np.ndarray:
+def _nearest(inputs: int, outputs: float, method: Method) -> np.ndarray:
     if method.pillow:
         # Pillow adds the step up, and the rounding of that sum decides ties.
-        steps = np.full(outputs, inputs / outputs)
+        steps = np.full(int(outputs), inputs / outputs)
         steps[0] /= 2
         return np.cumsum(steps).astype(np.int64)
     offset = 0.5 if method.interpolation == "nearest-exact" else 0.0
-    scale = np.float32(inputs) / np.float32(outputs)
-    return ((np.arange(outputs, dtype=np.float32) + np.float32(offset)) * scale).astype(np.int64)
+    scale = np.float32(inputs / outputs)
+    return ((np.arange(int(outputs), dtype=np.float32) + np.float32(offset)) * scale).astype(np.int64)
 
 
-def _filtered(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np.ndarray]:
+def _filtered(inputs: int, outputs: float, method: Method) -> tuple[np.ndarray, np.ndarray]:
     """A filter that widens with the reduction, cut off at the edges and scaled to sum to one."""
     real = np.float64 if method.eight_bit else method.dtype
     radius, shape = _FILTERS[method.interpolation]
-    scale = real(inputs) / real(outputs)
+    scale = real(inputs / outputs)
     stretch = max(scale, real(1))
-    centre = (np.arange(outputs, dtype=real) + 0.5) * scale
+    centre = (np.arange(int(outputs), dtype=real) + 0.5) * scale
     first = np.maximum(centre - radius * stretch + 0.5, 0).astype(np.int64)
     stop = np.minimum((centre + radius * stretch + 0.5).astype(np.int64), inputs)
     index = first + np.arange((stop - first).max())[:, None]
@@ -113,12 +113,12 @@ def _filtered(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np
     return index, weight / weight.sum(axis=0)
 
 
-def _sampled(inputs: int, outputs: int, method: Method) -> tuple[np.ndarray, np.ndarray]:
+def _sampled(inputs: int, outputs: float, method: Method) -> tuple[np.ndarray, np.ndarray]:
     """Interpolation at a point, with no antialiasing. The edge pixels repeat."""
     real = np.float64 if method.eight_bit else method.dtype
-    scale = real(inputs) / real(outputs)
+    scale = real(inputs / outputs)
     # One rounding, as in torch's fused multiply-add.
-    position: np.ndarray = ((np.arange(outputs) + 0.5) * float(scale) - 0.5).astype(real)
+    position: np.ndarray = ((np.arange(int(outputs)) + 0.5) * float(scale) - 0.5).astype(real)
     bicubic = method.interpolation == "bicubic"
     index = np.floor(position).astype(np.int64) + np.array([-1, 0, 1, 2] if bicubic else [0, 1])[:, None]
     distance = index.astype(real) - position

@@ -89,13 +89,18 @@ def test_interpolate_works_as_in_torch(code):
     assert_same(code)
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-@pytest.mark.parametrize("scale", [0.7, 1.1, 2.1])
-def test_a_fractional_scale_samples_where_torch_does(mode, scale):
-    image = torch.rand(1, 2, 7, 9, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    ours = datarax_compat.nn.functional.interpolate(image, scale_factor=scale, mode=mode)
-    expected = torch.nn.functional.interpolate(image, scale_factor=scale, mode=mode)
-    torch.testing.assert_close(torch.as_tensor(ours), expected, rtol=0, atol=1e-12)
+@pytest.mark.parametrize(
+    "mode", ["nearest", "nearest-exact", "bilinear", "bicubic", "bilinear aa", "bicubic aa"]
+)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.uint8])
+def test_a_fractional_scale_samples_where_torch_does(mode, dtype):
+    image = (torch.rand(1, 2, 11, 9, generator=torch.Generator().manual_seed(0)) * 255).to(dtype)
+    levels = 0 if mode.startswith("nearest") else 2 if dtype == torch.uint8 else 1e-10
+    for scale in (0.7, 1.1, 2.1):
+        options = {"scale_factor": scale, "mode": mode.split()[0], "antialias": mode.endswith("aa")}
+        ours = torch.as_tensor(datarax_compat.nn.functional.interpolate(image, **options))
+        expected = torch.nn.functional.interpolate(image, **options)
+        torch.testing.assert_close(ours.double(), expected.double(), rtol=0, atol=levels)
 
 
 @cases("""
@@ -116,7 +121,7 @@ def test_interpolate_refuses_what_torch_refuses(code):
 
 @cases("""
     F.interpolate(x, 2, mode="linear", align_corners=True)
-    F.interpolate(x[None], scale_factor=0.7, mode="bilinear", antialias=True)
+    F.interpolate(x[None, None], 2)
 """)
 def test_interpolate_says_what_it_lacks(code):
     with pytest.raises(NotImplementedError):
