@@ -111,5 +111,6 @@ def _places(path: Path, cells: Sequence[str], headings: Sequence[str]) -> list[i
 def _no_headings(path: Path, headings: Sequence[str], cells: Sequence[str]) -> ValueError:
     return ValueError(
         f"{path} has no header with the columns {', '.join(map(repr, headings))}. It starts with "
-        f"{str(list(cells))[:200]}. Name its columns in image= and target=."
+        f"{str(list(cells))[:200]}. Correct the header, or name an ImageTable's columns in "
+        "image= and target=."
     )

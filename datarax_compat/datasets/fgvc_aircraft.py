@@ -49,7 +49,7 @@ class FGVCAircraft(LabelledFiles):
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
         self._split = verify_str_arg(split, "split", ("train", "val", "trainval", "test"))
-        self._annotation_level = verify_str_arg(annotation_level, "annotation_level", _CLASS_LISTS)
+        verify_str_arg(annotation_level, "annotation_level", _CLASS_LISTS)
         self.loader = loader
         self._data_path = os.path.join(self.root, "fgvc-aircraft-2013b")
         require_folders(self._data_path, archives=[(self._URL, None)] if download else [], root=self.root)

@@ -1,6 +1,5 @@
 """The German Traffic Sign Recognition Benchmark."""
 
-import csv
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
@@ -11,9 +10,9 @@ from datarax_compat.datasets._files import (
     missing_folder,
     not_found_error,
     parse_unsigned,
-    read_lines,
 )
 from datarax_compat.datasets._listed_samples import ListedSamples
+from datarax_compat.datasets._table_rows import read_table
 from datarax_compat.datasets.folder import default_loader, make_dataset
 from datarax_compat.datasets.utils import download_and_extract_archive, verify_str_arg
 
@@ -77,30 +76,11 @@ class GTSRB(ListedSamples):
 
 
 def _read_labels(path: Path) -> list[tuple[str, int]]:
-    (start, heading), *lines = read_lines(path) or [(1, "")]
-    error = line_error(path, start, heading, "headings with Filename and ClassId, between semicolons")
-    try:
-        # The official file has semicolons. A spreadsheet or pandas saves it with commas or tabs.
-        separator = csv.Sniffer().sniff(heading, ";,\t").delimiter
-    except csv.Error:
-        raise error from None
-    if not {"filename", "classid"} <= set(columns := _cells(heading.lower(), separator)):
-        raise error
-    rows = []
-    for number, line in lines:
-        if not (cells := _cells(line, separator)):
-            continue
-        row = dict(zip(columns, cells, strict=False))
-        label = parse_unsigned(row.get("classid", "").removesuffix(".0"))
-        if len(cells) > len(columns) or not row.get("filename") or label < 0:
-            raise line_error(path, number, line, "a Filename and a whole ClassId, under their headings")
-        rows.append((row["filename"], label))
+    table, rows = read_table(path, ["Filename", "ClassId"]), []
+    for number, name, cell in zip(table.rows, *table.columns, strict=True):
+        if (label := parse_unsigned(cell.removesuffix(".0"))) < 0 or not name:
+            raise line_error(path, number, f"{name} {cell}".strip(), "a Filename and a whole ClassId")
+        rows.append((name, label))
     if not rows:
         raise not_found_error(f"{path} lists no images", "Delete it, and pass download=True.")
     return rows
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    """Without the empty ones at the end."""
-    rows = csv.reader([line.rstrip(separator + " ")], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(rows)]

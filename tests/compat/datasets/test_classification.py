@@ -251,6 +251,7 @@ def test_places365_downloads_its_lists_and_images(tmp_path, server):
     [
         ",Filename,Width,ClassId\n0,0.ppm,12,16.0\n",
         "filename\twidth\tclassid\n0.ppm\t12\t16\n",
+        "\tFilename\tWidth\tClassId\n0\t0.ppm\t12\t16\n",
         "Filename;Width;ClassId;\n0.ppm;;16;\n;;;\n",
     ],
 )
@@ -262,8 +263,8 @@ def test_gtsrb_reads_its_table_as_other_programs_save_it(tmp_path, text):
 
 def test_gtsrb_refuses_shifted_columns_and_an_empty_table(tmp_path):
     write_gtsrb(tmp_path)
-    write(tmp_path / "gtsrb/GT-final_test.csv", "\tFilename\tWidth\tClassId\n0\t0.ppm\t12\t16\n")
-    with pytest.raises(ValueError, match=r"line 2.*under their headings"):
+    write(tmp_path / "gtsrb/GT-final_test.csv", "Filename\tWidth\tClassId\n0\t0.ppm\t12\t16\n")
+    with pytest.raises(ValueError, match=r"row 2.*4 cells under 3 headings"):
         datasets.GTSRB(tmp_path, "test")
     write(tmp_path / "gtsrb/GT-final_test.csv", "Filename;ClassId\n")
     with pytest.raises(RuntimeError, match="lists no images"):
