@@ -1,6 +1,7 @@
 """The public names, arguments and flags of the importable packages.
 
-`python -m tests.released.surface` prints them. surface.json is that output under the last release.
+`python -m tests.released.surface` prints them. surface.json is that output under the last release, less a few
+names that its manual never showed and that have since been removed.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Transforms that release 0.1 pickled, under paths that no longer exist."""
+"""Transforms that a release pickled load, whatever their paths and bases are now."""
 
 import importlib
 import pickle
@@ -6,29 +6,34 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from datarax_compat.transforms import v2
 from tests.compat.transforms.sides import OURS, Tolerance, assert_same
-
-# It maps (version, text) to `OURS.make(version, text)`: every public class and function, and an instance of
-# each transform. Only that release can write it again.
-FIXTURE = Path(__file__).with_name("release-0.1.pickle")
+from tests.released.pickles import make
 
 
-def test_each_loads_as_what_its_text_makes_now():
-    stored = pickle.loads(FIXTURE.read_bytes())
-    assert len(stored) > 400
+def run(transform, form):
+    np.random.seed(0)
+    return OURS.run(transform, form, 0)
+
+
+@pytest.mark.parametrize("layout", [1, 2])
+def test_each_loads_as_what_its_text_makes_now(layout):
+    # Only the release that wrote a file can write it again. Layout 1 has modules that no longer exist.
+    stored = pickle.loads(Path(__file__).with_name(f"transforms_{layout}.pickle").read_bytes())
+    assert len(stored) > 300
     for (version, text), old in stored.items():
-        new = OURS.make(version, text)
+        new = make(version, text)
         if "(" not in text:
-            # The release had one function for both versions, so its pickle names v1's.
+            # Both releases had one function for both versions, so their pickles name v1's.
             is_shared = text == "functional.convert_image_dtype"
             assert old is (OURS.make("v1", text) if is_shared else new), text
             continue
         assert type(old) is type(new) and repr(old) == repr(new), text
         for form in ("pil", "float", "detection", "batch"):
-            (result, state), (expected, expected_state) = (OURS.run(each, form, 0) for each in (old, new))
+            (result, state), (expected, expected_state) = (run(each, form) for each in (old, new))
             assert state == expected_state and type(result) is type(expected), text
             if state is not None:
                 assert_same(result, expected, Tolerance())
@@ -46,8 +51,11 @@ def test_a_pickle_that_names_a_class_by_its_place_in_the_source_loads():
     assert pickle.loads(b"cdatarax_compat.transforms._builtin.tone\nRandomInvertV2\n.") is v2.RandomInvert
 
 
-@pytest.mark.parametrize("path", ["_families.tone\nRandomInvert", "v2._tone\nRandomInvert"])
-def test_a_process_that_has_imported_nothing_can_load_one(path):
-    pickled = f"cdatarax_compat.transforms.{path}\n(tR.".encode()
-    code = f"import pickle; print(pickle.loads({pickled!r}))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "RandomInvert(p=0.5)"
+def test_a_process_that_has_imported_nothing_can_load_one():
+    paths = ("_families.tone", "v2._tone")
+    pickled = [f"cdatarax_compat.transforms.{path}\nRandomInvert\n(tR.".encode() for path in paths]
+    code = f"import pickle; print(*map(pickle.loads, {pickled!r}))"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+        == ["RandomInvert(p=0.5)"] * 2
+    )
