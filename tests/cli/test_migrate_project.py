@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from datarax_compat._migrate import names
+from datarax_compat import tv_tensors
 
 MODEL = "import torch\nlayer = torch.nn.Linear(1, 1)\n"
 STEP = "class Flip:\n    def __call__(self, x):\n        return torch.flip(x, [0])\n"
@@ -111,7 +111,7 @@ def test_an_import_under_a_version_test_moves_and_the_old_branch_is_named(migrat
             mask = Mask([[1]])
         """
     )
-    assert type(runpy.run_path("data.py")["mask"]) is names.counterpart(("torchvision", "tv_tensors", "Mask"))
+    assert type(runpy.run_path("data.py")["mask"]) is tv_tensors.Mask
     assert "torchvision.__version__" in text
     assert [note for note in notes if note.startswith("data.py:3") and "delete this branch" in note]
 

@@ -54,14 +54,31 @@ def test_a_seed_gives_torchs_draws_with_torchs_own_between_them():
     )
 
 
-def test_the_same_seed_again_and_a_restored_state_are_followed():
-    torch.manual_seed(7)
-    first = ours.rand(3).tolist()
-    torch.manual_seed(7)
+def replayed(_=None):
+    """Draws from the middle of the stream, before and after torch's state is put back there."""
+    ours.rand(5)
     state = torch.get_rng_state()
-    assert ours.rand(3).tolist() == first
+    first = ours.rand(3)
     torch.set_rng_state(state)
-    assert ours.rand(3).tolist() == first
+    return first, ours.rand(3)
+
+
+def test_the_same_seed_again_and_a_restored_state_are_followed():
+    runs = []
+    for _ in range(2):
+        torch.manual_seed(7)
+        runs += [draws.tolist() for draws in replayed()]
+    assert runs == runs[:1] * 4
+
+
+@pytest.mark.parametrize("like_torch", [False, True])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_restored_state_is_followed_in_a_sample_though_both_libraries_were_seeded_alike(
+    workers, like_torch
+):
+    loader = ours.utils.data.DataLoader(Calling(4, replayed), 2, num_workers=workers)
+    first, again = joined(epochs(loader, seed=1000, like_torch=like_torch))
+    assert np.array_equal(first, again) and len(np.unique(first)) == first.size
 
 
 @pytest.mark.parametrize("order", [(ours, torch), (torch, ours)], ids=["ours first", "torch first"])

@@ -1,5 +1,7 @@
 """The branches for a GPU or a TPU, run on the CPU under another backend's name."""
 
+import gc
+
 import jax
 import numpy as np
 import pytest
@@ -10,8 +12,7 @@ from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader
 from native._pipeline import engine
 from native._pipeline.plan import Plan
-from native._pipeline.tails import Tails
-from tests.compat.data.loaders import arrays, assert_same, epochs, normalized, own_dataset, train
+from tests.compat.data.loaders import arrays, assert_same, epochs, joined, normalized, own_dataset, train
 from tests.executors import AtOnce
 
 
@@ -57,11 +58,15 @@ def test_whole_batches_send_uint8_once_and_before_it_is_asked_for(folder, accele
     assert {images.dtype for images in given} == {np.dtype(np.uint8)}
 
 
-def test_workers_batches_are_launched_one_ahead(folder, accelerate, monkeypatch):
-    loader = DataLoader(own_dataset(folder, train()), 2, num_workers=1)
-    expected, launched, finish = epochs(loader), [], Tails.finish
+def test_a_workers_batch_is_on_the_device_before_it_is_asked_for(folder, accelerate):
+    loader = DataLoader(own_dataset(folder, normalized(T, T.CenterCrop(23))), 2, num_workers=1)
+    expected = joined(epochs(loader))
     accelerate()
-    monkeypatch.setattr(Tails, "finish", lambda *arguments: launched.append(1) or finish(*arguments))
-    assert_same(epochs(loader), expected)
-    launched.clear()
-    assert [len(launched) for _ in loader] == [2, 3, 4, 5, 6, 7, 7]
+    assert_same(joined(epochs(loader)), expected)
+    gc.collect()
+    _, batches = (
+        next(rest := iter(loader)),
+        [each for each in jax.live_arrays() if each.shape == (2, 3, 23, 23)],
+    )
+    assert any(np.array_equal(each, expected[0][2:4]) for each in batches)
+    assert len(batches) < 7 and len(list(rest)) == 6

@@ -1,17 +1,19 @@
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
+import PIL
 import pytest
 from PIL import Image, ImageOps, PngImagePlugin, TiffImagePlugin
 
+import native
 from datarax_compat import datasets
 from datarax_compat import transforms as T
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader
-from native._pipeline import decoding
-from native.host import ImageCache, _decode, _image_info
-from tests.compat.data.loaders import assert_same, epochs, normalized, own_dataset, train
+from native.host import ImageCache
+from tests.compat.data.loaders import assert_same, epochs, joined, normalized, own_dataset, train
 from tests.images import photo
 
 CHAINS = {
@@ -25,32 +27,45 @@ CHAINS = {
 
 
 @pytest.fixture
-def decoded(monkeypatch):
-    """A list that gains an item for each file that this process decodes."""
-    calls = []
+def own_folder(folder, tmp_path):
+    return shutil.copytree(folder, tmp_path / "copy")
 
-    def count(owner, name, number):
-        real = getattr(owner, name)
 
-        def counting(*args, **more):
-            calls.extend([1] * number(args[0]))
-            return real(*args, **more)
+@pytest.fixture
+def blacken(monkeypatch):
+    """Makes files black and hides that from `os.stat`, so that only a cache still has their pixels."""
+    hidden, stat = {}, os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **more: hidden.get(str(path)) or stat(path, **more))
 
-        monkeypatch.setattr(owner, name, counting)
+    def blacken(samples):
+        for path, _ in samples:
+            hidden[path] = stat(path)
+            with Image.open(path) as image:
+                black, format = Image.new("RGB", image.size), image.format
+            black.save(path, format)
 
-    count(_decode, "fast_pixels", lambda data: 1)
-    count(_decode, "_to_rgb", lambda image: 1)
-    count(decoding, "decode_windows", len)
-    return calls
+    return blacken
 
 
 @pytest.mark.parametrize("name", CHAINS)
-def test_later_epochs_decode_nothing_and_equal_the_uncached_ones(folder, decoded, name):
-    dataset = datasets.ImageFolder(folder, CHAINS[name]())
+def test_later_epochs_decode_nothing_and_equal_the_uncached_ones(own_folder, blacken, name):
+    dataset = datasets.ImageFolder(own_folder, CHAINS[name]())
     expected = epochs(DataLoader(dataset, 7, shuffle=True), 3)
-    decoded.clear()
-    assert_same(epochs(DataLoader(dataset, 7, shuffle=True, cache="memory"), 3), expected)
-    assert len(decoded) == 14
+    first = epochs(loader := DataLoader(dataset, 7, shuffle=True, cache="memory"))
+    blacken(dataset.samples)
+    assert_same(first + epochs(loader, 2, seed=None), expected)
+
+
+def test_pixels_that_an_inexact_resize_stored_are_not_served(own_folder, tmp_path, monkeypatch, blacken):
+    dataset = datasets.ImageFolder(own_folder, CHAINS["evaluation"]())
+    # Releases whose resize was a level away stored their pixels under these names.
+    for suffix in ("", " with SIMD"):
+        with monkeypatch.context() as patch:
+            name = f"Pillow {PIL.__version__.split('.')[0]}{suffix}"
+            patch.setattr(native.host, "resizer_name", lambda name=name: name)
+            list(DataLoader(dataset, 7, cache=tmp_path / "cache"))
+    blacken(dataset.samples)
+    assert_same(list(DataLoader(dataset, 7, cache=tmp_path / "cache")), list(DataLoader(dataset, 7)))
 
 
 def test_the_fixed_start_of_the_chain_is_kept_and_a_change_to_it_is_noticed(folder, tmp_path):
@@ -62,23 +77,22 @@ def test_the_fixed_start_of_the_chain_is_kept_and_a_change_to_it_is_noticed(fold
     assert_same(list(loader), list(DataLoader(dataset, 7)))
 
 
-def test_a_directory_serves_another_loader_and_notices_a_changed_file(folder, tmp_path, decoded):
-    root = shutil.copytree(folder, tmp_path / "copy")
-    dataset = datasets.ImageFolder(root, train())
+def test_a_directory_serves_another_loader_and_notices_a_changed_file(own_folder, tmp_path, blacken):
+    dataset = datasets.ImageFolder(own_folder, train())
     list(DataLoader(dataset, 7, cache=tmp_path / "cache"))
-    shutil.copy2(root / "03" / "image.jpg", root / "04" / "image.jpg")
-    decoded.clear()
-    batches = epochs(DataLoader(dataset, 7, cache=str(tmp_path / "cache")))
-    assert len(decoded) == 1
-    assert_same(batches, epochs(DataLoader(dataset, 7)))
+    shutil.copy2(own_folder / "03" / "image.jpg", own_folder / "04" / "image.jpg")
+    expected = epochs(DataLoader(dataset, 7))
+    blacken(sample for sample in dataset.samples if sample[1] != 4)
+    assert_same(epochs(DataLoader(dataset, 7, cache=str(tmp_path / "cache"))), expected)
 
 
-def test_past_the_limit_the_rest_is_decoded(folder, decoded):
-    dataset = datasets.ImageFolder(folder, CHAINS["evaluation"]())
+def test_past_the_limit_the_rest_is_decoded(own_folder, blacken):
+    dataset = datasets.ImageFolder(own_folder, CHAINS["evaluation"]())
     loader = DataLoader(dataset, 7, cache="memory", cache_limit=5 * 24 * 24 * 3)
-    first, second = list(loader), list(loader)
-    assert len(decoded) == 14 + 9
-    assert_same(second, first)
+    first = list(loader)
+    assert_same(list(loader), first)
+    blacken(dataset.samples)
+    assert (joined(loader)[0] == joined(first)[0]).all(axis=(1, 2, 3)).sum() == 5
 
 
 @pytest.mark.parametrize("name", ["train", "fixed start", "own step"])
@@ -94,13 +108,13 @@ def test_a_full_directory_keeps_the_index_of_the_photos_that_it_has_no_room_for(
     assert len(ImageCache(tmp_path / "cache" / "jpeg-index-1")) == 21
 
 
-def test_workers_fill_one_cache_that_outlives_them(folder, decoded):
-    dataset = datasets.ImageFolder(folder, CHAINS["own step"]())
+def test_workers_fill_one_cache_that_outlives_them(own_folder, blacken):
+    dataset = datasets.ImageFolder(own_folder, CHAINS["own step"]())
     loader = DataLoader(dataset, 7, num_workers=2, cache="memory")
     expected = epochs(loader)
     loader.num_workers = 0
+    blacken(dataset.samples)
     assert_same(epochs(loader), expected)
-    assert not decoded
 
 
 def test_a_transform_still_sees_the_orientation(tmp_path):
@@ -147,28 +161,18 @@ def test_a_cached_image_has_its_info_without_its_file_being_read(tmp_path, monke
     assert_same(epochs(loader, 2), expected * 2)
 
 
-def test_a_directory_from_before_info_was_kept_still_gives_its_pixels(tmp_path, monkeypatch, decoded):
+def test_a_directory_from_before_info_was_kept_still_gives_its_pixels(tmp_path, monkeypatch):
     dataset = write_photos_with_info(tmp_path / "photos")
     expected, cache = list(DataLoader(dataset, 5)), ImageCache(tmp_path / "cache")
     for path, _ in dataset.samples:
-        cache.load(path, "open_rgb", lambda path=path: (np.asarray(Image.open(path).convert("RGB")), True))
-    decoded.clear()
-    assert_same(
-        epochs(DataLoader(dataset, 5, cache=tmp_path / "cache", cache_limit=cache.nbytes), 2), expected * 2
-    )
-    # Only the formats whose info may follow their pixels are decoded, once.
-    assert len(decoded) == 3 and len(cache) == 5
-
-
-def test_info_that_names_other_code_is_neither_kept_nor_run(tmp_path):
-    assert not _image_info.pack({"path": tmp_path}).size
-    assert _image_info.unpack(np.frombuffer(b"cos\ngetcwd\n(tR.", np.int8)) is None
-
-
-def test_info_of_version_1_is_read():
-    stored = b"\x80\x05\x95\x10\x00\x00\x00\x00\x00\x00\x00}\x94\x8c\x03dpi\x94KHKH\x86\x94s."
-    assert _image_info.VERSION == 1
-    assert _image_info.unpack(np.frombuffer(stored, np.int8)) == {"dpi": (72, 72)}
+        cache.load(path, "open_rgb", lambda: (np.full((140, 150, 3), 7, np.uint8), True))
+    loader = DataLoader(dataset, 5, cache=tmp_path / "cache", cache_limit=cache.nbytes)
+    assert_same(list(loader), expected)
+    # The info has been added, so no file is opened again.
+    monkeypatch.setattr(Image, "open", None)
+    assert_same(list(loader), expected)
+    dataset.transform = T.PILToTensor()
+    assert (joined(loader)[0] == 7).all() and len(cache) == 5
 
 
 def test_records_are_found_again_whatever_happens_to_the_packages_files(folder, tmp_path, monkeypatch):

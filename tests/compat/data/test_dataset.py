@@ -5,7 +5,7 @@ import torch
 from torch.utils.data import dataset as reference
 
 import datarax_compat
-from datarax_compat._tensor import Tensor, as_numpy
+from datarax_compat import Tensor
 from datarax_compat.utils.data import dataset as ours
 
 
@@ -62,7 +62,7 @@ def test_wrappers_give_what_torch_gives(use):
 def test_tensor_dataset_takes_any_kind_of_array(convert):
     rows = ours.TensorDataset(convert(np.arange(6.0).reshape(3, 2)), convert(np.arange(3)))
     assert len(rows) == 3
-    assert [as_numpy(field).tolist() for field in rows[1]] == [[2.0, 3.0], 1]
+    assert [field.tolist() for field in rows[1]] == [[2.0, 3.0], 1]
 
 
 @pytest.mark.parametrize("lengths", [[3, 7], [0, 10], [0.5, 0.5], [0.33, 0.33, 0.34], [0.15, 0.15, 0.7], [1]])

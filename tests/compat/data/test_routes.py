@@ -6,13 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from tests.compat.data.loaders import OURS, THEIRS, arrays, assert_same, called, normalized
+from tests.compat.data.loaders import (
+    OURS,
+    THEIRS,
+    arrays,
+    assert_same,
+    called,
+    epochs,
+    joined,
+    normalized,
+    own_dataset,
+)
+from tests.images import photo
 
 LENGTH, BATCH = 12, 4
 CHAINS = {
     "crop": lambda T: normalized(T, T.CenterCrop(6)),
-    "resize": lambda T: normalized(T, T.CenterCrop(8), T.RandomHorizontalFlip(1), T.Pad(1)),
+    "resize": lambda T: normalized(
+        T, T.Resize((4, 16), T.InterpolationMode.NEAREST), T.RandomHorizontalFlip(1), T.Pad(1)
+    ),
     "own step": lambda T: normalized(T, T.CenterCrop(6), lambda image: image.rotate(180)),
     "own last step": lambda T: T.Compose([T.CenterCrop(6), T.ToTensor(), lambda image: image.flip(2)]),
 }
@@ -93,7 +107,7 @@ def edit(parts, inner):
     elif parts.edit == "targets":
         inner.targets.reverse()
     elif parts.edit == "pixels" and parts.workers:
-        # torch's workers wouldn't see an edit in place. Threads can't help it, so it is between epochs only.
+        # torch's workers wouldn't see an edit in place. For threads, see the test of that below.
         inner.data = 255 - inner.data
     elif parts.edit == "pixels":
         np.subtract(255, inner.data, out=inner.data)
@@ -150,3 +164,67 @@ def test_every_route_gives_the_plain_loops_batches_and_torchs(parts, folder):
     assert loader.explain().way == parts.way
     assert_same(ours, through_plain_loop(parts, folder), 1e-5)
     assert_same(ours, through_loader(parts, THEIRS, folder)[1], 1e-5)
+
+
+def test_threads_see_pixels_that_are_overwritten_in_place_by_the_next_epoch():
+    dataset = arrays(LENGTH, OURS.T.PILToTensor())
+    loader, old = (
+        OURS.data.DataLoader(dataset, BATCH, num_workers=2),
+        dataset.data.transpose(0, 3, 1, 2).copy(),
+    )
+    first = next(batches := iter(loader))
+    np.subtract(255, dataset.data, out=dataset.data)
+    during = joined([first, *batches])[0]
+    assert np.array_equal(during[:BATCH], old[:BATCH]) and ((during == old) | (during == 255 - old)).all()
+    assert np.array_equal(joined(loader)[0], 255 - old)
+
+
+@pytest.fixture(scope="module")
+def copies(tmp_path_factory):
+    """One photo in each of 8 classes. It is large enough to be decoded in part."""
+    root = tmp_path_factory.mktemp("copies")
+    for index in range(8):
+        (root / str(index)).mkdir()
+        Image.fromarray(photo(150, 170)).save(root / str(index) / "a.jpg")
+    return root
+
+
+def shuffled(side, way, root, workers, *steps):
+    chain = side.T.Compose([*steps, side.T.PILToTensor()])
+    dataset = side.datasets.ImageFolder(root, chain) if way == "whole batches" else own_dataset(root, chain)
+    return side.data.DataLoader(dataset, BATCH, shuffle=True, num_workers=workers)
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+@pytest.mark.parametrize("way", ["whole batches", "deferred"])
+def test_each_sample_draws_its_own_crop_of_pillows_pixels_in_torchs_order(way, copies):
+    loaders = [
+        shuffled(OURS, way, copies, workers, OURS.T.Resize(140), OURS.T.RandomCrop(16)) for workers in (0, 2)
+    ]
+    (images, order), with_workers = (joined(epochs(loader, 2, seed=3)) for loader in loaders)
+    assert_same((images, order), tuple(with_workers))
+    assert (loaders[0].explain().way == "whole batches") == (way == "whole batches")
+    THEIRS.torch.manual_seed(3)
+    assert order.tolist() == joined(epochs(shuffled(THEIRS, way, copies, 0), 2, seed=None))[1].tolist()
+    resized = np.asarray(THEIRS.T.Resize(140)(Image.open(copies / "0" / "a.jpg")))
+    crops = np.lib.stride_tricks.sliding_window_view(resized, (16, 16), (0, 1))
+    corners = set()
+    for image in images:
+        places = np.argwhere((crops[..., 0, 0] == image[:, 0, 0]).all(-1))
+        corners |= set([tuple(at) for at in places if np.array_equal(crops[tuple(at)], image)][:1])
+    assert len(corners) == 16
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_photos_that_are_decoded_in_part_are_torchs_draw_for_draw(copies, workers, monkeypatch):
+    ours, theirs = (
+        shuffled(
+            side, "deferred", copies, workers, side.T.RandomResizedCrop(16), side.T.RandomHorizontalFlip()
+        )
+        for side in (OURS, THEIRS)
+    )
+    THEIRS.torch.manual_seed(3)
+    expected = list(theirs)
+    monkeypatch.delattr(Image.core, "jpeg_decoder")
+    assert_same(epochs(ours, seed=3, like_torch=True), expected)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from datarax_compat import datasets
 from datarax_compat.datasets.folder import IMG_EXTENSIONS
 from datarax_compat.utils.data import BlockShuffleSampler
-from native._sources.shards.archive import IMAGE_ENDINGS
 from tests.compat.datasets.files import assert_same, write
 from tests.native.sources.shards.conftest import offsets_dir  # noqa: F401
 from tests.native.sources.shards.writers import encoded, tar_of, zip_of
@@ -121,9 +120,13 @@ def test_classes_are_those_of_all_archives(tmp_path):
     assert shards.targets == [(0, "d/cat/2"), (1, "d/dog/1"), (1, "d/dog/3")]
 
 
+def test_a_star_takes_the_endings_that_image_folder_takes(tmp_path):
+    names = [f"cat/{n}{ending}" for n, ending in enumerate(IMG_EXTENSIONS)]
+    assert len(opened(tmp_path, [*names, "cat/a.gif"])) == len(names)
+
+
 @pytest.mark.parametrize(("kind", "target"), [("tar", "__folder__"), ("zip", "__folder__"), ("zip", None)])
 def test_no_image_is_left_out(tmp_path, kind, target):
-    assert tuple(f".{ending}" for ending in IMAGE_ENDINGS) == IMG_EXTENSIONS
     names = ["cat/a.jpg", "dog/b.png", "dog/c.jpg"]
     with pytest.raises(ValueError, match=r"'dog/b\.png', an image that the field 'jpg' leaves out"):
         opened(tmp_path, names, kind, "jpg", target)

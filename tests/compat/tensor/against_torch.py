@@ -3,12 +3,12 @@
 import ast
 import warnings
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
 
 import datarax_compat
-from datarax_compat._tensor import as_numpy
 
 _rng = np.random.default_rng(0)
 ARRAYS = {
@@ -67,7 +67,7 @@ def assert_refused_alike(code):
 def _compare(actual, expected, our_inputs, their_inputs, exact):
     if isinstance(expected, torch.Tensor):
         assert type(actual) is datarax_compat.Tensor
-        ours, theirs = actual.numpy(), as_numpy(expected)
+        ours, theirs = actual.numpy(), _values(expected)
         _compare_arrays(ours, theirs, exact)
         assert _sharing(ours, our_inputs) == _sharing(theirs, their_inputs)
         # Otherwise a later .view() would work in torch and fail here.
@@ -92,3 +92,9 @@ def _compare_arrays(ours, theirs, exact):
 
 def _sharing(array, inputs):
     return {name for name, other in inputs.items() if np.shares_memory(array, other)}
+
+
+def _values(tensor):
+    """A torch tensor's memory as an array. NumPy's bfloat16 is JAX's."""
+    is_brain_float = tensor.dtype == torch.bfloat16
+    return tensor.view(torch.int16).numpy().view(jnp.bfloat16) if is_brain_float else tensor.numpy(force=True)

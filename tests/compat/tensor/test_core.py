@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import datarax_compat as torch_like
-from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
+from datarax_compat import Tensor
 from tests.compat.tensor.against_torch import assert_refused_alike, assert_same, cases
 
 
@@ -109,10 +109,8 @@ def test_a_read_only_array_is_copied():
 
 def test_real_torch_tensors_and_dtypes_are_accepted():
     real = torch.arange(3)
-    assert is_torch_tensor(real)
-    assert not is_torch_tensor(torch_like.arange(3))
-    assert np.shares_memory(as_numpy(real), real.numpy())
-    assert as_numpy(torch.ones(1, requires_grad=True)).tolist() == [1]
+    assert np.shares_memory(torch_like.as_tensor(real).numpy(), real.numpy())
+    assert torch_like.as_tensor(torch.ones(1, requires_grad=True)).tolist() == [1]
     mixed = (torch_like.stack([real, real]) + real)[real[:1]].to(torch.float16)
     assert (mixed.tolist(), mixed.dtype) == ([[0, 2, 4]], torch_like.float16)
 

@@ -3,8 +3,9 @@
 import functools
 import re
 
+from PIL.Image import Resampling
+
 from datarax_compat.transforms import v2
-from datarax_compat.transforms._core.interpolation import interpolation_name
 from tests.compat.transforms.sides import Tolerance
 
 MATRIX = "torch.from_numpy(np.eye(48, dtype='f')[::-1] / 2), torch.arange(48) / 48"
@@ -189,7 +190,8 @@ V2_POLICY_ON_TENSORS = Tolerance(1, 1e-4, outliers=0.01, mean=0.5)
 
 def _of_step(step, form):
     name = type(step).__name__
-    mode = interpolation_name(getattr(step, "interpolation", "nearest"))
+    mode = getattr(step, "interpolation", "nearest")
+    mode = Resampling(mode).name.lower() if isinstance(mode, int) else getattr(mode, "value", mode)
     if name in ("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter"):
         return RESIZES.get(mode, Tolerance())
     if name in ("RandomRotation", "RandomAffine", "RandomPerspective", "ElasticTransform"):

@@ -1,9 +1,11 @@
 import importlib
 import inspect
+import operator
 from pathlib import Path
 
 import pytest
 
+import datarax_compat.transforms.v2._transform  # noqa: F401
 from docs._site import classes
 from tests.compat.transforms.cases import CASES, names_in
 from tests.compat.transforms.sides import OURS, THEIRS, Tolerance, assert_same
@@ -110,6 +112,16 @@ def test_make_params_gives_torchvisions_dict(text):
 def test_no_built_in_transform_derives_from_another():
     exported = {getattr(getattr(OURS, v), name) for v in ("v1", "v2") for name in transform_names(v)}
     assert [cls for cls in exported if exported & set(cls.__mro__[1:])] == []
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_class_has_torchvisions_public_bases_and_few_others(version):
+    for name in transform_names(version):
+        ours, theirs = (getattr(getattr(side, version), name) for side in (OURS, THEIRS))
+        for base in ("v2.Transform", "v2._transform._RandomApplyTransform", "v1.transforms.RandomTransforms"):
+            find = operator.attrgetter(base)
+            assert issubclass(ours, find(OURS)) == issubclass(theirs, find(THEIRS)), (name, base)
+        assert len(ours.__mro__) <= (8 if "Aug" in name else 7), name
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from native._batching import (
+from native import (
     pytree_combine_batches,
     pytree_split_in_batches,
     pytree_split_in_batches_with_remainder,

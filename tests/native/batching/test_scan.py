@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from native._batching import scan_batched
+from native import scan_batched
 from tests.native.batching.trees import STRATEGIES, assert_same, key_for, mixed_tree
 
 

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jax.sharding import Mesh, PartitionSpec
 
-from native._batching import vmap_batched
+from native import vmap_batched
 from tests.native.batching.trees import assert_same, mixed_tree
 
 ROWS = np.arange(14, dtype=np.float32).reshape(7, 2)

@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from native.host import ImageCache, _cache, _store
+from native.host import ImageCache, _cache, _image_info, _store
 
 FIXTURE = Path(__file__).with_name("cache_v1")
 
@@ -206,3 +206,14 @@ def test_windows_is_told_that_it_has_no_cache(monkeypatch):
     monkeypatch.delattr(os, "pread")
     with pytest.raises(NotImplementedError, match="Linux or macOS"):
         ImageCache()
+
+
+def test_info_that_names_other_code_is_neither_kept_nor_run(tmp_path):
+    assert not _image_info.pack({"path": tmp_path}).size
+    assert _image_info.unpack(np.frombuffer(b"cos\ngetcwd\n(tR.", np.int8)) is None
+
+
+def test_info_of_version_1_is_read():
+    stored = b"\x80\x05\x95\x10\x00\x00\x00\x00\x00\x00\x00}\x94\x8c\x03dpi\x94KHKH\x86\x94s."
+    assert _image_info.VERSION == 1
+    assert _image_info.unpack(np.frombuffer(stored, np.int8)) == {"dpi": (72, 72)}

@@ -57,7 +57,3 @@ def test_a_pil_image_is_resized_as_by_its_own_method(mode, interpolation, either
         assert host.resize_image(image, size, interpolation) == image.resize(
             size[::-1], host.RESAMPLING[interpolation]
         )
-
-
-def test_pixels_that_were_cached_a_level_away_are_not_served_as_exact():
-    assert not host.resizer_name().removeprefix("Pillow ").removesuffix(" with SIMD").isdecimal()

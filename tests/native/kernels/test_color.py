@@ -4,14 +4,15 @@ import pytest
 import torch
 from jax.sharding import Mesh, PartitionSpec
 
-from native.kernels._color import (
+from native.kernels import (
     adjust_brightness,
     adjust_contrast,
     adjust_hue,
     adjust_saturation,
+    convert_dtype,
+    normalize,
     to_grayscale,
 )
-from native.kernels._levels import convert_dtype, normalize
 from tests.images import difference, noise
 from tests.native.kernels.cases import Case, planar, reference, table, v1, v2
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from native.kernels._filter import adjust_sharpness, gaussian_blur
+from native.kernels import adjust_sharpness, gaussian_blur
 from tests.images import noise
 from tests.native.kernels.cases import Case, planar, table
 

@@ -4,8 +4,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from native.kernels._levels import convert_dtype
-from native.kernels._tone import adjust_gamma, autocontrast, equalize, invert, posterize, solarize
+from native.kernels import adjust_gamma, autocontrast, convert_dtype, equalize, invert, posterize, solarize
 from tests.images import difference, noise, photo
 from tests.native.kernels.cases import Case, planar, reference, table, v1, v2
 

@@ -7,8 +7,15 @@ import torch
 from PIL import Image
 from torchvision.transforms import InterpolationMode
 
-from native.kernels._matrices import affine_matrix, expanded_size, perspective_coefficients, rotation_matrix
-from native.kernels._warp import warp_affine, warp_elastic, warp_perspective
+from native.kernels import (
+    affine_matrix,
+    expanded_size,
+    perspective_coefficients,
+    rotation_matrix,
+    warp_affine,
+    warp_elastic,
+    warp_perspective,
+)
 from tests.images import difference, noise
 from tests.native.kernels.cases import PATHS, Case, planar, reference, table, v1, v2
 
