@@ -164,7 +164,7 @@ def jitter(
 
     `order` numbers those four from 0, and may be traced. `adjust(image, number, factor)` makes one change.
     """
-    if isinstance(order, jax.Array):
+    if not isinstance(order, list) and isinstance(order, jax.Array):
         steps = [functools.partial(jitter, order=[at], factors=factors, adjust=adjust) for at in range(4)]
         return jax.lax.scan(
             lambda planes, at: (jax.lax.switch(at, steps, planes), None), planes_of(image), order

@@ -136,7 +136,9 @@ class ColorJitterV1(_ColorJitter):
 
     def forward(self, img: Any) -> Any:
         order, *factors = self.get_params(self.brightness, self.contrast, self.saturation, self.hue)
-        return functional.jitter(img, to_python(order), factors, _adjust_v1)
+        return functional.jitter(
+            img, order.tolist() if hasattr(order, "tolist") else order, factors, _adjust_v1
+        )
 
 
 class ColorJitterV2(_ColorJitter, Transform):
