@@ -1,8 +1,10 @@
 """Keeping the processes that share a sharding in step."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding
@@ -43,6 +45,14 @@ class Processes:
             raise RuntimeError(
                 "With sharding, every process must go through the same order, but their samplers or orders "
                 "disagree. Use shuffle=True, or seed the order alike in every process."
+            )
+
+    def check_same_shapes(self, batch: Any) -> None:
+        shapes = [leaf.shape for leaf in jax.tree.leaves(batch) if isinstance(leaf, jax.Array)]
+        if len(set(self.gather([zlib.crc32(repr(shapes).encode())])[0])) > 1:
+            raise RuntimeError(
+                f"Processes that share a sharding need batches of the same shapes, but {shapes} here differ "
+                "from another's. Each collates only its own rows, so pad to one fixed shape."
             )
 
     def of_first(self, array: np.ndarray) -> np.ndarray:

@@ -243,6 +243,8 @@ def refusals(sharding, rank):
         "iterable": lambda: load(Endless(), drop_last=True),
         "in_order": lambda: load(in_order=False),
         "ragged": lambda: load(ragged, collate_fn=lambda rows: [stack(rows), cat(rows)]),
+        "padded": lambda: load(collate_fn=lambda rows: datarax_compat.zeros(len(rows), 1 + max(rows))),
+        "padded alike": lambda: load(collate_fn=lambda rows: [datarax_compat.zeros(len(rows), 3), str(rows)]),
         "source": lambda: native.Pipeline([{"x": 0}] * (8 << rank), [], BATCH, sharding=sharding),
         "stream": lambda: native.Pipeline(iter(()), sharding=sharding),
         "like_torch": like_torch,

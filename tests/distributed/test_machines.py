@@ -202,6 +202,8 @@ def test_without_sharding_a_distributed_sampler_takes_its_rank_from_jax(two):
         ("iterable", "must keep in step"),
         ("in_order", "must keep in step"),
         ("ragged", r"lengths are \[4, 8\]"),
+        ("padded", "pad to one fixed shape"),
+        ("padded alike", "^accepted$"),
         ("source", r"same length, but theirs are \[8, 16\]"),
         ("stream", "needs a source of samples"),
         ("like_torch", "like_torch=True"),

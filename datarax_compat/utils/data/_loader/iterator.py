@@ -15,7 +15,11 @@ from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._loader.routes.session import Session
 from datarax_compat.utils.data._loader.routes.skipping import Refiller, SkipList, Skipped
 from datarax_compat.utils.data._loader.routes.whole_batches import CompiledRoute
+from datarax_compat.utils.data._utils.collate import default_collate
 from native._pipeline.checkpoint import Position
+
+_COMPARED_BATCHES = 64
+"""Of an epoch. Comparing shapes waits for the step before, and those that follow the data soon differ."""
 
 
 def _next_worker(options: Options, position: Position) -> int:
@@ -56,6 +60,8 @@ class EpochIterator:
         self._ended = False
         self._broken: BaseException | None = None
         self._yielded = 0
+        may_pad = options.spans_processes and options.collate_fn is not default_collate
+        self._shapes_to_compare = _COMPARED_BATCHES if may_pad else 0
         self._returned: float | None = None
         self._pins = options.pin_memory and options.return_tensors == "pt"
         if self._pins and not kinds.can_pin():
@@ -204,6 +210,9 @@ class EpochIterator:
                     "open images with datasets.folder.default_loader.",
                 )
         self._yielded += loaded.size or 1
+        if self._shapes_to_compare:
+            self._shapes_to_compare -= 1
+            options.processes.check_same_shapes(loaded.batch)
         if session.promised is not None and self._yielded > session.promised:
             fix = "Each worker iterates over all of its own copy, so divide it with get_worker_info()."
             session.warn_once(
