@@ -33,7 +33,7 @@ class BlockShuffleSampler(ResumableSampler):
         seed: fixes the order together with the epoch, so call `set_epoch` before each one. Without it and
             `rank`, each epoch draws from the global generator, as `shuffle=True` does.
         num_replicas: the number of processes that the order is made for. With `sharding=` it is the loader's
-            by default, and is needed only to resume an epoch that began on another number.
+            by default.
         rank: for loaders without `sharding=`, which process's share to give, as `DistributedSampler` does.
         drop_last: with `rank`, whether shares are made equal by leaving samples out, or by repeating some.
     """

@@ -47,8 +47,8 @@ class BucketSampler(Sampler[list[int]]):
     Args:
         buckets: each one's (height, width).
         batch_size: that of one rank, or under `sharding=` that of all processes.
-        image_sizes: each sample's (height, width), such as `Shards.metadata` gives. By default they are read
-            from the images' headers. A sample whose size is unknown goes in the first bucket.
+        image_sizes: each sample's (height, width), such as `Shards.metadata` gives. Those that are NaN, and
+            by default all, are read from the images' headers.
         by: "aspect" picks the bucket of the nearest aspect ratio, and "size" that of the nearest sides.
         sampler: a `MixtureSampler` or a `BlockShuffleSampler` of the dataset, without `rank`. By default, a
             new shuffle in each epoch.
@@ -79,9 +79,11 @@ class BucketSampler(Sampler[list[int]]):
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
         self.num_replicas, self.rank = num_replicas, rank
         self.buckets, self.sampler = _checked_buckets(buckets), _checked_sampler(sampler, dataset)
-        if image_sizes is None:
-            image_sizes = _sizes_from_headers(dataset, np.arange(len(dataset)))
-        self._bucket_of = _nearest(np.asarray(image_sizes), len(dataset), np.array(self.buckets), by)
+        sizes = _sizes_from_headers(dataset, np.arange(len(dataset))) if image_sizes is None else image_sizes
+        self._bucket_of = _nearest(sizes := np.asarray(sizes), len(dataset), np.array(self.buckets), by)
+        if image_sizes is not None and len(unknown := np.flatnonzero(~(sizes.min(axis=1) > 0))):
+            sizes = _sizes_from_headers(dataset, unknown)
+            self._bucket_of[unknown] = _nearest(sizes, len(unknown), np.array(self.buckets), by)
         self._checksum = zlib.crc32(self._bucket_of.data)
         self._own_rows = np.arange(batch_size * (num_replicas or 1)) % (num_replicas or 1) == (rank or 0)
         """Whether this process loads each row of a step, which is one batch of all processes."""
@@ -251,7 +253,10 @@ def _checked_sampler(sampler: Any, dataset: Any) -> ResumableSampler:
 
 
 def _nearest(sizes: np.ndarray, length: int, buckets: np.ndarray, by: str) -> np.ndarray:
-    """Each sample's bucket. Distances are between logarithms, so that twice and half are equally far."""
+    """Each sample's bucket, or the first for an image that can't be read.
+
+    Distances are between logarithms, so that twice and half are equally far.
+    """
     if sizes.shape != (length, 2):
         raise ValueError(
             f"image_sizes must be a (height, width) for each of the {length} samples, but has the shape "

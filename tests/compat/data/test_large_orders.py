@@ -223,10 +223,12 @@ def test_a_billion_samples_take_no_memory():
     assert len(set(indices)) == 2000 and max(indices) < 10**9 and peak < 20e6
 
 
-@pytest.mark.parametrize(("by", "expected"), [("aspect", [0, 0, 2, 0]), ("size", [0, 1, 2, 0])])
-def test_a_sample_goes_in_the_nearest_bucket(by, expected):
+@pytest.mark.parametrize(("by", "expected"), [("aspect", [0, 0, 2, 2]), ("size", [0, 1, 2, 2])])
+def test_a_sample_goes_in_the_nearest_bucket_by_its_header_if_need_be(by, expected, tmp_path):
+    Image.new("RGB", (28, 10)).save(path := tmp_path / "wide.png")
+    dataset = type("Files", (list,), {"samples": [(path, 0)] * 4})(range(4))
     buckets, sizes = [(10, 10), (100, 100), (10, 30)], [(12, 11), (90, 99), (9, 25), (np.nan, 0)]
-    sampler = BucketSampler(range(4), buckets, 1, image_sizes=sizes, by=by)
+    sampler = BucketSampler(dataset, buckets, 1, image_sizes=sizes, by=by)
     assert [buckets.index(sampler.size_of(index)) for index in range(4)] == expected
 
 
