@@ -7,6 +7,7 @@ import os
 import pickle
 import tempfile
 import threading
+import time
 import traceback
 import zipfile
 
