@@ -1,5 +1,6 @@
 """torchvision's own tv_tensors, which reach us from half-ported code and from its datasets."""
 
+import functools
 from typing import Any
 
 from datarax_compat import tv_tensors
@@ -18,6 +19,7 @@ def own_class(cls: type) -> type[tv_tensors.TVTensor]:
     return getattr(tv_tensors, name)
 
 
+@functools.lru_cache(maxsize=256)
 def counterpart(cls: type) -> type:
     """Our class for torch's `Tensor` or one of torchvision's own tv_tensors. Any other stays as it is."""
     if cls is torch_class("Tensor"):

@@ -102,12 +102,12 @@ def valid_boxes(
 
     As in torchvision, a rotated box's height is taken to be its diagonal times the cosine of its angle.
     """
-    xp, corners = namespace(boxes), corners_of(boxes, format)
-    x, y = corners.transpose(-1, -2, *range(corners.ndim - 2))
-    width, height = x[1] - x[0], y[2] - y[1]
+    xp, corners = namespace(boxes), reformat_boxes(boxes, format, corner_format(format))
+    x, y = corners[..., ::2], corners[..., 1::2]
+    width, height = x[..., 1] - x[..., 0], y[..., 1] - y[..., 0]
     if format in ROTATED:
-        width, height = xp.hypot(width, y[1] - y[0]), xp.hypot(height, x[2] - x[3])
-    inside = ((x >= 0) & (y >= 0) & (x <= size[1]) & (y <= size[0])).all(axis=0)
+        width, height = xp.hypot(width, height), xp.hypot(y[..., 2] - y[..., 1], x[..., 2] - x[..., 3])
+    inside = ((x >= 0) & (y >= 0) & (x <= size[1]) & (y <= size[0])).all(axis=-1)
     return inside & (width >= min_size) & (height >= min_size) & (width * height >= min_area)
 
 

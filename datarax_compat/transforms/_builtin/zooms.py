@@ -161,26 +161,38 @@ class RandomZoomOut(RandomApplyBaseV2):
         return zooms.RandomZoomOut(self.side_range, self.p, **arguments.fills(self, kind))
 
 
+def _best_overlap(boxes: np.ndarray, window: Corners) -> float:
+    return kernels.box_iou(boxes, np.array([window], boxes.dtype)).max()
+
+
 class _Screen:
-    """Rules out the windows that clearly overlap no box enough, in a tenth of the time that NumPy takes."""
+    """Judges a window in a tenth of the time that NumPy takes, unless torch's rounding might decide."""
+
+    ERROR = 1e-3
 
     def __init__(self, boxes: np.ndarray, centres: np.ndarray) -> None:
-        sides = boxes[:, 2:].astype(float) - boxes[:, :2]
-        self._is_sound = boxes.itemsize >= 4 and bool(((sides >= 0) & (sides < 2**15)).all())
-        rows = zip(sides.prod(1).tolist(), centres.tolist(), boxes.tolist(), strict=True)
-        self._largest_first = sorted(rows, reverse=True)
+        self._largest_first, self._is_sound = [], boxes.itemsize >= 4
+        for centre, box in zip(centres.tolist(), boxes.tolist(), strict=True):
+            width, height = box[2] - box[0], box[3] - box[1]
+            self._is_sound &= 0 <= width < 2**15 and 0 <= height < 2**15
+            self._largest_first.append((width * height, centre, box))
+        self._largest_first.sort(reverse=True)
 
-    def rules_out(self, window: Corners, least: float) -> bool:
+    def suits(self, window: Corners, least: float) -> bool | None:
+        """Whether a box with its centre inside has an IoU of `least` or more. None if that is unclear."""
+        if not self._is_sound:
+            return None
         left, top, right, bottom = window
-        own, least = (right - left) * (bottom - top), least - 1e-3
+        own, low, found = (right - left) * (bottom - top), least - self.ERROR, False
         for area, (x, y), (x1, y1, x2, y2) in self._largest_first:
-            if area < least * own:
+            if area < low * own:
                 break
             if left < x < right and top < y < bottom:
                 shared = (min(x2, right) - max(x1, left)) * (min(y2, bottom) - max(y1, top))
-                if shared >= least * (area + own - shared):
-                    return False
-        return self._is_sound
+                if shared >= (least + self.ERROR) * (area + own - shared):
+                    return True
+                found = found or shared >= low * (area + own - shared)
+        return None if found else False
 
 
 class RandomIoUCrop(Transform):
@@ -229,11 +241,10 @@ class RandomIoUCrop(Transform):
         can_give_up, rounds = any(option >= 1 for option in self.options), 0
         while (least := self.options[stream().randint(0, len(self.options))]) < 1:
             for window in self._draw_windows(*size):
-                if screen.rules_out(window, least):
+                if (suits := screen.suits(window, least)) is False:
                     continue
                 inside = ((centres > window[:2]) & (centres < window[2:])).all(1)
-                corners = np.array([window], boxes.dtype)
-                if inside.any() and kernels.box_iou(boxes[inside], corners).max() >= least:
+                if suits or (inside.any() and _best_overlap(boxes[inside], window) >= least):
                     left, top, right, bottom = window
                     cut = {"top": top, "left": left, "height": bottom - top, "width": right - left}
                     return {**cut, "is_within_crop_area": Tensor._wrap(inside)}
@@ -261,7 +272,7 @@ class RandomIoUCrop(Transform):
             return inpt
         result = self._call_kernel(crop, inpt, **window_of(params))
         if isinstance(result, BoundingBoxes):
-            result[~params["is_within_crop_area"]] = 0
+            as_numpy(result)[~as_numpy(params["is_within_crop_area"])] = 0
         return result
 
     def _operator(self, kind: Kind) -> native.Operator:

@@ -54,7 +54,9 @@ def unflatten(sample: Any, leaves: Iterator[Any]) -> Any:
         return result
     if type(sample) not in _SEQUENCES and not _is_named_tuple(sample):
         return next(leaves)
-    children = [unflatten(child, leaves) for child in sample]
+    children = [
+        next(leaves) if isinstance(child, OWN_LEAVES) else unflatten(child, leaves) for child in sample
+    ]
     if type(sample) is deque:
         return deque(children, sample.maxlen)
     return type(sample)(children) if type(sample) in _SEQUENCES else type(sample)(*children)
@@ -71,9 +73,7 @@ def check_type(obj: Any, types_or_checks: tuple[Check, ...]) -> bool:
         if not isinstance(check, type):
             if check(obj):
                 return True
-        elif isinstance(obj, check) or (
-            is_tensor(obj) if (own := counterpart(check)) is Tensor else isinstance(obj, own)
-        ):
+        elif is_tensor(obj) if (own := counterpart(check)) is Tensor else isinstance(obj, (check, own)):
             return True
     return False
 
