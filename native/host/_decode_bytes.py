@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageSequence
 
+from native.host import _jpeg as jpeg_codec
 from native.host._codecs import fast_pixels
 from native.host._decode import naming
 from native.host._lazy import opened_as_rgb, pending_behind
 from native.host._pending.image import PendingImage
+from native.host._pending.sources import EncodedFile, current_index
 from native.host._pillow import opened
 
 _ORIENTATION_TAG = 0x0112
@@ -84,7 +86,14 @@ def decode_planes(
 
 def pending_planes(file: io.BufferedReader, channels: int | None, upright: bool) -> PendingImage | None:
     """`decode_planes` as a pending image, where that is sure to succeed with Pillow's pixels."""
-    image: Any = opened(file) if image_format(file.peek()) in ("JPEG", "PNG") else None
+    kind = image_format(file.peek())
+    if kind == "JPEG" and not upright:
+        data, index = file.read(), current_index()
+        if (shape := jpeg_codec.known_shape(data, index)) and channels in (None, 3, shape[2]):
+            source = EncodedFile(jpeg_codec, channels or shape[2], data, len(data), index)
+            return PendingImage(source, (*shape[:2], source.channels))
+        file.seek(0)
+    image: Any = opened(file) if kind in ("JPEG", "PNG") else None
     if image is None or (upright and _orientation(image) in _TURNS):
         return None
     # Pillow narrows 16 bits, and scales fewer than 8.

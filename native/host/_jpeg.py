@@ -27,6 +27,16 @@ def sizes(buffers: Sequence[Any]) -> list[tuple[int, int] | None]:
     return [size if 0 < size[0] * size[1] <= most else None for size in found]
 
 
+def known_shape(data: bytes, index: JpegIndex) -> tuple[int, int, int] | None:
+    """The `(H, W, C)` of a file that the index has found sound, which Pillow then need not open."""
+    kernels = _compiled.current()
+    if kernels is None or not kernels.decodes or not index.holds(kernels, data):
+        return None
+    kernels.measure(table := encoded_jobs([data]))
+    (height,), (width,), (channels,) = table[jobs.HEIGHT], table[jobs.WIDTH], table[jobs.CHANNELS]
+    return (height, width, channels) if 0 < height * width <= most_pixels() else None
+
+
 def hold(image: Any, data: bytes, index: JpegIndex) -> tuple[bytes, int, JpegIndex] | None:
     is_as_opened = image.tile == [("jpeg", (0, 0, *image.size), 0, (image.mode, ""))]
     if not is_as_opened or image.decoderconfig or (kernels := _compiled.current()) is None:

@@ -26,12 +26,13 @@ def _job(table: int, row: int) -> Span:
 
 
 def measure(table: int, count: int, memory: int, words: int) -> int:
-    """Gives each job its JPEG's height and width, or zeros if the decoder would refuse its header."""
+    """Gives each job its JPEG's height, width and channels. The size is 0 if the decoder would refuse its header."""
     scratch = words_at(memory, words)
     release(scratch)
     places = new_words(scratch, PLACES)
     for row in range(count):
-        measure_job(_job(table, row), places)
+        job = _job(table, row)
+        job[jobs.CHANNELS] = measure_job(job, places).components
     return 0
 
 

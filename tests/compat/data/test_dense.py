@@ -345,7 +345,8 @@ def test_a_file_is_decoded_alike_inside_a_loader(mode, tmp_path):
         )
 
         def load():
-            ways = [(way, upright) for way in ("UNCHANGED", "GRAY", "RGB") for upright in (False, True)]
+            # From its third reading on, the index knows a JPEG.
+            ways = [(way, upright) for way in ("UNCHANGED", "GRAY", "RGB") for upright in (False, True)] * 3
             images = [io.decode_image(tmp_path / "image", *way) for way in ways]
             return [pending_of(images[0]) is not None, *images]
 
