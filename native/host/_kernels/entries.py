@@ -26,7 +26,7 @@ def _job(table: int, row: int) -> Span:
 
 
 def measure(table: int, count: int, memory: int, words: int) -> int:
-    """Gives each job its JPEG's height, width and channels. The size is 0 if the decoder would refuse its header."""
+    """Gives each job its JPEG's height, width and channels. The size is 0 for a header that is refused."""
     scratch = words_at(memory, words)
     release(scratch)
     places = new_words(scratch, PLACES)
