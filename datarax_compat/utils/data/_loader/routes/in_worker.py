@@ -5,6 +5,8 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from datarax_compat._random import scope
 from datarax_compat._tensor import canvas_behind, pending_of
 from datarax_compat.utils.data._loader.messages import EpochConfig, Loaded, WorkerConfig
@@ -38,6 +40,9 @@ class DatasetService:
         self._hooked: dict[str, Key] = {}
         self._memory: Any = None
         scope.sample = None
+        # glibc's malloc keeps twice the largest block yet freed, of up to 32 MiB. A smaller heap would be
+        # returned after each batch, and faulting it in again takes a tenth of a photo's time.
+        np.empty(31 << 20, np.uint8)
 
     def __call__(self, message: EpochConfig | Job) -> Loaded | None:
         if isinstance(message, EpochConfig):
