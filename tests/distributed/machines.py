@@ -13,6 +13,7 @@ import random
 import socket
 import sys
 import tarfile
+import unittest.mock
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -142,7 +143,8 @@ def after_one_process(sharding):
     dataset = [None, *range(1, 16)]
     options = {"on_error": "skip", "pad_last": True}
     alone = DataLoader(Checked(dataset), BATCH, sampler=Ranked(range(16)), **options)
-    with warnings.catch_warnings(action="ignore"):
+    as_if_alone = unittest.mock.patch("datarax_compat.distributed.is_initialized", lambda: False)
+    with warnings.catch_warnings(action="ignore"), as_if_alone:
         next(iter(alone))
     loader = DataLoader(Checked(dataset), BATCH, sampler=Ranked(range(16)), sharding=sharding, **options)
     loader.load_state_dict(alone.state_dict())

@@ -154,3 +154,14 @@ def test_no_stand_in_comes_from_outside_a_samplers_part_of_the_dataset():
     sampler = type("Share", (list,), {"num_replicas": 2, "rank": 0})([4, 5])
     with pytest.raises(RuntimeError, match=r"No sample of the batch \[4, 5\].*out of step.*ZeroDivision"):
         list(DataLoader(failing(9, {4, 5}), 2, sampler=sampler, on_error="skip"))
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_a_rank_goes_on_inside_the_batch_at_which_one_process_stopped(monkeypatch):
+    alone, rank = (DataLoader(failing(8, {1}), 3, pad_last=True, on_error="skip") for _ in range(2))
+    next(iter(alone))
+    rank.load_state_dict(alone.state_dict())
+    monkeypatch.setattr(distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(distributed, "get_world_size", lambda: 2)
+    monkeypatch.setattr(distributed, "get_rank", lambda: 0)
+    assert np.array(list(rank)).tolist() == [[[4, 5, 4], [1, 1, 0]], [[6, 7, 6], [1, 1, 0]]]

@@ -117,7 +117,8 @@ def _from_bookmark(
 
 def _shared(options: Options, rest: list[Job]) -> list[Job]:
     """One process that skipped samples may have stopped inside a batch. Several need its rest filled up."""
-    if not (options.spans_processes and (size := options.batch_size)):
+    is_filled = options.spans_processes or (options.keeps_steps and options.pad_last)
+    if not (is_filled and (size := options.batch_size)):
         return rest
     rows = native.local_rows(options.output.sharding, size)
     return [
