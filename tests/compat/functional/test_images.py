@@ -66,6 +66,7 @@ def test_bad_arguments_raise_torchvisions_exception(version, call):
     check_each({kind: IMAGES[kind] for kind in kinds}, check)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", cases.GEOMETRY + cases.COLOUR, ids=str)
 def test_a_traced_array_counts_as_a_tensor(call):
     image = IMAGES["float batch" if call.name == "normalize" else "batch"]

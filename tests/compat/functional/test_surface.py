@@ -43,6 +43,7 @@ def test_modes_map_to_pillows_constants():
     assert OURS.v1.pil_modes_mapping == {ours_of(k): v for k, v in THEIRS.v1.pil_modes_mapping.items()}
 
 
+@pytest.mark.slow
 def test_importing_needs_no_torch():
     code = (
         "import sys, datarax_compat.transforms.functional, datarax_compat.transforms.v2.functional;"

@@ -65,6 +65,7 @@ def test_a_value_that_is_refused_leaves_the_file_as_it_was(tmp_path):
     assert dc.load(tmp_path / "a.pt") == 1
 
 
+@pytest.mark.slow
 def test_it_needs_no_torch(tmp_path):
     code = "import sys; sys.modules['torch'] = None; import datarax_compat as t; t.save(t.ones(2), 'a.pt')"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -131,9 +131,10 @@ def test_every_argument_reaches_the_operator(version, text, written_out):
     for key in range(24):
         results = [op.apply({"image": PHOTO}, op.draw(key, (HEIGHT, WIDTH))) for op in (ours, expected)]
         Tolerance().check(*(result["image"] for result in results))
-    # Both versions build the same operator, and this family is slow to compile.
-    if version == "v2" or "Aug" not in text:
-        assert compiled(transform, {"image": FRAMES[:2]})["image"].dtype == np.uint8
+    # Both versions build the same operator, so v1's is only traced.
+    run = jax.jit(lambda op, batch: op(batch, key=0))
+    result = (run if version == "v2" else run.eval_shape)(transform.to_native(), {"image": FRAMES[:2]})
+    assert result["image"].dtype == np.uint8
 
 
 @pytest.mark.parametrize(("version", "text"), [case[:2] for case in FIXED + DRAWN if case[0] == "v2"])

@@ -168,6 +168,7 @@ def test_an_output_that_the_kernels_would_overrun_is_an_error(out):
         _batch.decode_windows([encoded()], one_window((0, 0, 8, 8)), out)
 
 
+@pytest.mark.slow
 def test_damaged_files_and_marks_stay_in_bounds_and_give_pillows_pixels():
     command = [sys.executable, "-m", "benchmarks.fuzz_jpeg", "--count", "8000"]
     run = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)

@@ -112,6 +112,7 @@ def test_a_window_that_pillow_might_resize_in_another_order():
         np.testing.assert_array_equal(Image.open(io.BytesIO(data)).resize((2, 50)), expected)
 
 
+@pytest.mark.slow
 def test_damaged_files_stay_in_bounds_and_give_pillows_pixels_or_its_error():
     command = [sys.executable, "-m", "benchmarks.fuzz_png", "--count", "2500"]
     run = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)

@@ -49,6 +49,7 @@ def test_every_format_gives_the_samples_in_order_whatever_its_name(tmp_path, kin
     assert list(native.ShardSource(paths, "jpg")[0]) == ["image"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_tars_equal_webdatasets_reading(tmp_path):
     import webdataset
@@ -69,6 +70,7 @@ def test_tars_equal_webdatasets_reading(tmp_path):
         assert [ours[index][field] for field in fields] == target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["parquet", "arrow"])
 def test_hugging_faces_files_equal_its_reading(tmp_path, form):
     import datasets
@@ -102,6 +104,7 @@ def test_tfds_files_equal_tensorflows_reading():
         assert [np.asarray(part).tolist() for part in target] == sample["target"]
 
 
+@pytest.mark.slow
 def test_array_record_and_any_sequence_of_bytes(tmp_path):
     from array_record.python.array_record_data_source import ArrayRecordDataSource
     from array_record.python.array_record_module import ArrayRecordWriter
@@ -317,6 +320,7 @@ def test_a_gap_in_numbered_shards_is_an_error_unless_it_is_asked_for(tmp_path, n
             native.ShardSource(tmp_path / pattern, "jpg")
 
 
+@pytest.mark.slow
 def test_braces_and_double_colons_name_what_they_do_in_webdataset(tmp_path):
     from webdataset.shardlists import expand_urls
 
