@@ -27,8 +27,9 @@ def test_the_index_lists_every_guide_and_a_test_runs_each():
 
 def test_the_transforms_give_torchvisions_images():
     after, before = both("transforms")
-    assert_agree(after["centre"], before["centre"], RESIZE, datarax_compat.Tensor)
-    for name in ("augmented", "image", "mixed"):
+    for name in ("centre", "augmented"):
+        assert_agree(after[name], before[name], 0, datarax_compat.Tensor)
+    for name in ("image", "mixed"):
         levels = np.abs(np.asarray(after[name]) - before[name].numpy()) * max(after["std"]) / LEVEL
         assert levels.mean() < 0.5, name
     assert_agree(after["soft_labels"], before["soft_labels"], 1e-5)
