@@ -58,7 +58,15 @@ class Epochs:
         jobs = stream.jobs(
             cursor.copy(), seeds, lambda each: batch_length(set_aside(each)[0]) if has_work else 0
         )
-        results = engine.run(jobs, self._prefetch * of_samples, None, tail=tail and has_work)
+        if of_samples:
+            results = engine.run(jobs, self._prefetch, None, tail=tail)
+        else:
+            # The host has nothing to do for a whole batch.
+            runs = tail and has_work
+            results = (
+                Result(job, engine.plan().run_tail(job.samples, job.words) if runs else job.samples)
+                for job in jobs
+            )
         with contextlib.closing(jobs), contextlib.closing(results):
             for job, batch, _ in results:
                 yield Result(for_checksum(job), batch)

@@ -28,7 +28,7 @@ class Job(NamedTuple):
     rows: np.ndarray | None = None
     """The rows of the batch that this process loads, where it shares the batch with others."""
     samples: Any = None
-    """What `indices` index in place of the source, where that is a stream of samples."""
+    """What `indices` index in place of the source, where that is a stream. It may be a whole batch."""
     moved_to: Any = None
     """Where the samples of `indices` lie today, in an epoch that began when they had another order."""
 

@@ -150,9 +150,6 @@ class StreamLoader(SampleLoader):
     def cut(self, graph: Graph) -> int:
         return 0
 
-    def work(self, job: Job, selection: Selection, plan: Plan, parts: int) -> Work:
-        return Work([], lambda: job.samples.batch, quick=True)
-
 
 def loader_for(source: Any, one_size: bool) -> SampleLoader:
     """The one place where a source's kind is asked."""

@@ -5,7 +5,7 @@ import itertools
 import threading
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -59,15 +59,9 @@ class Samples(dict[int, Any]):
     fingerprint = 0
 
 
-class WholeBatch(NamedTuple):
-    """What a stream of whole batches has given."""
-
-    batch: Any
-
-
 def for_checksum(job: Job) -> Job:
     """The job as a `Position` counts it. A stream's indices alone wouldn't tell that its samples changed."""
-    if type(job.samples) is WholeBatch:
+    if type(job.samples) is not Samples:
         return job._replace(size=0, samples=None)
     return job._replace(indices=job.indices ^ job.samples.fingerprint, samples=None)
 
@@ -131,7 +125,7 @@ class _Pass:
 
 
 class Stream:
-    """A stream's jobs. Each carries its samples, which the engine takes as its source.
+    """A stream's jobs. Each carries its whole batch, or its samples, which the engine takes as its source.
 
     Indexing it gives the first few samples, from which the engine plans.
     """
@@ -245,5 +239,5 @@ def _whole_jobs(
     start = 0
     for batch in batches:
         batching.check_divides(length := length_of(batch))
-        yield Job(np.arange(length), key, start, length, samples=WholeBatch(batch))
+        yield Job(np.arange(length), key, start, length, samples=batch)
         start += length
