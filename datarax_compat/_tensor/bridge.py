@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
+import functools
 import operator
-import sys
 import threading
+import warnings
 import weakref
 from collections import UserDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from datarax_compat._real_torch import torch_module
 
@@ -32,33 +35,53 @@ class TorchArgument:
         cls, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         if getattr(function, "__name__", "") in ("__getitem__", "__setitem__"):
-            args = (args[0], _index_as_written(args[1]), *args[2:])
+            args = (args[0], _index_as_written(args[1], args[0]), *args[2:])
         return function(*to_torch(tuple(args)), **to_torch(kwargs or {}))
 
 
-# torch takes `theirs[ours]`, for an index of under 32 rows, to mean `theirs[tuple(ours)]`, and has made that
-# tuple before we are asked. Only the place of the iteration tells it from `y, x = ours; theirs[y, x]`:
-# torch's happens within the subscript's own instruction.
+# torch takes `theirs[ours]`, for an index of under 32 rows, to mean `theirs[tuple(ours)]`. Older releases
+# then hand us that tuple in the index's place, so a tuple of the rows last iterated may stand for either.
+_SHORT = 32
 _last_iteration = threading.local()
 
 
-def note_iteration(tensor: TorchArgument) -> None:
-    if torch_module():
-        _last_iteration.record = _calling_instruction(), weakref.ref(tensor)
+def noted_rows(tensor: Any, count: int) -> Iterable[np.ndarray]:
+    """The rows of a tensor's array, which are remembered if torch may be taking an index apart."""
+    array = tensor._array
+    rows: Iterable[np.ndarray] = (array[row, ...] for row in range(count))
+    if count < _SHORT and array.dtype.kind in "biu" and torch_module():
+        rows = list(rows)
+        _last_iteration.record = weakref.ref(tensor), list(map(weakref.ref, rows))
+    return rows
 
 
-def _index_as_written(index: Any) -> Any:
-    instruction, reference = vars(_last_iteration).pop("record", (None, None))
-    tensor = reference() if instruction == _calling_instruction() else None
-    return tensor if tensor is not None and type(index) is tuple and len(index) == len(tensor) else index
+def _index_as_written(index: Any, indexed: Any) -> Any:
+    reference, rows = vars(_last_iteration).pop("record", (lambda: None, ()))
+    tensor = reference()
+    if tensor is None or type(index) is not tuple or not 0 < len(index) == len(rows):
+        return index
+    if any(getattr(item, "_array", ()) is not row() for item, row in zip(index, rows, strict=True)):
+        return index
+    if not _hands_over_tuples():
+        return index
+    # No tuple of more indices than axes is valid, and none of single truth values selects anything.
+    if len(index) > indexed.ndim or (tensor.ndim == 1 and tensor._array.dtype == bool):
+        return tensor
+    raise IndexError(
+        "This release of torch doesn't say whether the datarax_compat tensor is one index, or has one for "
+        "each axis. Convert it first, with torch.as_tensor(index), or upgrade torch."
+    )
 
 
-def _calling_instruction() -> tuple[Any, int]:
-    """Where the program is, outside the `__iter__` or the `__torch_function__` that asks."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_name in ("__iter__", "__torch_function__"):
-        frame = frame.f_back
-    return frame.f_code, frame.f_lasti
+@functools.cache
+def _hands_over_tuples() -> bool:
+    class Index(list):
+        @classmethod
+        def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> bool:
+            return type(args[1]) is tuple
+
+    with warnings.catch_warnings(action="ignore"):
+        return torch_module().empty(1)[Index([Index()])]
 
 
 def to_torch(value: Any, keep_roles: bool = False) -> Any:

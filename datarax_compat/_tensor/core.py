@@ -13,7 +13,7 @@ import numpy as np
 
 from datarax_compat._real_torch import torch_class, torch_module
 from datarax_compat._tensor import dtypes
-from datarax_compat._tensor.bridge import TorchArgument, note_iteration
+from datarax_compat._tensor.bridge import TorchArgument, noted_rows
 from datarax_compat._tensor.devices import CPU, check_device
 from datarax_compat._tensor.literals import from_legacy_arguments
 from datarax_compat._tensor.missing import NO_AUTOGRAD, missing
@@ -293,11 +293,9 @@ class Tensor(_Base, metaclass=_TensorClass):
         return shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        note_iteration(self)
         if (canvas := canvas_behind(self)) is not None:
             return (wrap(canvas.part(canvas.view[i, ...])) for i in range(len(self)))
-        array = self._array
-        return (wrap(array[i, ...]) for i in range(len(self)))
+        return map(wrap, noted_rows(self, len(self)))
 
     def __reversed__(self) -> Tensor:
         return self.flip(0)

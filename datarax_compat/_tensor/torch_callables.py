@@ -1,176 +1,99 @@
 """Gives real torch tensors to the transforms and collate functions that are written on real torch.
 
-Such code asks `isinstance(x, torch.Tensor)`, and would refuse this package's tensors or pass them by. This
-package's functions and `Tensor` accept torch's, so code that uses both gets torch's, unless it names our
-`tv_tensors`.
+Such code asks `isinstance(x, torch.Tensor)`, and would refuse this package's tensors or pass them by. A file
+says which tensors its code is written on by what it imports.
 """
 
-import dis
+import enum
 import functools
-import itertools
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor.bridge import to_torch
 
-_TORCH, _OUR_ROLES = 1, 2
-_THEIRS = ("torch", "torchvision")
-_NEUTRAL = sys.stdlib_module_names | {"datarax_compat", "native", "numpy", "PIL", "jax", "jaxlib", "flax"}
-_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
-_CONTAINERS = (list, tuple, dict)
-_MOST_REMEMBERED = 4096
-_remembered: dict[tuple[int, int], tuple[int, Any]] = {}
-"""What each class and each function's code refers to, with that object, so that its id stays its own."""
+_Globals = dict[str, Any]
+
+
+class _Imports(enum.Enum):
+    """What a file imports. Of several, it has the first."""
+
+    OUR_ROLES = enum.auto()
+    OUR_TENSORS = enum.auto()
+    TORCH = enum.auto()
+    NEITHER = enum.auto()
+
+
+_last_seen: dict[str, tuple[tuple[int, ...], _Imports]] = {}
+"""For each module's name, the ids of its globals and what those import."""
 
 
 def with_torch_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, converting its arguments first if it is torch code. Its result stays torch's."""
-    if not torch_module() or _refers_to([function]) != _TORCH:
+    if not torch_module() or not _is_torch_code(function, set()):
         return function
     return lambda *inputs: function(*to_torch(inputs, keep_roles=True))
 
 
-def _refers_to(values: list[Any], in_code: bool = False) -> int:
-    """`_TORCH` and `_OUR_ROLES` as bits, for these values and the functions and objects that they use.
+def _is_torch_code(step: Any, seen: set[int]) -> bool:
+    if id(step) in seen:
+        return False
+    seen.add(id(step))
+    imports = [_imports_of(file) for file in _files_of(step)]
+    if _Imports.TORCH in imports:
+        return True
+    # torchvision's tv_tensors would fail its own tests for ours.
+    return _Imports.OUR_ROLES not in imports and any(_is_torch_code(each, seen) for each in _held_by(step))
 
-    What an object holds is looked at each time, and what code names only once. `in_code` says that this is
-    the second kind of search, which knows an installed library by its imports alone.
-    """
-    found, seen = 0, set()
+
+def _files_of(step: Any) -> Iterable[_Globals]:
+    """The globals of the files that define it, and the classes that it derives from."""
+    if type(step) is MethodType:
+        return *_files_of(step.__func__), *_files_of(step.__self__)
+    return (step.__globals__,) if type(step) is FunctionType else _files_of_class(type(step))
+
+
+@functools.lru_cache(1024)
+def _files_of_class(cls: type) -> tuple[_Globals, ...]:
+    bases = (each for each in cls.__mro__ if _package_of(each) not in ("datarax_compat", "native", "typing"))
+    methods = (each for base in bases for each in vars(base).values() if type(each) is FunctionType)
+    return tuple({id(each.__globals__): each.__globals__ for each in methods}.values())
+
+
+def _held_by(step: Any) -> Iterator[Any]:
+    """The callables that it has as attributes, alone or in a list, or that it wraps."""
+    if isinstance(step, functools.partial):
+        values: Iterable[Any] = (step.func, *step.args, *step.keywords.values())
+    else:
+        owner = step.__self__ if type(step) is MethodType else step
+        values = () if isinstance(owner, type) else getattr(owner, "__dict__", {}).values()
     for value in values:
-        kind = type(value)
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if kind in _CONTAINERS:
-            values += _items(value) if _has_steps(value) else ()
-        elif kind is property:
-            values.append(value.fget)
-        elif kind is MethodType:
-            values += [value.__func__, type(value.__self__), *_held_by(value.__self__)]
-        elif issubclass(kind, functools.partial):
-            values += [value.func, *value.args, *value.keywords.values()]
-        elif issubclass(kind, ModuleType) or callable(value):
-            origin = _origin(value) or _origin(kind)
-            package = origin.partition(".")[0]
-            if package in _NEUTRAL or (issubclass(kind, ModuleType) and package not in _THEIRS):
-                found |= _OUR_ROLES * origin.startswith("datarax_compat.tv_tensors")
-                if origin == "functools" and hasattr(value, "__wrapped__"):
-                    values.append(value.__wrapped__)
-            elif package in _THEIRS or _uses_only_torch(origin):
-                found |= _TORCH
-            elif kind is not FunctionType and not issubclass(kind, type):
-                values += [kind, *_held_by(value)]
-            elif not in_code:
-                found |= _of_code(value)
-                values += _held_by(value)
-            elif not _is_installed(origin):
-                values += [*_used_by(value), *_held_by(value)]
-        elif _is_helper(kind):
-            values.append(kind)
-    return found
+        if callable(value):
+            yield value
+        elif type(value) in (list, tuple) and value and callable(value[0]):
+            yield from value
 
 
-def _items(container: Any) -> Iterable[Any]:
-    return container.values() if type(container) is dict else container
-
-
-def _has_steps(container: Any, depth: int = 2) -> bool:
-    """A list of samples may be long. One of steps, or of pairs such as `(p, step)`, has a step early on."""
-    return any(
-        callable(item) or (depth > 1 and type(item) in _CONTAINERS and _has_steps(item, depth - 1))
-        for item in itertools.islice(_items(container), 4)
-    )
-
-
-def _is_helper(kind: type) -> bool:
-    """Whether its methods may be given the image, unlike those of a dataset, a tensor or a generator."""
-    package = _origin(kind).partition(".")[0]
-    return package not in _NEUTRAL and package not in _THEIRS and not hasattr(kind, "__getitem__")
-
-
-def _of_code(owner: Any) -> int:
-    """For a class or a function. A lambda may be made anew for each sample, but its code isn't."""
-    parts = (owner.__code__, owner.__globals__) if type(owner) is FunctionType else (owner, None)
-    if (known := _remembered.get(key := (id(parts[0]), id(parts[1])))) is None:
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        known = _remembered[key] = _refers_to(list(_used_by(owner)), in_code=True), parts
-    return known[0]
-
-
-def _used_by(owner: Any) -> Iterable[Any]:
-    if type(owner) is FunctionType:
-        return _named_by(owner.__code__, owner.__globals__)
-    members = vars(owner).values()
-    return [
-        *owner.__bases__,
-        *(each.__func__ if type(each) in (classmethod, staticmethod) else each for each in members),
-    ]
-
-
-def _held_by(value: Any) -> Iterable[Any]:
-    if type(value) is FunctionType:
-        defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
-        return [*_contents(value.__closure__ or ()), *defaults]
-    if isinstance(value, type):
-        return ()
-    if not hasattr(type(value), "__slots__"):
-        return getattr(value, "__dict__", {}).values()
-    state: Any = object.__getstate__(value)
-    return [item for part in (state if type(state) is tuple else [state]) for item in (part or {}).values()]
-
-
-def _named_by(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
-    """The globals that the code names, those of their attributes that it names, and the torch it imports."""
-    used = list(_names_in(code))
-    imported = {name.partition(".")[0] for use, name in used if use == "IMPORT_NAME"}
-    yield from map(sys.modules.get, imported.intersection(_THEIRS))
-    names = {name for _, name in used}
-    found = {id(scope[name]): scope[name] for use, name in used if use in _LOADS and name in scope}
-    values = list(found.values())
-    for value in values:
-        yield value
-        if issubclass(type(value), ModuleType) and _origin(value).partition(".")[0] not in _THEIRS:
-            members = object.__getattribute__(value, "__dict__")
-            new = {id(members[name]): members[name] for name in names.intersection(members)}
-            values += [found.setdefault(key, each) for key, each in new.items() if key not in found]
-
-
-def _names_in(code: CodeType) -> Iterator[tuple[str, str]]:
-    """Each name with its use, since `self.model` says nothing of a global `model`."""
-    yield from (
-        (each.opname, each.argval) for each in dis.get_instructions(code) if each.opcode in dis.hasname
-    )
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
-
-
-def _contents(cells: Iterable[Any]) -> Iterator[Any]:
-    for cell in cells:
-        try:
-            yield cell.cell_contents
-        except ValueError:
-            # Its variable has no value yet.
-            continue
-
-
-@functools.cache
-def _uses_only_torch(module: str) -> bool:
-    """A library's step may name nothing of torch's, yet call a method that only torch's tensors have."""
+def _imports_of(file: _Globals) -> _Imports:
     # A script's or a notebook's globals change as it runs.
-    values = [] if module == "__main__" else list(getattr(sys.modules.get(module), "__dict__", {}).values())
-    packages = {_origin(value).partition(".")[0] for value in values}
-    return "torch" in packages and "datarax_compat" not in packages
+    name, contents = str(file.get("__name__")), tuple(map(id, file.values()))
+    if (known := _last_seen.get(name)) is None or known[0] != contents:
+        known = _last_seen[name] = contents, _imports_among(list(file.values()))
+    return known[1]
 
 
-def _is_installed(module: str) -> bool:
-    path = getattr(sys.modules.get(module), "__file__", None) or ""
-    return "site-packages" in path or "dist-packages" in path
+def _imports_among(values: list[Any]) -> _Imports:
+    if any(_origin(value).startswith("datarax_compat.tv_tensors") for value in values):
+        return _Imports.OUR_ROLES
+    if any(issubclass(type(value), ModuleType) and _origin(value) == "datarax_compat" for value in values):
+        return _Imports.OUR_TENSORS
+    is_torchs = any(_package_of(value) in ("torch", "torchvision") for value in values)
+    return _Imports.TORCH if is_torchs else _Imports.NEITHER
+
+
+def _package_of(value: Any) -> str:
+    return _origin(value).partition(".")[0]
 
 
 def _origin(value: Any) -> str:

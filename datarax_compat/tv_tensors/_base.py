@@ -42,9 +42,10 @@ class TVTensor(Tensor):
 
     def _with_torchvisions_role(self, converted: Any) -> Any:
         theirs = torch_module("torchvision.tv_tensors")
-        if theirs is None:
-            return converted
         cls = next(each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}."))
+        if theirs is None:
+            # A plain tensor is still an image to the next step, but would no longer be a mask or boxes.
+            return converted if cls.__name__ in ("Image", "Video") else self
         result = converted.as_subclass(getattr(theirs, cls.__name__))
         vars(result).update(vars(self))
         if cls.__name__ == "BoundingBoxes":

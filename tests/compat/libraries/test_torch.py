@@ -4,6 +4,8 @@ import abc
 import collections
 import functools
 import itertools
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from timm.data.random_erasing import RandomErasing
 import datarax_compat
 import datarax_compat.transforms.v2
 from datarax_compat import datasets, transforms, tv_tensors
+from datarax_compat._tensor import bridge
 from datarax_compat.utils.data import DataLoader
 from tests.compat.tensor.against_torch import ARRAYS, cases
 
@@ -41,22 +44,36 @@ def test_torchs_functions_take_our_values_as_their_own(code):
     torch.testing.assert_close(run(datarax_compat), run(torch))
 
 
+def indexed(code, library, tv_tensors):
+    names = {name: library.tensor(array) for name, array in ARRAYS.items()}
+    names |= {"library": library, "tv_tensors": tv_tensors, "torch": torch, "real": torch.tensor(ARRAYS["x"])}
+    steps, _, last = code.rpartition("; ")
+    exec(steps, names)
+    return eval(last, names)
+
+
 @pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
 @cases("""
     real[k % 2], real[k[1:3]], real[k[1:2]], real[0][b], real[0][b[:, 0]], real[library.zeros(40).long()]
     real[tuple(k[1:3])], real[0, *k[1:3]], [real[index] for index in (k[1:3], tuple(k[1:3]), k[1:3])]
+    index = k[1:3]; i, j = index; real[i, j]
     real[k[1:3]] = 0; real[0][b] = v[0]; real
     real[tv_tensors.Mask(k[1:3])]
 """)
-def test_a_short_tensor_is_one_index_of_a_torch_tensor(code):
-    def run(library, tv_tensors):
-        names = {name: library.tensor(array) for name, array in ARRAYS.items()}
-        names |= {"library": library, "tv_tensors": tv_tensors, "real": torch.tensor(ARRAYS["x"])}
-        steps, _, last = code.rpartition("; ")
-        exec(steps, names)
-        return eval(last, names)
+def test_a_short_tensor_indexes_a_torch_tensor(code):
+    expected = indexed(code, torch, torchvision.tv_tensors)
+    torch.testing.assert_close(indexed(code, datarax_compat, tv_tensors), expected)
 
-    torch.testing.assert_close(run(datarax_compat, tv_tensors), run(torch, torchvision.tv_tensors))
+
+def test_an_index_that_an_older_torch_has_taken_apart_is_put_together_or_refused(monkeypatch):
+    monkeypatch.setattr(bridge, "_hands_over_tuples", lambda: True)
+    real = torch.arange(6).view(3, 2)
+    rows, mask, pair = (datarax_compat.tensor(each) for each in ([2, 0, 1], [True, False, True], [1, 0]))
+    assert real[tuple(rows)].tolist() == [[4, 5], [0, 1], [2, 3]]
+    assert real[tuple(mask)].tolist() == [[0, 1], [4, 5]]
+    assert real[pair[0], pair[1]] == 2
+    with pytest.raises(IndexError, match=r"torch.as_tensor\(index\)"):
+        real[tuple(pair)]
 
 
 def test_a_torch_tensor_is_a_tensor_but_of_no_subclass():
@@ -162,76 +179,79 @@ def test_a_librarys_collate_fn_that_tests_for_torchs_class_gets_torchs_tensors()
     assert images[:, 0, 0, 0].tolist() == labels.tolist() == [1, 2]
 
 
-SCRIPT = """
-import functools, torch, torchvision, datarax_compat
-from datarax_compat import tv_tensors
-def names_torch(x): return isinstance(x, torch.Tensor) and type(x)
-def imports_torch(x):
-    import torchvision.ops
-    return type(x)
-def calls_a_helper(x): return [names_torch(each) for each in [x]][0]
-def names_both(x): return datarax_compat.is_tensor(x) and names_torch(x)
-def names_our_roles(x): return torch and isinstance(x, tv_tensors.Mask) or type(x)
-def names_ours(x): return datarax_compat.is_tensor(x) and type(x)
-def closing_over(inner): return lambda x: inner(x)
+STEPS = """
+def function(x): return type(x)
+class Step:
+    def __call__(self, x): return type(x)
 class Holder:
-    def __init__(self, *steps): self.steps = steps
-    def __call__(self, x): return self.steps[0](x)
-class Base:
-    @staticmethod
-    def kind(x): return names_torch(x)
-class Derived(Base):
-    def __call__(self, x): return self.kind(x)
-class Layer(torch.nn.Module):
-    def forward(self, x): return type(x)
-from torch import flip
-def names_a_builtin(x): return flip and type(x)
-def by_keyword(x, *, step=names_torch): return step(x)
-class Slotted:
-    __slots__ = ("use", "held", "unset")
-    def __init__(self, use, held): self.use, self.held = use, held
-    def __call__(self, x): return self.use(self.held)(x)
-class Property:
-    step = property(lambda self: names_torch)
-    def __call__(self, x): return self.step(x)
+    def __init__(self, held): self.held, self.itself = held, self
+    def __call__(self, x): return type(x)
 """
 
 
+def file_with(imports):
+    exec(imports + STEPS, names := {"__name__": "__main__"})
+    return types.SimpleNamespace(**names)
+
+
+def library_given_to(step):
+    return transforms.Compose([step])(datarax_compat.ones(1)).__module__.partition(".")[0]
+
+
 @pytest.mark.parametrize(
-    ("steps", "expected"),
+    ("imports", "expected"),
     [
-        ("[functools.partial(names_torch)]", torch),
-        ("names_torch, imports_torch, calls_a_helper, names_both, Derived(), Derived().kind, Layer()", torch),
-        (
-            "closing_over(names_torch), Holder(Layer()), Holder(Layer()).__call__",
-            torch,
-        ),
-        ("names_a_builtin, by_keyword, functools.cache(names_torch), Property()", torch),
-        ("[Slotted(lambda pairs: pairs[0][1], [(0.5, names_torch)])]", torch),
-        ("[Slotted(lambda table: table['step'], {'p': 1, 'step': names_torch})]", torch),
-        ("[Slotted(lambda helper: helper.kind, Base())]", torch),
-        ("[Slotted(lambda _: type, (torch.Generator(), torch.ones(1), [(0, 1)]))]", datarax_compat),
-        ("[Holder(type, torch.Generator(), torch.ones(1))]", datarax_compat),
-        (
-            "names_ours, names_our_roles, closing_over(names_ours), Holder(type), lambda x: type(x)",
-            datarax_compat,
-        ),
+        ("import torch", "torch"),
+        ("from torch import flip", "torch"),
+        ("import torchvision.ops as ops", "torch"),
+        ("import torch; from datarax_compat import transforms, DataLoader", "torch"),
+        ("import torch, datarax_compat", "datarax_compat"),
+        ("import torch; from datarax_compat.tv_tensors import Mask", "datarax_compat"),
+        ("import datarax_compat as torch", "datarax_compat"),
+        ("import numpy", "datarax_compat"),
     ],
 )
-def test_a_step_in_a_script_gets_the_tensors_that_it_refers_to(steps, expected):
-    exec(SCRIPT, script := {"__name__": "__main__"})
-    kinds = [transforms.Compose([step])(datarax_compat.ones(1)) for step in eval(steps, script)]
-    assert kinds == [expected.Tensor] * len(kinds)
+def test_a_step_gets_the_tensors_that_its_file_imports(imports, expected):
+    file = file_with(imports)
+    steps = [file.function, file.Step(), file.Step().__call__, functools.partial(file.function)]
+    steps.append(functools.lru_cache(0)(file.function))
+    assert [library_given_to(step) for step in steps] == [expected] * len(steps)
+
+
+def test_a_step_that_derives_from_torch_code_or_holds_some_gets_torchs_tensors():
+    theirs, ours = file_with("import torch"), file_with("import datarax_compat")
+    steps = [type("Derived", (ours.Step, base), {})() for base in (theirs.Step, torch.nn.Module)]
+    steps += [ours.Holder(held) for held in (theirs.function, [ours.function, torch.nn.Identity()])]
+    assert {library_given_to(step) for step in steps} == {"torch"}
+    with_roles = file_with("from datarax_compat import tv_tensors")
+    steps = [with_roles.Holder(theirs.function), ours.Holder(torch.Generator()), ours.Holder(torch.ones(1))]
+    assert {library_given_to(step) for step in steps} == {"datarax_compat"}
+
+
+def test_a_notebooks_later_import_counts():
+    step = file_with("import torch").function
+    assert library_given_to(step) == "torch"
+    exec("import datarax_compat as torch", step.__globals__)
+    assert library_given_to(step) == "datarax_compat"
+
+
+def test_boxes_keep_their_role_through_torch_code_without_torchvision(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torchvision.tv_tensors")
+    boxes = tv_tensors.BoundingBoxes([[0, 1, 2, 3]], format="XYXY", canvas_size=(4, 4))
+    assert transforms.Compose([torch.nn.Identity()])(boxes) is boxes
 
 
 def test_a_subclass_that_tests_for_torchvisions_boxes_gets_them():
-    class Fractions(transforms.v2.RandomHorizontalFlip):
-        def transform(self, inpt, params):
-            is_boxes = isinstance(inpt, torchvision.tv_tensors.BoundingBoxes)
-            return super().transform(inpt, params) / (4 if is_boxes else 1)
-
+    code = """
+from torchvision.tv_tensors import BoundingBoxes
+from datarax_compat.transforms import v2
+class Fractions(v2.RandomHorizontalFlip):
+    def transform(self, inpt, params):
+        return super().transform(inpt, params) / (4 if isinstance(inpt, BoundingBoxes) else 1)
+"""
+    exec(code, names := {"__name__": "steps"})
     boxes = tv_tensors.BoundingBoxes([[0.0, 1, 2, 3]], format="XYXY", canvas_size=(4, 4))
-    assert Fractions(1)(datarax_compat.ones(1, 4, 4), boxes)[1].tolist() == [[0.5, 0.25, 1, 0.75]]
+    assert names["Fractions"](1)(datarax_compat.ones(1, 4, 4), boxes)[1].tolist() == [[0.5, 0.25, 1, 0.75]]
 
 
 def test_the_users_own_step_gets_our_tensors_though_torch_is_imported():
@@ -239,7 +259,7 @@ def test_the_users_own_step_gets_our_tensors_though_torch_is_imported():
 
 
 def test_torch_code_gets_torchs_tensors_in_a_user_dict():
-    step = transforms.Compose([lambda sample: torch.is_tensor(sample["image"])])
+    step = transforms.Compose([eval("lambda sample: torch.is_tensor(sample['image'])", {"torch": torch})])
     assert step(collections.UserDict(image=datarax_compat.ones(1)))
 
 
