@@ -2,6 +2,7 @@
 
 import builtins
 import inspect
+import pkgutil
 from types import ModuleType
 from typing import Any
 
@@ -41,10 +42,11 @@ class _Stub:
             raise AttributeError(name)
         path = (*self._path, name)
         is_layer = names.is_under(path, "nn") and not names.is_under(path, "nn", "functional")
-        found = names.ABSENT if is_layer or name == "device" else names.counterpart(path)
+        is_here = not is_layer and name != "device" and names.exists(path)
         if name == "__version__":
             return _VERSIONS[path[0]]
-        return _Stub(self._owner, path) if found is names.ABSENT or isinstance(found, ModuleType) else found
+        found = pkgutil.resolve_name(names.ported(path)) if is_here else None
+        return found if is_here and not isinstance(found, ModuleType) else _Stub(self._owner, path)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._owner.raises or names.is_data(self._path):

@@ -25,6 +25,7 @@ def install() -> None:
             "datasets.utils._dill": for_hugging_face.hash_modules_by_name,
             "einops._backends": for_einops.add_backend,
             **for_lightning.ADAPTERS,
+            "torch": for_torch.note_seed,
             "torch.utils.data": for_torch.add_bases,
             "torch.utils.data._utils.collate": for_torch.add_collation,
             "webdataset.filters": for_webdataset.stack_tensors,

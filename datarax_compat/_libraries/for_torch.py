@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from datarax_compat._random import default_generator
 from datarax_compat._tensor import OwnTensor
 from datarax_compat._tensor.bridge import to_torch
 from datarax_compat._tensor.joining import stack
@@ -23,6 +24,11 @@ def add_bases(theirs: Any) -> None:
     for cls in _ASKED_FOR:
         first, *rest = cls.__bases__
         cls.__bases__ = first, getattr(theirs, cls.__name__), *rest
+
+
+def note_seed(_: Any) -> None:
+    """Seen as torch is imported, its first seed can be told from any that the program gives it later."""
+    default_generator.initial_seed()
 
 
 def add_collation(collate: Any) -> None:

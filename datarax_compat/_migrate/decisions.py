@@ -1,13 +1,11 @@
-"""Which imports move, which uses are renamed, and which seeds are repeated."""
+"""Which imports move, and which uses are renamed."""
 
 from collections.abc import Collection
-from typing import Any
 
 import libcst as cst
 
 from datarax_compat._migrate import names
 from datarax_compat._migrate.index import Binding, Definition, Node, Use, last_name
-from datarax_compat._migrate.loaders import Loaders
 from datarax_compat._migrate.marks import KEEP, MOVE
 from datarax_compat._migrate.roles import Roles
 
@@ -45,10 +43,6 @@ class Decisions:
         self.joined: dict[Node, set[str]] = {}
         """Imports that need modules of this package imported beside them."""
         self.renamed: dict[Node, str] = {}
-        self.seeds: dict[Node, str] = {}
-        """Statements that seed torch, each with the one to put after it."""
-        self.lone_seeds: list[Use] = []
-        """Seeds that have no place for such a statement."""
         self.theirs = [binding for binding in index.bindings.values() if binding.bound[0] in names.THEIRS]
         uses = [use for binding in self.theirs for use in binding.uses if not _is_stray(use)]
         self.ported = {use.whole: use for use in uses if self._ports(use)}
@@ -58,14 +52,12 @@ class Decisions:
         }
         for binding in self.theirs:
             self._decide(binding)
-        self.loaders = Loaders(roles, self.ported.values(), self.with_model, self.mixed)
-        beside_data = self.symbols.modules.beside(filter(roles.has_data, index.files))
-        for node, use in self.kept.items():
-            if names.is_seeding(use.path) and index.module(node) in beside_data and roles.mark(node) != KEEP:
-                self._seed_too(use)
 
     def _ports(self, use: Use) -> bool:
         roles, module, around = self.roles, self.index.module(use.name), list(self.index.around(use.name))
+        if self._is_type_test(use) and (roles.shared | self.running_models).intersection(around):
+            # Data code may hand it either library's tensors, and only our test is true of both.
+            return roles.mark(use.name) != KEEP and not any(map(roles.is_module, around))
         if not names.exists(use.path) or roles.in_model(use.name) or self.refused_option(use):
             return False
         if roles.mark(use.name) == MOVE:
@@ -78,28 +70,29 @@ class Decisions:
             return names.is_loading(use.path)
         if module in self._all_data or names.is_data(use.path):
             return True
-        if names.is_seeding(use.path):
-            # A function that seeds a worker is often the one that seeds the model.
-            return any(isinstance(node, cst.ClassDef) and node in roles.data for node in around)
+        # This package follows torch's seed, and a function that seeds a worker often seeds the model too.
+        is_data = roles.in_data(use.name) and use.path[-1] != "manual_seed"
         if module in self.with_model and self.index.is_called(use.whole):
             # In `TensorDataset(torch.cat(outputs))`, `cat` works on the model's values.
-            return roles.in_data(use.name) and roles.runs_in_data(use.name)
-        return roles.in_data(use.name)
+            return is_data and roles.runs_in_data(use.name)
+        return is_data
+
+    def _is_type_test(self, use: Use) -> bool:
+        called = last_name(getattr(self.index.holder(cst.Call, use.name), "func", None))
+        return (*use.path, called) in (("torch", "Tensor", "isinstance"), ("torch", "is_tensor", "is_tensor"))
 
     def refused_option(self, use: Use) -> str:
         """The keyword, if the use is a call with one that this package's counterpart refuses."""
-        call: Any = self.index.parents[use.whole]
-        given = call.args if self.index.is_called(use.whole) else ()
+        is_factory = use.path[0] == "timm" and use.path[-1] == "create_transform"
+        given = getattr(self.index.parents[use.whole], "args", ()) if is_factory else ()
         keywords = (last_name(arg.keyword) for arg in given if last_name(arg.value) != "False")
-        return next((keyword for keyword in keywords if names.refuses(use.path, keyword)), "")
+        return next((each for each in keywords if each in ("naflex", "patchify", "tf_preprocessing")), "")
 
     def _decide(self, binding: Binding) -> None:
         ported = [use for use in binding.uses if use.whole in self.ported]
         imports = [each for each in binding.imports if each.path[0] in names.THEIRS]
         module, mark = self.index.module(imports[0].alias), self.roles.mark(imports[0].alias)
         portable = [each for each in imports if names.exists(each.path)]
-        if self.with_model and not ported:
-            portable = [each for each in portable if not names.is_timms_mixup(each.path)]
         stays = mark == KEEP or any(use.whole in self.kept for use in binding.uses)
         if binding.bound == ("torch",) and mark != MOVE:
             # Beside a model, a `torch` that is not torch would mislead whoever edits the file next.
@@ -122,42 +115,9 @@ class Decisions:
         for use in ported:
             if use.whole is not use.name or not binding.rebound:
                 self.renamed[use.name] = names.ported(binding.bound)
-                self._join(use, names.to_import(use.path))
-
-    def _join(self, use: Use, module: str) -> None:
-        """Import the module wherever the use's name is imported, since any one of those may be what runs."""
-        for each in use.local.imports:
-            self.joined.setdefault(each.alias, set()).add(module)
-
-    def _seed_too(self, use: Use) -> None:
-        index = self.index
-        call = index.parents[use.whole]
-        statement = index.parents[call]
-        line = index.parents.get(statement)
-        if not (
-            isinstance(call, cst.Call) and len(call.args) == 1 and isinstance(statement, cst.Expr) and line
-        ):
-            self.lone_seeds.append(use)
-            return
-        if (names.OURS, "manual_seed") in index.paths_in(self._nearby(line, index.parents[line])):
-            return
-        seed = index.module(call).code_for_node(call.args[0].value)
-        if index.all(cst.Call | cst.NamedExpr, call.args[0]):
-            # Working it out again might give another number.
-            if use.binding.bound != ("torch",):
-                self.lone_seeds.append(use)
-                return
-            seed = f"{use.name.value}.initial_seed()"
-        self.seeds[statement] = f"{names.OURS}.manual_seed({seed})"
-        self._join(use, names.OURS)
-
-    def _nearby(self, line: Node, block: Node) -> Node:
-        """Where an earlier run would have put its seed: on the next line, or on this one if it holds more."""
-        lines = list(block.body) if isinstance(block, cst.Module | cst.IndentedBlock) else []
-        if line not in lines[:-1] or len(self.index.all(cst.BaseSmallStatement, line)) > 1:
-            return line
-        following = lines[lines.index(line) + 1]  # type: ignore[arg-type]
-        return following if isinstance(following, cst.SimpleStatementLine) else line
+                # Any one of the name's imports may be what runs.
+                for each in use.local.imports:
+                    self.joined.setdefault(each.alias, set()).add(names.to_import(use.path))
 
 
 def _is_stray(use: Use) -> bool:

@@ -62,7 +62,7 @@ class Script:
 
     def changes(self, text: str) -> list[tuple[str, str, str]]:
         """A label, and the code before and after, for each part that differs in the new `text`."""
-        return [("", self.text, text)] if text != self.text else []
+        return [("", self.text, text)]
 
     def to_bytes(self, text: str) -> bytes:
         return text.encode(self._encoding)

@@ -39,16 +39,12 @@ def replace(path: Path, data: bytes) -> None:
     path = path.resolve()
     if not os.access(path, os.W_OK):
         raise PermissionError("it is read-only")
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-    try:
-        with open(descriptor, "wb") as file:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        with open(new := Path(folder, path.name), "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(descriptor)
+            os.fsync(file.fileno())
         if hasattr(os, "geteuid") and os.geteuid() == 0:
-            os.chown(temporary, path.stat().st_uid, path.stat().st_gid)
-        shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
+            os.chown(new, path.stat().st_uid, path.stat().st_gid)
+        shutil.copymode(path, new)
+        os.replace(new, path)

@@ -15,6 +15,7 @@ from datarax_compat._migrate.names import Dotted
 
 Node = cst.CSTNode
 Definition = cst.FunctionDef | cst.ClassDef
+_PARTS_OF_TARGETS = cst.AssignTarget | cst.Element | cst.Tuple
 
 
 class Imported(NamedTuple):
@@ -68,30 +69,6 @@ def last_name(node: Node | None) -> str:
     return node.attr.value if isinstance(node, cst.Attribute) else "".join(dotted(node)[-1:])
 
 
-class _Order(cst.CSTVisitor):
-    """A visitor that lists the nodes in order, with the span and the parent of each."""
-
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.spans: dict[Node, slice] = {}
-        self.parents: dict[Node, Node] = {}
-        self.open: list[int] = []
-
-    def on_visit(self, node: Node) -> bool:
-        # Most nodes are white space, which matters only where it holds a comment.
-        if isinstance(node, cst.SimpleWhitespace | cst.Newline):
-            return False
-        if self.open:
-            self.parents[node] = self.nodes[self.open[-1]]
-        self.open.append(len(self.nodes))
-        self.nodes.append(node)
-        return True
-
-    def on_leave(self, original_node: Node) -> None:
-        if original_node is self.nodes[self.open[-1]]:
-            self.spans[original_node] = slice(self.open.pop(), len(self.nodes))
-
-
 class Index:
     """The parsed modules of a project. A node belongs to one module, so it alone tells a place."""
 
@@ -104,8 +81,9 @@ class Index:
         """By both the name and the whole expression."""
         self.loads: set[Node] = set()
         self.scopes: dict[Node, Any] = {}
-        self._order = _Order()
-        self.parents = self._order.parents
+        self.parents: dict[Node, Node] = {}
+        self._nodes: list[Node] = []
+        self._spans: dict[Node, slice] = {}
         self._wrappers: dict[cst.Module, metadata.MetadataWrapper] = {}
         self._by_kind: dict[Any, list[int]] = {}
 
@@ -113,21 +91,29 @@ class Index:
         wrapper = metadata.MetadataWrapper(module, unsafe_skip_copy=True)
         self.scopes.update(wrapper.resolve(metadata.ScopeProvider))
         contexts = wrapper.resolve(metadata.ExpressionContextProvider)
-        self._order.open.clear()
-        module.visit(self._order)
+        self._walk(module)
         self._by_kind.clear()
         self.files[module], self.imports[module], self._wrappers[module] = path, [], wrapper
-        nodes = self._order.nodes[self._order.spans[module]]
+        nodes = self._nodes[self._spans[module]]
         for statement in nodes:
             if isinstance(statement, cst.Import | cst.ImportFrom):
                 self._bind(module, statement)
-        for name in nodes:
-            is_load = contexts.get(name) is metadata.ExpressionContext.LOAD
-            if is_load and isinstance(name, cst.Name) and self._is_variable(name):
+        for name in (node for node in nodes if isinstance(node, cst.Name)):
+            if contexts.get(name) is metadata.ExpressionContext.LOAD and self._is_variable(name):
                 self.loads.add(name)
                 keys = [(found.scope, name.value) for found in self.assignments(name)]
                 if binding := next((self.bindings[key] for key in keys if key in self.bindings), None):
                     self.link(name, binding, binding)
+
+    def _walk(self, node: Node) -> None:
+        start = len(self._nodes)
+        self._nodes.append(node)
+        for child in node.children:
+            # Most nodes are white space, which matters only where it holds a comment.
+            if not isinstance(child, cst.SimpleWhitespace | cst.Newline):
+                self.parents[child] = node
+                self._walk(child)
+        self._spans[node] = slice(start, len(self._nodes))
 
     def link(self, name: cst.Name, binding: Binding, local: Binding) -> None:
         """Record that the name is a use of the binding, and of no other."""
@@ -145,15 +131,15 @@ class Index:
         if within is None:
             return [node for module in self.files for node in self.all(kind, module)]
         if kind not in self._by_kind:
-            classes = {cls for cls in set(map(type, self._order.nodes)) if issubclass(cls, kind)}
-            self._by_kind[kind] = [at for at, node in enumerate(self._order.nodes) if type(node) in classes]
-        span, positions = self._order.spans.get(within, slice(0, 0)), self._by_kind[kind]
+            classes = {cls for cls in set(map(type, self._nodes)) if issubclass(cls, kind)}
+            self._by_kind[kind] = [at for at, node in enumerate(self._nodes) if type(node) in classes]
+        span, positions = self._spans.get(within, slice(0, 0)), self._by_kind[kind]
         inside = positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
-        return [self._order.nodes[at] for at in inside]
+        return [self._nodes[at] for at in inside]
 
     def end(self, node: Node) -> int:
         """A key that sorts nodes by where they end."""
-        return self._order.spans[node].stop
+        return self._spans[node].stop
 
     def around(self, node: Node | None) -> Iterator[Node]:
         """The node, and each that holds it."""
@@ -204,10 +190,13 @@ class Index:
                 elif isinstance(part, cst.Subscript) and isinstance(self.parents[part], cst.AssignTarget):
                     yield from self._assigned(part)
 
+    def statement_of(self, target: Node) -> Node | None:
+        """The assignment, loop or other construct of which this is a target."""
+        holders = self.around(self.parents.get(target))
+        return next((each for each in holders if not isinstance(each, _PARTS_OF_TARGETS)), None)
+
     def _assigned(self, target: Node) -> Iterator[Node]:
-        holder = self.parents.get(target)
-        while isinstance(holder, cst.AssignTarget | cst.Element | cst.Tuple):
-            holder = self.parents[holder]
+        holder = self.statement_of(target)
         if isinstance(holder, cst.Assign | cst.AnnAssign | cst.AugAssign) and holder.value:
             yield holder.value
 

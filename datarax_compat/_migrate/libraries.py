@@ -4,25 +4,21 @@ import re
 
 from datarax_compat._migrate.names import OURS, Dotted
 
-_TRAINERS = ("accelerate", "deepspeed", "fastai", "ignite", "lightning", "pytorch_lightning")
-_MODELS = (*_TRAINERS, "apex", "clip", "lpips", "open_clip", "peft", "torchmetrics", "xformers")
+TRAINERS = ("accelerate", "deepspeed", "fastai", "ignite", "lightning", "pytorch_lightning")
+_MODELS = (*TRAINERS, "apex", "clip", "lpips", "open_clip", "peft", "torchmetrics", "xformers")
 _DATA = ("ffcv", "kornia", "lightly", "litdata", "mmcv", "mmengine", "monai", "torchaudio", "torchdata")
 _DOMAINS = ("detectron2", "timm", "torch_geometric", "torch_xla", "torchio", "torchtext")
 _NEED_TORCH = (*_MODELS, *_DATA, *_DOMAINS, "albumentations.pytorch")
 
 _OWN_LOADER = f"Make a {OURS}.DataLoader of the dataset in its place"
 _LOADERS = {
-    "timm.data.create_loader": f"{_OWN_LOADER}, and give the dataset its transform.",
-    "webdataset.WebLoader": f"{_OWN_LOADER}, with batch_size=None if the stream is batched already.",
+    ("timm", "create_loader"): f"{_OWN_LOADER}, and give the dataset its transform.",
+    ("webdataset", "WebLoader"): f"{_OWN_LOADER}, with batch_size=None if the stream is batched already.",
 }
 
 
 def is_jax(path: Dotted) -> bool:
     return path[0] in ("equinox", "flax", "haiku", "jax", "optax")
-
-
-def is_trainer(path: Dotted) -> bool:
-    return path[0] in _TRAINERS
 
 
 def needs_torch(path: Dotted) -> bool:
@@ -44,21 +40,10 @@ def is_model(path: Dotted) -> bool:
     return path[0] in _MODELS and not for_data
 
 
-def is_seeding(path: Dotted) -> bool:
-    libraries = ("accelerate", "lightning", "pytorch_lightning", "timm", "transformers")
-    return path[0] in libraries and path[-1] in ("random_seed", "seed_everything", "set_seed")
-
-
 def own_loader(path: Dotted) -> str:
     """For a function or class that makes a loader of its own, what to do about it. Otherwise empty."""
-    for name, fix in _LOADERS.items():
-        if (path[0], path[-1]) == (name.partition(".")[0], name.rpartition(".")[2]):
-            return fix
+    if fix := _LOADERS.get((path[0], path[-1])):
+        return fix
     if path[0] in ("diffusers", "transformers") and path[-1].endswith("Trainer"):
         return f"Override get_train_dataloader to return a {OURS}.DataLoader."
     return f"{_OWN_LOADER}." if needs_torch(path) and re.search(r"(Loader|_loader)$", path[-1]) else ""
-
-
-def is_for_data(path: Dotted) -> bool:
-    """Whether it is a part of a library that is data code, and that imports torch."""
-    return path[:2] == ("albumentations", "pytorch")

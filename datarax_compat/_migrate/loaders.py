@@ -1,59 +1,67 @@
-"""Which loaders are given `return_tensors="pt"`, since their batches reach a torch model."""
+"""Which loaders are given `return_tensors="pt"`, since what takes their batches needs torch's tensors."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import libcst as cst
 
 from datarax_compat._migrate import libraries, names
-from datarax_compat._migrate.index import Node, Use, last_name
+from datarax_compat._migrate.batches import Batches
+from datarax_compat._migrate.decisions import Decisions
+from datarax_compat._migrate.findings import Finding
+from datarax_compat._migrate.index import Node, last_name
 from datarax_compat._migrate.modules import closure
-from datarax_compat._migrate.roles import Roles
+
+_UNTRACED = 'Can\'t tell where this loader is made. For a torch model, give it return_tensors="pt".'
 
 
 class Loaders:
     """The places where a project makes its loaders.
 
-    Args:
-        ported: the uses of torch's names that move.
-        with_model: the files that have a torch model.
-        mixed: the files of which a part has to stay on torch.
-
     Attributes:
-        edited: the calls that gain the argument, and the subclasses that gain the attribute.
-        untraced: where the class is handed on, and no call of it is in sight.
-        chosen: the arguments and attributes that have the name already.
+        makers: the calls that make one, and the subclasses.
+        edited: those that gain the argument or the attribute.
         give_torch: the files with a loader that gives torch's tensors, once they are edited.
+        notes: on loaders that can't be edited, and on the code that takes batches.
     """
 
-    def __init__(
-        self, roles: Roles, ported: Iterable[Use], with_model: Collection[Node], mixed: Collection[Node]
-    ) -> None:
-        self._index = index = roles.index
-        has_model = with_model or roles.importers(libraries.is_trainer)
+    def __init__(self, decisions: Decisions) -> None:
+        self._index = index = decisions.index
+        roles, batches = decisions.roles, Batches(decisions)
+        beside = roles.symbols.modules.beside
+        has_model = decisions.with_model or roles.importers(lambda path: path[0] in libraries.TRAINERS)
+        for_torch = set(index.files if has_model else () if roles.uses_jax else decisions.mixed)
         # Beside JAX, a torch model is as often there for its weights or for a metric.
-        beside_jax = roles.symbols.modules.beside(roles.importers(libraries.is_jax))
-        moving = {use.whole for use in ported}
+        for_torch -= beside(roles.importers(libraries.is_jax))
+        for_torch |= beside(index.module(each.node) for each in batches.torch_uses)
+        self.makers: set[Node] = set()
         self.edited: set[Node] = set()
-        self.untraced: list[Node] = []
-        self.chosen: set[Node] = set()
-        self.give_torch: set[Node] = set()
+        self.give_torch: set[cst.Module] = set()
+        self.notes: list[Finding] = []
         for use in index.uses_in():
-            if not (names.is_loading(use.path) or use.path[0] == names.OURS) or use.path[-1] != "DataLoader":
-                continue
-            module, makers = index.module(use.name), list(self._makers(use.whole))
-            is_for_torch = module not in beside_jax and (
-                has_model or (module in mixed and not roles.uses_jax)
-            )
-            if use.whole in moving and is_for_torch and not makers and self._is_handed_on(use.whole):
-                self.untraced.append(use.whole)
-            for maker in makers:
-                if given := self._choice(maker):
-                    self.chosen.add(given)
-                elif use.whole in moving and is_for_torch:
-                    self.edited.add(maker)
-                if maker in self.edited or getattr(given and given.value, "raw_value", "") == "pt":
-                    self.give_torch.add(index.module(maker))
+            if use.path[-1] == "DataLoader" and (names.is_loading(use.path) or use.path[0] == names.OURS):
+                gains = use.whole in decisions.ported and index.module(use.name) in for_torch
+                makers = list(self._makers(use.whole))
+                if gains and not makers and self._is_handed_on(use.whole):
+                    self.notes.append(Finding(use.whole, _UNTRACED))
+                for maker in makers:
+                    self._add(maker, gains)
+        # A library's own loader still gives torch's tensors.
+        if self.makers or not any(map(libraries.own_loader, index.paths_in())):
+            self.notes += batches.notes(self.give_torch)
+
+    def _add(self, maker: Any, gains: bool) -> None:
+        if isinstance(maker, cst.Call):
+            given = {last_name(arg.keyword): arg.value for arg in maker.args}
+        else:
+            given = {
+                last_name(each.targets[0].target): each.value for each in self._index.all(cst.Assign, maker)
+            }
+        self.makers.add(maker)
+        if gains and "return_tensors" not in given:
+            self.edited.add(maker)
+        if maker in self.edited or getattr(given.get("return_tensors"), "raw_value", "") == "pt":
+            self.give_torch.add(self._index.module(maker))
 
     def _makers(self, loader: Node) -> Iterator[Node]:
         """The calls, `partial`s and subclasses of the class, by its own name or a variable's."""
@@ -81,11 +89,3 @@ class Loaders:
         call = self._index.holder(cst.Call, node)
         is_test = call and last_name(call.func) in ("cast", "isinstance", "issubclass")
         return not (is_test or self._index.holder(cst.Annotation, node))
-
-    def _choice(self, maker: Any) -> Any:
-        if isinstance(maker, cst.Call):
-            return next((arg for arg in maker.args if last_name(arg.keyword) == "return_tensors"), None)
-        assigned = self._index.all(cst.Assign, maker)
-        return next(
-            (each for each in assigned if last_name(each.targets[0].target) == "return_tensors"), None
-        )

@@ -1,5 +1,6 @@
 """The imports between a project's files."""
 
+import functools
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
@@ -7,9 +8,11 @@ from typing import TypeVar
 import libcst as cst
 
 from datarax_compat._migrate import libraries, names
-from datarax_compat._migrate.index import Index, Node
+from datarax_compat._migrate.index import Imported, Index, Node
 
 _Item = TypeVar("_Item")
+_Imports = Callable[[cst.Module], Iterable[Imported]]
+_EXCUSES = {"TYPE_CHECKING", "BaseException", "Exception", "ImportError", "ModuleNotFoundError"}
 
 
 def closure(starts: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]]) -> dict[_Item, _Item]:
@@ -30,18 +33,21 @@ class Modules:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._folders = {module: path.resolve().parents for module, path in index.files.items()}
+        self.find = functools.cache(self._find)
         self._by_name: dict[str, dict[names.Dotted, cst.Module]] = {}
         for module, path in index.files.items():
             parts = path.resolve().with_suffix("").parts
             parts = parts[:-1] if parts[-1] == "__init__" else parts
             if path.suffix.lower() != ".ipynb":
                 self._by_name.setdefault(parts[-1], {})[parts] = module
-        self._imported = {
-            module: [found for each in imports for found in self._run_by(module, each.path)]
+        self._run_by = {
+            alias: list(filter(None, (self.find(module, path[: end + 1]) for end in range(len(path)))))
             for module, imports in index.imports.items()
+            for alias, path, _ in imports
         }
+        self._programs = [self._loaded([module], index.imports.__getitem__) for module in index.files]
 
-    def find(self, importer: cst.Module, path: names.Dotted) -> cst.Module | None:
+    def _find(self, importer: cst.Module, path: names.Dotted) -> cst.Module | None:
         """The project's module of that name. It is looked for in the nearest folder first."""
         folders = self._folders[importer]
         if path[0].startswith("."):
@@ -60,35 +66,31 @@ class Modules:
     def _at(self, parts: names.Dotted) -> cst.Module | None:
         return self._by_name.get(parts[-1], {}).get(parts)
 
-    def _run_by(self, importer: cst.Module, path: names.Dotted) -> list[cst.Module]:
-        return list(filter(None, (self.find(importer, path[: end + 1]) for end in range(len(path)))))
-
-    def loaded_with(self, module: cst.Module) -> Collection[cst.Module]:
-        """The module, and those that running it may import."""
-        return closure([module], self._imported.__getitem__)
+    def _loaded(self, files: Iterable[cst.Module], imports: _Imports) -> Collection[cst.Module]:
+        """The files, and all that those of their imports run."""
+        return closure(
+            files, lambda file: (run for each in imports(file) for run in self._run_by[each.alias])
+        )
 
     def beside(self, modules: Iterable[cst.Module]) -> set[cst.Module]:
         """The modules that some program loads together with one of these."""
-        wanted, programs = set(modules), map(self.loaded_with, self._index.files)
-        return {each for program in programs if wanted.intersection(program) for each in program}
+        wanted = set(modules)
+        return {each for program in self._programs if wanted.intersection(program) for each in program}
 
     def need_of_torch(self, module: cst.Module, moved: Collection[Node]) -> str:
         """The import that makes the module need torch once those in `moved` are ported, or nothing."""
 
-        def required(file: cst.Module) -> Iterator[names.Dotted]:
+        def required(file: cst.Module) -> Iterator[Imported]:
             for each in self._index.imports[file]:
                 # A function of another file may never be called.
                 is_run = file is module or not self._index.holder(cst.FunctionDef, each.alias)
                 if is_run and each.alias not in moved and not self._is_optional(each.alias):
-                    yield each.path
-
-        def imported(file: cst.Module) -> list[cst.Module]:
-            return [found for path in required(file) for found in self._run_by(file, path)]
+                    yield each
 
         packages = filter(None, (self._at(folder.parts) for folder in self._folders[module]))
-        for file in closure([module, *packages], imported):
-            for path in required(file):
-                if (path[0] in names.THEIRS or libraries.needs_torch(path)) and not self._run_by(file, path):
+        for file in self._loaded([module, *packages], required):
+            for alias, path, _ in required(file):
+                if (path[0] in names.THEIRS or libraries.needs_torch(path)) and not self._run_by[alias]:
                     way = f" (by way of {self._index.files[file]})" * (file is not module)
                     return f"the import of {path[0]}{way}"
         return ""
@@ -97,13 +99,9 @@ class Modules:
         """Whether the import is only for a type checker, or in a `try` that allows it to fail."""
         for block in self._index.around(alias):
             owner = self._index.parents.get(block)
-            if isinstance(owner, cst.If) and block is owner.body and self._says(owner.test, "TYPE_CHECKING"):
-                return True
-            if isinstance(owner, cst.Try) and block is owner.body:
-                errors = "BaseException", "Exception", "ImportError", "ModuleNotFoundError"
-                if any(not each.type or self._says(each.type, *errors) for each in owner.handlers):
+            if isinstance(owner, cst.If | cst.Try) and block is owner.body:
+                guards = [owner.test] if isinstance(owner, cst.If) else [each.type for each in owner.handlers]
+                said = (name.value for each in guards for name in self._index.all(cst.Name, each))
+                if None in guards or not _EXCUSES.isdisjoint(said):
                     return True
         return False
-
-    def _says(self, node: Node, *words: str) -> bool:
-        return any(name.value in words for name in self._index.all(cst.Name, node))

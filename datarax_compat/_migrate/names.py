@@ -1,11 +1,8 @@
 """Which of torch's, torchvision's and timm's names this package has, as found by looking in it."""
 
-import ast
 import functools
-import importlib
-import inspect
-from types import ModuleType
-from typing import Any, TypeAlias
+import pkgutil
+from typing import TypeAlias
 
 from datarax_compat._tensor.missing import missing
 
@@ -13,8 +10,8 @@ Dotted: TypeAlias = tuple[str, ...]
 
 OURS = "datarax_compat"
 THEIRS = ("torch", "torchvision", "timm")
-ABSENT = object()
 
+_IMPORTED_APART = (("timm",), ("transforms", "v2"))
 _DATA = (("datasets",), ("datapoints",), ("tv_tensors",), ("io",), ("utils", "data"))
 
 
@@ -24,32 +21,13 @@ def _inside(path: Dotted) -> Dotted:
 
 
 @functools.cache
-def counterpart(path: Dotted) -> Any:
-    """What stands here for a path such as `("torch", "stack")`, or `ABSENT`."""
-    found: Any = importlib.import_module(OURS)
-    for name in _inside(path):
-        if name == "__version__":
-            return ABSENT
-        if hasattr(found, name):
-            found = getattr(found, name)
-            continue
-        if not isinstance(found, ModuleType):
-            return ABSENT
-        try:
-            found = importlib.import_module(f"{found.__name__}.{name}")
-        except ModuleNotFoundError:
-            return ABSENT
-    return found
-
-
 def exists(path: Dotted) -> bool:
-    return counterpart(path) is not ABSENT
-
-
-def refuses(path: Dotted, keyword: str) -> bool:
-    """Whether the counterpart raises an error when this option is turned on."""
-    is_factory = path[0] == "timm" and path[-1] == "create_transform"
-    return is_factory and keyword in ("naflex", "patchify", "tf_preprocessing")
+    """Whether a path such as `("torch", "stack")` has a counterpart here."""
+    try:
+        pkgutil.resolve_name(ported(path))
+    except (AttributeError, ImportError, ValueError):
+        return False
+    return "__version__" not in path
 
 
 def is_under(path: Dotted, *start: str) -> bool:
@@ -95,18 +73,10 @@ def is_no_grad(path: Dotted) -> bool:
     return path[0] == "torch" and path[-1] in ("inference_mode", "no_grad")
 
 
-def is_rank_query(path: Dotted) -> bool:
-    return is_under(path, "distributed") and exists(path)
-
-
 def serves_models(path: Dotted, uses_jax: bool) -> bool:
     """Whether it exists here for data code's sake, but outside of data code is there for a torch model."""
     parts = ("device", "jit") if uses_jax else ("device", "distributed", "jit", "load", "save")
     return is_no_grad(path) or (path[0] == "torch" and any(is_under(path, part) for part in parts))
-
-
-def is_seeding(path: Dotted) -> bool:
-    return path[0] == "torch" and path[1:] in (("manual_seed",), ("random", "manual_seed"))
 
 
 def ported(path: Dotted) -> str:
@@ -114,23 +84,8 @@ def ported(path: Dotted) -> str:
 
 
 def to_import(path: Dotted) -> str:
-    """The module whose import makes `ported(path)` reachable. `transforms.v2` needs its own."""
-    needed, path = OURS, (OURS, *_inside(path))
-    for end in range(2, len(path) + 1):
-        if not isinstance(counterpart(path[:end]), ModuleType):
-            break
-        if path[:end] not in _imported_by(path[: end - 1]):
-            needed = ported(path[:end])
-    return needed
-
-
-@functools.cache
-def _imported_by(package: Dotted) -> set[Dotted]:
-    """The submodules that it imports itself. Its attributes won't tell, as any import adds to those."""
-    statements = ast.parse(inspect.getsource(counterpart(package))).body
-    froms = [each for each in statements if isinstance(each, ast.ImportFrom)]
-    paths = (f"{each.module}.{alias.name}".split(".") for each in froms for alias in each.names)
-    return {tuple(path[: len(package) + 1]) for path in paths}
+    """The module whose import makes `ported(path)` reachable. This package imports all but two itself."""
+    return next((".".join((OURS, *start)) for start in _IMPORTED_APART if is_under(path, *start)), OURS)
 
 
 def advice(path: Dotted) -> str:

@@ -1,6 +1,5 @@
 """Porting several files together, since one's transforms may be built from another's functions."""
 
-import ast
 import dataclasses
 import difflib
 import warnings
@@ -14,13 +13,12 @@ from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.documents import Notebook, Script, Unreadable, lines_of, parse
 from datarax_compat._migrate.findings import Note
 from datarax_compat._migrate.index import Index, Node
+from datarax_compat._migrate.loaders import Loaders
 from datarax_compat._migrate.marks import BadMark, Mark, marked
 from datarax_compat._migrate.notes import notes_on, torch_formats
 from datarax_compat._migrate.rewrite import rewritten
 from datarax_compat._migrate.roles import Roles
 from datarax_compat._migrate.symbols import Symbols
-
-_TOO_DEEP = "an expression is nested too deeply"
 
 
 @dataclasses.dataclass
@@ -43,36 +41,43 @@ class Port:
     def note(self, place: str, text: str) -> None:
         self.notes.append(Note(self.path, place, text))
 
+    def fail(self, place: str, reason: str) -> None:
+        self.failed = True
+        self.note(place, f"Can't parse this file, so it is left as it is: {reason}.")
+
 
 def port(paths: Iterable[Path], options: Iterable[Mark] = ()) -> list[Port]:
     """What `migrate` makes of each file. A comment or an option that marks nothing raises `BadMark`."""
     ports, index = {path: Port(path) for path in paths}, Index()
-    with warnings.catch_warnings():
-        # Those about the user's escape sequences, which Python gives as it parses.
-        warnings.simplefilter("ignore")
-        documents = {path: document for path, each in ports.items() if (document := _read(each))}
-        for path, document in documents.items():
-            _add(index, ports[path], document)
+    # Python warns of the user's escape sequences as it parses.
+    with warnings.catch_warnings(action="ignore"):
+        documents = {path: document for path, each in ports.items() if (document := _read(each, index))}
 
     def place(node: Node) -> tuple[Path, int]:
         return index.files[index.module(node)], index.line(node)
 
-    symbols = Symbols(index)
     try:
-        roles = Roles(symbols, marked(index, options))
+        roles = Roles(Symbols(index), marked(index, options))
     except BadMark as error:
         text, *nodes = error.args
         where = "".join(f"{path}:{documents[path].place(line)}: " for path, line in map(place, nodes))
         raise BadMark(where + text) from None
-    left_out = {module: documents[path].left_out for module, path in index.files.items()}
-    decisions = Decisions(roles, [each for each in left_out if "torch" in str(left_out[each])])
-    found = notes_on(decisions, {path.resolve() for path in ports})
+    unseen = [module for module, path in index.files.items() if "torch" in str(documents[path].left_out)]
+    decisions = Decisions(roles, unseen)
+    loaders = Loaders(decisions)
+    found = notes_on(decisions, loaders, {path.resolve() for path in ports})
     for path, line, text, subject in sorted({(*place(each.node), *each[1:]) for each in found}):
         ports[path].notes.append(Note(path, documents[path].place(line), text, subject))
-    asking = {index.module(each.node) for each in torch_formats(decisions)} if roles.importing_data else ()
+    formats = torch_formats(decisions, loaders) if roles.importing_data else ()
+    asking = loaders.give_torch.union(index.module(each.node) for each in formats)
     for module, path in index.files.items():
+        ports[path].gives_torch = module in loaders.give_torch
         _judge(module, decisions, ports[path], asks_for_torch=module in asking)
-        _rewrite(module, decisions, ports[path], documents[path])
+        aliases = (each.alias for each in index.imports[module])
+        if ports[path].gives_torch or any(
+            each in decisions.moved or each in decisions.joined for each in aliases
+        ):
+            _record(ports[path], documents[path], module.code, rewritten(module, decisions, loaders))
     return list(ports.values())
 
 
@@ -81,8 +86,6 @@ def _judge(module: cst.Module, decisions: Decisions, port: Port, asks_for_torch:
     index = decisions.index
     kept = [each.path for each in index.imports[module] if each.alias not in decisions.moved]
     port.keeps_torch = any(path[0] in names.THEIRS for path in kept)
-    port.gives_torch = module in decisions.loaders.give_torch
-    asks_for_torch |= port.gives_torch
     port.has_data = asks_for_torch or decisions.roles.has_data(module)
     if port.has_data:
         loader = next((".".join(path) for path in index.paths_in(module) if libraries.own_loader(path)), "")
@@ -92,67 +95,34 @@ def _judge(module: cst.Module, decisions: Decisions, port: Port, asks_for_torch:
             port.need_of_torch = "the model code beside it"
 
 
-def _rewrite(module: cst.Module, decisions: Decisions, port: Port, document: Script) -> None:
-    aliases = [each.alias for each in decisions.index.imports[module]]
-    if port.gives_torch or any(alias in decisions.moved or decisions.joined.get(alias) for alias in aliases):
-        text = _with_same_ending(rewritten(module, decisions), module.code, document.text)
-        if text == document.text:
-            return
+def _record(port: Port, document: Script, parsed: str, new: str) -> None:
+    # LibCST drops some forms of white space, which is harmless only at the very end of a file.
+    code = document.text.rstrip()
+    if parsed.rstrip() != code:
+        port.fail("1", "LibCST would change its white space. Run a formatter on it first")
+    elif (text := new.rstrip() + document.text[len(code) :]) != document.text:
         port.data = document.to_bytes(text)
-        port.diff = "".join(_diff(f"{port.path}{part}", *code) for part, *code in document.changes(text))
+        for part, before, after in document.changes(text):
+            name = f"{port.path}{part}"
+            lines = difflib.unified_diff(lines_of(before), lines_of(after), name, name)
+            port.diff += "".join(line.rstrip("\r\n") + "\n" for line in lines)
 
 
-def _read(port: Port) -> Script | None:
+def _read(port: Port, index: Index) -> Script | None:
+    """A file with nothing to port is indexed too, since it may be handed a batch or name a transform."""
     try:
         data = port.path.read_bytes()
         document = Notebook(data) if port.path.suffix.lower() == ".ipynb" else Script(data)
+        index.add(port.path, parse(document.text))
     except Unreadable as error:
-        _fail(port, *error.args)
+        port.fail(*error.args)
     except OSError as error:
-        _fail(port, "1", error.strerror or str(error))
+        port.fail("1", error.strerror or str(error))
     except RecursionError:
-        _fail(port, "1", _TOO_DEEP)
+        if b"torch" in data:
+            port.fail("1", "an expression is nested too deeply")
     else:
         for place, reason, _ in document.left_out:
-            port.note(
-                place, f"This cell is left as it is: {reason}. Port it by hand, or mend it and run again."
-            )
+            port.note(place, f"This cell is left as it is: {reason}. Port it by hand, or mend it first.")
         return document
     return None
-
-
-def _add(index: Index, port: Port, document: Script) -> None:
-    """A file with nothing to port is indexed too, since it may be handed a batch or name a transform."""
-    text = document.text
-    needed = "torch" in text or names.OURS in text or not _is_python(text)
-    try:
-        module = parse(text)
-        if needed and module.code.rstrip() != text.rstrip():
-            raise Unreadable("1", "LibCST would change its white space. Run a formatter on it first")
-        index.add(port.path, module)
-    except (Unreadable, RecursionError) as error:
-        if needed:
-            _fail(port, *(error.args if isinstance(error, Unreadable) else ("1", _TOO_DEEP)))
-
-
-def _fail(port: Port, place: str, reason: str) -> None:
-    port.failed = True
-    port.note(place, f"Can't parse this file, so it is left as it is: {reason}.")
-
-
-def _is_python(text: str) -> bool:
-    try:
-        ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return False
-    return True
-
-
-def _with_same_ending(new: str, parsed: str, old: str) -> str:
-    """LibCST drops some forms of white space at the very end of a file."""
-    return new if parsed == old else new.rstrip() + old[len(old.rstrip()) :]
-
-
-def _diff(name: str, before: str, after: str) -> str:
-    lines = difflib.unified_diff(lines_of(before), lines_of(after), name, name)
-    return "".join(line.rstrip("\r\n") + "\n" for line in lines)

@@ -8,10 +8,11 @@ import libcst as cst
 from datarax_compat._migrate import names
 from datarax_compat._migrate.decisions import Decisions
 from datarax_compat._migrate.index import dotted
+from datarax_compat._migrate.loaders import Loaders
 
 
-def rewritten(module: cst.Module, decisions: Decisions) -> str:
-    return module.visit(_Rewriter(module, decisions)).code
+def rewritten(module: cst.Module, decisions: Decisions, loaders: Loaders) -> str:
+    return module.visit(_Rewriter(module, decisions, loaders)).code
 
 
 def _statement(code: str) -> Any:
@@ -67,9 +68,10 @@ def _moved_module(alias: cst.ImportAlias) -> cst.ImportAlias:
 class _Rewriter(cst.CSTTransformer):
     """A LibCST transformer that applies the `Decisions`."""
 
-    def __init__(self, module: cst.Module, decisions: Decisions) -> None:
-        self._module, self._decisions = module, decisions
-        self._touched: set[cst.CSTNode] = set()
+    def __init__(self, module: cst.Module, decisions: Decisions, loaders: Loaders) -> None:
+        self._module, self._decisions, self._loaders = module, decisions, loaders.edited
+        self._written: set[tuple[cst.CSTNode, str]] = set()
+        """The imports so far, each with its block."""
 
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
         if original_node not in self._decisions.renamed:
@@ -78,14 +80,10 @@ class _Rewriter(cst.CSTTransformer):
         return new.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
 
     def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.Call:
-        return (
-            _asking_for_torch(updated_node)
-            if original_node in self._decisions.loaders.edited
-            else updated_node
-        )
+        return _asking_for_torch(updated_node) if original_node in self._loaders else updated_node
 
     def leave_ClassDef(self, original_node: cst.ClassDef, updated_node: Any) -> cst.ClassDef:
-        if original_node not in self._decisions.loaders.edited:
+        if original_node not in self._loaders:
             return updated_node
         block, at = updated_node.body, int(original_node.get_docstring() is not None)
         line = (cst.parse_statement if isinstance(block, cst.IndentedBlock) else _statement)(
@@ -95,8 +93,6 @@ class _Rewriter(cst.CSTTransformer):
 
     def _replacements(self, old: Any, new: Any) -> list[Any]:
         decisions = self._decisions
-        if old in decisions.seeds:
-            return [new, _statement(decisions.seeds[old])]
         if not isinstance(old, cst.Import | cst.ImportFrom):
             return [new]
         aliases: Any = [old.names] if isinstance(old.names, cst.ImportStar) else old.names
@@ -128,25 +124,14 @@ class _Rewriter(cst.CSTTransformer):
         end = cst.TrailingWhitespace(newline=updated_node.trailing_whitespace.newline)
         lines = [updated_node.with_changes(body=body[:1])]
         lines += [cst.SimpleStatementLine([each], trailing_whitespace=end) for each in body[1:]]
-        self._touched.update(lines[body[0] is updated_node.body[0] :])
-        return cst.FlattenSentinel(lines)
+        return cst.FlattenSentinel([line for line in lines if self._is_needed(line, original_node)])
 
-    def _without_repeats(self, original_node: Any, updated_node: Any) -> Any:
+    def _is_needed(self, line: cst.SimpleStatementLine, old: cst.SimpleStatementLine) -> bool:
         """`import torch` and `import torch.utils.data` become one line, which a run of imports needs once."""
-        body: list[Any] = []
-        seen: set[str] = set()
-        for line in updated_node.body:
-            if isinstance(line, cst.SimpleStatementLine) and isinstance(
-                line.body[0], cst.Import | cst.ImportFrom
-            ):
-                code = self._module.code_for_node(line.body[0])
-                bare = not line.leading_lines and not line.trailing_whitespace.comment
-                if code in seen and line in self._touched and bare:
-                    continue
-                seen.add(code)
-            else:
-                seen.clear()
-            body.append(line)
-        return updated_node.with_changes(body=body)
-
-    leave_IndentedBlock = leave_Module = _without_repeats
+        if not isinstance(line.body[0], cst.Import | cst.ImportFrom):
+            self._written.clear()
+            return True
+        code, was = map(self._module.code_for_node, (line.body[0], old.body[0]))
+        is_repeat = (key := (self._decisions.index.parents[old], code)) in self._written
+        self._written.add(key)
+        return code == was or not is_repeat or bool(line.leading_lines or line.trailing_whitespace.comment)

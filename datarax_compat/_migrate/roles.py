@@ -50,14 +50,13 @@ class Roles:
         self.model = {node: node for node in [*filter(self.is_module, index.all(cst.ClassDef)), *kept]}
         self._spread_data([*self._starts(), *(node for node, mark in marks.items() if mark == MOVE)])
         self._spread_data(list(self._registered()))
-        self.unportable = {
-            (index.module(use.name), index.module(node))
+        self._using_unportable = {
+            index.module(use.name)
             for use in index.uses_in()
             for node in symbols.targets(use.name)
             if isinstance(node, Definition) and node not in self.data and not self.in_data(use.name)
             if any(map(names.only_in_torch, index.paths_in(node)))
         }
-        """Pairs of files. Outside of its data code, the first uses code of the second that can't move."""
         self._spread_model()
 
     def mark(self, node: Node) -> str:
@@ -123,7 +122,7 @@ class Roles:
     def has_data(self, module: cst.Module) -> bool:
         """Whether it has data code, which is more than downloading a checkpoint or mixing a batch."""
         return not self.data.isdisjoint(self.index.all(Definition, module)) or any(
-            names.is_data(path) or libraries.own_loader(path) or libraries.is_for_data(path)
+            names.is_data(path) or libraries.own_loader(path) or path[:2] == ("albumentations", "pytorch")
             for path in self.paths(module)
             if not (names.is_under(path, "datasets", "utils") or names.is_timms_mixup(path))
         )
@@ -145,7 +144,7 @@ class Roles:
 
     def needs_torch(self, module: cst.Module) -> bool:
         """Whether, outside of its data code, it uses a part of torch that can't be ported."""
-        return any(user is module for user, _ in self.unportable) or any(
+        return module in self._using_unportable or any(
             names.only_in_torch(path) or names.serves_models(path, self.uses_jax)
             for path in self._paths_outside_data(module)
         )
@@ -271,7 +270,7 @@ class Roles:
 
         files: list[Node] = [module for module in self.index.files if self.has_model(module)]
         if files and not self.uses_jax:
-            self.model |= {node: node for node in self._batch_methods() if self.mark(node) != MOVE}
+            self.model |= {each: each for each in filter(self._has_batches, self.index.all(cst.FunctionDef))}
         called = closure(files, run_by)
         starts = filter(is_the_models, [*self.model, *applied])
         used = closure(starts, lambda node: filter(is_the_models, symbols.named_by(node)))
@@ -281,13 +280,11 @@ class Roles:
                 self.data.remove(node)
                 self.shared.add(node)
 
-    def _batch_methods(self) -> Iterator[Node]:
-        """Those in which a subclass of the loader works on finished batches, which the model gets next."""
-        index = self.index
-        for cls in index.all(cst.ClassDef):
-            if any(index.path(base)[-1].endswith("DataLoader") for base in self.symbols.bases(cls)):
-                methods = index.all(cst.FunctionDef, cls)
-                yield from (each for each in methods if each.name.value in ("__iter__", "__next__"))
+    def _has_batches(self, method: cst.FunctionDef) -> bool:
+        """Whether a subclass of the loader changes finished batches in it, which the model gets next."""
+        bases = map(self.index.path, self.symbols.bases(self.index.holder(cst.ClassDef, method)))
+        is_loaders = any(path[-1].endswith("DataLoader") for path in bases)
+        return is_loaders and method.name.value in ("__iter__", "__next__") and self.mark(method) != MOVE
 
     def _applied_by(self, call: cst.Call) -> Iterator[Node]:
         """The expressions that a call applies to its arguments, or makes a part of a model."""

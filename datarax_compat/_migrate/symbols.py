@@ -12,15 +12,10 @@ from datarax_compat._migrate.modules import Modules, closure
 Function = cst.FunctionDef | cst.Lambda
 
 
-def parameters(function: Function) -> list[str]:
-    """The names that a call's positional arguments go to."""
-    positional = (*function.params.posonly_params, *function.params.params)
-    return [each.name.value for each in positional if each.name.value not in ("self", "cls")]
-
-
 def bound_arguments(call: cst.Call, function: Function) -> Iterator[tuple[str, cst.Arg]]:
     """Each argument with the parameter that it goes to. An unpacked one may go to any that is left."""
-    declared = parameters(function)
+    taken = (each.name.value for each in (*function.params.posonly_params, *function.params.params))
+    declared = [name for name in taken if name not in ("self", "cls")]
     for at, arg in enumerate(call.args):
         positional = declared[at : None if arg.star else at + 1]
         yield from ((name, arg) for name in ([arg.keyword.value] if arg.keyword else positional))
@@ -73,28 +68,23 @@ class Symbols:
         given = index.assignments(name)
         # A star import replaces whatever the top level has given that name before.
         last = max((index.end(each.node) for each in given), default=0)
-        stars = (
-            self._stars(module, name.value)
-            if all(each.scope is index.scopes[module] for each in given)
-            else []
-        )
-        ways = [
-            (star, (*star.bound, name.value)) for star in stars if index.end(star.imports[0].alias) > last
-        ]
-        if use := index.uses.get(name):
-            ways += [(use.local, each.bound) for each in use.local.imports if use.local is use.binding]
-        for local, path in ways:
-            yield from ((local, found) for found in self._lookup(module, path + rest, set()))
+        if all(each.scope is index.scopes[module] for each in given):
+            for star, source in self._stars(module, name.value):
+                if index.end(star.imports[0].alias) > last:
+                    yield from ((star, found) for found in self._global(source, (name.value, *rest), set()))
+        if (use := index.uses.get(name)) and use.local is use.binding:
+            for each in use.local.imports:
+                yield from ((use.local, found) for found in self._lookup(module, each.bound + rest, set()))
 
-    def _stars(self, module: cst.Module, name: str) -> list[Binding]:
-        """The star imports of the project's modules that may bring the name, from the last to the first."""
-        index, stars = self.index, []
+    def _stars(self, module: cst.Module, name: str) -> Iterator[tuple[Binding, cst.Module]]:
+        """The star imports that may bring the name, from the last to the first, each with its file."""
+        index = self.index
         for each in reversed(index.imports[module]):
             if isinstance(each.alias, cst.ImportStar) and (source := self.modules.find(module, each.path)):
-                lists = list(index.values(source, "__all__"))
+                lists = index.values(source, "__all__")
                 listed = [text.raw_value for value in lists for text in index.all(cst.SimpleString, value)]
-                stars += [index.bindings[each.alias, "*"]] * (name in listed or not listed)
-        return stars
+                if name in listed or not listed:
+                    yield index.bindings[each.alias, "*"], source
 
     def _lookup(self, importer: cst.Module, path: names.Dotted, seen: set) -> list[Node | Binding]:
         """What an imported path is in the project's files. A module stands for all of its definitions."""
@@ -103,22 +93,24 @@ class Symbols:
                 continue
             if path[end : end + 1] in ((), ("__dict__",)):
                 return [node for node in module.body if isinstance(node, Definition)]
-            if (module, path[end]) not in seen and (found := self._global(module, path[end:], seen)):
+            if found := self._global(module, path[end:], seen):
                 return found
         return []
 
     def _global(self, module: cst.Module, path: names.Dotted, seen: set) -> list[Node | Binding]:
         index, (name, *rest) = self.index, path
         # Packages import from their modules, and those from their package.
+        if (module, name) in seen:
+            return []
         seen.add((module, name))
         found: list[Node | Binding] = list(index.values(module, name))
         if binding := index.bindings.get((index.scopes[module], name)):
             if binding.bound[0] in (*names.THEIRS, names.OURS):
                 return found or ([] if rest else [binding])
             ways = [(*each.bound, *rest) for each in binding.imports]
-        else:
-            ways = [] if found else [star.bound + path for star in self._stars(module, name)]
-        return found + [each for way in ways for each in self._lookup(module, way, seen)]
+            return found + [each for way in ways for each in self._lookup(module, way, seen)]
+        sources = [] if found else [source for _, source in self._stars(module, name)]
+        return found + [each for source in sources for each in self._global(source, path, seen)]
 
     def meanings(self, node: Node) -> list[Node]:
         """The `targets` of a name, an imported path or `self.member`. A variable's method is out of sight."""

@@ -51,7 +51,8 @@ def _files_of(step: Any) -> Iterable[_Globals]:
     """The globals of the files that define it, and the classes that it derives from."""
     if type(step) is MethodType:
         return *_files_of(step.__func__), *_files_of(step.__self__)
-    return (step.__globals__,) if type(step) is FunctionType else _files_of_class(type(step))
+    kind: type = type(step)
+    return (step.__globals__,) if kind is FunctionType else _files_of_class(kind)
 
 
 @functools.lru_cache(1024)

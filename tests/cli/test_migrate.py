@@ -80,7 +80,7 @@ def test_the_package_itself_says_which_names_exist(migrated, monkeypatch):
     assert text == source
     assert note.startswith("data.py:1: torchvision.datasets.Unheard has no counterpart")
     monkeypatch.setattr(datarax_compat.datasets, "Unheard", object, raising=False)
-    monkeypatch.setattr(names, "counterpart", names.counterpart.__wrapped__)
+    monkeypatch.setattr(names, "exists", names.exists.__wrapped__)
     assert migrated(data=source) == ("from datarax_compat.datasets import Unheard\n", [])
 
 
@@ -161,18 +161,47 @@ def test_a_training_script_keeps_its_model_and_its_data_code_works(migrated, pho
     assert script["model"].fc.weight.grad is not None
 
 
-@pytest.mark.parametrize(
-    ("seeding", "added"),
-    [
-        ("torch.manual_seed(args.seed + 1)", "datarax_compat.manual_seed(args.seed + 1)"),
-        ("torch.random.manual_seed(draw())", "datarax_compat.manual_seed(torch.initial_seed())"),
-        ("if a: torch.manual_seed(1)", "; datarax_compat.manual_seed(1)"),
-    ],
-)
-def test_a_seed_reaches_both_libraries(migrated, seeding, added):
-    text, _ = migrated(train=f"from torchvision import io\n{MODEL}{seeding}\n")
-    assert seeding in text
-    assert text.endswith(added + "\n")
+@pytest.mark.parametrize("seed", [3, 2**62])
+def test_a_split_after_the_models_weights_is_the_one_that_torch_made(migrated, seed):
+    code = f"""
+        import torch
+        from torch.utils.data import random_split
+        torch.manual_seed({seed})
+        model = torch.nn.Linear(4, 4)
+        split = random_split(range(50), [25, 25])[0].indices
+    """
+    exec(textwrap.dedent(code), before := {})
+    text, notes = migrated(train=code)
+    assert "from datarax_compat.utils.data import random_split" in text and notes == []
+    torch.manual_seed(0)
+    datarax_compat.manual_seed(0)
+    assert runpy.run_path("train.py")["split"] == before["split"]
+
+
+def test_a_helper_that_stays_on_torch_still_knows_a_ported_tensor(migrated):
+    code = """
+        import torch
+        from torchvision import transforms
+        def double(x):
+            return x * 2 if isinstance(x, torch.Tensor) and torch.is_tensor(x) else x
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                return double(x)
+        chain = transforms.Compose([lambda x: torch.ones(1), transforms.Lambda(lambda x: double(x))])
+        Net()(torch.ones(1))
+    """
+    migrated(train=code)
+    script = runpy.run_path("train.py")
+    assert script["chain"](None) == script["Net"]()(torch.ones(1)) == 2
+
+
+def test_a_step_is_found_through_a_package_of_many_star_imports(migrated):
+    step = "import torch\nfrom .common import *\ndef step{}(x):\n    return torch.flip(x, [len(x)])\n"
+    files = {f"steps__slash__kind{number}": step.format(number) for number in range(25)}
+    train = f"{MODEL}from torchvision import transforms\nfrom steps import *\ntransforms.Compose([step7])"
+    files |= {"steps__slash__common": "", "train": train}
+    texts = migrated(**files, steps__slash____init__="".join(f"from .kind{n} import *\n" for n in range(25)))
+    assert [number for number in range(25) if "datarax_compat" in texts[number]] == [7]
 
 
 def test_a_loss_among_utilities_stays_on_torch_when_the_project_has_a_model(migrated):
@@ -191,8 +220,6 @@ START = "import torch\nfrom torchvision import datasets, transforms as T\nlayer 
 NOTES = {
     "datasets.Kinetics('.')": "4: torchvision.datasets.Kinetics has no counterpart.*derive from Dataset",
     "T.Lambda(lambda x: torch.poisson(x))": "4: torch.poisson has no counterpart.*numpy.random",
-    "g = torch.manual_seed(0)": "4: This seeds the data only by way of torch. Give datarax_compat",
-    "import lightning\nlightning.seed_everything(0)": "5: This seeds the data only by way of torch",
     "__import__('torchvision.datasets')": "4: A string names.*write datarax_compat.datasets",
     "from torch import *": "4: Can't tell what `from torch import \\*` is for",
     "class Odd:\n  def __call__(self, x): return torch.sum(x)": "4: Can't tell whether Odd is a transform",
@@ -208,7 +235,6 @@ NOTES = {
     "import webdataset as wds\nwds.WebLoader(d)": "5: webdataset.WebLoader makes.*batch_size=None",
     "import transformers\ntransformers.Trainer(m)": "5: transformers.Trainer makes.*get_train_dataloader",
     "import timm\ntimm.data.ToNumpy()": "5: timm.data.ToNumpy has no counterpart",
-    "import kornia\nT.Lambda(kornia.color.rgb_to_hsv)": "5: Data code uses kornia, which imports torch",
     "d.with_format('torch')": '4: "torch" has the library make.*"numpy"',
     "d.decode('torchrgb')": '4: "torchrgb" has the library make.*"pil"',
     "T.Lambda(lambda x: words(x, return_tensors='pt'))": '4: "pt" has the library make.*"np"',

@@ -1,5 +1,6 @@
 """Where `migrate` writes `return_tensors="pt"`."""
 
+import re
 import runpy
 
 import pytest
@@ -51,9 +52,20 @@ def test_only_a_torch_models_loader_is_edited(migrated, files, expected):
     assert (PT in migrated(data=f"{DATA}DataLoader([1])\n", **files)[0]) == expected
 
 
-def test_a_torch_model_beside_jax_gets_a_note(migrated):
-    text, (note,) = migrated(train=f"import jax\n{MODEL}{DATA}for x in DataLoader([1]):\n    layer(x)\n")
-    assert PT not in text and note.startswith("train.py:6: ") and PT in note
+def test_a_torch_model_beside_jax_gets_its_tensors_if_it_takes_the_batches(migrated):
+    text, notes = migrated(
+        train=f"import jax\n{MODEL}{DATA}for x in DataLoader([1.0]):\n    layer(x.float())\n"
+    )
+    assert PT in text and notes == []
+
+
+def test_a_jax_project_that_calls_torchs_methods_on_a_batch_still_runs(migrated):
+    code = f"import jax\n{DATA}for x in DataLoader([1]):\n    y = jax.numpy.sum(x.numpy())\n"
+    text, (note,) = migrated(train=code)
+    assert PT in text and re.match(f"train.py:5: This needs {PT}.* write numpy.asarray", note)
+    assert runpy.run_path("train.py")["y"] == 1
+    text, (note,) = migrated(train=text.replace(f", {PT}", ""))
+    assert PT not in text and note.startswith("train.py:5: A loader's batches are now jax.Arrays")
 
 
 def test_the_next_step_is_named_in_each_run(project, command):

@@ -199,11 +199,3 @@ def test_the_choices_of_a_command_line_are_not_the_models(migrated):
     """
     text, notes = migrated(train=START + textwrap.dedent(code))
     assert "torchvision" not in text and not notes
-
-
-def test_a_seed_is_repeated_only_in_programs_that_have_data_code(migrated):
-    seeding = "import torch\ntorch.manual_seed(0)\ntorch.nn.Linear(1, 1)\n"
-    _, _, tools, sample, _ = migrated(
-        train="import data, tools", data="from torchvision import datasets", tools=seeding, sample=seeding
-    )
-    assert "datarax_compat.manual_seed(0)" in tools and sample == seeding

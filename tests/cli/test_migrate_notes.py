@@ -110,6 +110,7 @@ RUNS = "The data code now runs without torch."
             {"data": DATA + "import webdataset\nwebdataset.WebLoader(photos)"},
             "webdataset.WebLoader in data.py",
         ),
+        ({"data": DATA + "import kornia"}, "the import of kornia in data.py"),
         ({"data": DATA + "rows.set_format('torch')"}, "a request for torch's tensors in data.py"),
         (
             {"data": DATA + "from tools import log", "tools": "import torch\ntorch.optim"},

@@ -113,7 +113,7 @@ def test_an_import_under_a_version_test_moves_and_the_old_branch_is_named(migrat
     )
     assert type(runpy.run_path("data.py")["mask"]) is tv_tensors.Mask
     assert "torchvision.__version__" in text
-    assert [note for note in notes if note.startswith("data.py:3") and "delete this branch" in note]
+    assert [note for note in notes if note.startswith("data.py:3") and "has moved, so delete it" in note]
 
 
 @pytest.mark.parametrize("listing", ["", "__all__ = ['T']\n"])
