@@ -12,6 +12,7 @@ import datarax_compat
 from datarax_compat._cli.errors import CommandError
 from datarax_compat._cli.importing import PortedFiles
 from datarax_compat._cli.loader_runner import LoaderRunner
+from datarax_compat._cli.protecting import Keeper, restoring
 from datarax_compat._cli.targets import Target
 
 _START = (
@@ -30,17 +31,20 @@ class RunnerProcess:
         target, seed, _ = self._settings
 
         def call(*arguments: Any) -> Any:
-            with subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                # The order of a set of class names would otherwise differ from run to run.
-                env={"PYTHONHASHSEED": str(seed), **os.environ},
-            ) as process:
+            with (
+                restoring() as kept,
+                subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    # The order of a set of class names would otherwise differ from run to run.
+                    env={"PYTHONHASHSEED": str(seed), **os.environ},
+                ) as process,
+            ):
                 assert process.stdin and process.stdout
                 try:
                     with process.stdin:
-                        pickle.dump((self._settings, method, arguments), process.stdin)
+                        pickle.dump((kept, self._settings, method, arguments), process.stdin)
                     answer = pickle.load(process.stdout)
                 except (EOFError, BrokenPipeError, pickle.UnpicklingError):
                     raise CommandError(
@@ -55,7 +59,8 @@ class RunnerProcess:
 
 
 def serve() -> NoReturn:
-    settings, method, arguments = pickle.load(sys.stdin.buffer)
+    kept, settings, method, arguments = pickle.load(sys.stdin.buffer)
+    Keeper(kept).install()
     runner = LoaderRunner(*settings)
     # What the user's code prints must not get into the answer.
     answers = os.dup(1)

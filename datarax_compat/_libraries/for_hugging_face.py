@@ -34,12 +34,7 @@ def _split_streams(module: Any) -> None:
             theirs and isinstance(self, theirs.IterableDataset) and theirs.get_worker_info()
         ):
             return iterate(self)
-        if not hasattr(cls, "_iter_pytorch"):
-            raise RuntimeError(
-                "This version of `datasets` can't be split among workers without torch, so each would yield "
-                "the whole stream. Use num_workers=0, or install torch."
-            )
-        return _asking_us(cls._iter_pytorch)(self)
+        return _share_of(self, getattr(cls, "_iter_pytorch", None))
 
     cls.__iter__ = __iter__
     if share := getattr(module, "_maybe_share_with_torch_persistent_workers", None):
@@ -53,20 +48,32 @@ def _seen_by_forks(epoch: Any) -> Any:
     return creation.frombuffer(mmap.mmap(-1, 8), dtype=dtypes.int64).reshape(()).fill_(epoch)
 
 
-def _asking_us(function: Any) -> Callable[..., Iterator[Any]]:
-    """A copy of `function` in which `import torch` gives only our `get_worker_info`.
+def _share_of(stream: Any, split: Any) -> Iterator[Any]:
+    """Runs a copy of the library's private `split`, in which `import torch` gives only our `get_worker_info`.
 
-    Running the library's own split keeps its shards, its shuffles and its saved state as they are with torch.
+    That keeps its shards, its shuffles and its saved state as they are with torch. A version that doesn't ask
+    which worker this is would give each the whole stream, so it is refused.
     """
-    torch = SimpleNamespace(utils=SimpleNamespace(data=SimpleNamespace(get_worker_info=get_worker_info)))
+    asked = []
+
+    def ask() -> Any:
+        asked.append(True)
+        return get_worker_info()
+
+    torch = SimpleNamespace(utils=SimpleNamespace(data=SimpleNamespace(get_worker_info=ask)))
 
     def import_(name: str, *args: Any, **kwargs: Any) -> Any:
         return torch if name.partition(".")[0] == "torch" else builtins.__import__(name, *args, **kwargs)
 
-    names = {**function.__globals__, "__builtins__": {**vars(builtins), "__import__": import_}}
-    return FunctionType(
-        function.__code__, names, function.__name__, function.__defaults__, function.__closure__
-    )
+    if split is not None:
+        names = {**split.__globals__, "__builtins__": {**vars(builtins), "__import__": import_}}
+        copy = FunctionType(split.__code__, names, split.__name__, split.__defaults__, split.__closure__)
+        yield from itertools.takewhile(lambda _: asked, copy(stream))
+    if not asked:
+        raise RuntimeError(
+            "This version of `datasets` can't be split among workers without torch, so each would yield "
+            "the whole stream. Use num_workers=0, or install torch."
+        )
 
 
 def _resume_streams(module: Any) -> None:

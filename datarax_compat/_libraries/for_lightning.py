@@ -5,7 +5,9 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from datarax_compat.utils.data import BatchSampler, DataLoader
+from datarax_compat.utils.data import BatchSampler, BucketSampler, DataLoader
+
+_UNSET_BY_BATCH_SAMPLER = {"sampler": None, "shuffle": False, "batch_size": 1, "drop_last": False}
 
 
 def keep_batch_size(module: Any) -> None:
@@ -14,11 +16,19 @@ def keep_batch_size(module: Any) -> None:
         return
 
     @functools.wraps(resolve)
-    def resolve_sampler(dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(ours := dataloader.batch_sampler) is BatchSampler and dataloader.batch_size is not None:
+    def resolve_sampler(dataloader: Any, sampler: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(ours := dataloader.batch_sampler, BucketSampler):
+            # Lightning makes a loader again for `predict` too, and then gives it the sampler that it has.
+            if sampler is dataloader.sampler:
+                return {"batch_sampler": ours, **_UNSET_BY_BATCH_SAMPLER}
+            raise TypeError(
+                "Lightning and Fabric can't split a BucketSampler among processes. Give it num_replicas and "
+                "rank, and pass use_distributed_sampler=False."
+            )
+        if type(ours) is BatchSampler and dataloader.batch_size is not None:
             theirs = module.BatchSampler(ours.sampler, ours.batch_size, ours.drop_last)
             dataloader = SimpleNamespace(batch_sampler=theirs)
-        return resolve(dataloader, *args, **kwargs)
+        return resolve(dataloader, sampler, *args, **kwargs)
 
     module._dataloader_init_kwargs_resolve_sampler = resolve_sampler
 

@@ -7,7 +7,10 @@ import jax.numpy as jnp
 
 from datarax_compat._tensor.devices import TO_ACCELERATOR
 
-NO_AUTOGRAD = "There is no autograd here. Differentiate a function with jax.grad or flax.nnx.grad."
+NO_AUTOGRAD = (
+    "There is no autograd here. Differentiate a function with jax.grad or flax.nnx.grad, or for torch's "
+    "autograd convert the tensor with torch.as_tensor."
+)
 
 _ADVICE = {
     "autograd backward enable_grad grad grad_fn register_hook retain_grad set_grad_enabled": NO_AUTOGRAD,

@@ -136,6 +136,20 @@ def shuffled_blocks(rank, folder):
     return [with_accelerate(make)[0], with_fabric(make), with_lightning(make)]
 
 
+def check_buckets(rank):
+    def make(**share):
+        sampler = ours.BucketSampler(NUMBERS, [(8, 8)], 2, image_sizes=[(8, 8)] * len(NUMBERS), **share)
+        return ours.DataLoader(NUMBERS, batch_sampler=sampler, return_tensors="pt")
+
+    for run in (with_fabric, with_lightning):
+        with pytest.raises(TypeError, match="can't split a BucketSampler"):
+            run(make)
+    model = Recorder(make)
+    model.forward = lambda batch: batch.tolist()
+    found = trainer(1, use_distributed_sampler=False).predict(model, make(num_replicas=2, rank=rank))
+    assert len(set(itertools.chain(*found))) == len(NUMBERS) // 2
+
+
 def member(rank, port, folder):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -162,6 +176,7 @@ def member(rank, port, folder):
     sampler = ours.MixtureSampler(both, [1, 1], num_replicas=2, rank=rank)
     with pytest.raises(ValueError, match="use_distributed_sampler=False"):
         with_fabric(lambda: ours.DataLoader(NUMBERS, 2, sampler=sampler))
+    check_buckets(rank)
     return shares, shuffled_blocks(rank, folder)
 
 

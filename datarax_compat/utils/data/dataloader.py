@@ -182,7 +182,6 @@ class DataLoader(_Base, Generic[_T_co]):
     def _reset_runtime_state(self) -> None:
         """Set all that belongs to this process and this run."""
         options = self._options()
-        kinds.prepare(self.return_tensors)
         self._session = Session(options, self.cache, self.cache_limit)
         self._positions = Positions(options)
 

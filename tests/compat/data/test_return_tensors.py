@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -19,6 +18,7 @@ from datarax_compat.utils.data import DataLoader
 from datarax_compat.utils.data._loader.output import kinds
 from native._pipeline.plan import Plan
 from tests.compat.data.loaders import arrays, normalized, own_dataset
+from tests.distributed.launch import run_alone
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
@@ -114,18 +114,42 @@ def test_no_pixels_go_to_an_accelerator(monkeypatch):
     assert devices == ["cpu", "cpu"] and loader._session.engines._resident is None
 
 
-def test_jax_opens_no_accelerator_beside_a_torch_model(monkeypatch):
-    settings = {}
-    monkeypatch.setattr(kinds, "_ACCELERATOR_PLUGINS", ["jax"])
-    monkeypatch.setattr(kinds, "has_jax_started", lambda: False)
-    monkeypatch.setattr(kinds, "jax", SimpleNamespace(config=SimpleNamespace(values=settings)))
-    kinds.jax.config.update = settings.__setitem__
-    for chosen, kind, expected in [("cuda", "pt", "cuda"), (None, "np", None), (None, "pt", "cpu")]:
-        settings["jax_platforms"] = chosen
-        DataLoader([1], return_tensors=kind)
-        assert settings == {"jax_platforms": expected}
-    with pytest.warns(UserWarning, match="kept JAX on the CPU"):
-        DataLoader([1])
+ON_THE_CPU = """
+import jax, numpy as np
+from datarax_compat import DataLoader, transforms as T
+from datarax_compat.utils.data._loader.output import kinds
+from tests.compat.data.test_return_tensors import arrays
+
+kinds._ACCELERATOR_PLUGINS = ["jax"]
+steps = [T.RandomCrop(2), T.ToTensor()]
+loaders = [
+    DataLoader(arrays(4, T.Compose(chain)), 2, True, num_workers=count, return_tensors="pt")
+    for count, chain in enumerate([steps, [*steps, abs]])
+]
+assert not jax.config.jax_platforms and not kinds.has_jax_started()
+for loader in loaders:
+    assert len(list(loader)) == 2 and loader.explain()
+    loader.load_state_dict(loader.state_dict())
+assert jax.config.jax_platforms == "cpu"
+try:
+    jax.jit(lambda x: x + 1)(np.ones(3))
+except RuntimeError as error:
+    assert "call jax.devices()" in str(error)
+else:
+    raise AssertionError("It ran on the CPU.")
+"""
+
+
+def test_jax_opens_no_accelerator_beside_a_torch_model_and_no_jax_model_runs_unaware():
+    run_alone(["-c", ON_THE_CPU], JAX_PLATFORMS="")
+
+
+def test_torchs_tensors_keep_their_gradient_and_their_dtype():
+    weights, small = torch.ones(2, requires_grad=True), torch.ones(2).to(torch.float8_e4m3fn)
+    ((stacked, bytes_),) = DataLoader([(weights, small)] * 3, 3, return_tensors="pt")
+    stacked.sum().backward()
+    assert weights.grad.tolist() == [3, 3]
+    assert bytes_.dtype == small.dtype and bytes_.float().tolist() == [[1, 1]] * 3
 
 
 def test_bad_arguments_are_refused(monkeypatch):

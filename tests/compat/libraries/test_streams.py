@@ -10,6 +10,7 @@ from datasets.fingerprint import Hasher
 from PIL import Image
 
 from datarax_compat import distributed, transforms
+from datarax_compat._libraries import for_hugging_face
 from datarax_compat.utils.data import DataLoader, IterableDataset
 from tests.compat.data.test_resume_samplers import check_every_point
 from tests.compat.libraries import streams
@@ -30,6 +31,12 @@ def test_with_no_torch_workers_split_a_stream_as_torchs_do(folder):
     found = json.loads((folder / "found.json").read_text())
     assert found == streams.epochs(torch.utils.data.DataLoader, folder)
     assert sorted(found[0]) == sorted(found[2]) == list(range(12))
+
+
+@pytest.mark.parametrize("split", [None, lambda stream: iter(stream)])
+def test_a_version_of_datasets_that_would_not_split_a_stream_is_refused(split):
+    with pytest.raises(RuntimeError, match="each would yield the whole stream"):
+        next(for_hugging_face._share_of([1, 2], split))
 
 
 def test_webdataset_splits_its_shards_by_our_rank(folder, monkeypatch):

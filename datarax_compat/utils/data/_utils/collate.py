@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 from datarax_compat._tensor.creation import tensor
 from datarax_compat._tensor.joining import as_stack_of, stack, stack_later
@@ -28,9 +29,18 @@ def _refusal(found: object) -> TypeError:
     )
 
 
+def _only_torch_holds(value: Any) -> bool:
+    """Whether it has a gradient or 8-bit floats, which a `Tensor` lacks."""
+    return is_torch_tensor(value) and (
+        value.requires_grad or (value.is_floating_point() and value.itemsize == 1)
+    )
+
+
 def _stack(batch: Sequence[Any], *, collate_fn_map: _FnMap | None = None) -> Tensor:
     if (later := stack_later(batch)) is not None:
         return later
+    if is_torch_tensor(batch[0]) and any(map(_only_torch_holds, batch)):
+        return torch_module().stack(list(batch))
     arrays = [as_numpy(value) for value in batch]
     first = arrays[0]
     if first.dtype.kind in "OSU":

@@ -1,39 +1,41 @@
 """`return_tensors`: whether batches hold `jax.Array`s, NumPy arrays or torch's tensors."""
 
 import contextlib
+import functools
 import importlib.util
 import types
-import warnings
 from typing import Any
 
 import jax
 import numpy as np
 
-from datarax_compat._frames import users_stacklevel
 from datarax_compat._tensor import Tensor
 from datarax_compat._tensor.bridge import to_torch
 from datarax_compat.tv_tensors import TVTensor
 from datarax_compat.utils.data._loader.workers.jax_guard import has_jax_started
 
 _ACCELERATOR_PLUGINS = ("jax_plugins", "libtpu")
-_kept_on_cpu = False
+_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+_KEPT_ON_CPU = (
+    'A loader with return_tensors="pt" has started JAX on the CPU alone, to leave the accelerators to '
+    "torch. To run JAX on them too, call jax.devices() before that loader's first batch. To run it on the "
+    "CPU, set JAX_PLATFORMS=cpu."
+)
 
 
-def prepare(kind: str) -> None:
-    """Ready the process for a loader of this kind."""
-    global _kept_on_cpu
-    if kind == "pt":
-        # As JAX starts it opens every accelerator, which takes memory on each though no array goes there.
-        if not jax.config.values["jax_platforms"] and not has_jax_started():
-            jax.config.update("jax_platforms", "cpu")
-            _kept_on_cpu = any(map(importlib.util.find_spec, _ACCELERATOR_PLUGINS))
-    elif kind == "jax" and _kept_on_cpu:
-        _kept_on_cpu = False
-        warnings.warn(
-            'An earlier loader with return_tensors="pt" has kept JAX on the CPU, so these batches are there '
-            "too. To run a JAX model on an accelerator, call jax.devices() before making that loader.",
-            stacklevel=users_stacklevel(),
-        )
+@functools.cache
+def _leave_accelerators_to_torch() -> None:
+    """As JAX starts it opens every accelerator, which takes memory on each though no array goes there."""
+    if not jax.config.values["jax_platforms"] and not has_jax_started():
+        jax.config.update("jax_platforms", "cpu")
+        if any(map(importlib.util.find_spec, _ACCELERATOR_PLUGINS)):
+            jax.monitoring.register_scalar_listener(_refuse_other_programs)
+
+
+def _refuse_other_programs(event: str, value: Any, **details: Any) -> None:
+    """A JAX model would otherwise run on the CPU, and only its speed would show it."""
+    if event == _COMPILE_EVENT and jax.config.jax_default_device is None:
+        raise RuntimeError(_KEPT_ON_CPU)
 
 
 def require(kind: str) -> None:
@@ -48,6 +50,8 @@ def require(kind: str) -> None:
 
 def computing(kind: str) -> contextlib.AbstractContextManager[Any]:
     """The context in which a loader's compiled programs run."""
+    if kind == "pt":
+        _leave_accelerators_to_torch()
     return contextlib.nullcontext() if kind == "jax" else jax.default_device("cpu")
 
 
