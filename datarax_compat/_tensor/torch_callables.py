@@ -25,8 +25,8 @@ class _Imports(enum.Enum):
     NEITHER = enum.auto()
 
 
-_last_seen: dict[str, tuple[tuple[int, ...], _Imports]] = {}
-"""For each module's name, the ids of its globals and what those import."""
+_last_seen: dict[str, tuple[_Globals, int, _Imports]] = {}
+"""For each module's name, its globals, their number and what they import."""
 
 
 def with_torch_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,11 +77,11 @@ def _held_by(step: Any) -> Iterator[Any]:
 
 
 def _imports_of(file: _Globals) -> _Imports:
-    # A script's or a notebook's globals change as it runs.
-    name, contents = str(file.get("__name__")), tuple(map(id, file.values()))
-    if (known := _last_seen.get(name)) is None or known[0] != contents:
-        known = _last_seen[name] = contents, _imports_among(list(file.values()))
-    return known[1]
+    # A script gains globals as it runs, and a notebook gains some with each cell.
+    name = str(file.get("__name__"))
+    if (known := _last_seen.get(name)) is None or known[0] is not file or known[1] != len(file):
+        known = _last_seen[name] = file, len(file), _imports_among(list(file.values()))
+    return known[2]
 
 
 def _imports_among(values: list[Any]) -> _Imports:

@@ -231,7 +231,7 @@ def test_a_step_that_derives_from_torch_code_or_holds_some_gets_torchs_tensors()
 def test_a_notebooks_later_import_counts():
     step = file_with("import torch").function
     assert library_given_to(step) == "torch"
-    exec("import datarax_compat as torch", step.__globals__)
+    exec("import datarax_compat", step.__globals__)
     assert library_given_to(step) == "datarax_compat"
 
 
