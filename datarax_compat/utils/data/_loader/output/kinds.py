@@ -34,7 +34,7 @@ def _leave_accelerators_to_torch() -> None:
 
 def _refuse_other_programs(event: str, value: Any, **details: Any) -> None:
     """A JAX model would otherwise run on the CPU, and only its speed would show it."""
-    if event == _COMPILE_EVENT and jax.config.jax_default_device is None:
+    if event == _COMPILE_EVENT and jax.config.values["jax_default_device"] is None:
         raise RuntimeError(_KEPT_ON_CPU)
 
 
