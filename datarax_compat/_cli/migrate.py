@@ -30,8 +30,8 @@ def run(paths: list[Path], move: list[str], keep: list[str], write: bool) -> int
     if kept := [each for each in ports if each.keeps_torch]:
         print(f"Still importing torch, torchvision or timm: {_some(kept)}")
     if for_torch := [each for each in ports if each.gives_torch]:
-        print(f"Loaders that give a torch model its tensors: {_some(for_torch)}")
-        print('    Once the model is in JAX, delete their return_tensors="pt", and batches are jax.Arrays.')
+        print(f"Loaders that give torch's tensors: {_some(for_torch)}")
+        print('    For jax.Arrays, as a JAX model takes them, delete their return_tensors="pt".')
     count = f"{changed} of {len(ports)} file{'s' * (len(ports) != 1)}"
     print(
         f"Changed {count}." if write else f"Would change {count}." + " Add --write to do it." * bool(changed)
