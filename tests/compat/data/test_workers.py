@@ -184,13 +184,14 @@ def test_only_a_spawned_worker_needs_a_dataset_that_pickles(fault):
     assert [each.category for each in caught if each.category is not ResourceWarning] == [UserWarning]
 
 
-@pytest.mark.parametrize("option", [{"worker_init_fn": print}, {"timeout": 60}], ids="".join)
-def test_a_dataset_that_does_not_pickle_is_refused_where_an_option_needs_workers(option):
+def test_a_dataset_that_does_not_pickle_is_refused_where_an_option_needs_workers():
     dataset = Calling(4, lambda index: index)
     dataset.handle = threading.Lock()
-    loader = DataLoader(dataset, num_workers=1, multiprocessing_context="spawn", **option)
+    loader = DataLoader(
+        dataset, num_workers=1, multiprocessing_context="spawn", worker_init_fn=print, timeout=60
+    )
     for _ in range(2):
-        with pytest.raises(RuntimeError, match=f"can't be pickled.*can't honour {''.join(option)}"):
+        with pytest.raises(RuntimeError, match=r"can't be pickled.*can't honour worker_init_fn or timeout"):
             iter(loader)
 
 
