@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -11,11 +12,13 @@ from native._composition import choices
 from native._composition.annotations import split_annotations
 from native._composition.config import CHAINS, CompositeOperatorConfig, CompositionStrategy, check_operator
 from native._composition.container import UNCHANGED, Container
-from native._composition.merge import Merge, merge_outputs, merge_with
+from native._composition.merge import Merge, merge_outputs, merge_with, untouched
 from native._core import checks
+from native._core.fields import set_aside
 from native._core.keys import Key
-from native._core.modes import Branch, Mode
-from native._core.operator import Operator
+from native._core.modes import ONE, Branch, Mode
+from native._core.operator import Operator, as_arrays
+from native._core.tracing import is_traced
 from native.functional import Size
 
 _S = CompositionStrategy
@@ -26,6 +29,13 @@ _REDUCTIONS = {
     _S.ENSEMBLE_MAX: "max",
     _S.ENSEMBLE_MIN: "min",
 }
+
+
+def _may_skip_users_code(operator: Operator) -> bool:
+    chooses = isinstance(operator, CompositeOperatorModule) and operator._count_choices() > 0
+    return any(
+        not child._is_built_in() if chooses else _may_skip_users_code(child) for child in operator._children()
+    )
 
 
 class CompositeOperatorModule(Container):
@@ -129,8 +139,11 @@ class CompositeOperatorModule(Container):
         outputs, active = zip(
             *(self._run_child(*child, value, params, mode) for child in enumerate(branches)), strict=True
         )
+        written = self._writes()
+        if not (mode.batched or is_traced((value, params))) and _may_skip_users_code(self):
+            written |= self._written_by_any_branch(value)
         if self.merge_fn is not None:
-            return merge_with(self.merge_fn, value, list(outputs), self._writes(), mode)
+            return merge_with(self.merge_fn, value, list(outputs), written, mode)
         weights = self.weights[...] if isinstance(self.weights, nnx.Variable) else self.weights
         merge = Merge(
             _REDUCTIONS.get(self.strategy) or self.merge_strategy or "concat", self.merge_axis, weights
@@ -141,8 +154,25 @@ class CompositeOperatorModule(Container):
         afters = list(outputs)
         if not merge.keeps_outputs_apart:
             shared, afters = split_annotations(value, afters, self._children(), holds is not None, merge.how)
-        merged = merge_outputs(merge, value, afters, labels, self._writes() - shared.keys(), holds, mode)
+        merged = merge_outputs(merge, value, afters, labels, written - shared.keys(), holds, mode)
         return {**merged, **shared} if shared else merged
+
+    def _written_by_any_branch(self, sample: Any) -> set[Any]:
+        """The host runs only the branches that are taken, so the others are traced to see what they write."""
+        names: set[Any] = set()
+        numeric, _ = set_aside(as_arrays(sample))
+
+        def trace(before: Any, key: Key) -> None:
+            params = self.draw(key, None)
+            for child in enumerate(self._branches()):
+                after, _ = self._run_child(*child, before, params, ONE)
+                names.update(
+                    name for name in before if not untouched(before[name], after.get(name, before[name]))
+                )
+
+        if isinstance(numeric, dict):
+            jax.eval_shape(trace, numeric, Key(0, 0))
+        return names
 
     def _run_child(
         self, position: int, branch: Branch, value: Any, params: Any, mode: Mode

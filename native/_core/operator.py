@@ -167,7 +167,7 @@ class Operator(nnx.Module):
         if is_traced((plain, params)):
             result = Traced(change, plain, params)(plain, params)
         else:
-            result = _on_host(change(_as_arrays(plain), params), plain)
+            result = _on_host(change(as_arrays(plain), params), plain)
         return restore(result, plain, sample)
 
     def _label(self) -> str:
@@ -248,7 +248,7 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, str | int | float)
 
 
-def _as_arrays(sample: Any) -> Any:
+def as_arrays(sample: Any) -> Any:
     if type(sample) is dict and isinstance(image := sample.get("image"), Image.Image):
         sample = {**sample, "image": with_colours(image)}
     return jax.tree.map(lambda leaf: host.to_pixels(leaf) if isinstance(leaf, Image.Image) else leaf, sample)

@@ -145,3 +145,16 @@ def test_merge_fn_sees_only_the_written_fields_of_one_sample():
 def test_dict_merges_views_of_different_sizes():
     result = native.parallel([native.CenterCrop(2), native.CenterCrop(4)], "dict")(BATCH)
     assert_same(result["image"], {"op_0": IMAGE[:, 1:3, 1:3], "op_1": IMAGE})
+
+
+@pytest.mark.parametrize("merge", ["sum", "concat", lambda outputs: {"image": outputs[0]["image"] * 3}])
+def test_a_merge_before_the_images_share_a_size_counts_users_operators_that_are_skipped(merge):
+    def pipeline(operator):
+        halves = [native.random_apply([operator], 0.5), native.random_apply([operator], 0.5)]
+        images = [np.full((9 + row, 9, 3), row, np.float32) for row in range(8)]
+        samples = [{"image": image, "name": "a", "label": 1} for image in images]
+        return native.Pipeline(samples, [native.parallel(halves, merge), native.CenterCrop(4)], 8)
+
+    users, built_in = (pipeline(each).step() for each in (on_image(lambda x: x + 1), BrightnessOperator(1.0)))
+    np.testing.assert_array_equal(users["image"], built_in["image"])
+    np.testing.assert_array_equal(users["label"], np.ones(8))
