@@ -1,5 +1,6 @@
 """Native operators, with a key drawn for them, as a step of a pending image."""
 
+import functools
 from typing import Any
 
 import jax
@@ -27,13 +28,14 @@ class KeyedGraph:
 
     Attributes:
         needs_jax: whether it holds an operator of the user's, which may compute with JAX even on the host.
+        result: the form that it gives for a form, or None unless every draw gives that one without an error.
     """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.needs_jax = not all(is_operator(step) and step._is_built_in() for step in graph.modules)
         self.labels = tuple(map(name_of, graph.modules))
-        self._results: dict[Form, Form | None] = {}
+        self.result = functools.lru_cache(_MOST_FORMS)(functools.partial(_result, graph, self.needs_jax))
         self._snapshot = Snapshot.of(graph)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,35 +50,32 @@ class KeyedGraph:
         """Whether its operators are as they were when it was made."""
         return self._snapshot.is_current()
 
-    def result(self, form: Form) -> Form | None:
-        """The form that it gives, or None unless every draw gives that one without an error."""
-        if form not in self._results:
-            if len(self._results) >= _MOST_FORMS:
-                self._results.clear()
-            try:
-                self._results[form] = self._find_result(form)
-            except Exception:
-                # Running it at once raises the error, if the draws lead to one.
-                self._results[form] = None
-        return self._results[form]
 
-    def _find_result(self, form: Form) -> Form:
-        height, width, channels = form.shape
-        if not self.needs_jax:
-            sample = {"image": Planes.of(np.zeros(form.shape, form.dtype), "HWC", form.pillow)}
-            result = expose(_rounded(probe(list(self.graph.modules), sample)))
-            image = as_tensor(as_picture(result["image"])).data
-            return Form((image.shape[1], image.shape[2], len(image)), image.dtype, False)
-        definition, state = nnx.split(self.graph)
+def _result(graph: Graph, needs_jax: bool, form: Form) -> Form | None:
+    try:
+        return _find_result(graph, needs_jax, form)
+    except Exception:
+        # Running it at once raises the error, if the draws lead to one.
+        return None
 
-        def run(state: Any, data: Any, words: Any) -> Any:
-            return run_keyed(nnx.merge(definition, state, copy=True), data, words, form.pillow, Batched())
 
-        data = jax.ShapeDtypeStruct((1, channels, height, width), form.dtype)
-        with finding_shapes(), standard_promotion():
-            images = jax.eval_shape(run, state, data, jax.ShapeDtypeStruct((1, 2), np.uint32))
-        _, channels, height, width = images.shape
-        return Form((height, width, channels), np.dtype(images.dtype), False)
+def _find_result(graph: Graph, needs_jax: bool, form: Form) -> Form:
+    height, width, channels = form.shape
+    if not needs_jax:
+        sample = {"image": Planes.of(np.zeros(form.shape, form.dtype), "HWC", form.pillow)}
+        result = expose(_rounded(probe(list(graph.modules), sample)))
+        image = as_tensor(as_picture(result["image"])).data
+        return Form((image.shape[1], image.shape[2], len(image)), image.dtype, False)
+    definition, state = nnx.split(graph)
+
+    def run(state: Any, data: Any, words: Any) -> Any:
+        return run_keyed(nnx.merge(definition, state, copy=True), data, words, form.pillow, Batched())
+
+    data = jax.ShapeDtypeStruct((1, channels, height, width), form.dtype)
+    with finding_shapes(), standard_promotion():
+        images = jax.eval_shape(run, state, data, jax.ShapeDtypeStruct((1, 2), np.uint32))
+    _, channels, height, width = images.shape
+    return Form((height, width, channels), np.dtype(images.dtype), False)
 
 
 def _rounded(sample: Any) -> Any:

@@ -1,6 +1,5 @@
 """Finishing stacks of pending images, each by one compiled program."""
 
-import collections
 import contextlib
 import math
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from cachetools import LRUCache
 from flax import nnx
 from jax.sharding import NamedSharding
 
@@ -25,7 +25,7 @@ from native._pipeline.stacks import PendingStack
 from native._pipeline.stages import Mirrors, Stage
 from native.functional import Planes
 
-_MOST_TAILS = 64
+_MOST_TAILS, _MOST_SHAPES = 64, 512
 _MOST_EXPLAINED = 8
 _FREE_SHAPES, _FREE_VARIANTS = 2, 12
 """How many shapes of one tail, and how many tails and shapes in all, are compiled at first sight."""
@@ -96,11 +96,12 @@ class Tails:
     """The programs that finish one loader's stacks."""
 
     def __init__(self) -> None:
-        self._compiled: dict[Any, _Compiled] = {}
-        self._shapes: dict[Any, set[Any]] = collections.defaultdict(set)
-        self._on_host: collections.Counter[Any] = collections.Counter()
-        self._operations: dict[Any, set[Any]] = collections.defaultdict(set)
-        self._mirrors: set[Any] = set()
+        self._compiled: LRUCache[Any, _Compiled] = LRUCache(_MOST_TAILS)
+        self._shapes: LRUCache[Any, set[Any]] = LRUCache(_MOST_TAILS)
+        # Images that are never resized bring a new shape with each batch.
+        self._on_host: LRUCache[Any, int] = LRUCache(_MOST_SHAPES)
+        self._operations: LRUCache[Any, set[Any]] = LRUCache(_MOST_SHAPES)
+        self._mirrors: LRUCache[Any, bool] = LRUCache(_MOST_SHAPES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tails, ()
@@ -115,18 +116,20 @@ class Tails:
         """The stack's values, or None where a program isn't worth compiling for them."""
         if channels_last and 0 not in stack.axes:
             return None
-        self._forget_old_shapes()
         host = stack.rows.host_batch()
         if host.pixels.itemsize > 4 and not host.stages:
             # The caller narrows these, and can name the field that doesn't fit.
             return None
         count, *shape = host.pixels.shape
         form = (*shape, host.pixels.dtype)
-        parts = [lined.compiled(self._operations[lined.shape, lined.dtype]) for lined in host.stages]
+        parts = [
+            lined.compiled(self._operations.setdefault((lined.shape, lined.dtype), set()))
+            for lined in host.stages
+        ]
         keyed = [lined.operators for lined in host.stages]
         if host.mirrored is not None and (form in self._mirrors or host.mirrored.any()):
             # A later batch in which no row happens to be flipped then needs no other program.
-            self._mirrors.add(form)
+            self._mirrors[form] = True
             parts, keyed = [(_MIRRORS, {"chosen": host.mirrored}), *parts], [None, *keyed]
         stages = tuple(stage for stage, _ in parts)
         axes = (*stack.axes[1:], stack.axes[0]) if channels_last else stack.axes
@@ -147,9 +150,6 @@ class Tails:
         graphs = [None if operators is None else operators.graph for operators in keyed]
         compiled = self._compiled.pop(key, None) or _Compiled(_Tail(stages, graphs, ending), used, is_live)
         self._compiled[key] = compiled
-        if len(self._compiled) > _MOST_TAILS:
-            del self._compiled[oldest := next(iter(self._compiled))]
-            self._shapes.pop(oldest, None)
         with jax.set_mesh(used.mesh) if is_local else contextlib.nullcontext():
             images = compiled(narrow_batch(batch))
         if sharding is None:
@@ -158,22 +158,15 @@ class Tails:
         inner = stack.lead[1:]
         return jax.device_put(images.reshape(-1, *inner, *images.shape[1:]), sharding) if inner else images
 
-    def _forget_old_shapes(self) -> None:
-        """Images that are never resized bring a new shape with each batch."""
-        if len(self._on_host) + len(self._operations) + len(self._mirrors) > 16 * _MOST_TAILS:
-            self._on_host.clear()
-            self._operations.clear()
-            self._mirrors.clear()
-
     def _is_worth_compiling(self, key: Any, form: Any, values: int) -> bool:
-        shapes = self._shapes.get(key, ())
+        shapes = self._shapes.get(key, set())
         if form in shapes:
             return True
-        self._on_host[key, form] += values
-        is_free = len(shapes) < _FREE_SHAPES and sum(map(len, self._shapes.values())) < _FREE_VARIANTS
-        if is_free or self._on_host[key, form] > _WORTH_A_COMPILE:
-            self._shapes[key].add(form)
-        return form in self._shapes.get(key, ())
+        spent = self._on_host[key, form] = self._on_host.get((key, form), 0) + values
+        is_free = len(shapes) < _FREE_SHAPES and sum(map(len, list(self._shapes.values()))) < _FREE_VARIANTS
+        if is_worth := is_free or spent > _WORTH_A_COMPILE:
+            self._shapes[key] = shapes | {form}
+        return is_worth
 
     def explain(self) -> list[Explanation]:
         """For the programs that have run last. The host's part is left empty."""

@@ -206,8 +206,8 @@ class Lookup(WritingStep):
 
         Changes with the same `key` must be the same, and are run once. A key of None is never the same.
         """
-        if (known := _mapped.get((self, key))) is not None:
-            return known
+        if known := [] if key is None else _results_of(self, key):
+            return known[0]
         try:
             table = change(self.table[:, None], *arguments)
         except Exception:
@@ -215,16 +215,14 @@ class Lookup(WritingStep):
             return None
         if table.shape != (len(self.table), 1, 256):
             return None
-        result = Lookup(np.ascontiguousarray(table[:, 0]), (*self.labels, label))
-        if key is not None:
-            if len(_mapped) >= _MOST_MAPPED:
-                _mapped.clear()
-            _mapped[self, key] = result
-        return result
+        known.append(Lookup(np.ascontiguousarray(table[:, 0]), (*self.labels, label)))
+        return known[0]
 
 
-_MOST_MAPPED = 128
-_mapped: dict[tuple[Lookup, Hashable], Lookup] = {}
+@functools.lru_cache(maxsize=128)
+def _results_of(lookup: Lookup, key: Hashable) -> list[Lookup]:
+    """The list in which `Lookup.mapped` keeps its result."""
+    return []
 
 
 @functools.cache
