@@ -1,6 +1,7 @@
 """Puts back the files that the user's script overwrites or deletes while a command runs it."""
 
 import contextlib
+import filecmp
 import functools
 import hashlib
 import os
@@ -25,9 +26,11 @@ def restoring() -> Iterator[Path]:
         yield folder
     finally:
         for record in folder.glob("*.path"):
-            path = Path(os.fsdecode(record.read_bytes()))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(record.with_suffix(""), path)
+            path, copy = Path(os.fsdecode(record.read_bytes())), record.with_suffix("")
+            # The change may have failed, or have been to a link to the file.
+            if not (path.is_file() and filecmp.cmp(copy, path)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(copy, path)
         # This is not reached if a file couldn't be put back, so its copy stays, and the error names it.
         shutil.rmtree(folder)
 
