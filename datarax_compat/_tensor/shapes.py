@@ -128,7 +128,7 @@ def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
 
 def _rebinding(original: Any) -> None:
     def rebind(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        self._array = original(self, *args, **kwargs)._array
+        self._array, self._pending = original(self, *args, **kwargs)._array, None
         return self
 
     method(rebind, f"{original.__name__}_")

@@ -75,14 +75,19 @@ def equalize(image: Picture) -> Picture:
     return either(image, ImageOps.equalize, lambda data, _: kernels.equalize(data))
 
 
-def _gamma_step(function: Any, form: Form, gamma: Any, gain: Any = 1.0) -> HostCall | None:
+def _gamma_step(
+    function: Any, form: Form, gamma: Any, gain: Any = 1.0, clamps: bool = True
+) -> HostCall | None:
     fits = are_numbers(gamma, gain, least=0, most=1e3)
-    return HostCall(function, form.pillow, (gamma, gain), is_pointwise=True) if fits else None
+    return HostCall(function, form.pillow, (gamma, gain, clamps), is_pointwise=True) if fits else None
 
 
 @recorded(_gamma_step, keeps_info=True)
-def adjust_gamma(image: Picture, gamma: Scalar, gain: Scalar = 1.0) -> Picture:
-    """`gain * level**gamma` on the scale [0, 1]. A gamma above 1 darkens."""
+def adjust_gamma(image: Picture, gamma: Scalar, gain: Scalar = 1.0, clamps: bool = True) -> Picture:
+    """`gain * level**gamma` on the scale [0, 1]. A gamma above 1 darkens.
+
+    Without `clamps`, a float image may leave that range.
+    """
 
     def on_pillow(pil: Image.Image) -> Image.Image:
         if gamma < 0:
@@ -92,4 +97,6 @@ def adjust_gamma(image: Picture, gamma: Scalar, gain: Scalar = 1.0) -> Picture:
         table = [int(255.999 * float(gain) * (level / 255) ** float(gamma)) for level in range(256)]
         return pil.convert("RGB").point(table * 3).convert(pil.mode)
 
-    return either(image, on_pillow, lambda data, _: kernels.adjust_gamma(data, gamma, gain), gamma, gain)
+    return either(
+        image, on_pillow, lambda data, _: kernels.adjust_gamma(data, gamma, gain, clamps), gamma, gain
+    )

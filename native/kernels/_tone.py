@@ -135,23 +135,23 @@ def equalize(image: Array) -> Array:
     return convert_dtype(equalized.reshape(image.shape), image.dtype)
 
 
-def adjust_gamma(image: Array, gamma: Scalar, gain: Scalar = 1.0) -> Array:
-    """`gain * level**gamma` on the scale [0, 1], held to that range. A gamma above 1 darkens."""
+def adjust_gamma(image: Array, gamma: Scalar, gain: Scalar = 1.0, clamps: bool = True) -> Array:
+    """`gain * level**gamma` on the scale [0, 1]. Without `clamps`, a float image may leave that range."""
     check_image(image, "adjust_gamma")
     check_not_negative(gamma, "gamma")
     if image.dtype != np.uint8:
-        return _power(image, gamma, gain)
+        return _power(image, gamma, gain, clamps or not is_float(image.dtype))
     return unfused(take, _power(np.arange(256, dtype=np.uint8), gamma, gain), image.astype(np.int32))
 
 
-def _power(image: Array, gamma: Scalar, gain: Scalar) -> Array:
+def _power(image: Array, gamma: Scalar, gain: Scalar, clamps: bool = True) -> Array:
     xp = namespace(image, gamma, gain)
     levels = convert_dtype(image, working_dtype(image.dtype))
     gamma, gain = xp.asarray(gamma, levels.dtype), xp.asarray(gain, levels.dtype)
     # The slope at black can be infinite, so black is kept out of the power.
     black = levels == 0
     powers = xp.where(black, (gamma == 0).astype(levels.dtype), xp.where(black, 1, levels) ** gamma)
-    return convert_dtype(clamp(gain * powers, 0.0, 1.0), image.dtype)
+    return convert_dtype(clamp(gain * powers, 0.0, 1.0) if clamps else gain * powers, image.dtype)
 
 
 def _count(bins: Array, length: int) -> Array:

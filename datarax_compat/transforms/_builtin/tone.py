@@ -35,13 +35,18 @@ def _uint8_image(img: Value) -> Value:
 @dispatched()
 def adjust_gamma(inpt: Value, gamma: float, gain: float = 1) -> Value:
     """`gain * level**gamma` on the scale [0, 1]. A gamma above 1 darkens."""
+    # v2 clamps only after a gain, so floats above 1 stay so.
+    return _with_gamma(inpt, gamma, gain, isinstance(gain, jax.core.Tracer) or bool(gain != 1))
+
+
+def _with_gamma(inpt: Value, gamma: float, gain: float, clamps: bool) -> Value:
     warn_if_wider_than_8_bits(inpt)
-    return on_pixels(functional.adjust_gamma, inpt, to_python(gamma), to_python(gain))
+    return on_pixels(functional.adjust_gamma, inpt, to_python(gamma), to_python(gain), clamps)
 
 
 def adjust_gamma_v1(img: Value, gamma: float, gain: float = 1) -> Value:
     """`gain * level**gamma` on the scale [0, 1]. A gamma above 1 darkens."""
-    return adjust_gamma(grey_or_rgb(img, flat=True), gamma, gain)
+    return _with_gamma(grey_or_rgb(img, flat=True), gamma, gain, True)
 
 
 @dispatched()

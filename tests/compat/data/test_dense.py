@@ -471,3 +471,25 @@ def test_a_list_of_runs_is_their_union():
     np.testing.assert_array_equal(outlines.masks_of([parts], (4, 5)).pixels()[..., 0], expected)
     with pytest.raises(ValueError, match="don't add up"):
         outlines.masks_of([[{"size": [4, 5], "counts": [2, 5]}]], (4, 5))
+
+
+@pytest.mark.parametrize("names", [["squeeze_"], ["squeeze_", "unsqueeze_"], ["squeeze", "unsqueeze_"]])
+def test_a_pending_mask_changes_its_shape_in_place(names):
+    def load(s=OURS):
+        mask = view = s.F2.pil_to_tensor(Image.fromarray(noise(20, 30, 1)[..., 0]))
+        for name in names:
+            view = getattr(view, name)(0)
+        return str(tuple(view.shape)), s.torch.stack([view * 2]), view.add_(1), mask
+
+    for ours, theirs in zip(in_a_loader(load, batch_size=None), load(THEIRS), strict=True):
+        np.testing.assert_array_equal(ours, np.asarray(theirs), strict=True)
+
+
+@pytest.mark.parametrize("gain", [1, 0.5])
+def test_gamma_clamps_floats_above_one_where_torchvision_does(gain):
+    def load(s=OURS):
+        image = s.F2.pil_to_tensor(Image.fromarray(noise(20, 30))) / 64
+        return s.F2.adjust_gamma(image, 0.5, gain), s.F.adjust_gamma(image, 0.5, gain)
+
+    for ours in load(), in_a_loader(load, batch_size=None):
+        np.testing.assert_allclose(np.stack(ours), np.stack(load(THEIRS)), 1e-6)
