@@ -161,8 +161,9 @@ class RandomZoomOut(RandomApplyBaseV2):
         return zooms.RandomZoomOut(self.side_range, self.p, **arguments.fills(self, kind))
 
 
-def _best_overlap(boxes: np.ndarray, window: Corners) -> float:
-    return kernels.box_iou(boxes, np.array([window], boxes.dtype)).max()
+def _overlaps_enough(boxes: np.ndarray, window: Corners, least: float) -> bool:
+    """As in torchvision, the NaN that an inverted box can give is enough."""
+    return bool(len(boxes)) and not kernels.box_iou(boxes, np.array([window], boxes.dtype)).max() < least
 
 
 class _Screen:
@@ -244,7 +245,7 @@ class RandomIoUCrop(Transform):
                 if (suits := screen.suits(window, least)) is False:
                     continue
                 inside = ((centres > window[:2]) & (centres < window[2:])).all(1)
-                if suits or (inside.any() and _best_overlap(boxes[inside], window) >= least):
+                if suits or _overlaps_enough(boxes[inside], window, least):
                     left, top, right, bottom = window
                     cut = {"top": top, "left": left, "height": bottom - top, "width": right - left}
                     return {**cut, "is_within_crop_area": Tensor._wrap(inside)}

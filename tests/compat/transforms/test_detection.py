@@ -1,7 +1,10 @@
 import pytest
+import torch
 import torchvision
 
-from datarax_compat import datasets
+import datarax_compat
+from datarax_compat import datasets, tv_tensors
+from datarax_compat.transforms import v2
 from tests.compat.transforms.sides import OURS, THEIRS, Tolerance, assert_same
 
 REFERENCE = """Compose([
@@ -42,3 +45,16 @@ def test_real_coco_boxes_and_masks(real_data):
     annotated = [index for index in range(12) if theirs.coco.getAnnIds(theirs.ids[index])]
     dropped = [assert_same_through_the_reference_pipeline(ours[i], theirs[i], seed=i) for i in annotated]
     assert any(dropped)
+
+
+def test_an_iou_crop_of_an_inverted_box_has_torchvisions_draws():
+    def crop(library, v2, tv_tensors, seed):
+        library.manual_seed(seed)
+        # Its area is that of some windows but for the sign, so their union is 0.
+        boxes = tv_tensors.BoundingBoxes([[1.0, 9, 6, 0]], format="XYXY", canvas_size=(10, 10))
+        image, boxes = v2.RandomIoUCrop(sampler_options=[0.5, 1])(library.zeros(1, 10, 10), boxes)
+        return tuple(image.shape), boxes.tolist(), library.rand(1).item()
+
+    theirs = [crop(torch, torchvision.transforms.v2, torchvision.tv_tensors, seed) for seed in range(10)]
+    assert [crop(datarax_compat, v2, tv_tensors, seed) for seed in range(10)] == theirs
+    assert len({shape for shape, _, _ in theirs}) > 1
