@@ -49,6 +49,13 @@ class Canvas:
         for _, image in self.copies:
             image.let_go()
 
+    def add(self, place: Place, image: PendingImage) -> bool:
+        """False if it has been painted, which another thread may do at any time."""
+        with self._lock:
+            if is_blank := self.fill is not None:
+                self.copies.append((place, image))
+        return is_blank
+
     def paint(self) -> None:
         with self._lock:
             if self.fill is not None:
@@ -112,8 +119,7 @@ class PendingCanvas:
         fits = self._may_wait and source.widens and (source.shape, source.dtype) == (self.shape, self.dtype)
         if not fits or (image := source.image()) is None:
             return False
-        self._canvas.copies.append((self._canvas.place_of(source.channels_last(self.view)), image))
-        return True
+        return self._canvas.add(self._canvas.place_of(source.channels_last(self.view)), image)
 
 
 def _received(canvas: Canvas, place: Place) -> PendingCanvas:

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import datarax_compat
 from datarax_compat.transforms import functional
 from datarax_compat.utils.data import DataLoader
 from datarax_compat.utils.data._loader.workers.ipc import Mailbox
+from native._pipeline.canvases import Canvas
 from tests.images import noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
@@ -115,3 +117,21 @@ def test_a_batch_that_the_function_keeps_and_writes_again_leaves_earlier_ones_al
 
     batches = list(DataLoader(range(3), None, num_workers=workers, collate_fn=collate))
     assert [int(np.any(batch, (1, 2, 3)).sum()) for batch in batches] == [1, 2, 3]
+
+
+def test_a_copy_is_kept_if_another_thread_writes_to_the_batch_just_then(monkeypatch):
+    def collate(_):
+        batch, place_of = datarax_compat.zeros(SHAPE), Canvas.place_of
+
+        def interrupted(*given):
+            with ThreadPoolExecutor() as pool:
+                pool.submit(batch[1].fill_, 5).result()
+            return place_of(*given)
+
+        monkeypatch.setattr(Canvas, "place_of", interrupted)
+        batch[0, :, :66, :67] = images_by(functional)[2]
+        return batch
+
+    batch = np.asarray(next(iter(DataLoader([0], collate_fn=collate))))
+    np.testing.assert_array_equal(batch[0, :, :66, :67], images_by(functional)[2])
+    assert (batch[1] == 5).all()
