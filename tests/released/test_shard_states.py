@@ -154,3 +154,13 @@ def test_as_many_samples_that_are_not_the_same_are_refused(folder, tmp_path):
     write_zip(tmp_path / "all.zip", [(name, image(0)) for name in [*NAMES[1:], "a/.git/0.png", "a/.1.png"]])
     with pytest.raises(ValueError, match=r"'a/\.1'.*was no sample"):
         resumed(cases(tmp_path)["zip"], STORED["zip"]["state"])
+
+
+def test_a_subclass_that_keeps_the_first_samples_is_refused(folder):
+    class First(datasets.Shards):
+        def __len__(self):
+            return 18
+
+    shards = First(folder / "all.zip", "png", "__folder__", T.PILToTensor(), offsets_dir=folder)
+    with pytest.raises(ValueError, match="stored_order=True"):
+        resumed(lambda: DataLoader(shards, 3, shuffle=True), STORED["some: a split"]["state"])

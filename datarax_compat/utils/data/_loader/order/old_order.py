@@ -43,11 +43,16 @@ def follow_old_order(options: Options, is_old: bool) -> np.ndarray | None:
 
 
 def _parts_of(options: Options) -> list[Any]:
-    return [
-        (*sources_under(each), len(each))[0] if _is_built_in(each) else None
-        for each in _nested(options.dataset)
-        if type(each) not in (ConcatDataset, Subset)
-    ]
+    return [_part(each) for each in _nested(options.dataset) if type(each) not in (ConcatDataset, Subset)]
+
+
+def _part(dataset: Any) -> Any:
+    if not _is_built_in(dataset):
+        return None
+    if not (sources := sources_under(dataset)):
+        return len(dataset)
+    # A subclass with a length of its own picks by index.
+    return sources[0] if len(sources[0]) == len(dataset) else None
 
 
 def _nested(dataset: Any) -> Iterator[Any]:
