@@ -126,7 +126,14 @@ class ReadAhead:
                     f"cache_limit is {self._cache.limit} bytes, so blocks would be dropped before they are "
                     f"used. Raise it to {needed}, which holds {WINDOWS_KEPT} windows, or lower window."
                 )
-            self._announcements.open()
+            if self._announcements.open() is None and not self._warned:
+                # Its reads will look scattered, though not through the sampler's fault.
+                self._warned = True
+                warnings.warn(
+                    "Cannot write to the temporary folder, so remote shards are not read ahead, which is "
+                    "slow. Set TMPDIR to a folder that has room and can be written to.",
+                    stacklevel=2,
+                )
         self._window, self._decoded.limit = window, max(self._decoded.limit, 2 * window)
 
     def announce(self, rows: np.ndarray) -> None:

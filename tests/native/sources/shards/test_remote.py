@@ -290,6 +290,15 @@ def test_a_cache_keeps_to_its_limit(server, tmp_path):
         shards._make_room(WINDOW)
 
 
+@pytest.mark.filterwarnings("ignore:Cannot keep blocks")
+def test_a_temporary_folder_that_cannot_be_written_is_not_blamed_on_the_sampler(server, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", os.devnull)
+    shards, _ = opened(server)
+    with pytest.warns(UserWarning, match="Set TMPDIR") as seen:
+        read(shards, block_order(shards))
+    assert not [each for each in seen if "scattered" in str(each.message)]
+
+
 def test_a_cache_that_cannot_be_written_warns(server, tmp_path):
     shards, _ = opened(server, cache_dir=tmp_path / "kept")
     (tmp_path / "kept/blocks-v1").write_text("a file in the way")
