@@ -152,9 +152,10 @@ def multinomial(
 @function
 def rand(*sizes: Any, generator: Any = None, **options: Any) -> Tensor:
     """Uniform on [0, 1)."""
-    if sizes in ((1,), ((),)) and not options:
-        # Users' transforms toss a coin like this for every sample.
-        return wrap(np.array(_source(generator).rand(), np.float32, ndmin=int(sizes == (1,))))
+    if len(sizes) == 1 and not options and (sizes[0] == () or (type(sizes[0]) is int and 0 < sizes[0] <= 4)):
+        # Users' transforms toss a coin or draw a corner like this for every sample.
+        draw = _source(generator).rand
+        return wrap(np.array(draw() if sizes[0] == () else [draw() for _ in range(sizes[0])], np.float32))
     return uniform_(empty(*sizes, **options), generator=generator)
 
 

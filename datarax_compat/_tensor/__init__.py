@@ -8,6 +8,7 @@ from datarax_compat._tensor import (  # noqa: F401
     indexing,
     joining,
     ordering,
+    plain_operators,
     products,
     reductions,
     shapes,

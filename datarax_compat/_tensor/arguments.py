@@ -12,7 +12,7 @@ import numpy as np
 
 from datarax_compat._tensor.core import OwnTensor, as_numpy
 from datarax_compat._tensor.devices import check_device
-from datarax_compat._tensor.dtypes import float32, is_float, numpy_dtype, result_dtype
+from datarax_compat._tensor.dtypes import OF_NUMBER, float32, is_float, numpy_dtype, result_dtype
 from datarax_compat._tensor.missing import NO_AUTOGRAD
 
 Dims = int | Sequence[int] | None
@@ -31,6 +31,8 @@ def operand(value: Any) -> Any:
     """An array or a Python number, for an argument that may be either."""
     if isinstance(value, OwnTensor):
         return value._array
+    if type(value) in OF_NUMBER:
+        return value
     if isinstance(value, np.generic):
         return value.item()
     for kind in (bool, int, float):
@@ -84,7 +86,9 @@ def axis(dim: int, ndim: int) -> int:
 
 def axes(dim: Dims, ndim: int) -> tuple[int, ...]:
     """The dimensions to reduce over: all of them, if none is named."""
-    named = [axis(one, ndim) for one in (() if dim is None else integers((dim,)))]
+    if dim is None:
+        return tuple(range(ndim))
+    named = [axis(one, ndim) for one in ((dim,) if type(dim) is int else integers((dim,)))]
     if len(set(named)) < len(named):
         raise RuntimeError(f"A dimension appears more than once in {dim}.")
     return tuple(named) if named and ndim else tuple(range(ndim))

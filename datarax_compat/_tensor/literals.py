@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -75,5 +76,8 @@ def _unwrap(data: Any, found: set[np.dtype]) -> Any:
     kinds = set(map(type, data))
     if kinds <= OF_NUMBER.keys():
         found.update(OF_NUMBER[kind] for kind in kinds)
+        return list(data)
+    if kinds == {list} and (inner := set(map(type, chain.from_iterable(data)))) <= OF_NUMBER.keys():
+        found.update(OF_NUMBER[kind] for kind in inner)
         return list(data)
     return [_unwrap(item, found) for item in data]

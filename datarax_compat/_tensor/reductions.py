@@ -51,7 +51,7 @@ def _accumulate(kernel: Callable[..., Any], input: Tensor, dtype: Any, **options
 
 @method
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    return _accumulate(np.sum, input, dtype, axis=axes(dim, array_of(input).ndim), keepdims=keepdim)
+    return _accumulate(np.ndarray.sum, input, dtype, axis=axes(dim, array_of(input).ndim), keepdims=keepdim)
 
 
 @method
@@ -131,12 +131,12 @@ def _truth(kernel: Callable[..., Any], input: Tensor, dim: Dims, keepdim: bool) 
 
 @method
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(np.all, input, dim, keepdim)
+    return _truth(np.ndarray.all, input, dim, keepdim)
 
 
 @method
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(np.any, input, dim, keepdim)
+    return _truth(np.ndarray.any, input, dim, keepdim)
 
 
 @method

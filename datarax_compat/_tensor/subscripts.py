@@ -19,6 +19,8 @@ def locate(array: np.ndarray, index: Any) -> tuple[np.ndarray, tuple[Any, ...] |
     """
     if type(index) is int:
         return array[index, ...], None
+    if type(index) is tuple and all(map(_is_plain, index)):
+        return array[(*index, ...)], None
     parts = [_normalise(part) for part in _as_tuple(index)]
     if not any(part is ... for part in parts):
         # With this, a single element is a view as well.
@@ -51,6 +53,10 @@ def sliced_ranges(shape: tuple[int, ...], index: Any) -> list[range] | None:
     ):
         return None
     return [range(size)[part] for size, part in zip(shape, parts, strict=True)]
+
+
+def _is_plain(part: Any) -> bool:
+    return type(part) is int or (type(part) is slice and part.step is None)
 
 
 def _as_tuple(index: Any) -> tuple[Any, ...]:

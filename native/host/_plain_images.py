@@ -20,7 +20,7 @@ def core_of(image: Any) -> Any:
     return image._im if type(image._im) is _CORE else None
 
 
-def _image_of(core: Any) -> Image.Image:
+def image_of(core: Any) -> Image.Image:
     image = object.__new__(Image.Image)
     image.__dict__ = {**_BLANK, "_im": core, "_mode": core.mode, "_size": core.size, "info": {}}
     return image
@@ -35,7 +35,7 @@ def cropped(image: Any, top: Any, left: Any, height: Any, width: Any) -> Image.I
     fits = 0 < height <= _LARGEST_SIDE >= width > 0 and abs(top) + abs(left) < 1 << 30
     if not fits or height * width > (Image.MAX_IMAGE_PIXELS or 1 << 62):
         return None
-    return _image_of(core.crop((left, top, left + width, top + height)))
+    return image_of(core.crop((left, top, left + width, top + height)))
 
 
 def padded_with_black(image: Any, left: int, top: int, right: int, bottom: int) -> Image.Image | None:
@@ -45,4 +45,4 @@ def padded_with_black(image: Any, left: int, top: int, right: int, bottom: int) 
 
 def flipped(image: Any, method: Image.Transpose) -> Image.Image | None:
     core = core_of(image)
-    return None if core is None else _image_of(core.transpose(method))
+    return None if core is None else image_of(core.transpose(method))

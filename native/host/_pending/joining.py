@@ -19,6 +19,8 @@ def with_step(image: PendingImage, step: Step) -> PendingImage:
     # A lookup stays last, so that pixels move as uint8 and it can go to the tail.
     if type(last) is Lookup and step.only_moves and getattr(step, "fill", None) is None:
         return with_step(before, step).then(last)
+    if type(last) is Lookup and type(step) is Frame and _is_black(step.fill, last.table):
+        return with_step(before, Frame(step.window, 0)).then(last)
     if type(last) is Lookup and (on_levels := step.after_lookup(last.table)) is not None:
         return before.then(on_levels)
     if type(last) is Gather and step.only_moves and (both := _gathered(last, step)) is not None:
@@ -29,6 +31,11 @@ def with_step(image: PendingImage, step: Step) -> PendingImage:
         if inside[2:] != step.size and max(image.shape[:2]) < _MOST_SHRINK * min(step.size):
             return image.then(step).then(Crop(inside)).then(Frame((-top, -left, *step.size), border[1]))
     return image.then(step)
+
+
+def _is_black(fill: Any, table: np.ndarray) -> bool:
+    """Whether a colour has the very bits that a table gives for level 0."""
+    return np.full(len(table), fill, table.dtype).tobytes() == table[:, 0].tobytes()
 
 
 def _gathered(first: Gather, step: Any) -> Gather | None:

@@ -13,7 +13,7 @@ from native.host._pending.deferral import DECODING, timed
 from native.host._pending.image import PendingImage, Read, Source, Step, cut
 from native.host._pending.steps import Resize
 from native.host._pillow import to_pixels
-from native.host._plain_images import core_of
+from native.host._plain_images import core_of, image_of
 from native.host._resize import resize_windows
 from native.host._windows import CutOut, Windows, check_outputs, windows_of
 
@@ -114,12 +114,8 @@ class _SmallCopy(Source):
 
     @staticmethod
     def read(reads: Sequence[Read], out: Any) -> None:
-        images = np.empty(
-            (len(reads), *reads[0].source.core.size[::-1], reads[0].source.core.bands), np.uint8
-        )
-        _SmallCopy.read_whole([read.source for read in reads], images)
-        for read, pixels, target in zip(reads, images, out, strict=True):
-            target[...] = cut(pixels, read.window)
+        for read, target in zip(reads, out, strict=True):
+            target[...] = cut(to_pixels(image_of(read.source.core)), read.window)
 
     @staticmethod
     def read_whole(sources: Sequence[Any], out: np.ndarray) -> None:

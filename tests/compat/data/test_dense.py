@@ -493,3 +493,12 @@ def test_gamma_clamps_floats_above_one_where_torchvision_does(gain):
 
     for ours in load(), in_a_loader(load, batch_size=None):
         np.testing.assert_allclose(np.stack(ours), np.stack(load(THEIRS)), 1e-6)
+
+
+@pytest.mark.parametrize(("sign", "fill"), [(1, 0), (-1, 0), (1, 1)])
+def test_a_pad_of_floats_has_the_bits_of_its_fill(sign, fill):
+    def load():
+        image = v2.functional.to_dtype(tv_tensors.Image(Image.fromarray(photo(20, 30))), scale=True)
+        return v2.functional.pad(image * sign, [2], fill)
+
+    assert np.asarray(in_a_loader(load)[0]).tobytes() == load().numpy().tobytes()
