@@ -1,5 +1,6 @@
 """The operator that runs other operators by one of the 11 strategies."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from native._core.fields import set_aside
 from native._core.keys import Key
 from native._core.modes import ONE, Branch, Mode
 from native._core.operator import Operator, as_arrays
+from native._core.snapshot import Snapshot
 from native._core.tracing import is_traced
 from native.functional import Size
 
@@ -29,6 +31,9 @@ _REDUCTIONS = {
     _S.ENSEMBLE_MAX: "max",
     _S.ENSEMBLE_MIN: "min",
 }
+_written: weakref.WeakKeyDictionary[Operator, tuple[Snapshot, dict[Any, set[Any]]]]
+_written = weakref.WeakKeyDictionary()
+"""What tracing has found that a merge's branches write, by the sample's fields, until the merge is edited."""
 
 
 def _may_skip_users_code(operator: Operator) -> bool:
@@ -170,9 +175,14 @@ class CompositeOperatorModule(Container):
                     name for name in before if not untouched(before[name], after.get(name, before[name]))
                 )
 
-        if isinstance(numeric, dict):
+        if not isinstance(numeric, dict):
+            return names
+        if (known := _written.get(self)) is None or not known[0].is_current():
+            known = _written[self] = Snapshot.of(self), {}
+        if (fields := jax.tree.structure(numeric)) not in known[1]:
             jax.eval_shape(trace, numeric, Key(0, 0))
-        return names
+            known[1][fields] = names
+        return known[1][fields]
 
     def _run_child(
         self, position: int, branch: Branch, value: Any, params: Any, mode: Mode

@@ -1,3 +1,7 @@
+import gc
+import itertools
+import weakref
+
 import jax
 import numpy as np
 import pytest
@@ -158,3 +162,27 @@ def test_a_merge_before_the_images_share_a_size_counts_users_operators_that_are_
     users, built_in = (pipeline(each).step() for each in (on_image(lambda x: x + 1), BrightnessOperator(1.0)))
     np.testing.assert_array_equal(users["image"], built_in["image"])
     np.testing.assert_array_equal(users["label"], np.ones(8))
+
+
+def test_the_skipped_operators_of_a_merge_are_traced_once_and_again_after_an_edit():
+    traces = itertools.count()
+
+    def writing(field):
+        return lambda sample, key: (next(traces), {**sample, field: sample[field] + 1})[1]
+
+    operator = native.ElementOperator(writing("image"))
+    merge = native.parallel([native.random_apply([operator], 1e-9), native.Identity()], "sum")
+
+    def run(size):
+        sample = {"image": np.ones((size, 4, 3), np.float32), "label": np.float32(1)}
+        merged = merge.apply(sample, merge.draw(jax.random.key(size), (size, 4)))
+        return merged["image"].max(), merged["label"]
+
+    assert run(5) == (2, 1)
+    before = next(traces)
+    assert run(6) == (2, 1) and next(traces) == before + 1
+    operator.fn = writing("label")
+    assert run(6) == (1, 2)
+    alive, merge = weakref.ref(merge), None
+    gc.collect()
+    assert alive() is None
