@@ -128,6 +128,43 @@ def test_a_stream_goes_on_where_it_was_with_the_programs_settings_when_its_worke
     assert rows == [[index, 2, 3, 4, 1, 2, 3, 4, 1, 5, 6, 1] for index in range(8)]
 
 
+DRAWING = """
+import multiprocessing, numpy as np
+from random import random
+from numpy.random import uniform
+rng, _is_open, file, pipe = np.random.default_rng(), False, None, multiprocessing.Pipe()
+class OnlyPickles:
+    def __setstate__(self, state):
+        raise ValueError
+odd = OnlyPickles()
+def load():
+    global _is_open, file
+    if not _is_open:
+        _is_open, file = True, open(__file__, "rb")
+    pipe[0].send(1)
+    return [random(), uniform(), pipe[1].recv(), file.readable(), rng.random()]
+"""
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_spawned_worker_has_its_own_generators_files_and_what_it_cant_unpickle(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "drawing.py").write_text(DRAWING)
+    drawing = importlib.import_module("drawing")
+    drawing.odd.size, drawing.pipe, draw = 2, multiprocessing.Pipe(), random.uniform
+    data = Calling(2, lambda index: np.array([draw(0, 1), *drawing.load()]))
+
+    def run(**options):
+        datarax_compat.manual_seed(0)
+        return joined(list(DataLoader(data, **options)))
+
+    here, spawned = run(), run(num_workers=2, multiprocessing_context="spawn")
+    drawing.file.close()
+    del sys.modules["drawing"]
+    np.testing.assert_array_equal(spawned[:, :-1], here[:, :-1])
+    assert spawned[0, -1] != spawned[1, -1]
+
+
 @pytest.mark.parametrize("deaf", [None, "register_scalar_listener", "transfer_guard"])
 def test_the_guard_for_forks_finds_out_whether_jax_still_tells_it_of_a_use(deaf, monkeypatch):
     jnp.ones(1)

@@ -5,6 +5,7 @@ import io
 import mmap
 import os
 import pickle
+import pkgutil
 import sys
 import types
 import weakref
@@ -20,6 +21,12 @@ Reducer = Callable[[Any], Any]
 
 _OUT_OF_BAND_BYTES = 4096
 """An array of this many bytes goes beside the pickle, where it is read without another copy."""
+_GLOBAL_GENERATORS = (
+    ("random", "_inst"),
+    ("numpy.random.mtrand", "_rand"),
+    ("datarax_compat._random", "default_generator"),
+    ("torch", "default_generator"),
+)
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -53,7 +60,7 @@ def loads(parts: Sequence[memoryview]) -> Any:
 
 
 class DatasetReducer:
-    """Keeps shared what torch's spawn keeps shared, and memory maps mapped.
+    """Keeps shared what torch's spawn keeps shared, and what `reduce_shared` does.
 
     Attributes:
         classes: those that were pickled, by id.
@@ -69,11 +76,22 @@ class DatasetReducer:
             self.classes[id(value)] = value
         elif type(value) in self._registered and not callable(value):
             return self._registered[type(value)](value)
-        return reduce_mapped(value)
+        return reduce_shared(value)
 
 
-def reduce_mapped(array: Any) -> Any:
-    """A `Reducer` that gives a view of a memory map as its file and its place in it."""
+def reduce_shared(value: Any) -> Any:
+    """A `Reducer` for what a copy would cut off: a memory map, or a generator that the loader seeds.
+
+    A function such as `random.uniform` is a method of such a generator.
+    """
+    for module, name in _GLOBAL_GENERATORS:
+        if value is getattr(sys.modules.get(module), name, _GLOBAL_GENERATORS):
+            return pkgutil.resolve_name, (f"{module}:{name}",)
+    return _reduce_mapped(value)
+
+
+def _reduce_mapped(array: Any) -> Any:
+    """A view of a memory map as its file and its place in it."""
     root = array
     while isinstance(root, np.ndarray) and isinstance(root.base, np.ndarray):
         root = root.base

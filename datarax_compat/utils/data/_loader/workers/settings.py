@@ -1,19 +1,25 @@
 """What a program has put in its modules, for a spawned worker, which imports them afresh.
 
-A fork would have all of it. From the program's own modules go all the values that pickle, and those of their
+A fork would have all of it. From the program's own modules go the values that pickle, and those of their
 classes. From a library go its constants, and the functions that the program has put in place of its own.
+A private flag stays behind, since it may say that something is set up which a worker has yet to set up.
 """
 
 import contextlib
 import importlib.util
+import random
 import sys
 import types
+import warnings
 from collections.abc import Iterator
+from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-from datarax_compat.utils.data._loader.workers.pickling import dumps, loads, reduce_mapped
+from datarax_compat._random import Generator
+from datarax_compat._real_torch import torch_class
+from datarax_compat.utils.data._loader.workers.pickling import dumps, loads, reduce_shared
 
 Settings = dict[str, dict[tuple[str, str], list[Any]]]
 """Pickles, by module, and then by class and name. The class of a module's own value is empty."""
@@ -54,7 +60,7 @@ def _values_in(module: str, names: dict[str, Any]) -> Iterator[tuple[tuple[str, 
             is_foreign = kind is types.FunctionType and value.__globals__.get("__name__") != module
             if is_constant or (is_foreign and _is_programs(value.__globals__)):
                 yield ("", name), value
-        elif not (name.startswith("__") or issubclass(kind, types.ModuleType)):
+        elif not (name.startswith("_" if kind is bool else "__") or issubclass(kind, types.ModuleType)):
             yield ("", name), value
             if issubclass(kind, type) and (value.__module__, value.__qualname__) == (module, name):
                 for attribute, item in vars(value).copy().items():
@@ -65,8 +71,19 @@ def _values_in(module: str, names: dict[str, Any]) -> Iterator[tuple[tuple[str, 
 def _pickled(value: Any) -> list[np.ndarray]:
     """Empty for a lock, a connection and the like, of which a worker needs its own."""
     with contextlib.suppress(Exception):
-        return [np.frombuffer(part, np.uint8) for part in dumps(value, reduce_mapped)]
+        return [np.frombuffer(part, np.uint8) for part in dumps(value, _reduce)]
     return []
+
+
+def _reduce(value: Any) -> Any:
+    if issubclass(type(value), Connection):
+        raise TypeError("Its descriptor would be another file's in a worker.")
+    return reduce_shared(value)
+
+
+def _is_generator(value: Any) -> bool:
+    kinds = random.Random, np.random.Generator, np.random.RandomState, Generator, torch_class("Generator")
+    return issubclass(type(value), kinds)
 
 
 class Importer:
@@ -102,11 +119,21 @@ class Importer:
     def _apply(self, module: str) -> None:
         for (cls, name), parts in self._waiting.get(module, {}).items():
             owner = vars(sys.modules[module]).get(cls) if cls else sys.modules[module]
-            if owner is None:
+            # Copies of one generator would give every worker, in every epoch, the same draws.
+            if owner is None or _is_generator(vars(owner).get(name)):
                 continue
             # What is as the import left it stays that very object, since other objects may hold it.
             own = _pickled(vars(owner)[name]) if name in vars(owner) else []
-            if len(own) != len(parts) or not all(map(np.array_equal, own, parts)):
+            if len(own) == len(parts) and all(map(np.array_equal, own, parts)):
+                continue
+            try:
                 if id(parts) not in self._values:
                     self._values[id(parts)] = loads(parts)
                 setattr(owner, name, self._values[id(parts)])
+            except Exception as error:
+                warnings.warn(
+                    f"A spawned worker has {'.'.join(filter(None, (module, cls, name)))} as an import leaves "
+                    f"it, since the program's value can't be unpickled ({type(error).__name__}: {error}). If "
+                    "the program changes it, do that in worker_init_fn too.",
+                    stacklevel=1,
+                )
