@@ -353,3 +353,20 @@ def test_a_length_that_a_later_pass_has_left_alone_is_set_up_again_with_its_file
     list(run(loader, 2))
     resumed.load_state_dict(loader.state_dict())
     assert list(run(resumed, 1)) == list(run(loader, 1))
+
+
+@pytest.mark.parametrize("first, step", [(np.int64(0), 1), (0, np.int32(1)), (0, 0.5), (None, np.int64(1))])
+def test_a_count_resumes_whatever_its_type_of_number(first, step):
+    class Counting(IterableDataset):
+        def __init__(self):
+            self.passes = first
+
+        def __iter__(self):
+            self.passes = (self.passes or 0) + step
+            return iter([(self.passes,)] * 2)
+
+    check_every_point(lambda: DataLoader(Counting(), 1))
+    loader = DataLoader(Counting(), 2)
+    start, expected = loader.state_dict(), list(run(loader, 2))
+    loader.load_state_dict(start)
+    assert list(run(loader, 2)) == expected

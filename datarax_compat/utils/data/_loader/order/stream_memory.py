@@ -62,7 +62,7 @@ class StreamMemory:
         values, before = self._changed(now), self._changed(start)
         lost = [path for path in now if path not in values and _is_lost(start.get(path), now[path])]
         lost += [path for path in self._made(now) if path not in values and _may_go_on(path, start, now)]
-        if any(type(value) in (int, float) for value in values.values()):
+        if any(_is_number(now[path].part.value) for path in values):
             # A number may count what a list has gained, and so can't be put back without it.
             first = self._first or {}
             lost += [
@@ -112,7 +112,7 @@ class StreamMemory:
         made, is_complete = self._made(now), True
         for path in self._first.keys() & now.keys() - set(made):
             first, seen = self._first[path], now[path]
-            if type(first.part.value) is type(seen.part.value) and first.is_whole and seen.is_whole:
+            if _are_alike(first.part.value, seen.part.value) and first.is_whole and seen.is_whole:
                 values |= {path: _stored(first, seen)} if first.contents != seen.contents else {}
             else:
                 is_complete &= first.part.value is seen.part.value and first.length == seen.length
@@ -127,6 +127,15 @@ class StreamMemory:
         return dict(sorted(values.items())) | {path: _stored(None, now[path]) for path in made}
 
 
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) or (isinstance(value, np.number) and value.dtype.kind in "iuf")
+
+
+def _are_alike(first: Any, later: Any) -> bool:
+    """A count may begin as an int and go on as a float, or as one of NumPy's."""
+    return type(first) is type(later) or (_is_number(first) and _is_number(later))
+
+
 def _is_attribute(path: str, now: dict[str, _Seen]) -> bool:
     owner = now.get(path.rpartition(".")[0])
     return owner is not None and owner.part.is_helper
@@ -139,7 +148,7 @@ def _may_go_on(path: str, start: dict[str, _Seen], now: dict[str, _Seen]) -> boo
     """
     value, before = now[path].part.value, start.get(path)
     is_new = before is None or before.part.value is None
-    if type(value) in (int, float):
+    if _is_number(value):
         return _is_attribute(path, now) if before is None else is_new or before.part.value != value
     if _is_iterator(value):
         return is_new and getattr(value, "gi_frame", 0) is not None and operator.length_hint(value, 1) > 0
@@ -166,8 +175,8 @@ def _look_at(stream: Any) -> dict[str, _Seen]:
 
 def _see(part: Part) -> _Seen:
     value = part.value
-    if type(value) in (int, float):
-        return _Seen(part, value)
+    if _is_number(value):
+        return _Seen(part, stored_values.encode(value))
     if (handle := handle_of(value)) is not None:
         return _Seen(part, handle.encode(handle.get()))
     if type(value) is list:
@@ -207,7 +216,7 @@ def _put(part: Part, stored: Any) -> None:
         value = new_generator(*stored)
     elif (handle := handle_of(value)) is not None:
         handle.set(handle.decode(stored[1]))
-    elif stored[0]:
+    elif stored[0] and not _is_number(value):
         value[:] = stored_values.decode(stored[1])
     else:
         value = stored_values.decode(stored[1])
