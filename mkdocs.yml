@@ -1,6 +1,7 @@
 site_name: datarax-compat
 site_dir: build/site
 use_directory_urls: false
+extra_css: [docs/_site/style.css]
 hooks: [docs/_site/hooks.py]
 watch: [README.md, migration_guides, examples, native, datarax_compat]
 
@@ -22,17 +23,6 @@ nav:
       - migration_guides/libraries.md
       - migration_guides/dropping-down.md
       - migration_guides/*.md
-  - Native:
-      - docs/native.md
-      - docs/operators.md
-      - docs/composition.md
-      - docs/pipelines.md
-      - docs/batching.md
-      - examples/tutorials/*.ipynb.md
-  - API reference:
-      - docs/api.md
-      - datarax_compat/*.api.md
-      - native/*.api.md
   - Manual:
       - docs/loader.md
       - docs/transforms.md
@@ -45,6 +35,22 @@ nav:
       - docs/scaling.md
       - docs/jpeg.md
       - docs/differences.md
+      - docs/compatibility.md
+      - docs/benchmarks.md
+  - Native:
+      - docs/native.md
+      - docs/operators.md
+      - docs/composition.md
+      - docs/pipelines.md
+      - docs/batching.md
+      - examples/tutorials/*.ipynb.md
+  - API reference:
+      - docs/api.md
+      - datarax_compat/*.api.md
+      - native/*.api.md
+  - Contributing:
+      - docs/architecture.md
+      - docs/adding-a-transform.md
       - docs/*.md
   - CHANGELOG.md
 

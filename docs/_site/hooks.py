@@ -18,7 +18,7 @@ from nbconvert import MarkdownExporter
 
 ROOT = Path(__file__).parents[2]
 _PAGES = ("README.md", "CHANGELOG.md", "docs/*.md", "migration_guides/*.md")
-_SHOWN = {".md", ".png", ".jpg", ".svg", ".gif", ".html"}
+_SHOWN = {".md", ".png", ".jpg", ".svg", ".gif", ".html", ".css"}
 _LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[)#])")
 _MODULE = re.compile(r"^\| \[`([\w.]+)`\]\(\.\./(.+?)\)", re.MULTILINE)
 
@@ -86,7 +86,7 @@ def _expand(entries: list[Any], unplaced: list[str]) -> list[Any]:
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     pages = [path.relative_to(ROOT).as_posix() for pattern in _PAGES for path in sorted(ROOT.glob(pattern))]
-    wanted = dict.fromkeys(pages)
+    wanted = dict.fromkeys([*pages, *config.extra_css])
     for page in pages:
         _relink(_read(page), page, lambda target: wanted.setdefault(target) or target)
     theme = [file for file in files if file.src_dir != config.docs_dir]
