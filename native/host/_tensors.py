@@ -55,6 +55,19 @@ def mirror(image: np.ndarray) -> np.ndarray:
     return out
 
 
+def pick(image: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """These rows and columns of any array, as for a nearest resize. A place outside reads the edge."""
+    if not takes(image):
+        return contiguous(image).take(columns, -1, mode="clip").take(rows, -2, mode="clip")
+    *lead, height, width = image.shape
+    out = np.empty((*lead, len(rows), len(columns)), image.dtype)
+    planes = contiguous(image), _form(image, jobs.TRUNCATED), image.size // (height * width), height, width
+    down = np.minimum(np.maximum(rows, 0), height - 1).astype(np.int32)
+    across = np.minimum(np.maximum(columns, 0), width - 1).astype(np.int32)
+    _run("pick", *planes, out, down, len(down), across, len(across), floats=0)
+    return out
+
+
 def luma(image: np.ndarray) -> np.ndarray:
     """Float `(..., 1, H, W)`, of an RGB image."""
     grey = np.empty((*image.shape[:-3], 1, *image.shape[-2:]), np.float32)

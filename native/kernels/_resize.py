@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from native.host import _tensors
-from native.host._transfer import contiguous
 from native.kernels._fusion import unfused
 from native.kernels._namespace import Array, Scalar, namespace
 from native.kernels._taps import INTERPOLATIONS, NEAREST, Method, Taps, taps, taps_by_length
@@ -45,6 +44,10 @@ def resize(
     if min(*size, rows, columns) < 1:
         raise ValueError(f"Can't resize {rows}x{columns} pixels to {size}: every side must be at least 1.")
     top, left, height, width = (0, 0, rows, columns) if window is None else window
+    if namespace(top, left, height, width) is np and not (
+        0 <= top < top + height <= rows and 0 <= left < left + width <= columns
+    ):
+        raise ValueError(f"The window {window} must lie inside the image, which is {rows}x{columns}.")
     method = method_for(image.dtype, interpolation, antialias, pillow, eight_bit)
     down, across = _taps(top, height, rows, size[0], method), _taps(left, width, columns, size[1], method)
     return resample(image, down, across, method)
@@ -75,7 +78,7 @@ def resample(image: Array, down: Taps, across: Taps, method: Method) -> Array:
     """The pixels of a resize that these taps make."""
     xp = namespace(image, down.index, across.index)
     if xp is np and method.interpolation in NEAREST:
-        return contiguous(image).take(across.index[0], -1).take(down.index[0], -2)
+        return _tensors.pick(image, down.index[0], across.index[0])
     if xp is np and _has_kernel(image, method):
         return _tensors.weigh(image, down, across, method.eight_bit)
     (rows, columns), size = image.shape[-2:], (down.index.shape[-1], across.index.shape[-1])

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 import warnings
 from collections.abc import Callable
 from types import FunctionType
@@ -28,7 +29,7 @@ from datarax_compat.transforms._core.samples import (
     type_of,
     unflatten,
 )
-from datarax_compat.transforms._core.values import is_pure_tensor
+from datarax_compat.transforms._core.values import OWN_LEAVES, is_pure_tensor
 from datarax_compat.tv_tensors import Image, Video
 
 _MARKED_IMAGES = (PIL.Image.Image, Image, Video)
@@ -80,15 +81,17 @@ class Transform(BuiltinTransform):
         if self._skips():
             return sample
         selected = self._needs_transform_list(leaves)
-        params = self.make_params([leaf for leaf, chosen in zip(leaves, selected, strict=True) if chosen])
+        params = self.make_params(list(itertools.compress(leaves, selected)))
         return self._transform_leaves(sample, leaves, selected, params)
 
     def _skips(self) -> bool:
         return False
 
     def _transform_leaves(self, sample: Any, leaves: list[Any], selected: list[bool], params: Any) -> Any:
-        pairs = zip(leaves, selected, strict=True)
         transform = self.transform if self._runs_only_our_code else with_torch_inputs(self.transform)
+        if isinstance(sample, OWN_LEAVES):
+            return transform(sample, params) if selected[0] else sample
+        pairs = zip(leaves, selected, strict=True)
         results = [transform(leaf, params) if chosen else leaf for leaf, chosen in pairs]
         return unflatten(sample, iter(results))
 

@@ -71,13 +71,13 @@ def to_picture(value: Value) -> Picture:
     """A PIL image as it is, and a tensor `(..., C, H, W)` or `(H, W)` as `Planes` over the same memory."""
     if isinstance(value, PIL.Image.Image):
         return value
-    if not is_tensor(value):
+    if not (isinstance(value, OwnTensor) or is_tensor(value)):
         hint = " Convert it with ToTensor, ToImage or ToPILImage." if isinstance(value, np.ndarray) else ""
         raise TypeError(f"An image must be a PIL image or a tensor, but got {type(value).__name__}.{hint}")
     data = array_of(value)
     if data.ndim < 2:
         raise TypeError(f"An image has the shape (..., C, H, W) or (H, W), but got {data.shape}.")
-    if data.ndim > 3 or (data.ndim == 3 and isinstance(data, jax.Array)):
+    if data.ndim > 3 or (data.ndim == 3 and not isinstance(data, np.ndarray)):
         refuse_channels_last(data.shape)
     return Planes(data) if data.ndim > 2 else Planes(data[None], layout="HW")
 
@@ -141,7 +141,7 @@ def later(record: Callable[..., Any], value: Value, *args: Any, **options: Any) 
 
 def on_array(function: Callable[..., Array], value: Value, *args: Any, **options: Any) -> Array:
     """`function(array, *args)`. A `jax.Array` gets it whatever the user's rules of promotion and mesh are."""
-    if not isinstance(value, jax.Array):
+    if isinstance(value, OwnTensor) or not isinstance(value, jax.Array):
         return function(array_of(value), *args, **options)
     call: Callable[..., Array] = standard_promotion()(lambda data: function(data, *args, **options))
     if not any(rows := jax.typeof(value).sharding.spec[:1]):
@@ -158,7 +158,7 @@ def on_pixels(
     """`function(picture, *args)`, from and to the kind of `value`."""
     if isinstance(value, PIL.Image.Image):
         return function(value, *args, **options)
-    if isinstance(value, jax.Array):
+    if not isinstance(value, OwnTensor) and isinstance(value, jax.Array):
         return on_array(lambda data: picture_like(function(to_picture(data), *args, **options), data), value)
     if (result := later(pending.record, value, function, *args, **options)) is not None:
         return result

@@ -17,6 +17,7 @@ from .tensor_colour import blend as blend
 from .tensor_colour import luma as luma
 from .tensor_colour import turn_hue as turn_hue
 from .transfer import mirror as mirror
+from .transfer import pick as pick
 from .transfer import transfer as transfer
 
 

@@ -59,6 +59,7 @@ ENTRIES = {
     "blend": 9,
     "turn_hue": 7,
     "mirror": 6,
+    "pick": 11,
     "weigh_across": 13,
     "weigh_down": 12,
     "blur": 11,

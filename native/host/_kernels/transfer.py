@@ -1,4 +1,7 @@
-"""Copying uint8 pixels between planes and interleaved RGB, perhaps mirrored, and perhaps through tables."""
+"""Copying uint8 pixels between planes and interleaved RGB, perhaps mirrored, and perhaps through tables.
+
+A tensor's flip and its nearest resize only copy too.
+"""
 
 from . import jobs
 from .language import Span, bytes_at, copy, inlined, ints_at, kernel
@@ -42,6 +45,32 @@ def mirror(source: int, form: int, rows: int, width: int, target: int, memory: i
             _reverse(ints_at(source + 4 * start, width), ints_at(target + 4 * start, width))
         else:
             _reverse(bytes_at(source + start, width), bytes_at(target + start, width))
+    return 0
+
+
+@kernel
+def _take(values: Span, places: Span, out: Span) -> None:
+    for at in range(len(out)):
+        out[at] = values[places[at]]
+
+
+def pick(
+    source: int, form: int, count: int, height: int, width: int, target: int,
+    down: int, rows: int, across: int, columns: int, memory: int,
+) -> int:  # fmt: skip
+    """`down` and `across` have an int32 for each of the target's rows and columns. It needs no memory."""
+    lines, places, size = ints_at(down, rows), ints_at(across, columns), 4 if form == jobs.FLOATS else 1
+    length = size * columns
+    for plane in range(count):
+        for row in range(rows):
+            start = source + size * (plane * height + lines[row]) * width
+            to = target + (plane * rows + row) * length
+            if row and lines[row] == lines[row - 1]:
+                copy(bytes_at(to - length, length), 0, bytes_at(to, length), 0, length)
+            elif size == 1:
+                _take(bytes_at(start, width), places, bytes_at(to, columns))
+            else:
+                _take(ints_at(start, width), places, ints_at(to, columns))
     return 0
 
 

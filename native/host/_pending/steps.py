@@ -9,6 +9,7 @@ import numpy as np
 
 from native.host._pending.image import UINT8, Crop, PendingImage, Shape, Step, Window, WritingStep, cut
 from native.host._resize import resize_part
+from native.host._tensors import pick
 from native.host._transfer import contiguous, lies_in_planes, transfer
 
 _SUPPORTS = {"bicubic": 2, "lanczos": 3}
@@ -130,8 +131,8 @@ class Gather(Step):
 
     def compute(self, pixels: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
         (rows, columns), (top, left, _, _) = self.places(window), self.reads(window, shape)
-        planes = contiguous(pixels.transpose(2, 0, 1)).take(columns - left, 2, mode="clip")
-        return self.filled(planes.take(rows - top, 1, mode="clip").transpose(1, 2, 0), window)
+        planes = pick(pixels.transpose(2, 0, 1), rows - top, columns - left)
+        return self.filled(planes.transpose(1, 2, 0), window)
 
     def filled(self, pixels: np.ndarray, window: Window) -> np.ndarray:
         """A window of its result, after the fill is written to it."""

@@ -20,6 +20,8 @@ CALLS = {
     "blur": lambda x: kernels.gaussian_blur(x, (5, 9), (0.8, 2.0)),
     "widest blur": lambda x: kernels.gaussian_blur(x, (73, 1), (9.0, 1.0)),
     "shrink": lambda x: kernels.resize(x, (11, 30)),
+    "nearest": lambda x: kernels.resize(x, (90, 31), "nearest", window=(1, 2, 35, 40)),
+    "flip": lambda x: kernels.flip_horizontal(x.copy()),
     "bicubic": lambda x: kernels.resize(x, (70, 19), "bicubic", window=(3, 4, 30, 33)),
     "sampled": lambda x: kernels.resize(x, (50, 20), antialias=False, eight_bit=True),
     "sampled bicubic": lambda x: kernels.resize(x, (21, 91), "bicubic", antialias=False, eight_bit=True),
@@ -49,6 +51,12 @@ def test_a_compiled_kernel_gives_numpys_bits(name, dtype, monkeypatch):
     monkeypatch.setattr(_compiled, "current", lambda: None)
     for image, result in zip(images, found, strict=True):
         np.testing.assert_array_equal(result, CALLS[name](image.copy()), strict=True)
+
+
+@pytest.mark.parametrize("window", [(-1, 0, 9, 9), (0, 40, 9, 6), (30, 0, 8, 9), (0, 0, 0, 9)])
+def test_a_window_outside_the_image_reaches_no_kernel(window):
+    with pytest.raises(ValueError, match="inside the image"):
+        kernels.resize(image_of("float32", (), False), (20, 20), window=window)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])
