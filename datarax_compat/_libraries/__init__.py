@@ -3,6 +3,7 @@
 No library is imported for this. Each adapter runs once the program has imported the module that it is for.
 """
 
+from datarax_compat._importing import when_imported
 from datarax_compat._libraries import (
     for_accelerate,
     for_albumentations,
@@ -12,7 +13,6 @@ from datarax_compat._libraries import (
     for_torch,
     for_webdataset,
 )
-from datarax_compat._libraries.importing import when_imported
 
 
 def install() -> None:

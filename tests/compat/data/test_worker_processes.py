@@ -114,7 +114,17 @@ def test_a_stream_goes_on_where_it_was_with_the_programs_settings_when_its_worke
     monkeypatch.setattr(PngImagePlugin, "MAX_TEXT_CHUNK", 5)
     monkeypatch.setattr(ImageOps, "flip", lambda: 6)
 
+    (tmp_path / "catalog.py").write_text("NAMES = []")
+    (tmp_path / "listed.py").write_text("import catalog\ncatalog.NAMES.append('listed')")
+    catalog, listed = map(importlib.import_module, ("catalog", "listed"))
+
     class Stream(IterableDataset):
+        def __getstate__(self):
+            return [catalog, listed]
+
+        def __setstate__(self, state):
+            self.unpickled_with = early.SIZE, list(catalog.NAMES)
+
         def __iter__(self):
             for index in range(8):
                 seen = [int(jnp.add(index, 0)) if index >= 5 else index]
@@ -122,6 +132,7 @@ def test_a_stream_goes_on_where_it_was_with_the_programs_settings_when_its_worke
                     seen += [each.SIZE, each.options.size, each.Defaults.size, each.is_missing()]
                 keeps_role = type(tv_tensors.Mask([[0]]) + 1) is tv_tensors.Mask
                 yield np.array([*seen, PngImagePlugin.MAX_TEXT_CHUNK, ImageOps.flip(), keeps_role])
+            assert self.unpickled_with == (2, ["listed"])
 
     with tv_tensors.set_return_type("TVTensor"):
         rows = joined(list(DataLoader(Stream(), 2, num_workers=1))).tolist()

@@ -68,10 +68,20 @@ class DatasetReducer:
 
     def __init__(self) -> None:
         self.classes: dict[int, type] = {}
+        self._named: dict[str, None] = {}
         # Libraries register how their locks, pipes and shared tensors go to a child with this pickler.
         self._registered = ForkingPickler(io.BytesIO()).dispatch_table
 
+    def modules(self) -> list[str]:
+        """Those that the pickle imports."""
+        by_value = ("__main__.", *(f"{name}." for name in cloudpickle.list_registry_pickle_by_value()))
+        return [name for name in self._named if name in sys.modules and not f"{name}.".startswith(by_value)]
+
     def __call__(self, value: Any) -> Any:
+        if isinstance(value, types.ModuleType):
+            self._named[value.__name__] = None
+        elif isinstance(value, type | types.FunctionType) and _is_importable(value):
+            self._named[value.__module__] = None
         if isinstance(value, type):
             self.classes[id(value)] = value
         elif type(value) in self._registered and not callable(value):

@@ -5,6 +5,7 @@ import errno
 import multiprocessing.connection
 import multiprocessing.util
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -203,13 +204,15 @@ class _Payload:
     """
 
     def __init__(self, sent: tuple[worker.MakeService, settings.Settings]) -> None:
-        self._sent = sent
+        self._make, self._settings = sent
         self.parts: list[memoryview] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         reducer = DatasetReducer()
         try:
-            self.parts = dumps((*self._sent, _Later(reducer.classes)), reducer)
+            stream, *buffers = dumps((self._make, _Later(reducer.classes)), reducer)
+            dataset = [bytes(stream), *map(pickle.PickleBuffer, buffers)]
+            self.parts = dumps((self._settings, reducer.modules(), dataset))
         except Exception as error:
             raise Unpicklable(f"it can't be pickled ({type(error).__name__}: {error})") from error
         return bool, ()

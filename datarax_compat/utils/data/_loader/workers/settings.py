@@ -6,7 +6,8 @@ A private flag stays behind, since it may say that something is set up which a w
 """
 
 import contextlib
-import importlib.util
+import functools
+import importlib
 import random
 import sys
 import types
@@ -17,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from datarax_compat._importing import when_imported
 from datarax_compat._random import Generator
 from datarax_compat._real_torch import torch_class
 from datarax_compat.utils.data._loader.workers.pickling import dumps, loads, reduce_shared
@@ -86,54 +88,37 @@ def _is_generator(value: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
-class Importer:
-    """Gives the settings to the modules that a worker has, and to each other one as it is imported."""
+def apply(settings: Settings, needed: list[str]) -> None:
+    """Gives the settings to the modules that a worker has, and to each other one as it is imported.
 
-    def __init__(self, settings: Settings) -> None:
-        self._waiting = settings
-        self._finding: set[str] = set()
-        self._values: dict[int, Any] = {}
-        """One value that several modules share stays one."""
-        sys.meta_path.insert(0, self)
-        for name in settings.keys() & sys.modules.keys():
-            self._apply(name)
+    Those that its dataset has `needed` are imported first, since one may add to another's registry
+    what the settings hold already.
+    """
+    for name in needed:
+        importlib.import_module(name)
+    values: dict[int, Any] = {}
+    when_imported({name: functools.partial(_apply, name, own, values) for name, own in settings.items()})
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self._waiting or name in self._finding:
-            return None
-        self._finding.add(name)
+
+def _apply(module: str, settings: dict[tuple[str, str], list[Any]], values: dict[int, Any], _: Any) -> None:
+    """`values` has those that are unpickled already, so that one that several modules share stays one."""
+    for (cls, name), parts in settings.items():
+        owner = vars(sys.modules[module]).get(cls) if cls else sys.modules[module]
+        # Copies of one generator would give every worker, in every epoch, the same draws.
+        if owner is None or _is_generator(vars(owner).get(name)):
+            continue
+        # What is as the import left it stays that very object, since other objects may hold it.
+        own = _pickled(vars(owner)[name]) if name in vars(owner) else []
+        if len(own) == len(parts) and all(map(np.array_equal, own, parts)):
+            continue
         try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._finding.remove(name)
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def exec_module(module: types.ModuleType) -> None:
-                execute(module)
-                self._apply(module.__name__)
-
-            spec.loader.exec_module = exec_module
-        return spec
-
-    def _apply(self, module: str) -> None:
-        for (cls, name), parts in self._waiting.get(module, {}).items():
-            owner = vars(sys.modules[module]).get(cls) if cls else sys.modules[module]
-            # Copies of one generator would give every worker, in every epoch, the same draws.
-            if owner is None or _is_generator(vars(owner).get(name)):
-                continue
-            # What is as the import left it stays that very object, since other objects may hold it.
-            own = _pickled(vars(owner)[name]) if name in vars(owner) else []
-            if len(own) == len(parts) and all(map(np.array_equal, own, parts)):
-                continue
-            try:
-                if id(parts) not in self._values:
-                    self._values[id(parts)] = loads(parts)
-                setattr(owner, name, self._values[id(parts)])
-            except Exception as error:
-                warnings.warn(
-                    f"A spawned worker has {'.'.join(filter(None, (module, cls, name)))} as an import leaves "
-                    f"it, since the program's value can't be unpickled ({type(error).__name__}: {error}). If "
-                    "the program changes it, do that in worker_init_fn too.",
-                    stacklevel=1,
-                )
+            if id(parts) not in values:
+                values[id(parts)] = loads(parts)
+            setattr(owner, name, values[id(parts)])
+        except Exception as error:
+            warnings.warn(
+                f"A spawned worker has {'.'.join(filter(None, (module, cls, name)))} as an import leaves "
+                f"it, since the program's value can't be unpickled ({type(error).__name__}: {error}). If "
+                "the program changes it, do that in worker_init_fn too.",
+                stacklevel=1,
+            )

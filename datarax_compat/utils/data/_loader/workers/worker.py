@@ -81,8 +81,11 @@ def run_spawned(
         parts = [*channel.receive_parts(), *arrays.mapped(0)]
         arrays.close()
         try:
-            make, values, classes = loads(parts)
-            settings.Importer(values)
+            values, needed, dataset = loads(parts)
+            # A dataset may read a setting as it is unpickled.
+            settings.apply(values, needed)
+            make, classes = loads(dataset)
+            del dataset
         except Exception as error:
             channel.send(f"{type(error).__name__}: {error}")
             return
