@@ -14,7 +14,6 @@ def run(paths: list[Path], move: list[str], keep: list[str], write: bool) -> int
     ports = Project(paths, move, keep).port()
     changed = 0
     for each in ports:
-        print(each.diff, end="")
         if each.data is None:
             continue
         try:
@@ -24,6 +23,8 @@ def run(paths: list[Path], move: list[str], keep: list[str], write: bool) -> int
         except OSError as error:
             each.failed = True
             each.note("1", f"Can't write this file, so it is left as it is: {error.strerror or error}.")
+    # Nothing is printed before all is written, since `| head` ends the command at some print.
+    print(*(each.diff for each in ports), sep="", end="")
     if notes := listed(note for each in ports for note in each.notes):
         print("\n" * bool(changed) + "To do by hand (the lines are those before this run):", *notes, sep="\n")
     print("\n" * bool(changed or notes), end="")

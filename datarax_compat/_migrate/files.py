@@ -1,5 +1,6 @@
 """Finding a project's source files, and replacing one safely."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -44,7 +45,10 @@ def replace(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            os.chown(new, path.stat().st_uid, path.stat().st_gid)
+        if os.name == "posix":
+            # Only root may give a file away, but anyone may keep it in a group of theirs.
+            with contextlib.suppress(PermissionError):
+                os.chown(new, -1, path.stat().st_gid)
+                os.chown(new, path.stat().st_uid, -1)
         shutil.copymode(path, new)
         os.replace(new, path)
