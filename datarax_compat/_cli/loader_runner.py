@@ -24,7 +24,7 @@ from datarax_compat._cli.script import FoundLoader, Interceptor
 from datarax_compat._cli.targets import Target
 from datarax_compat._cli.torch_stubs import TorchStubs
 from datarax_compat._real_torch import torch_module
-from datarax_compat.preview._preview import preview
+from datarax_compat.preview._preview import preview, seeded
 from datarax_compat.preview._tracing import Step, tracing
 from datarax_compat.preview._values import Leaves, leaves_of
 
@@ -131,16 +131,25 @@ class LoaderRunner:
 
         return self._with_loader(job, like_torch=False)
 
-    def preview(self, count: int | None) -> Image.Image:
-        stubs = TorchStubs()
-        if self._ported and not importlib.util.find_spec("torch"):
-            self._ported.builtins = stubs.builtins
+    def preview(self, images: list[Path] | None, count: int | None) -> Image.Image:
+        target, ported, stubs = self._target, self._ported, TorchStubs()
+        assert ported
+        if not (target.is_script and importlib.util.find_spec("torch")):
+            ported.builtins = stubs.builtins
 
-        def job(found: FoundLoader) -> Image.Image:
+        def picture(source: Any) -> Image.Image:
             stubs.raises = True
-            return preview(found.loader, count=count, seed=self._seed)
+            return preview(source, images, count=count, seed=self._seed)
 
-        return self._with_loader(job, like_torch=False)
+        if target.is_script:
+            return self._with_loader(lambda found: picture(found.loader), like_torch=False)
+        with target.as_a_script(), reporting_user_errors(target.text), seeded(self._seed), ported.installed():
+            loader = ported.loader(target.module, target.path)
+            loader.exec_module(module := target.new_module(loader))
+            source = target.value_in(module, bool(images))
+            if callable(source) and not images:
+                raise CommandError(f"{target.expression} is a transform. Give it inputs with --images.")
+            return picture(source)
 
     def _endless(self, found: FoundLoader) -> Generator[None, None, None]:
         while True:
@@ -189,8 +198,6 @@ class LoaderRunner:
             self._prepare_workers()
             source.exec_module(module)
             loader = target.value_in(module)
-            if type(loader) in (tuple, list, dict):
-                raise target.holds_several(loader)
             return seeded_job(FoundLoader(loader, partial(iter, loader)))
 
     def _in_script(self, source: Loader, job: Callable[[FoundLoader], _Answer], like_torch: bool) -> _Answer:

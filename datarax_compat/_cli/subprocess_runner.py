@@ -1,10 +1,14 @@
 """Runs a `LoaderRunner` in a subprocess, so that the user's code has a process to itself."""
 
+import contextlib
 import multiprocessing
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,13 +16,14 @@ import datarax_compat
 from datarax_compat._cli.errors import CommandError
 from datarax_compat._cli.importing import PortedFiles
 from datarax_compat._cli.loader_runner import LoaderRunner
-from datarax_compat._cli.protecting import Keeper, restoring
+from datarax_compat._cli.protecting import Keeper, restore
 from datarax_compat._cli.targets import Target
 
 _START = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from datarax_compat._cli.subprocess_runner import serve; serve()"
 )
+_ENDINGS = [each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM")]
 
 
 class RunnerProcess:
@@ -31,21 +36,13 @@ class RunnerProcess:
         target, seed, _ = self._settings
 
         def call(*arguments: Any) -> Any:
-            with (
-                restoring() as kept,
-                subprocess.Popen(
-                    [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    # The order of a set of class names would otherwise differ from run to run.
-                    env={"PYTHONHASHSEED": str(seed), **os.environ},
-                ) as process,
-            ):
+            with _protected_process(seed) as (process, kept):
                 assert process.stdin and process.stdout
                 try:
                     with process.stdin:
                         pickle.dump((kept, self._settings, method, arguments), process.stdin)
                     answer = pickle.load(process.stdout)
+                    process.wait()
                 except (EOFError, BrokenPipeError, pickle.UnpicklingError):
                     raise CommandError(
                         f"The process that ran {target.text} ended with status {process.wait()}. -9 often "
@@ -56,6 +53,37 @@ class RunnerProcess:
             return answer
 
         return call
+
+
+@contextlib.contextmanager
+def _protected_process(seed: int) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
+    """A new process and its `Keeper`'s folder. However the block ends, the user's files are put back."""
+    kept = Path(tempfile.mkdtemp(prefix="datarax-compat-kept-"))
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", _START, str(Path(datarax_compat.__file__).parents[1])],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # The order of a set of class names would otherwise differ from run to run.
+        env={"PYTHONHASHSEED": str(seed), **os.environ},
+        # Ctrl-C must not reach the script, which may answer it by saving.
+        start_new_session=True,
+    )
+    handlers = {each: signal.getsignal(each) for each in _ENDINGS if signal.getsignal(each) != signal.SIG_IGN}
+    try:
+        for each in handlers:
+            signal.signal(each, lambda number, _: sys.exit(128 + number))
+        yield process, kept
+    finally:
+        for each in handlers:
+            signal.signal(each, signal.SIG_IGN)
+        try:
+            # Its workers, and the programs that it has started, could otherwise write afterwards.
+            with process, contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+            restore(kept)
+        finally:
+            for each, handler in handlers.items():
+                signal.signal(each, handler)
 
 
 def serve() -> NoReturn:
@@ -83,5 +111,3 @@ def serve() -> NoReturn:
         send_and_exit(getattr(runner, method)(*arguments))
     except CommandError as error:
         send_and_exit(error)
-    except KeyboardInterrupt:
-        os._exit(130)

@@ -49,7 +49,6 @@ class Target:
                 f"{self.expression} is neither a name nor an expression: {error.msg}."
             ) from None
         self._names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        self._called = False
         self._root = self.path.parent
         while (self._root / "__init__.py").is_file() and self._root != self._root.parent:
             self._root = self._root.parent
@@ -132,27 +131,24 @@ class Target:
                 f"For a loader that main() makes, run the script with its arguments: {self.file} -- ARGS"
             )
         value = eval(self.expression, {"Path": Path, **vars(module)})
-        if not (inspect.isroutine(value) or inspect.isclass(value)):
-            return value
-        try:
-            inspect.signature(value).bind()
-        except TypeError:
-            if takes_images:
-                return value
+        if called := inspect.isroutine(value) or inspect.isclass(value):
+            try:
+                inspect.signature(value).bind()
+            except TypeError:
+                if takes_images:
+                    return value
+                raise CommandError(
+                    f"{self.expression} needs arguments: {inspect.signature(value)}. Give them as in Python, "
+                    f"with quotes round the whole: '{self.text}(...)'"
+                ) from None
+            value = value()
+        if type(value) in (tuple, list, dict):
+            key = json.dumps(next(iter(value), 0) if isinstance(value, dict) else 0, default=repr)
             raise CommandError(
-                f"{self.expression} needs arguments: {inspect.signature(value)}. Give them as in Python, "
-                f"with quotes round the whole: '{self.text}(...)'"
-            ) from None
-        self._called = True
-        return value()
-
-    def holds_several(self, value: Any) -> CommandError:
-        called = "()" * self._called
-        key = next(iter(value), 0) if isinstance(value, dict) else 0
-        return CommandError(
-            f"{self.expression} gives a {type(value).__name__}. Pick one item, with quotes round the whole: "
-            f"'{self.text}{called}[{json.dumps(key, default=repr)}]'"
-        )
+                f"{self.expression} gives a {type(value).__name__}. Pick one item, with quotes round the "
+                f"whole: '{self.text}{'()' * called}[{key}]'"
+            )
+        return value
 
 
 def _is_candidate(name: str, value: Any, module: ModuleType) -> bool:

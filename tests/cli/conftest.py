@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import datarax_compat
-from datarax_compat._cli import check, main
+from datarax_compat._cli import check, main, preview
 from datarax_compat._cli.loader_runner import LoaderRunner
 from tests.images import photo
 
@@ -52,8 +52,9 @@ def command(capfd):
 
 @pytest.fixture
 def one_process(monkeypatch):
-    """Has `check` run both sides here, which saves seconds of imports."""
-    monkeypatch.setattr(check, "RunnerProcess", LoaderRunner)
+    """Has the commands run the user's code here, which saves seconds of imports."""
+    for module in (check, preview):
+        monkeypatch.setattr(module, "RunnerProcess", LoaderRunner)
 
 
 @pytest.fixture

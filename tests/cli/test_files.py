@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,17 @@ def test_the_mode_stays_and_a_named_link_stays_a_link(project, command):
     command("migrate", "link.py", "--write")
     assert (Path("a.py").read_text(), os.stat("a.py").st_mode & 0o777) == (NEW, 0o754)
     assert Path("link.py").is_symlink()
+
+
+def test_every_file_is_written_though_nobody_reads_the_diff(project, command, monkeypatch):
+    def closed(text):
+        raise BrokenPipeError
+
+    project(a=OLD, b=OLD)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", types.SimpleNamespace(write=closed))
+        assert command("migrate", ".", "--write")[0] == 141
+    assert Path("a.py").read_text() == Path("b.py").read_text() == NEW
 
 
 def test_a_write_that_fails_leaves_the_file_whole(project, command, monkeypatch):
@@ -168,7 +180,8 @@ def test_without_libcst_the_error_gives_the_install_command(command, monkeypatch
 
 def test_the_package_imports_no_command_and_only_check_imports_torch(project, photos):
     project(
-        a="import torch, torchvision\ntorch.nn.Linear(1, 1)\nd = torchvision.datasets.ImageFolder('photos')\n"
+        a="import sys, torch, torchvision\ntorch.nn.Linear(1, 1)\nassert 'torch' not in sys.modules\n"
+        "d = torchvision.datasets.ImageFolder('photos')\n"
     )
     script = """if True:
         import runpy, sys, datarax_compat

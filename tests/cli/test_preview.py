@@ -184,7 +184,7 @@ SCRIPT = """
 @pytest.mark.parametrize("ported", [False, True])
 @pytest.mark.parametrize("arguments", [["loader"], ["photos"], ["chain", "--images", "photos/0/0.png"]])
 def test_the_command_takes_a_script_with_a_model_and_needs_no_torch(
-    project, command, photos, rows, monkeypatch, arguments, ported
+    project, command, one_process, photos, rows, monkeypatch, arguments, ported
 ):
     project(train=SCRIPT)
     for name in ("torch", "torchvision"):
@@ -211,7 +211,7 @@ def test_the_command_takes_a_script_with_a_model_and_needs_no_torch(
         (["train.py:loader", "-o", "gone/a.png"], "a folder that exists"),
     ],
 )
-def test_the_command_says_why_it_can_not(project, command, photos, arguments, message):
+def test_the_command_says_why_it_can_not(project, command, one_process, photos, arguments, message):
     project(train=SCRIPT)
     status, output = command("preview", *arguments)
     assert status == 2

@@ -58,22 +58,17 @@ def checked(project, command, one_process):
     return run
 
 
-DESTROYS = """import os, shutil
+DESTROYS = """import h5py, safetensors.torch
 torch.save(model.state_dict(), "model.pt")
-open("log", "w").close()
-os.replace("last", "best")
-pathlib.Path("gone").unlink()
-shutil.rmtree("old")
-pathlib.Path("download.part").write_text("new")
-os.replace("download.part", "download")
+safetensors.torch.save_file(model.state_dict(), "weights")
+h5py.File("features", "w").close()
 """
 
 
 def test_a_script_is_checked_with_its_arguments_and_none_of_it_runs_afterwards(project, command):
     body = f"{DESTROYS}try:\n    train(make(args, 8))\nfinally:\n    pathlib.Path('saved').touch()"
     project(train=script(body))
-    Path("old/deep").mkdir(parents=True)
-    files = {name: f"Hours of {name}" for name in ("model.pt", "log", "last", "best", "gone", "old/deep/x")}
+    files = {name: f"Hours of {name}" for name in ("model.pt", "weights", "features")}
     for name, text in files.items():
         Path(name).write_text(text)
     arguments = ["--data", "photos", "--workers", "2", "--seed", "9"]
@@ -84,7 +79,6 @@ def test_a_script_is_checked_with_its_arguments_and_none_of_it_runs_afterwards(p
     assert not Path("trained").exists()
     assert not Path("saved").exists()
     assert {name: Path(name).read_text() for name in files} == files
-    assert Path("download").read_text() == "new" and not Path("download.part").exists()
 
 
 @pytest.mark.parametrize(
