@@ -101,30 +101,22 @@ class RandomErasing(TimmTransform):
         channels = image.shape[0]
         for top, left, height, width in self._draw_blocks(*image.shape[1:]):
             shape = (channels, height, width) if self.mode == "pixel" else (channels, 1, 1)
-            fill(
-                top,
-                left,
-                height,
-                width,
-                0 if self.mode == "const" else randn(shape, dtype=image.dtype).numpy(),
-            )
+            value = 0 if self.mode == "const" else randn(shape, dtype=image.dtype).numpy()
+            fill(top, left, height, width, value)
 
     def _draw_blocks(self, rows: int, columns: int) -> Iterator[tuple[int, int, int, int]]:
-        if python_random().random() > self.probability:
+        draws = python_random()
+        if draws.random() > self.probability:
             return
         fixed = self.min_count == self.max_count
-        count = self.min_count if fixed else python_random().randint(self.min_count, self.max_count)
+        count = self.min_count if fixed else draws.randint(self.min_count, self.max_count)
         for _ in range(count):
             for _ in range(10):
-                area = python_random().uniform(self.min_area, self.max_area) * (rows * columns) / count
-                aspect = math.exp(python_random().uniform(*self.log_aspect_ratio))
+                area = draws.uniform(self.min_area, self.max_area) * (rows * columns) / count
+                aspect = math.exp(draws.uniform(*self.log_aspect_ratio))
                 height, width = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
                 if height < rows and width < columns:
-                    top, left = (
-                        python_random().randint(0, rows - height),
-                        python_random().randint(0, columns - width),
-                    )
-                    yield top, left, height, width
+                    yield draws.randint(0, rows - height), draws.randint(0, columns - width), height, width
                     break
 
     def _operator(self, kind: Kind) -> native.Operator:

@@ -7,12 +7,13 @@ from typing import Any
 from PIL import Image
 
 import native
-from datarax_compat._chains import PICTURES, TENSORS, Kind
+from datarax_compat._chains import TENSORS, Kind
 from datarax_compat._random import python_random
 from datarax_compat._tensor.conversion import is_tensor
 from datarax_compat.timm.data._base import TimmTransform
 from datarax_compat.transforms import InterpolationMode, PILToTensor, RandomResizedCrop, ToTensor
 from datarax_compat.transforms import functional as F
+from datarax_compat.transforms._builtin.resizes import centred_window
 
 __all__ = [
     "MaybePILToTensor", "MaybeToTensor", "RandomResizedCropAndInterpolation", "interp_mode_to_str",
@@ -70,21 +71,14 @@ class RandomResizedCropAndInterpolation(TimmTransform):
     @staticmethod
     def get_params(img: Any, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, int, int, int]:
         """Draw (top, left, height, width). Where ten tries don't fit, it is the largest centred window."""
-        columns, rows = F.get_image_size(img)
+        (columns, rows), draws = F.get_image_size(img), python_random()
         for _ in range(10):
-            area = python_random().uniform(*scale) * (rows * columns)
-            aspect = math.exp(python_random().uniform(*map(math.log, ratio)))
+            area = draws.uniform(*scale) * (rows * columns)
+            aspect = math.exp(draws.uniform(*map(math.log, ratio)))
             height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
             if height <= rows and width <= columns:
-                return (
-                    python_random().randint(0, rows - height),
-                    python_random().randint(0, columns - width),
-                    height,
-                    width,
-                )
-        height = round(columns / min(ratio)) if columns / rows < min(ratio) else rows
-        width = round(rows * max(ratio)) if columns / rows > max(ratio) else columns
-        return (rows - height) // 2, (columns - width) // 2, height, width
+                return draws.randint(0, rows - height), draws.randint(0, columns - width), height, width
+        return centred_window(rows, columns, ratio)
 
     def forward(self, img: Any) -> Any:
         window, mode = self.get_params(img, self.scale, self.ratio), self.interpolation
@@ -102,7 +96,6 @@ class RandomResizedCropAndInterpolation(TimmTransform):
 class _MaybeConverting(TimmTransform):
     """The base of the conversions that leave a tensor as it is."""
 
-    _takes = PICTURES
     _convert: Any
 
     def forward(self, pic: Any) -> Any:

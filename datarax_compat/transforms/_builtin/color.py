@@ -263,34 +263,28 @@ class GrayscaleV2(_Grayscale, Transform):
         return self._call_kernel(rgb_to_grayscale, inpt, num_output_channels=self.num_output_channels)
 
 
-class RandomGrayscaleV1(RandomApplyBaseV1):
+class _RandomGrayscale(BuiltinTransform):
     """Turn grey with probability `p`, keeping the number of channels."""
 
     def __init__(self, p: float = 0.1) -> None:
-        super().__init__(p)
-
-    def forward(self, img: Any) -> Any:
-        channels = get_dimensions(img)[0]
-        return rgb_to_grayscale_v1(img, channels) if self._applies() else img
+        self.p = arguments.checked_probability(self, p)
 
     def _operator(self, kind: Kind) -> native.Operator:
         return native.RandomGrayscale(arguments.probability(self))
 
 
-class RandomGrayscaleV2(RandomApplyBaseV2):
-    """Turn grey with probability `p`, keeping the number of channels."""
+class RandomGrayscaleV1(_RandomGrayscale, RandomApplyBaseV1):
+    def forward(self, img: Any) -> Any:
+        channels = get_dimensions(img)[0]
+        return rgb_to_grayscale_v1(img, channels) if self._applies() else img
 
-    def __init__(self, p: float = 0.1) -> None:
-        super().__init__(p)
 
+class RandomGrayscaleV2(_RandomGrayscale, RandomApplyBaseV2):
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         return {"num_input_channels": query_chw(flat_inputs)[0]}
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(rgb_to_grayscale, inpt, num_output_channels=params["num_input_channels"])
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomGrayscale(arguments.probability(self))
 
 
 @dispatched(IndexError, IMAGE_TYPES)

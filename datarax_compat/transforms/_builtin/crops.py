@@ -148,8 +148,7 @@ class RandomCropV1(_RandomCrop):
         rows, columns = rows + 2 * border, columns + 2 * border
         if border <= 0 or rows <= height or columns <= width:
             return None
-        draws = stream()
-        top, left = draws.randint(0, rows - height + 1), draws.randint(0, columns - width + 1)
+        top, left, _, _ = draw_position(rows, columns, height, width)
         return top - border, left - border, height, width
 
     def _operator(self, kind: Kind) -> native.Operator:

@@ -110,34 +110,27 @@ def _unwrapped_unless_tiny(img: Value) -> Value:
 adjust_sharpness_v1 = v1_function(adjust_sharpness, _unwrapped_unless_tiny)
 
 
-class RandomAdjustSharpnessV1(RandomApplyBaseV1):
+class _RandomAdjustSharpness(BuiltinTransform):
     """Blur (below 1) or sharpen (above 1), with probability `p`."""
 
     _repr_format = "sharpness_factor={sharpness_factor},p={p}"
 
     def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
-        super().__init__(p)
+        self.p = arguments.checked_probability(self, p)
         self.sharpness_factor = checks.number("sharpness_factor", sharpness_factor)
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomAdjustSharpness(self.sharpness_factor, arguments.probability(self))
+
+
+class RandomAdjustSharpnessV1(_RandomAdjustSharpness, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return adjust_sharpness_v1(img, self.sharpness_factor) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomAdjustSharpness(self.sharpness_factor, arguments.probability(self))
 
-
-class RandomAdjustSharpnessV2(RandomApplyBaseV2):
-    """Blur (below 1) or sharpen (above 1), with probability `p`."""
-
-    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
-        super().__init__(p)
-        self.sharpness_factor = checks.number("sharpness_factor", sharpness_factor)
-
+class RandomAdjustSharpnessV2(_RandomAdjustSharpness, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(adjust_sharpness, inpt, sharpness_factor=self.sharpness_factor)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomAdjustSharpness(self.sharpness_factor, arguments.probability(self))
 
 
 @dispatched()

@@ -5,7 +5,7 @@ from typing import Any
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind
+from datarax_compat._chains import BuiltinTransform, Kind
 from datarax_compat.transforms._core import arguments
 from datarax_compat.transforms._core.base import RandomApplyBaseV1
 from datarax_compat.transforms._core.dispatch import dispatched, kernel_for, mask_kernel_of
@@ -39,30 +39,25 @@ def horizontal_flip_keypoints(keypoints: Value, canvas_size: Size) -> Value:
     return on_positions(coordinates.flip_points, keypoints, canvas_size)
 
 
-class RandomHorizontalFlipV1(RandomApplyBaseV1):
+class _RandomHorizontalFlip(BuiltinTransform):
     """Mirror left to right, with probability `p`."""
 
     _reads_boxes = True
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomHorizontalFlip(arguments.probability(self))
+
+
+class RandomHorizontalFlipV1(_RandomHorizontalFlip, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         if not self._applies():
             return img
         return functional.flip_horizontal(img) if isinstance(img, PIL.Image.Image) else hflip_v1(img)
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomHorizontalFlip(arguments.probability(self))
 
-
-class RandomHorizontalFlipV2(RandomApplyBaseV2):
-    """Mirror left to right, with probability `p`."""
-
-    _reads_boxes = True
-
+class RandomHorizontalFlipV2(_RandomHorizontalFlip, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(horizontal_flip, inpt)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomHorizontalFlip(arguments.probability(self))
 
 
 @dispatched()
@@ -87,25 +82,20 @@ def vertical_flip_keypoints(keypoints: Value, canvas_size: Size) -> Value:
     return on_positions(coordinates.flip_points, keypoints, canvas_size, vertical=True)
 
 
-class RandomVerticalFlipV1(RandomApplyBaseV1):
+class _RandomVerticalFlip(BuiltinTransform):
     """Mirror top to bottom, with probability `p`."""
 
     _reads_boxes = True
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomVerticalFlip(arguments.probability(self))
+
+
+class RandomVerticalFlipV1(_RandomVerticalFlip, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return vflip_v1(img) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomVerticalFlip(arguments.probability(self))
 
-
-class RandomVerticalFlipV2(RandomApplyBaseV2):
-    """Mirror top to bottom, with probability `p`."""
-
-    _reads_boxes = True
-
+class RandomVerticalFlipV2(_RandomVerticalFlip, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(vertical_flip, inpt)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomVerticalFlip(arguments.probability(self))

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
@@ -48,54 +47,42 @@ class AutoAugmentPolicy(enum.Enum):
     SVHN = "svhn"
 
 
-class _Augmenting(BuiltinTransform):
-    """The base of transforms that draw operations from a table, and magnitudes from its bins."""
-
-    _reads_boxes = True
-    _space: ClassVar[str]
-
-    def __init__(self, interpolation: Interpolation, fill: Any) -> None:
-        self.interpolation = arguments.checked_interpolation(self, interpolation, warp=True)
-        self.fill = arguments.checked_fill(self, fill)
-
-    def _policy_args(self, kind: Kind) -> dict[str, Any]:
-        given = arguments.sampling(self, kind)
-        return {"interpolation": given["interpolation"], "fill": given["fill"], "v2": self._is_v2}
-
-    @abstractmethod
-    def _table(self, image: Any, bins: int) -> Table:
-        """The operations, for an image of this size."""
-
-    @abstractmethod
-    def _step(self, image: Any, name: str, magnitude: float) -> Any:
-        """The image after one operation."""
-
-    def _draw_negation(self) -> bool:
-        return stream().rand() <= 0.5 if self._is_v2 else stream().randint(0, 2) == 1
-
-    def _native_step(self, image: Any, name: str, magnitude: float, fill: Any) -> Any:
-        return on_pixels(augment, image, name, magnitude, interpolation_name(self.interpolation), fill)
-
-    def _signed_step(self, image: Any, table: Table, name: str, level: int | range) -> Any:
-        """The operation at the bin `level`, or at one drawn from that range, and with a random sign."""
-        magnitudes, signed = table[name]
-        if (values := magnitudes()) is None:
-            return self._step(image, name, 0.0)
-        magnitude = float(values[stream().randint(0, len(level)) if isinstance(level, range) else level])
-        return self._step(image, name, -magnitude if signed and self._draw_negation() else magnitude)
-
-    def _random_step(self, image: Any, table: Table, level: int | range) -> Any:
-        return self._signed_step(image, table, list(table)[stream().randint(0, len(table))], level)
-
-    def _augment(self, image: Any) -> Any:
-        """The image after all of its operations."""
-        raise NotImplementedError
+def _checked_sampling(transform: Any, interpolation: Interpolation, fill: Any) -> tuple[Any, Any]:
+    checked = arguments.checked_interpolation(transform, interpolation, warp=True)
+    return checked, arguments.checked_fill(transform, fill)
 
 
-class _AugmentingV1(_Augmenting):
+def _policy_args(transform: Any, kind: Kind) -> dict[str, Any]:
+    given = arguments.sampling(transform, kind)
+    return {"interpolation": given["interpolation"], "fill": given["fill"], "v2": transform._is_v2}
+
+
+def _native_step(transform: Any, image: Any, name: str, magnitude: float, fill: Any) -> Any:
+    return on_pixels(augment, image, name, magnitude, interpolation_name(transform.interpolation), fill)
+
+
+def _signed_step(transform: Any, image: Any, table: Table, name: str, level: int | range) -> Any:
+    """The operation at the bin `level`, or at one drawn from that range, and with a random sign."""
+    magnitudes, signed = table[name]
+    if (values := magnitudes()) is None:
+        return transform._step(image, name, 0.0)
+    draws = stream()
+    magnitude = float(values[draws.randint(0, len(level)) if isinstance(level, range) else level])
+    negated = signed and (draws.rand() <= 0.5 if transform._is_v2 else draws.randint(0, 2) == 1)
+    return transform._step(image, name, -magnitude if negated else magnitude)
+
+
+def _random_step(transform: Any, image: Any, table: Table, level: int | range) -> Any:
+    return _signed_step(transform, image, table, list(table)[stream().randint(0, len(table))], level)
+
+
+class _AugmentingV1(BuiltinTransform):
     """The base of v1's four, whose table comes from `_augmentation_space`."""
 
-    _needs_uint8 = True
+    _needs_uint8 = _reads_boxes = True
+    _space: ClassVar[str]
+    _augment: Callable[..., Any]
+    fill: Any
 
     def forward(self, img: Any) -> Any:
         return self._augment(img)
@@ -121,7 +108,7 @@ class _AugmentingV1(_Augmenting):
             return posterize_v1(image, int(magnitude))
         if name == "Solarize":
             return solarize_v1(image, magnitude)
-        return self._native_step(image, name, magnitude, self.fill)
+        return _native_step(self, image, name, magnitude, self.fill)
 
 
 _OWN_SPACE = _AugmentingV1._augmentation_space
@@ -155,9 +142,11 @@ def _space_of(space: str) -> Space:
     return {name: (functools.partial(_magnitudes, space, name), signed) for name, signed in signs.items()}
 
 
-class _AugmentingV2(_Augmenting, Transform):
+class _AugmentingV2(Transform):
     """The base of v2's four, which change a sample's one image or video."""
 
+    _reads_boxes = True
+    _augment: Callable[..., Any]
     _AUGMENTATION_SPACE: ClassVar[Space]
     """Users' subclasses replace this, under torchvision's name and in its form, to change the operations."""
 
@@ -189,10 +178,10 @@ class _AugmentingV2(_Augmenting, Transform):
 
     def _step(self, image: Any, name: str, magnitude: float) -> Any:
         level = magnitude * 255 if name == "Solarize" else magnitude
-        return self._native_step(image, name, level, self._fill_for_leaf(image))
+        return _native_step(self, image, name, level, self._fill_for_leaf(image))
 
 
-class _AutoAugment(_Augmenting):
+class _AutoAugment(BuiltinTransform):
     """Run one of a learnt policy's 25 pairs of operations. In v1, a tensor must be uint8."""
 
     _space = "AutoAugment"
@@ -205,7 +194,7 @@ class _AutoAugment(_Augmenting):
         interpolation: Interpolation = InterpolationMode.NEAREST,
         fill: Any = None,
     ) -> None:
-        super().__init__(interpolation, fill)
+        self.interpolation, self.fill = _checked_sampling(self, interpolation, fill)
         self.policy = policy
         setattr(self, self._policies_name, self._get_policies(policy))
 
@@ -227,7 +216,7 @@ class _AutoAugment(_Augmenting):
     def _operator(self, kind: Kind) -> native.Operator:
         for name, learnt in AUGMENT_POLICIES.items():
             if tuple(getattr(self, self._policies_name)) == learnt:
-                return native.AutoAugment(name, **self._policy_args(kind))
+                return native.AutoAugment(name, **_policy_args(self, kind))
         raise Untraceable("its policies are the user's own")
 
 
@@ -256,14 +245,15 @@ class AutoAugmentV2(_AutoAugment, _AugmentingV2):
         table, draws = self._table(image, 10), stream()
         for name, chance, level in self._policies[draws.randint(0, len(self._policies))]:
             if draws.rand() <= chance:
-                image = self._signed_step(image, table, name, level)
+                image = _signed_step(self, image, table, name, level)
         return image
 
 
-class _RandAugment(_Augmenting):
+class _RandAugment(BuiltinTransform):
     """Run `num_ops` random operations, each at the bin `magnitude`. In v1, a tensor must be uint8."""
 
     _space = "RandAugment"
+    _table: Callable[..., Table]
     _repr_format = (
         "num_ops={num_ops}, magnitude={magnitude}, num_magnitude_bins={num_magnitude_bins}, "
         "interpolation={interpolation}, fill={fill}"
@@ -279,7 +269,7 @@ class _RandAugment(_Augmenting):
     ) -> None:
         if self._is_v2 and not (isinstance(num_ops, int) and num_ops >= 0):
             raise ValueError(f"num_ops must be an integer of 0 or more, but got {num_ops!r}.")
-        super().__init__(interpolation, fill)
+        self.interpolation, self.fill = _checked_sampling(self, interpolation, fill)
         if not checks.is_integer(num_ops):
             raise TypeError(f"num_ops must be an integer, but got {num_ops!r}.")
         if not (checks.is_integer(magnitude) and -num_magnitude_bins <= magnitude < num_magnitude_bins):
@@ -291,12 +281,12 @@ class _RandAugment(_Augmenting):
     def _augment(self, image: Any) -> Any:
         table = self._table(image, self.num_magnitude_bins)
         for _ in range(self.num_ops):
-            image = self._random_step(image, table, self.magnitude)
+            image = _random_step(self, image, table, self.magnitude)
         return image
 
     def _operator(self, kind: Kind) -> native.Operator:
         settings = self.num_ops, self.magnitude, self.num_magnitude_bins
-        return native.RandAugment(*settings, **self._policy_args(kind))
+        return native.RandAugment(*settings, **_policy_args(self, kind))
 
 
 class RandAugmentV1(_RandAugment, _AugmentingV1):
@@ -307,10 +297,11 @@ class RandAugmentV2(_RandAugment, _AugmentingV2):
     _AUGMENTATION_SPACE = _space_of("RandAugment")
 
 
-class _TrivialAugmentWide(_Augmenting):
+class _TrivialAugmentWide(BuiltinTransform):
     """Run one random operation at a random magnitude. In v1, a tensor must be uint8."""
 
     _space = "TrivialAugmentWide"
+    _table: Callable[..., Table]
     _repr_format = "num_magnitude_bins={num_magnitude_bins}, interpolation={interpolation}, fill={fill}"
 
     def __init__(
@@ -319,15 +310,15 @@ class _TrivialAugmentWide(_Augmenting):
         interpolation: Interpolation = InterpolationMode.NEAREST,
         fill: Any = None,
     ) -> None:
-        super().__init__(interpolation, fill)
+        self.interpolation, self.fill = _checked_sampling(self, interpolation, fill)
         self.num_magnitude_bins = checks.within("num_magnitude_bins", num_magnitude_bins, 2)
 
     def _augment(self, image: Any) -> Any:
         bins = self.num_magnitude_bins
-        return self._random_step(image, self._table(image, bins), range(bins))
+        return _random_step(self, image, self._table(image, bins), range(bins))
 
     def _operator(self, kind: Kind) -> native.Operator:
-        return native.TrivialAugmentWide(self.num_magnitude_bins, **self._policy_args(kind))
+        return native.TrivialAugmentWide(self.num_magnitude_bins, **_policy_args(self, kind))
 
 
 class TrivialAugmentWideV1(_TrivialAugmentWide, _AugmentingV1):
@@ -342,7 +333,7 @@ class TrivialAugmentWideV2(_TrivialAugmentWide, _AugmentingV2):
     _AUGMENTATION_SPACE = _space_of("TrivialAugmentWide")
 
 
-class _AugMix(_Augmenting):
+class _AugMix(BuiltinTransform):
     """Blend the image with `mixture_width` chains of random operations on it. In v1, a tensor must be uint8.
 
     Args:
@@ -353,6 +344,7 @@ class _AugMix(_Augmenting):
     """
 
     _space = "AugMix"
+    _table: Callable[..., Table]
     _repr_format = (
         "severity={severity}, mixture_width={mixture_width}, chain_depth={chain_depth}, alpha={alpha}, "
         "all_ops={all_ops}, interpolation={interpolation}, fill={fill}"
@@ -368,7 +360,7 @@ class _AugMix(_Augmenting):
         interpolation: Interpolation = InterpolationMode.BILINEAR,
         fill: Any = None,
     ) -> None:
-        super().__init__(interpolation, fill)
+        self.interpolation, self.fill = _checked_sampling(self, interpolation, fill)
         self.severity = checks.within("severity", severity, 1, _AUGMIX_BINS)
         self.mixture_width = checks.within("mixture_width", mixture_width, 1)
         self.chain_depth = chain_depth
@@ -399,7 +391,7 @@ class _AugMix(_Augmenting):
         for weight in weights:
             chain = image
             for _ in range(self.chain_depth if self.chain_depth > 0 else draws.randint(1, 4)):
-                chain = self._random_step(chain, table, range(self.severity))
+                chain = _random_step(self, chain, table, range(self.severity))
             total = total + weight.reshape(column) * array_of(chain)
         return tensor_like(total.reshape(pixels.shape).astype(pixels.dtype), image)
 
@@ -407,7 +399,7 @@ class _AugMix(_Augmenting):
         settings = self.severity, self.mixture_width, self.chain_depth, self.alpha, self.all_ops
         # The operations see a PIL image as a tensor.
         fill = arguments.fills(self, Kind.TENSOR if kind is Kind.PIL else kind)["fill"]
-        return native.AugMix(*settings, **self._policy_args(kind) | {"fill": fill})
+        return native.AugMix(*settings, **_policy_args(self, kind) | {"fill": fill})
 
 
 class AugMixV1(_AugMix, _AugmentingV1):

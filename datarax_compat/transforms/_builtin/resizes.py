@@ -283,7 +283,11 @@ def draw_window(rows: int, columns: int, scale: Sequence[float], ratio: Sequence
     for width, height in draw_sides(rows * columns, scale, ratio):
         if 0 < width <= columns and 0 < height <= rows:
             return draw_position(rows, columns, height, width)
-    # No try fits: the largest centred window whose ratio is in the range.
+    return centred_window(rows, columns, ratio)
+
+
+def centred_window(rows: int, columns: int, ratio: Sequence[float]) -> Window:
+    """The largest whose width over its height is in `ratio`, for when no try fits."""
     height = round(columns / min(ratio)) if columns / rows < min(ratio) else rows
     width = round(rows * max(ratio)) if columns / rows > max(ratio) else columns
     return (rows - height) // 2, (columns - width) // 2, height, width

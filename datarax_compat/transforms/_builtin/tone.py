@@ -7,7 +7,7 @@ import numpy as np
 import PIL.Image
 
 import native
-from datarax_compat._chains import Kind
+from datarax_compat._chains import BuiltinTransform, Kind
 from datarax_compat.transforms._builtin.color import grey_or_rgb
 from datarax_compat.transforms._core import arguments, checks
 from datarax_compat.transforms._core.base import RandomApplyBaseV1
@@ -58,24 +58,21 @@ def invert(inpt: Value) -> Value:
 invert_v1 = v1_function(invert, grey_or_rgb)
 
 
-class RandomInvertV1(RandomApplyBaseV1):
+class _RandomInvert(BuiltinTransform):
     """Swap black and white, with probability `p`."""
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomInvert(arguments.probability(self))
+
+
+class RandomInvertV1(_RandomInvert, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return invert_v1(img) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomInvert(arguments.probability(self))
 
-
-class RandomInvertV2(RandomApplyBaseV2):
-    """Swap black and white, with probability `p`."""
-
+class RandomInvertV2(_RandomInvert, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(invert, inpt)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomInvert(arguments.probability(self))
 
 
 @dispatched(IndexError)
@@ -87,24 +84,21 @@ def autocontrast(inpt: Value) -> Value:
 autocontrast_v1 = v1_function(autocontrast, grey_or_rgb)
 
 
-class RandomAutocontrastV1(RandomApplyBaseV1):
+class _RandomAutocontrast(BuiltinTransform):
     """Stretch each channel to span black to white, with probability `p`."""
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomAutocontrast(arguments.probability(self))
+
+
+class RandomAutocontrastV1(_RandomAutocontrast, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return autocontrast_v1(img) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomAutocontrast(arguments.probability(self))
 
-
-class RandomAutocontrastV2(RandomApplyBaseV2):
-    """Stretch each channel to span black to white, with probability `p`."""
-
+class RandomAutocontrastV2(_RandomAutocontrast, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(autocontrast, inpt)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomAutocontrast(arguments.probability(self))
 
 
 @dispatched()
@@ -118,26 +112,23 @@ def equalize_v1(img: Value) -> Value:
     return equalize(check_axes(_uint8_image(img), TypeError, TypeError))
 
 
-class RandomEqualizeV1(RandomApplyBaseV1):
-    """Flatten each channel's histogram, with probability `p`. A tensor must be uint8."""
+class _RandomEqualize(BuiltinTransform):
+    """Flatten each channel's histogram, with probability `p`. In v1, a tensor must be uint8."""
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomEqualize(arguments.probability(self))
+
+
+class RandomEqualizeV1(_RandomEqualize, RandomApplyBaseV1):
     _needs_uint8 = True
 
     def forward(self, img: Any) -> Any:
         return equalize_v1(img) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomEqualize(arguments.probability(self))
 
-
-class RandomEqualizeV2(RandomApplyBaseV2):
-    """Flatten each channel's histogram, with probability `p`."""
-
+class RandomEqualizeV2(_RandomEqualize, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(equalize, inpt)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomEqualize(arguments.probability(self))
 
 
 @dispatched()
@@ -156,39 +147,31 @@ def posterize_v1(img: Value, bits: int) -> Value:
     return posterize(_uint8_image(img), count)
 
 
-class RandomPosterizeV1(RandomApplyBaseV1):
-    """Keep the highest `bits` of each value, with probability `p`. A tensor must be uint8."""
+class _RandomPosterize(BuiltinTransform):
+    """Keep the highest `bits` of each value, with probability `p`. In v1, a tensor must be uint8."""
 
-    _needs_uint8 = True
     _repr_format = "bits={bits},p={p}"
 
     def __init__(self, bits: int, p: float = 0.5) -> None:
-        super().__init__(p)
+        self.p = arguments.checked_probability(self, p)
         if not checks.is_integer(bits):
             raise TypeError(f"bits must be an integer, but got {bits!r}.")
         self.bits = bits
+
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomPosterize(self.bits, arguments.probability(self))
+
+
+class RandomPosterizeV1(_RandomPosterize, RandomApplyBaseV1):
+    _needs_uint8 = True
 
     def forward(self, img: Any) -> Any:
         return posterize_v1(img, self.bits) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomPosterize(self.bits, arguments.probability(self))
 
-
-class RandomPosterizeV2(RandomApplyBaseV2):
-    """Keep the highest `bits` of each value, with probability `p`."""
-
-    def __init__(self, bits: int, p: float = 0.5) -> None:
-        super().__init__(p)
-        if not checks.is_integer(bits):
-            raise TypeError(f"bits must be an integer, but got {bits!r}.")
-        self.bits = bits
-
+class RandomPosterizeV2(_RandomPosterize, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(posterize, inpt, bits=self.bits)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomPosterize(self.bits, arguments.probability(self))
 
 
 @dispatched()
@@ -200,31 +183,24 @@ def solarize(inpt: Value, threshold: float) -> Value:
 solarize_v1 = v1_function(solarize, grey_or_rgb)
 
 
-class RandomSolarizeV1(RandomApplyBaseV1):
+class _RandomSolarize(BuiltinTransform):
     """Invert the values from `threshold` up, with probability `p`. It is on the image's own scale."""
 
     _repr_format = "threshold={threshold},p={p}"
 
     def __init__(self, threshold: float, p: float = 0.5) -> None:
-        super().__init__(p)
+        self.p = arguments.checked_probability(self, p)
         self.threshold = checks.number("threshold", threshold)
 
+    def _operator(self, kind: Kind) -> native.Operator:
+        return native.RandomSolarize(self.threshold, arguments.probability(self))
+
+
+class RandomSolarizeV1(_RandomSolarize, RandomApplyBaseV1):
     def forward(self, img: Any) -> Any:
         return solarize_v1(img, self.threshold) if self._applies() else img
 
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomSolarize(self.threshold, arguments.probability(self))
 
-
-class RandomSolarizeV2(RandomApplyBaseV2):
-    """Invert the values from `threshold` up, with probability `p`. It is on the image's own scale."""
-
-    def __init__(self, threshold: float, p: float = 0.5) -> None:
-        super().__init__(p)
-        self.threshold = checks.number("threshold", threshold)
-
+class RandomSolarizeV2(_RandomSolarize, RandomApplyBaseV2):
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         return self._call_kernel(solarize, inpt, threshold=self.threshold)
-
-    def _operator(self, kind: Kind) -> native.Operator:
-        return native.RandomSolarize(self.threshold, arguments.probability(self))

@@ -121,7 +121,8 @@ def test_a_class_has_torchvisions_public_bases_and_few_others(version):
         for base in ("v2.Transform", "v2._transform._RandomApplyTransform", "v1.transforms.RandomTransforms"):
             find = operator.attrgetter(base)
             assert issubclass(ours, find(OURS)) == issubclass(theirs, find(THEIRS)), (name, base)
-        assert len(ours.__mro__) <= (8 if "Aug" in name else 7), name
+        # v2 adds the base of all built-in transforms, and the class that it shares with v1.
+        assert len(ours.__mro__) <= (min(len(theirs.__mro__) + 2, 7) if version == "v2" else 6), name
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
