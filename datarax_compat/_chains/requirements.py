@@ -1,9 +1,12 @@
 """What a transform's `forward` requires and its native operator doesn't, which a translation adds."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import native
+from datarax_compat._chains.kinds import Untraceable
+from datarax_compat._chains.translation import as_ours
 
 
 class RequireUint8(native.Operator):
@@ -22,7 +25,9 @@ class RequireUint8(native.Operator):
 
 
 def _walk(step: Any) -> Iterator[Any]:
-    """The built-in transforms in `step`, depth first."""
+    """The built-in transforms in `step`, depth first. Ours stand for torchvision's."""
+    with contextlib.suppress(Untraceable):
+        step = as_ours(step)
     if hasattr(step, "_reads_boxes"):
         yield step
         for child in getattr(step, "transforms", ()):
