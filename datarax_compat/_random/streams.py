@@ -164,8 +164,15 @@ class Stream:
         return values.reshape(shape)
 
     def serial_normals(self, count: int) -> np.ndarray:
-        """Normals made one at a time in float64, as torch fills a short or a strided tensor."""
-        return np.array([self._normal() for _ in range(count)], np.float64)
+        """Normals made a pair at a time in float64, as torch fills a short or a strided tensor."""
+        if count < _NORMAL_BLOCK:
+            return np.array([self._normal() for _ in range(count)], np.float64)
+        first = [] if (spare := self._swap_spare_normal(None)) is None else [spare]
+        pairs, odd = divmod(count - len(first), 2)
+        turns, shares = self.uniforms(2 * pairs, np.float64).reshape(-1, 2).T
+        angles, radii = math.tau * turns, np.sqrt(-2 * np.log1p(-shares))
+        both = np.stack([radii * np.cos(angles), radii * np.sin(angles)], axis=1)
+        return np.concatenate([first, both.ravel(), [self._normal()] if odd else []])
 
     def dirichlet(self, alphas: ArrayLike) -> np.ndarray:
         """`torch.distributions.Dirichlet(alphas).sample()`: float32 that sums to 1 over the last axis."""

@@ -4,10 +4,12 @@ import re
 import cloudpickle
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from tests.compat.transforms.cases import ALWAYS_REFUSED, CASES, tolerance_of
-from tests.compat.transforms.sides import OURS, THEIRS, Tolerance, assert_same
+from tests.compat.transforms.sides import OURS, PHOTO, THEIRS, Tolerance, assert_same
+from tests.images import to_pil
 
 IMAGES = ["pil", "grey pil", "uint8", "float", "grey float", "frames"]
 FORMS = {"v1": IMAGES, "v2": [*IMAGES, "ndarray", "detection", "pil detection", "video", "batch"]}
@@ -103,3 +105,22 @@ def test_torchs_own_tensors_and_tv_tensors_are_taken(form):
     theirs, _ = THEIRS.outcome("v2", text, form, seed=0)
     OURS.seed(0)
     assert_same(OURS.make("v2", text)(*THEIRS.given(form)), theirs, Tolerance())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda side: side.v2.ToImage()(to_pil(PHOTO[:, 1:])).contiguous(),
+        lambda side: side.torch.from_numpy(PHOTO[:, 1:].copy()).permute(2, 0, 1),
+    ],
+    ids=["contiguous", "channels last"],
+)
+def test_noise_is_torchvisions_where_both_tensors_lie_alike_in_memory(make):
+    results = []
+    for side in (OURS, THEIRS):
+        side.seed(2)
+        chain = side.make("v2", "GaussianNoise(0, 0.2)")
+        # An odd number of values leaves a spare normal, with which the next image starts.
+        results.append([chain(make(side) / 255) for _ in range(3)] + [side.torch.randn(3)])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5)
