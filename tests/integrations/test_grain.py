@@ -6,14 +6,14 @@ import pytest
 
 import native
 from datarax_compat import transforms as T
-from native._pipeline.split import Split
+from native.integrations import ray
 from tests.integrations import samples
 from tests.integrations.samples import COUNT, SEED, images
 
 grain = pytest.importorskip("grain")
 
 from datarax_compat.integrations.grain import MapTransform  # noqa: E402
-from native.integrations.grain import MapOperator, key_from  # noqa: E402
+from native.integrations.grain import MapOperator  # noqa: E402
 
 
 def dawdle(image):
@@ -55,14 +55,28 @@ def test_grains_seed_decides_the_draws_on_any_threads_in_any_order(name, side):
 
 
 def test_a_sample_gets_what_the_compiled_operator_gives_for_its_key():
-    split = Split(samples.stock().to_native())
-    key = key_from(np.random.default_rng(1))
-    started = split.start({"image": images()[0]}, key)["image"].array[None]
-    expected = split.finish_batch({"image": started}, native.Key(*np.uint32([key.words]).T))["image"][0]
+    class FirstRow(np.random.Generator):
+        def integers(self, high, size):
+            return np.array(native.Key.of(SEED).child(0).child(0).words)
+
+    compiled, rng = ray.MapOperator(samples.stock().to_native(), seed=SEED), FirstRow(np.random.PCG64())
+    expected = compiled({"image": images()[:1], "index": [0]})["image"][0]
     for transform in (MapTransform(samples.stock()), MapOperator(samples.stock().to_native())):
-        result = transform.random_map({"image": images()[0], "name": "a"}, np.random.default_rng(1))
+        result = transform.random_map({"image": images()[0], "name": "a"}, rng)
         assert (type(result["image"]), result["name"]) == (np.ndarray, "a")
         np.testing.assert_allclose(result["image"], expected, rtol=0, atol=1e-6, strict=True)
+
+
+def test_an_edit_to_the_operator_shows_in_the_next_sample():
+    chain, sample, rng = (
+        native.dynamic_sequential([native.Pad(1)]),
+        {"image": images()[0]},
+        np.random.default_rng(0),
+    )
+    transform = MapOperator(chain)
+    assert transform.random_map(sample, rng)["image"].shape[0] == len(images()[0]) + 2
+    chain.add_operator(native.CenterCrop(2), 0)
+    assert transform.random_map(sample, rng)["image"].shape == (4, 4, 3)
 
 
 def test_the_image_can_be_at_a_position_or_be_the_whole_sample():

@@ -12,7 +12,6 @@ import datarax_compat
 import native
 from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
-from datarax_compat._tensor import pending_of
 from datarax_compat.transforms import v2
 from datarax_compat.utils.data import DataLoader, default_collate
 from tests.compat.data.loaders import (
@@ -78,17 +77,11 @@ def test_any_use_of_a_deferred_value_has_the_same_draws(use):
 def test_a_value_stays_deferred_while_only_its_shape_is_read():
     def look(image):
         value = jitter()(image)
-        return (
-            value.shape,
-            value.size(1),
-            value.dim(),
-            value.dtype,
-            isinstance(value, datarax_compat.Tensor),
-            pending_of(value) is not None,
-        )
+        assert (value.shape, value.size(1), value.dim()) == ((3, 16, 16), 16, 3)
+        assert value.dtype == datarax_compat.float32 and isinstance(value, datarax_compat.Tensor)
+        return value
 
-    (seen,) = next(iter(DataLoader(small(look), collate_fn=list)))
-    assert seen == ((3, 16, 16), 16, 3, datarax_compat.float32, True, True)
+    assert DataLoader(small(look), 6).explain().way == "deferred"
 
 
 def test_a_chain_that_ends_in_an_image_gives_a_real_one():
@@ -185,20 +178,14 @@ def test_each_kind_of_input_gives_what_an_eager_call_gives(name, size):
 
 
 def test_a_deferred_v2_image_passes_as_one():
-    chain = v2.Compose([v2.ToImage(), v2.CenterCrop(8)])
+    chain = v2.Compose([v2.ToImage(), v2.CenterCrop(8), v2.ToDtype(datarax_compat.float32, scale=True)])
 
     def look(image):
         value = chain(image)
-        return (
-            pending_of(value) is not None,
-            isinstance(value, tv_tensors.Image),
-            type(value.clone()),
-            type(v2.functional.hflip(value)),
-        )
+        assert type(value) is type(value.clone()) is type(v2.functional.hflip(value)) is tv_tensors.Image
+        return value
 
-    assert next(iter(DataLoader(small(look), collate_fn=list))) == [
-        (True, True, tv_tensors.Image, tv_tensors.Image)
-    ]
+    assert DataLoader(small(look), 6).explain().way == "deferred"
 
 
 def test_seeding_in_getitem_gives_an_image_and_its_mask_the_same_draws():

@@ -17,7 +17,6 @@ from datarax_compat.utils.data import (
     MixtureSampler,
     SubsetRandomSampler,
 )
-from datarax_compat.utils.data._loader.order import stored_values
 from tests.compat.data.loaders import Calling
 
 COUNT = 10
@@ -404,7 +403,15 @@ def test_rank_0s_sampler_state_resumes_another_rank_only_if_nothing_in_it_can_be
 def test_a_samplers_state_comes_back_from_json_with_its_types():
     state = {1: (b"a", {2}, [np.float32(0.5), None]), "arrays": [np.eye(2, dtype="u1"), torch.ones(2)]}
     state["ours"] = datarax_compat.arange(3)
-    assert repr(stored_values.decode(json.loads(json.dumps(stored_values.encode(state))))) == repr(state)
+
+    class Noting(CountsEpochs):
+        kept, notes = ["epoch", "notes"], None
+
+    loader, resumed = (DataLoader(range(COUNT), sampler=Noting()) for _ in range(2))
+    loader.sampler.notes = state
+    resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
+    next(iter(resumed))
+    assert repr(resumed.sampler.notes) == repr(state)
 
 
 @pytest.mark.parametrize("wrap", [lambda order: order, SubsetRandomSampler], ids=["list", "subset"])

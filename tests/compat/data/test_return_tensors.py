@@ -15,7 +15,6 @@ import datarax_compat.transforms.v2
 from datarax_compat import datasets, tv_tensors
 from datarax_compat import transforms as T
 from datarax_compat.utils.data import DataLoader
-from datarax_compat.utils.data._loader.output import kinds
 from native._pipeline.plan import Plan
 from tests.compat.data.loaders import arrays, normalized, own_dataset
 from tests.distributed.launch import run_alone
@@ -96,10 +95,11 @@ def test_the_other_output_options_apply(folder, make):
 def test_pin_memory_pins_each_tensor_where_torch_can(monkeypatch):
     loader = DataLoader([{"x": 1}], pin_memory=True, return_tensors="pt")
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor, *_: ("pinned", tensor.tolist()))
-    monkeypatch.setattr(kinds, "can_pin", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)
     with pytest.warns(UserWarning, match="no accelerator"):
         assert next(iter(loader))["x"].tolist() == [1]
-    monkeypatch.setattr(kinds, "can_pin", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     assert next(iter(loader)) == {"x": ("pinned", [1])}
 
 

@@ -12,10 +12,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from datarax_compat._chains import TranslationCache
-from datarax_compat._contents import NeedsSamples
-from datarax_compat.transforms import ToTensor
-from datarax_compat.utils.data._loader.routes.dataset_view import DatasetView, integer_labels
+from datarax_compat import transforms
+from datarax_compat.utils.data import DataLoader, default_collate
 from tests.images import noise
 
 
@@ -149,11 +147,20 @@ def assert_whole_batches_are_the_samples(dataset):
         assert targets[index] == label
 
 
-def assert_needs_samples(dataset):
-    """The whole-batch route would step aside for it."""
-    dataset.transform = ToTensor()
-    with pytest.raises(NeedsSamples):
-        integer_labels(DatasetView(dataset, TranslationCache()).pick(range(len(dataset)), None).targets)
+def assert_a_loader_gives_the_last_sample_or_its_error(dataset):
+    dataset.transform, last = (
+        transforms.Compose([transforms.CenterCrop(2), transforms.PILToTensor()]),
+        len(dataset) - 1,
+    )
+    loader = DataLoader(dataset, sampler=[last], return_tensors="np")
+    try:
+        expected = default_collate([dataset[last]])
+    except Exception as error:
+        with pytest.raises(type(error)):
+            list(loader)
+    else:
+        for found, wanted in zip(*loader, expected, strict=True):
+            np.testing.assert_array_equal(found, np.asarray(wanted), strict=True)
 
 
 def assert_reads_every_spelling(path, read):

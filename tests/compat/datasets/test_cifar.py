@@ -9,7 +9,7 @@ from datarax_compat import datasets
 from datarax_compat.transforms import ToTensor
 from datarax_compat.utils.data import DataLoader
 from tests.compat.datasets.files import (
-    assert_needs_samples,
+    assert_a_loader_gives_the_last_sample_or_its_error,
     assert_same_dataset,
     assert_whole_batches_are_the_samples,
     publish,
@@ -107,10 +107,10 @@ def test_contents_follows_replaced_attributes(cifar, tmp_path):
         {"targets": np.zeros(15, np.uint8)},
     ],
 )
-def test_no_contents_when_samples_would_differ(cifar, tmp_path, changes):
+def test_arrays_of_other_kinds_load_as_the_dataset_gives_them(cifar, tmp_path, changes):
     dataset = cifar(tmp_path)
     vars(dataset).update(changes)
-    assert_needs_samples(dataset)
+    assert_a_loader_gives_the_last_sample_or_its_error(dataset)
 
 
 def test_a_target_transform_gets_the_target_as_it_is_stored(cifar, tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 from datarax_compat import datasets
 from datarax_compat.datasets import folder
 from tests.compat.datasets.files import (
-    assert_needs_samples,
+    assert_a_loader_gives_the_last_sample_or_its_error,
     assert_same_dataset,
     assert_whole_batches_are_the_samples,
     write,
@@ -167,12 +167,12 @@ def test_contents_follows_replaced_samples(root):
 
 
 @pytest.mark.parametrize(
-    "sample", [("a.jpg", 0.5), ("a.jpg", True), ("a.jpg", [1]), ("a.jpg", 1, 2), (3, 1), None]
+    "sample", ["path, 0.5", "path, True", "path, [1]", "path, 1, 2", "[path], 1", "None"]
 )
-def test_no_contents_for_other_samples(root, sample):
+def test_a_sample_that_is_no_path_and_label_loads_as_the_dataset_gives_it(root, sample):
     dataset = datasets.ImageFolder(root)
-    dataset.samples.append(sample)
-    assert_needs_samples(dataset)
+    dataset.samples.append(eval(sample, {"path": dataset.samples[0][0]}))
+    assert_a_loader_gives_the_last_sample_or_its_error(dataset)
 
 
 @pytest.mark.parametrize("name", ["__getitem__", "__len__", "__getitems__"])

@@ -15,7 +15,6 @@ from datarax_compat import datasets, transforms
 from datarax_compat.utils.data import BlockShuffleSampler, DataLoader, Subset
 from native._sources.shards import shard
 from native.host._jpeg_index import default_index
-from native.host._lazy import lazy_images
 from tests.compat.datasets.files import assert_same, write
 from tests.images import photo
 from tests.native.sources.shards.conftest import offsets_dir, server  # noqa: F401
@@ -293,6 +292,6 @@ def test_a_photo_that_is_decoded_in_part_has_pillows_pixels():
     Image.fromarray(photo(200, 300)).save(file, "JPEG")
     shards = datasets.Shards([file.getvalue()], transform=lambda image: image.crop((9, 20, 150, 99)))
     native.host.warm_up()
-    for _ in ("indexed", "from the index"):
-        with lazy_images():
-            assert_same(shards[0], Image.open(file).crop((9, 20, 150, 99)))
+    loader = DataLoader(shards, collate_fn=lambda images: np.asarray(images[0]))
+    for _ in ("seen", "indexed", "from the index"):
+        np.testing.assert_array_equal(*loader, Image.open(file).crop((9, 20, 150, 99)))

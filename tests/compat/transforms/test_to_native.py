@@ -8,8 +8,9 @@ from flax import nnx
 import native
 from datarax_compat import transforms as T
 from datarax_compat import tv_tensors
-from datarax_compat._chains import Kind, Untraceable, translate
 from datarax_compat.transforms import v2
+from datarax_compat.utils.data import DataLoader
+from tests.compat.data.loaders import arrays
 from tests.compat.transforms.cases import MATRIX, names_in, tolerance_of
 from tests.compat.transforms.sides import BOXES, FRAMES, HEIGHT, OURS, PHOTO, POINTS, WIDTH, Tolerance
 from tests.compat.transforms.test_surface import transform_names
@@ -126,7 +127,9 @@ def test_the_compiled_operator_gives_forwards_values_and_layout(version, text):
 @pytest.mark.parametrize(("version", "text", "written_out"), DRAWN)
 def test_every_argument_reaches_the_operator(version, text, written_out):
     transform = OURS.make(version, text)
-    ours, _ = translate(transform, Kind.PIL if Kind.PIL in transform._takes else Kind.TENSOR)
+    ours = transform.to_native(channels_last=True)
+    while hasattr(ours, "operators"):
+        ours = ours.operators[-1]
     expected = eval(written_out, vars(native) | {"V2": version == "v2"})
     for key in range(24):
         results = [op.apply({"image": PHOTO}, op.draw(key, (HEIGHT, WIDTH))) for op in (ours, expected)]
@@ -229,26 +232,36 @@ def test_the_users_function_is_named_with_the_path_to_it():
 
 
 @pytest.mark.parametrize(
-    ("version", "text", "kind"),
+    ("version", "before", "text"),
     [
-        ("v1", "FiveCrop(8)", Kind.PIL),
-        ("v2", "Compose([TenCrop(8)])", Kind.PIL),
-        ("v2", "MixUp(num_classes=2)", Kind.TENSOR),
-        ("v2", "SanitizeBoundingBoxes()", Kind.TENSOR),
-        ("v1", "RandomApply([ToTensor()])", Kind.PIL),
-        ("v1", "RandomOrder([ToTensor(), Pad(1)])", Kind.PIL),
-        ("v1", "RandomErasing()", Kind.PIL),
-        ("v1", "Pad(1, (1, 2, 3))", Kind.TENSOR),
-        ("v1", "Resize(8, LANCZOS)", Kind.TENSOR),
-        ("v1", "RandomRotation(8, BICUBIC)", Kind.TENSOR),
-        ("v1", "ToPILImage('HSV')", Kind.TENSOR),
-        ("v1", "ConvertImageDtype(torch.int64)", Kind.TENSOR),
-        ("v2", "RandomCrop(50, 2, True, padding_mode='reflect')", Kind.PIL),
+        ("v1", "Pad(1)", "RandomApply([ToTensor()])"),
+        ("v1", "Pad(1)", "RandomOrder([ToTensor(), Pad(1)])"),
+        ("v1", "ToPILImage()", "RandomErasing()"),
+        ("v1", "PILToTensor()", "Pad(1, (1, 2, 3))"),
+        ("v1", "PILToTensor()", "Resize(8, LANCZOS)"),
+        ("v1", "PILToTensor()", "RandomRotation(8, BICUBIC)"),
+        ("v1", "PILToTensor()", "ToPILImage('HSV')"),
+        ("v1", "PILToTensor()", "ConvertImageDtype(torch.int64)"),
+        ("v2", "Pad(1)", "RandomCrop(50, 2, True, padding_mode='reflect')"),
     ],
 )
-def test_a_loader_is_not_given_an_operator_that_would_be_unfaithful(version, text, kind):
-    with pytest.raises(Untraceable):
-        translate(OURS.make(version, text), kind)
+def test_an_operator_that_would_be_unfaithful_is_refused(version, before, text):
+    OURS.make(version, f"Compose([{before}])").to_native()
+    with pytest.raises(TypeError, match="Can't trace"):
+        OURS.make(version, f"Compose([{before}, {text}])").to_native()
+
+
+@pytest.mark.parametrize(("version", "text"), [("v1", "FiveCrop(4)"), ("v2", "Compose([TenCrop(4)])")])
+def test_a_loader_calls_a_step_that_gives_several_images(version, text):
+    dataset = arrays(2, OURS.make(version, f"Compose([PILToTensor(), {text}])"))
+    assert "several images" in DataLoader(dataset, 2).explain().reasons[0]
+
+
+@pytest.mark.parametrize("text", ["MixUp(num_classes=2)", "SanitizeBoundingBoxes()"])
+def test_a_loader_gives_the_datasets_error_for_a_step_that_needs_more_than_an_image(text):
+    dataset = arrays(2, OURS.make("v2", f"Compose([ToTensor(), {text}])"))
+    with pytest.raises(ValueError, match=r"(labels must be indices|holds no BoundingBoxes)"):
+        list(DataLoader(dataset, 2))
 
 
 @pytest.mark.parametrize("text", ["RandomEqualize()", "RandomPosterize(2)", "RandAugment()", "AugMix()"])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from native import PaddedBatch, pytree_combine_batches, pytree_split_in_batches
-from native._batching import pytree_split_in_batches_with_remainder as split
+from native import pytree_split_in_batches_with_remainder as split
 from tests.native.batching.trees import STRATEGIES, assert_same, key_for, mixed_tree
 
 

@@ -27,8 +27,8 @@ def pixels(number):
 
 
 def open_store(folder):
-    descriptors = (os.open(folder / name, os.O_RDWR | os.O_CREAT) for name in (_store.INDEX, _store.PIXELS))
-    return _store.Store(*descriptors, str(folder / _store.INDEX))
+    descriptors = (os.open(folder / name, os.O_RDWR | os.O_CREAT) for name in ("index.bin", "pixels.bin"))
+    return _store.Store(*descriptors, str(folder / "index.bin"))
 
 
 def key(number):
@@ -66,7 +66,7 @@ def test_the_key_of_a_file_is_part_of_the_format(monkeypatch):
 def test_damage_costs_only_time_or_is_an_error_that_names_the_file(draw):
     with tempfile.TemporaryDirectory() as temporary:
         folder = shutil.copytree(FIXTURE, Path(temporary) / "copy")
-        path = folder / draw.draw(st.sampled_from([_store.INDEX, _store.PIXELS]))
+        path = folder / draw.draw(st.sampled_from(["index.bin", "pixels.bin"]))
         data = path.read_bytes()
         at, junk = draw.draw(st.integers(0, len(data))), draw.draw(st.binary(max_size=9))
         path.write_bytes(data[:at] + junk + (data[at + len(junk) :] if draw.draw(st.booleans()) else b""))
@@ -82,7 +82,7 @@ def test_damage_costs_only_time_or_is_an_error_that_names_the_file(draw):
 
 
 def test_a_later_version_is_refused(tmp_path):
-    (tmp_path / _store.INDEX).write_bytes(b"dxcache\n\x02\0\0\0")
+    (tmp_path / "index.bin").write_bytes(b"dxcache\n\x02\0\0\0")
     with pytest.raises(ValueError, match=r"index.bin has version 2"):
         ImageCache(tmp_path)
 
@@ -149,13 +149,13 @@ def in_a_fork(function):
 
 def test_a_header_of_zeros_is_mended(tmp_path):
     load(ImageCache(tmp_path), 0)
-    with open(tmp_path / _store.INDEX, "r+b") as file:
+    with open(tmp_path / "index.bin", "r+b") as file:
         file.write(bytes(12))
     assert [load(ImageCache(tmp_path), number) for number in (0, 1, 1)] == [False, True, False]
-    assert (tmp_path / _store.INDEX).read_bytes().startswith(b"dxcache\n\1")
+    assert (tmp_path / "index.bin").read_bytes().startswith(b"dxcache\n\1")
 
 
-@pytest.mark.parametrize("name", [_store.INDEX, _store.PIXELS])
+@pytest.mark.parametrize("name", ["index.bin", "pixels.bin"])
 @pytest.mark.parametrize("content", [b"", bytes(999), b"other" * 99])
 def test_a_file_that_is_replaced_during_a_run_costs_only_time(tmp_path, name, content):
     cache = ImageCache(tmp_path)
@@ -185,7 +185,7 @@ def test_forks_that_write_at_once_never_get_each_others_pixels(tmp_path, monkeyp
 def test_opening_a_large_cache_takes_no_private_memory_for_each_image(tmp_path):
     bodies = (_store._BODY.pack(os.urandom(16), 0, 1, 1, 1, b"|u1", True, 0) for _ in range(40_000))
     records = b"".join(_store._RECORD.pack(body, zlib.crc32(body)) for body in bodies)
-    (tmp_path / _store.INDEX).write_bytes(b"dxcache\n\1\0\0\0" + records)
+    (tmp_path / "index.bin").write_bytes(b"dxcache\n\1\0\0\0" + records)
     tracemalloc.start()
     cache = ImageCache(tmp_path)
     held = tracemalloc.get_traced_memory()[0]

@@ -13,7 +13,6 @@ from timm.data.random_erasing import RandomErasing
 
 import native
 from native import BlockErasing, Key, PolicyAugment, PolicyStep
-from native._pipeline.split import Split
 from tests.images import difference, photo
 
 SIZE = (37, 53)
@@ -117,13 +116,9 @@ def test_erasing_is_the_same_for_a_batch_and_on_the_host(mode):
 
 def test_erasing_after_another_step_gives_the_hosts_noise():
     chain = native.sequential([native.ToTensor(), BlockErasing(0.8, mode="pixel", count=2)])
-    split, keys, images = (
-        Split(chain, SIZE),
-        Key.of(4).child(np.arange(6)),
-        np.stack([photo(*SIZE)] * 6),
-    )
-    for ours, key in zip(split.finish_batch({"image": images}, keys)["image"], keys.each(), strict=True):
-        assert difference(ours, split.finish({"image": images[0]}, key)["image"]).max() < 1e-4
+    image, keys = photo(*SIZE), Key.of(4).child(np.arange(6))
+    for ours, key in zip(chain({"image": np.stack([image] * 6)}, key=4)["image"], keys.each(), strict=True):
+        assert difference(ours, chain.apply({"image": image}, chain.draw(key, SIZE))["image"]).max() < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from flax import nnx
 
 import native
 from native import BrightnessOperator, MemorySource, NoiseOperator, Pipeline
-from native._pipeline.split import Split
+from native.integrations import ray
 from tests.native.composition.test_dag import EDGES, diamond
 from tests.native.core.test_stages import holders
 from tests.native.core.toys import Count, assert_close, assert_same, joined, make_batch, make_pipeline
@@ -136,16 +136,13 @@ def test_a_wrt_that_no_gradient_could_reach_is_refused():
         make_pipeline([Count(), graph]).scan(step, modules=[graph], wrt=graph)
 
 
-def test_a_split_chain_sees_captured_weights_and_edits():
+def test_a_function_for_ray_sees_captured_weights():
     fn, change = holders()["module"]
-    chain = native.dynamic_sequential([native.ElementOperator(lambda sample, key: fn(sample))])
-    split, keys = Split(chain), native.Key.of(0).child(np.arange(12))
+    scale = native.ElementOperator(lambda sample, key: fn(sample))
+    function = ray.MapOperator(native.sequential([native.CenterCrop(2), scale]), seed=0)
     for gain in (1.0, 2.0):
         change(gain)
-        assert_close(split.finish_batch({"image": IMAGE}, keys)["image"], IMAGE * gain)
-    chain.add_operator(native.CenterCrop(2), 0)
-    started = split.start({"image": IMAGE[0]}, native.Key.of(0))
-    assert_close(split.finish(started, native.Key.of(0))["image"], IMAGE[0, 1:3, 1:3] * 2)
+        assert_close(function({"image": IMAGE, "index": np.arange(12)})["image"], IMAGE[:, 1:3, 1:3] * gain)
 
 
 def test_a_stage_with_an_effect_runs_once_for_each_batch_across_an_edit():
@@ -262,13 +259,3 @@ def test_a_seeded_constant_and_a_draw_from_the_key_get_no_warning():
         return {"image": sample["image"] + np.random.default_rng(0).random() + jax.random.uniform(key)}
 
     assert make_pipeline([native.ElementOperator(shift)]).step()["image"].shape == IMAGE[:4].shape
-
-
-def test_a_split_chain_finishes_small_images_under_the_users_jit():
-    split = Split(native.RandomHorizontalFlip(), IMAGE.shape[1:3])
-    keys = native.Key.of(0).child(np.arange(12))
-
-    def finish(images):
-        return split.finish_batch({"image": images}, keys)["image"]
-
-    assert_same(jax.jit(finish)(IMAGE), finish(IMAGE))
