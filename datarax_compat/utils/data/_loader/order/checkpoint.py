@@ -16,15 +16,15 @@ from datarax_compat.utils.data._loader.options import Options, is_stateful
 from datarax_compat.utils.data._loader.order import stored_values
 from datarax_compat.utils.data._loader.order.generators import (
     Handle,
+    coded_states,
     loader_generators,
     other_generators,
     seed_of,
-    stream_generators,
 )
 from datarax_compat.utils.data._loader.order.old_order import old_order_of
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark, SamplerRecord
 from datarax_compat.utils.data._loader.order.sampler_state import States, are_built_in
-from datarax_compat.utils.data._loader.order.stream_memory import Remembered
+from datarax_compat.utils.data._loader.order.stream_memory import EarlierPass, Remembered
 from native._pipeline.checkpoint import Envelope, Position
 
 _ENVELOPE = Envelope("DataLoader", 3)
@@ -111,7 +111,9 @@ def dump_checkpoint(options: Options, checkpoint: Checkpoint) -> dict[str, Any]:
         carried=[list(pair) for pair in checkpoint.carried.items()],
         remembered=[list(pair) for pair in checkpoint.remembered.items()],
         persistent=checkpoint.persistent and [str(checkpoint.persistent[0]), checkpoint.persistent[1]],
-        stream_generators=[[worker, _coded(each)] for worker, each in checkpoint.stream_generators.items()],
+        stream_generators=[
+            [worker, coded_states(each)] for worker, each in checkpoint.stream_generators.items()
+        ],
         stream_drew=checkpoint.stream_drew,
         earlier=[_dump_epoch(each, handles) for each in checkpoint.earlier],
         samplers=checkpoint.samplers,
@@ -139,20 +141,15 @@ def _dump_epoch(epoch: EpochPosition, handles: dict[str, Handle]) -> dict[str, A
     }
 
 
-def _coded(states: Mapping[str, Any], way: str = "encode") -> dict[str, Any]:
-    handles = stream_generators()
-    return {name: getattr(handles[name], way)(state) for name, state in states.items()}
-
-
 def _dump_progress(progress: Progress) -> list[Any]:
     draws = progress.draws
-    stored = draws and [*map(_coded, draws[:-1]), list(draws.parted)]
+    stored = draws and [*map(coded_states, draws[:-1]), list(draws.parted)]
     return [*progress[:4], stored, progress.earlier_states]
 
 
 def _load_progress(samples: Any, digest: Any, state: Any, ended: Any, draws: Any, earlier: Any) -> Progress:
     if draws is not None:
-        start, before, after, now = (_coded(states, "decode") for states in draws[:-1])
+        start, before, after, now = (coded_states(states, "decode") for states in draws[:-1])
         draws = StreamDraws(start, before, after, now, list(map(str, draws[-1])))
     return Progress(stored_count(samples), stored_count(digest), state, bool(ended), draws, earlier)
 
@@ -181,11 +178,11 @@ def load_checkpoint(options: Options, stored: Any, first_states: int, strict: bo
             # The seed is stored as text, since not every reader of JSON keeps 63 bits.
             checkpoint.persistent = stored_count(int(persistent[0])), stored_count(persistent[1])
         checkpoint.stream_generators = {
-            stored_count(worker): _coded(states, "decode") for worker, states in stored["stream_generators"]
+            stored_count(worker): coded_states(states, "decode")
+            for worker, states in stored["stream_generators"]
         }
         checkpoint.remembered = {
-            stored_count(worker): Remembered(values=dict(each["values"]), lost=list(each["lost"]))
-            for worker, each in stored["remembered"]
+            stored_count(worker): _load_remembered(**each) for worker, each in stored["remembered"]
         }
         checkpoint.stream_drew = bool(stored["stream_drew"])
         checkpoint.earlier = [_load_epoch(each, handles, count) for each in stored["earlier"]]
@@ -219,6 +216,19 @@ def _from_version_2(stored: Mapping[str, Any]) -> dict[str, Any]:
     streams: dict[str, Any] = {"persistent": None, "stream_generators": [], "stream_drew": False}
     streams["remembered"] = []
     return {**stored, **streams, "earlier": [], "samplers": {}, "first_states": None, "epoch": epoch}
+
+
+def _load_remembered(passes: Any, values: Any, unfinished: Any) -> Remembered:
+    earlier = [
+        EarlierPass(
+            paths=list(each["paths"]),
+            values=dict(each["values"]),
+            samples=each["samples"] and stored_count(each["samples"]),
+            draws=each["draws"],
+        )
+        for each in passes
+    ]
+    return Remembered(passes=earlier, values=dict(values), unfinished=list(unfinished))
 
 
 def _load_states(stored: Any) -> States:
@@ -295,6 +305,7 @@ def _holds_more_than_counts(options: Options, checkpoint: Checkpoint) -> bool:
     # Another rank replays the pass from its start, for which what an ended one has left comes too late.
     progress = checkpoint.epoch.progress if checkpoint.epoch else {}
     return any(
-        (worker in progress and progress[worker].ended) or list in map(type, each["values"].values())
-        for worker, each in checkpoint.remembered.items()
+        (worker in progress and progress[worker].ended)
+        or any({list, str} & set(map(type, each["values"].values())) for each in [last, *last["passes"]])
+        for worker, last in checkpoint.remembered.items()
     )

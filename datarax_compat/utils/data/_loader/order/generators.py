@@ -4,6 +4,7 @@ import abc
 import base64
 import random
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -123,23 +124,6 @@ def handle_of(value: Any) -> Handle | None:
     return PythonHandle(value) if type(value) is random.Random else None
 
 
-def new_generator(kind: str, stored: Any) -> Any:
-    """A generator with an encoded state. `kind` is its package and class, as in "numpy.RandomState"."""
-    package, _, name = kind.partition(".")
-    if package == "numpy":
-        generator = getattr(np.random, name)(getattr(np.random, stored["bit_generator"])())
-    else:
-        generator = (
-            random.Random()
-            if package == "random"
-            else (torch_class(name) if package == "torch" else Generator)()
-        )
-    handle = handle_of(generator)
-    assert handle is not None
-    handle.set(handle.decode(stored))
-    return generator
-
-
 def loader_generators(options: Options) -> list[TorchHandle]:
     """The process-wide generator, and then each that the loader or its samplers have as `generator`."""
     owners = [
@@ -158,6 +142,12 @@ def stream_generators(
 ) -> dict[str, Handle]:
     """Those that a stream draws from. While it runs, torch's generator is ours."""
     return {"0": TorchHandle(ours), "random": PythonHandle(python), "np.random": NumpyHandle(numpy)}
+
+
+def coded_states(states: Mapping[str, Any], way: str = "encode") -> dict[str, Any]:
+    """States of the `stream_generators` as JSON values, or with "decode", back from those."""
+    handles = stream_generators()
+    return {name: getattr(handles[name], way)(state) for name, state in states.items()}
 
 
 def other_generators(options: Options) -> dict[str, Handle]:

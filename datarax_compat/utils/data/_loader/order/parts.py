@@ -8,19 +8,18 @@ _MOST_ITEMS = 256
 """A longer list or dict is data, and holds no helpers."""
 _NO_HELPERS = frozenset({"abc", "builtins", "datarax_compat", "torch", "typing"})
 """The packages of the bases that every stream and sampler has."""
-PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 class Part(NamedTuple):
     """A value, and where it is held.
 
     Attributes:
-        holder: an object's attributes, or a dict. None for the root, and for an item of a list.
+        holder: an object's attributes, a dict or a list. None for the root, and for an item of a tuple.
         is_helper: whether its own attributes are parts too.
     """
 
     value: Any
-    holder: dict[Any, Any] | None
+    holder: Any
     name: Any
     is_helper: bool
 
@@ -34,24 +33,25 @@ def parts_of(root: Any) -> dict[str, Part]:
     return dict(_walk("", root, None, None, set(), set()))
 
 
+def is_walked(value: Any) -> bool:
+    """Whether it is a container whose items are parts."""
+    return type(value) in (dict, list, tuple) and len(value) <= _MOST_ITEMS
+
+
 def _walk(
-    path: str, value: Any, holder: dict[Any, Any] | None, name: Any, packages: set[str], seen: set[int]
+    path: str, value: Any, holder: Any, name: Any, packages: set[str], seen: set[int]
 ) -> Iterator[tuple[str, Part]]:
     is_helper = not path or _is_helper(value, packages)
     yield path, Part(value, holder, name, is_helper)
-    if id(value) in seen or path.count(".") >= _MOST_DEPTH:
-        return
-    if is_helper:
-        packages = {cls.__module__.partition(".")[0] for cls in type(value).__mro__} - _NO_HELPERS
-        holder = getattr(value, "__dict__", {})
-    elif type(value) in (dict, list, tuple) and len(value) <= _MOST_ITEMS:
-        holder = value if type(value) is dict else None
-    else:
+    if id(value) in seen or path.count(".") >= _MOST_DEPTH or not (is_helper or is_walked(value)):
         return
     seen.add(id(value))
-    for name, item in list(enumerate(value) if holder is None else holder.items()):
-        if holder is not None or type(item) not in PLAIN:
-            yield from _walk(f"{path}.{name}", item, holder, name, packages, seen)
+    if is_helper:
+        packages = {cls.__module__.partition(".")[0] for cls in type(value).__mro__} - _NO_HELPERS
+        value = getattr(value, "__dict__", {})
+    for name, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+        holder = None if type(value) is tuple else value
+        yield from _walk(f"{path}.{name}", item, holder, name, packages, seen)
 
 
 def _is_helper(value: Any, packages: set[str]) -> bool:

@@ -17,7 +17,11 @@ from datarax_compat.utils.data._loader.order.checkpoint import (
 )
 from datarax_compat.utils.data._loader.order.old_order import check_for_batches
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark
-from datarax_compat.utils.data._loader.order.stream_memory import StreamMemory, check_nothing_lost
+from datarax_compat.utils.data._loader.order.stream_memory import (
+    StreamMemory,
+    nothing_remembered,
+    to_resume_from,
+)
 
 _UNORDERED = (
     "This loader can't resume exactly: with like_torch=True or in_order=False, a batch depends on what the "
@@ -167,12 +171,10 @@ class Positions:
             return
         progress = self._checkpoint.epoch.progress if self._checkpoint.epoch else {}
         for worker, remembered in self._restores.items():
-            # A pass that is under way is replayed, which does to the stream what it did before.
-            if strict and (worker not in progress or progress[worker].ended):
-                check_nothing_lost(options.dataset, remembered)
+            is_under_way = worker in progress and not progress[worker].ended
+            self._restores[worker] = to_resume_from(options.dataset, remembered, is_under_way, strict)
         if not options.num_workers:
-            # Doing it now lets the program tell the stream its epoch afterwards.
-            self._memory.restore(options.dataset, self._restores.pop(0, {"values": {}, "lost": []}))
+            self._memory.expect(options.dataset, self._restores.pop(0, nothing_remembered()))
 
     def _as_built(self, samplers: list[Any]) -> tuple[dict[str, Any], int]:
         if self._first is None:

@@ -1,23 +1,24 @@
-"""A sampler's own state as JSON values, from which its tuples, arrays and tensors come back as they were."""
+"""Values as JSON, from which their tuples, arrays and tensors come back as they were."""
 
 import base64
 from typing import Any
 
+import jax
 import numpy as np
 
 from datarax_compat._real_torch import torch_module
 from datarax_compat._tensor import Tensor, as_numpy, is_torch_tensor
 
-_PLAIN = {type(None), bool, int, float, str}
+PLAIN = {type(None), bool, int, float, str}
 _SEQUENCES = {"tuple": tuple, "set": set}
 
 
 def encode(value: Any) -> Any:
     """A copy, in which every dict has one key, that names its type. Any other type is a `TypeError`."""
-    if type(value) in _PLAIN:
+    if type(value) in PLAIN:
         return value
     if type(value) is list:
-        return value.copy() if set(map(type, value)) <= _PLAIN else list(map(encode, value))
+        return value.copy() if set(map(type, value)) <= PLAIN else list(map(encode, value))
     if type(value) in _SEQUENCES.values():
         return {type(value).__name__: encode(list(value))}
     if isinstance(value, dict):
@@ -26,6 +27,10 @@ def encode(value: Any) -> Any:
         return {"bytes": base64.b64encode(value).decode()}
     if isinstance(value, Tensor) or is_torch_tensor(value):
         return {"tensor" if isinstance(value, Tensor) else "torch": encode(as_numpy(value))}
+    if isinstance(value, jax.Array):
+        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            return {"key": [encode(np.asarray(jax.random.key_data(value))), str(jax.random.key_impl(value))]}
+        return {"jax": encode(np.asarray(value))}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufSU":
         kind = "array" if isinstance(value, np.ndarray) else "number"
         return {kind: [value.dtype.str, list(value.shape), encode(value.tobytes())]}
@@ -45,7 +50,9 @@ def decode(stored: Any) -> Any:
     if kind in ("tensor", "torch"):
         torch = torch_module() if kind == "torch" else None
         return torch.from_numpy(content) if torch else Tensor._wrap(content)
-    return {**_SEQUENCES, "dict": dict}[kind](content)
+    if kind == "key":
+        return jax.random.wrap_key_data(content[0], impl=content[1])
+    return jax.numpy.asarray(content) if kind == "jax" else {**_SEQUENCES, "dict": dict}[kind](content)
 
 
 def is_counts(stored: Any) -> bool:

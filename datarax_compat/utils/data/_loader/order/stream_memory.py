@@ -1,224 +1,289 @@
-"""What a stream with no `state_dict` remembers from one pass to the next, such as a count of its passes.
+"""What a stream with no `state_dict` keeps from one pass to the next, such as a count or an open file.
 
-A sampler's earlier passes can be replayed, but a stream's would read all of its data again for each epoch.
-So the numbers, generators and short lists that have changed in it since its first pass began are stored.
+Replaying every earlier pass would restore all of that, but would read the data again for each epoch. So
+values are stored where they can be, and only a pass that has changed something else is replayed.
 """
 
-import operator
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypedDict
-
-import numpy as np
+import collections
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypedDict
 
 from datarax_compat.utils.data._loader.messages import GO_ON
-from datarax_compat.utils.data._loader.order import stored_values
-from datarax_compat.utils.data._loader.order.generators import handle_of, new_generator
-from datarax_compat.utils.data._loader.order.parts import PLAIN, Part, parts_of
+from datarax_compat.utils.data._loader.order.parts import Part
+from datarax_compat.utils.data._loader.order.stream_values import (
+    Look,
+    Seen,
+    is_mutable,
+    is_number,
+    look_at,
+    put,
+    put_back,
+    stored,
+)
 
-_MOST_ITEMS = 4096
-"""Of a list or an array that is stored. A longer one is compared at about as many places."""
+_MARKERS = (bool, str, bytes, tuple, type(None), set, dict, collections.deque)
+"""A stream may note in one of these that it has set something up, perhaps outside itself."""
+_FEW_PASSES = 2
+"""A look at one batch and then a whole pass may both be needed to fill a cache."""
+
+
+class EarlierPass(TypedDict):
+    """A pass that must be replayed, as JSON values.
+
+    Attributes:
+        paths: the parts that make it so, as in `parts_of`.
+        values: by path, what to put back before it.
+        samples: how many to read. None for all.
+        draws: what its random draws follow from.
+    """
+
+    paths: list[str]
+    values: dict[str, Any]
+    samples: int | None
+    draws: Any
 
 
 class Remembered(TypedDict):
-    """A stream's memory, as JSON values.
+    """A stream between two passes, as JSON values.
 
     Attributes:
-        values: by path, as in `parts_of`.
-        lost: the paths that a later pass may depend on, and for which `values` won't do.
+        values: what to put back after the replays.
+        unfinished: the paths that a pass has changed since, if that hasn't ended.
     """
 
+    passes: list[EarlierPass]
     values: dict[str, Any]
-    lost: list[str]
+    unfinished: list[str]
 
 
-class _Seen(NamedTuple):
-    """A part at one moment."""
-
-    part: Part
-    contents: Any
-    """Compares equal while it is unchanged."""
-    length: int = 0
-    is_whole: bool = True
-    """Whether the contents are enough to put it back."""
+def nothing_remembered() -> Remembered:
+    return {"passes": [], "values": {}, "unfinished": []}
 
 
 class StreamMemory:
     """Follows the passes over one process's copy of a stream."""
 
     def __init__(self) -> None:
-        self._first: dict[str, _Seen] | None = None
-        self._start: dict[str, _Seen] = {}
+        self._first: Look = {}
+        self._passes: list[EarlierPass] = []
+        self._replayed: Look = {}
+        """The stream as replaying those passes leaves it."""
+        self._expected: tuple[Remembered, Look] | None = None
+        self._start: Look = {}
+        self._early: Look = {}
+        """After the first batch of the pass that is under way."""
+        self._early_samples = self._samples = 0
+        self._draws: Callable[[], Any] = dict
+        self._so_far = nothing_remembered()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamMemory, ()
 
-    def begin_pass(self, stream: Any) -> None:
-        self._start = _look_at(stream)
-        self._first = self._start if self._first is None else self._first
+    def expect(self, stream: Any, remembered: Remembered) -> None:
+        """Have the next pass begin from there. Numbers go back now, so the program can still change them."""
+        now = self._catch_up(stream)
+        for path, value in remembered["values"].items():
+            if path in now and is_number(now[path].value) and type(value) in (int, float):
+                put(now[path].part, value)
+        self._expected = remembered, look_at(stream)
 
-    def so_far(self, stream: Any, ended: bool) -> Remembered:
-        """What the pass has left. Until it has ended, that is what it began with, and all since is lost."""
-        now, start = _look_at(stream), self._start
-        values, before = self._changed(now), self._changed(start)
-        lost = [path for path in now if path not in values and _is_lost(start.get(path), now[path])]
-        lost += [path for path in self._made(now) if path not in values and _may_go_on(path, start, now)]
-        if any(_is_number(now[path].part.value) for path in values):
-            # A number may count what a list has gained, and so can't be put back without it.
-            first = self._first or {}
-            lost += [
-                path
-                for path in first
-                if path not in values
-                and first[path].contents is not None
-                and now.get(path, first[path]).length > first[path].length
-            ]
-        if ended:
-            return {"values": values, "lost": lost}
-        return {
-            "values": before,
-            "lost": lost + [path for path in values if values[path] != before.get(path)],
+    def begin_pass(
+        self,
+        stream: Any,
+        remembered: Remembered | None,
+        is_resumed: bool,
+        replaying: Callable[[EarlierPass], AbstractContextManager[None]],
+    ) -> None:
+        """Go back to what is remembered or expected, if anything. `replaying` reads a pass on entry."""
+        now, told = self._catch_up(stream), {}
+        if self._expected is not None:
+            (remembered, loaded), self._expected = self._expected, None
+            # What the program has set since loading wins, except over a pass that is under way.
+            fixed = remembered["values"] if is_resumed else {}
+            told = {path: now[path] for path in _changed(loaded, now) if path not in fixed}
+            # A number may be the coming epoch's, but anything else is a setting that the replays need too.
+            self._first |= {path: seen for path, seen in told.items() if not is_number(seen.value)}
+        if remembered is not None:
+            self._restore(stream, remembered, replaying)
+            for seen in told.values():
+                put_back(seen)
+            now = look_at(stream)
+        self._start = now
+        self._so_far = {"passes": self._passes, "values": _changes(self._replayed, now), "unfinished": []}
+
+    def after_batch(self, stream: Any, samples: int, ended: bool, draws: Callable[[], Any]) -> Remembered:
+        """What the pass has left. Until it has ended, that is what it began with."""
+        self._samples, self._draws = samples, draws
+        if not self._early:
+            self._early, self._early_samples = look_at(stream), samples
+            changed = [path for path, seen in self._early.items() if not seen.equals(self._start.get(path))]
+            self._so_far["unfinished"] = changed + [path for path in self._start if self._is_advanced(path)]
+        if not ended:
+            return self._so_far
+        self._end_pass(now := look_at(stream), None)
+        return {"passes": self._passes, "values": _changes(self._replayed, now), "unfinished": []}
+
+    def _catch_up(self, stream: Any) -> Look:
+        """A look at the stream, whose last pass the program may have left early."""
+        now = look_at(stream)
+        if not self._first:
+            self._first = self._replayed = now
+        if self._early:
+            self._end_pass(now, self._samples)
+        return now
+
+    def _end_pass(self, now: Look, samples: int | None) -> None:
+        start, early = self._start, self._early
+        counts = collections.Counter(path for each in self._passes for path in each["paths"])
+        # A pass that replaces something as it begins has no use for the old one, unless that was still open
+        # or earlier passes went on from it.
+        went_on = {
+            path
+            for path, seen in start.items()
+            if seen.is_open or counts[path] > 1 or _is_kept(path, start, early)
         }
-
-    def restore(self, stream: Any, remembered: Remembered) -> None:
-        now = _look_at(stream)
-        first = self._first = now if self._first is None else self._first
-        for path in self._changed(now).keys() - remembered["values"].keys():
-            if path in first:
-                _put(first[path].part, _stored(first[path], first[path]))
-            elif (holder := now[path].part.holder) is not None:
-                del holder[now[path].part.name]
-        for path, stored in remembered["values"].items():
-            owner, _, name = path.rpartition(".")
-            if path in first:
-                _put(first[path].part, stored)
-            elif owner in now and now[owner].part.is_helper:
-                _put(Part(None, vars(now[owner].part.value), name, False), stored)
-
-    def _made(self, now: dict[str, _Seen]) -> list[str]:
-        """The attributes that were None or missing at first, and all that they hold."""
-        assert self._first is not None
-        made: dict[str, None] = {}
-        for path, seen in now.items():
-            first, owner = self._first.get(path), path.rpartition(".")[0]
-            was_unset = first.part.value is None if first else owner in made or _is_attribute(path, now)
-            if was_unset and seen.part.value is not None:
-                made[path] = None
-        return list(made)
-
-    def _changed(self, now: dict[str, _Seen]) -> dict[str, Any]:
-        """What is to be put back."""
-        assert self._first is not None
-        values: dict[str, Any] = {}
-        made, is_complete = self._made(now), True
-        for path in self._first.keys() & now.keys() - set(made):
-            first, seen = self._first[path], now[path]
-            if _are_alike(first.part.value, seen.part.value) and first.is_whole and seen.is_whole:
-                values |= {path: _stored(first, seen)} if first.contents != seen.contents else {}
-            else:
-                is_complete &= first.part.value is seen.part.value and first.length == seen.length
-        # A stream tells from one of these whether to set up the rest, as by opening files. So they are put
-        # back only if all that has changed can be.
-        is_complete &= all(now[path].is_whole or type(now[path].part.value) in PLAIN for path in made)
-        if not (is_complete and any(now[path].is_whole for path in made)):
-            new = (
-                path for path in made if path not in self._first and path.rpartition(".")[0] in self._first
+        paths = _unstorable_changes(start, now, went_on, counts)
+        if paths:
+            is_early = not _unstorable_changes(early, now, set(early), counts)
+            samples, self._replayed = (self._early_samples, early) if is_early else (samples, now)
+            earlier = EarlierPass(
+                paths=paths, values=self._so_far["values"], samples=samples, draws=self._draws()
             )
-            made = [path for path in new if type(now[path].part.value) is int]
-        return dict(sorted(values.items())) | {path: _stored(None, now[path]) for path in made}
+            self._passes = [*self._passes, earlier]
+        self._early, self._draws = {}, dict
+
+    def _is_advanced(self, path: str) -> bool:
+        return self._start[path].is_moving and _is_kept(path, self._start, self._early)
+
+    def _restore(
+        self,
+        stream: Any,
+        remembered: Remembered,
+        replaying: Callable[[EarlierPass], AbstractContextManager[None]],
+    ) -> None:
+        if remembered["passes"] != self._passes:
+            self._undo_passes(stream)
+        for earlier in remembered["passes"][len(self._passes) :]:
+            _go_back(stream, self._replayed)
+            _put_all(stream, earlier["values"])
+            with replaying(earlier):
+                self._passes, self._replayed = [*self._passes, earlier], look_at(stream)
+        _go_back(stream, self._replayed)
+        _put_all(stream, remembered["values"])
+
+    def _undo_passes(self, stream: Any) -> None:
+        paths = {path for each in self._passes for path in each["paths"]}
+        if stuck := sorted(path for path in paths & self._first.keys() if not self._first[path].is_storable):
+            name = type(stream).__name__
+            raise RuntimeError(
+                f"Can't resume: this {name} has been read already, which has changed {name}{stuck[0]} for "
+                f"good. Load the state into a loader over a new {name}."
+            )
+        _go_back(stream, self._first, paths)
+        self._passes, self._replayed = [], self._first
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) or (isinstance(value, np.number) and value.dtype.kind in "iuf")
+def _is_kept(path: str, before: Look, after: Look) -> bool:
+    return path in before and path in after and before[path].value is after[path].value
 
 
-def _are_alike(first: Any, later: Any) -> bool:
-    """A count may begin as an int and go on as a float, or as one of NumPy's."""
-    return type(first) is type(later) or (_is_number(first) and _is_number(later))
+def _unstorable_changes(before: Look, after: Look, went_on: set[str], replayed: dict[str, int]) -> list[str]:
+    """The paths that only a replay can take from one look to the other.
+
+    Args:
+        went_on: the paths whose object was in use, so that it counts if that has moved or been replaced.
+        replayed: those for which earlier passes are replayed.
+    """
+    objects = {id(seen.value) for seen in before.values() if not seen.is_storable}
+    paths = [path for path in before if path not in after and _is_attribute(path, after)]
+    for path, seen in after.items():
+        old = before.get(path)
+        if seen.is_storable:
+            needs_replay = not seen.equals(old) and _is_set_up(old, seen, path not in replayed)
+        elif old is None or not seen.equals(old):
+            needs_replay = True
+        elif old.value is seen.value:
+            needs_replay = old.is_moving or seen.is_moving
+        else:
+            needs_replay = path in went_on or id(seen.value) in objects
+        # What is inside a part that is named already would only make the state longer.
+        if needs_replay and (old is not None or _is_attribute(path, before)):
+            paths.append(path)
+    return paths
 
 
-def _is_attribute(path: str, now: dict[str, _Seen]) -> bool:
-    owner = now.get(path.rpartition(".")[0])
+def _is_set_up(old: Seen | None, new: Seen, is_first_change: bool) -> bool:
+    """Whether a change that could be stored is better made by the stream itself."""
+    if is_number(new.value):
+        return False
+    if isinstance(new.value, _MARKERS) and is_first_change:
+        return True
+    return is_mutable(new.value) and not _has_type_of(new, old)
+
+
+def _is_attribute(path: str, look: Look) -> bool:
+    """Whether the look has a helper that could hold it."""
+    owner = look.get(path.rpartition(".")[0])
     return owner is not None and owner.part.is_helper
 
 
-def _may_go_on(path: str, start: dict[str, _Seen], now: dict[str, _Seen]) -> bool:
-    """Whether the next pass may go on from something that the stream has made for itself.
-
-    One pass can't tell a count from a length, or a generator that it keeps from one that it makes each time.
-    """
-    value, before = now[path].part.value, start.get(path)
-    is_new = before is None or before.part.value is None
-    if _is_number(value):
-        return _is_attribute(path, now) if before is None else is_new or before.part.value != value
-    if _is_iterator(value):
-        return is_new and getattr(value, "gi_frame", 0) is not None and operator.length_hint(value, 1) > 0
-    return is_new and handle_of(value) is not None
+def _changed(before: Look, after: Look) -> list[str]:
+    return [path for path, seen in after.items() if seen.is_storable and not seen.equals(before.get(path))]
 
 
-def _is_iterator(value: Any) -> bool:
-    """A file is one too, but a stream opens that again."""
-    return isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools")
+def _changes(before: Look, after: Look) -> dict[str, Any]:
+    """What to store. A container that no replay makes is from the program, which will set it again."""
+    return {
+        path: stored(after[path], before.get(path))
+        for path in _changed(before, after)
+        if not is_mutable(after[path].value) or _has_type_of(after[path], before.get(path))
+    }
 
 
-def check_nothing_lost(stream: Any, remembered: Remembered) -> None:
-    if lost := remembered["lost"]:
-        name = type(stream).__name__
+def _has_type_of(seen: Seen, other: Seen | None) -> bool:
+    return other is not None and type(other.value) is type(seen.value)
+
+
+def _put_all(stream: Any, values: dict[str, Any]) -> None:
+    now = look_at(stream) if values else {}
+    for path, value in values.items():
+        owner, _, name = path.rpartition(".")
+        if path in now:
+            put(now[path].part, value)
+        elif _is_attribute(path, now):
+            put(Part(None, vars(now[owner].value), name, False), value)
+
+
+def _go_back(stream: Any, look: Look, unstorable: set[str] | None = None) -> None:
+    """Undo the changes since a look: those that could be stored, and those at the paths `unstorable`."""
+    for path, seen in look_at(stream).items():
+        if not (seen.is_storable or path in (unstorable or ())):
+            continue
+        if path not in look and _is_attribute(path, look):
+            del seen.part.holder[seen.part.name]
+        elif path in look and look[path].is_storable and not seen.equals(look[path]):
+            put_back(look[path])
+
+
+def to_resume_from(stream: Any, remembered: Remembered, is_under_way: bool, strict: bool) -> Remembered:
+    """What is remembered, checked. If it takes long to restore, `strict` says whether to do so."""
+    name = type(stream).__name__
+    # A pass that is under way is replayed, which does to the stream what it did before.
+    if strict and remembered["unfinished"] and not is_under_way:
         raise RuntimeError(
-            f"Can't resume exactly: a pass over {name} changes {name}{lost[0]}, which the state doesn't hold "
-            f"as that pass left it. Give {name} state_dict and load_state_dict. {GO_ON}"
+            f"Can't resume exactly: a pass over {name} changes {name}{remembered['unfinished'][0]}, and the "
+            f"state doesn't say how far the last one went. Take it after the next batch from each worker, or "
+            f"give {name} state_dict and load_state_dict. {GO_ON}"
         )
-
-
-def _look_at(stream: Any) -> dict[str, _Seen]:
-    return {path: _see(part) for path, part in parts_of(stream).items()}
-
-
-def _see(part: Part) -> _Seen:
-    value = part.value
-    if _is_number(value):
-        return _Seen(part, stored_values.encode(value))
-    if (handle := handle_of(value)) is not None:
-        return _Seen(part, handle.encode(handle.get()))
-    if type(value) is list:
-        some = value[:: len(value) // _MOST_ITEMS + 1]
-        is_whole = len(some) == len(value) and set(map(type, some)) <= PLAIN
-        return _Seen(part, [each if type(each) in PLAIN else id(each) for each in some], len(value), is_whole)
-    if type(value) is np.ndarray and value.ndim == 1:
-        rows = value[:: len(value) // _MOST_ITEMS + 1]
-        if len(rows) == len(value) and value.dtype.kind in "biufSU":
-            return _Seen(part, stored_values.encode(value), len(value))
-        return _Seen(part, rows.tobytes(), len(value), is_whole=False)
-    return _Seen(part, None, len(value) if isinstance(value, dict | set) else 0, is_whole=False)
-
-
-def _is_lost(before: _Seen | None, after: _Seen) -> bool:
-    """Whether a pass has changed it in place. A list that grows is taken for a cache."""
-    value = after.part.value
-    if before is None or before.part.value is not value:
-        return False
-    return _is_iterator(value) or (after.length <= before.length and after.contents != before.contents)
-
-
-def _stored(first: _Seen | None, seen: _Seen) -> Any:
-    """A plain value as it is. Any other comes with whether it is still the first object, or with its kind."""
-    value = seen.part.value
-    if type(value) in PLAIN:
-        return value
-    kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}" if handle_of(value) else ""
-    return [kind if first is None else value is first.part.value, seen.contents]
-
-
-def _put(part: Part, stored: Any) -> None:
-    value = part.value
-    if not isinstance(stored, list):
-        value = stored
-    elif stored[0] and isinstance(stored[0], str):
-        value = new_generator(*stored)
-    elif (handle := handle_of(value)) is not None:
-        handle.set(handle.decode(stored[1]))
-    elif stored[0] and not _is_number(value):
-        value[:] = stored_values.decode(stored[1])
-    else:
-        value = stored_values.decode(stored[1])
-    if part.holder is not None:
-        part.holder[part.name] = value
+    if len(passes := remembered["passes"]) > _FEW_PASSES:
+        if not strict:
+            return nothing_remembered()
+        warnings.warn(
+            f"Resuming reads {len(passes)} earlier passes over {name} again, because they changed "
+            f"{name}{passes[-1]['paths'][0]}, which can't be stored. To resume at once, give {name} "
+            f"state_dict and load_state_dict. {GO_ON}",
+            stacklevel=5,
+        )
+    return remembered

@@ -6,6 +6,7 @@ their data by draws that workers or ranks make alike, so any other seeding would
 
 import contextlib
 import copy
+import functools
 import itertools
 import zlib
 from collections.abc import Iterator
@@ -26,10 +27,10 @@ from datarax_compat.utils.data._loader.messages import (
 )
 from datarax_compat.utils.data._loader.nested import leaves
 from datarax_compat.utils.data._loader.options import is_stateful
-from datarax_compat.utils.data._loader.order.generators import stream_generators
+from datarax_compat.utils.data._loader.order.generators import coded_states, stream_generators
 from datarax_compat.utils.data._loader.order.own_draws import OwnDraws
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
-from datarax_compat.utils.data._loader.order.stream_memory import Remembered, StreamMemory
+from datarax_compat.utils.data._loader.order.stream_memory import EarlierPass, StreamMemory
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from native import Key
@@ -153,7 +154,6 @@ class ResumablePass(StreamPass):
         self._state_before_last: Any = None
         self._after_first: dict[str, Any] = {}
         self._memory: StreamMemory | None = epoch.memory
-        self._remembered: Remembered | None = None
 
     def _generators_for_batch(self) -> contextlib.AbstractContextManager[Any]:
         return shared_with_torch() if owns_libraries() else contextlib.nullcontext()
@@ -175,16 +175,33 @@ class ResumablePass(StreamPass):
         others = draws.states if stored and not (in_worker or self._private) else {}
         draws.write(stored.start if stored else self._epoch.stream_generators.get(self._worker, {}))
         self._start, self._first_state = draws.read(), self._epoch.carried.get(self._worker, self._state())
-        if self._memory is not None:
-            if remembered := resumed.state if resumed else self._epoch.carried.get(self._worker):
-                self._memory.restore(self._config.dataset, remembered)
-            self._memory.begin_pass(self._config.dataset)
-        scope.stream_seeds = self._key.words
         try:
+            if self._memory is not None:
+                remembered = self._epoch.carried.get(self._worker, resumed and resumed.state)
+                replaying = functools.partial(self._replaying, job)
+                self._memory.begin_pass(self._config.dataset, remembered, resumed is not None, replaying)
+            scope.stream_seeds = self._key.words
             super()._begin(job, resumed)
         finally:
             draws.follow()
             draws.write(others)
+
+    @contextlib.contextmanager
+    def _replaying(self, job: Job, earlier: EarlierPass) -> Iterator[None]:
+        """Read an earlier pass again, with its draws. Afterwards this one is still to begin."""
+        key, (words, states) = self._key, earlier["draws"]
+        self._key = Key(*words)
+        self._draws.write(coded_states(states, "decode"))
+        scope.stream_seeds = self._key.words
+        try:
+            self._open(self._config.dataset)
+            while not self._ended and (earlier["samples"] is None or self._count < earlier["samples"]):
+                self._read_batch(job)
+            yield
+        finally:
+            self._samples, self._ended, self._key = iter(()), True, key
+            self._progress, self._count = Progress(0, 0, None), 0
+            self._draws.write(self._start)
 
     def _go_on(self, job: Job, resumed: Progress) -> None:
         """Go on inside `__iter__`, with the draws that would have come next.
@@ -255,13 +272,17 @@ class ResumablePass(StreamPass):
         earlier = [self._first_state, self._state_before_last] if now and self._stateful else None
         self._progress = self._progress._replace(draws=stored, earlier_states=earlier)
         if self._memory is not None:
-            if self._ended or self._remembered is None:
-                self._remembered = self._memory.so_far(self._config.dataset, self._ended)
-            self._progress = self._progress._replace(state=self._remembered)
+            seeds = functools.partial(_stored_draws, self._key, {name: self._start[name] for name in now})
+            remembered = self._memory.after_batch(self._config.dataset, self._count, self._ended, seeds)
+            self._progress = self._progress._replace(state=remembered)
         return loaded._replace(progress=self._progress)
 
     def _drawn(self, states: dict[str, Any]) -> dict[str, Any]:
         return {name: state for name, state in states.items() if state != self._start[name]}
+
+
+def _stored_draws(key: Key, states: dict[str, Any]) -> list[Any]:
+    return [list(key.words), coded_states(states)]
 
 
 def _pass_after(dataset: Any, state: Any) -> Iterator[Any]:
