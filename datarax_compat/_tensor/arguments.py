@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -43,7 +44,7 @@ def operand(value: Any) -> Any:
 
 def in_common(*values: Any, floating: bool = False) -> list[np.ndarray]:
     """Tensors and numbers as arrays of their promoted dtype, which `floating` raises to at least a float."""
-    operands = [operand(value) for value in values]
+    operands = list(map(operand, values))
     dtype = result_dtype(*operands)
     if floating and not is_float(dtype):
         dtype = float32.dtype
@@ -65,15 +66,19 @@ def number_as(value: Any, dtype: np.dtype) -> np.ndarray:
         if number.ndim:
             raise RuntimeError(f"A fill value must be one number, but got the shape {number.shape}.")
         number = number.item()
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        lowest = -limits.max if dtype.kind == "u" and isinstance(number, int) else limits.min
-        fits = lowest <= number <= limits.max
-    else:
-        fits = dtype.kind == "b" or not float(jnp.finfo(dtype).max) < abs(number) < math.inf
-    if not fits:
+    lowest, highest = _limits(dtype, isinstance(number, int))
+    if not (lowest <= number <= highest or (dtype.kind not in "iu" and not math.isfinite(number))):
         raise RuntimeError(f"The value {number} does not fit in {dtype}. Use a wider dtype.")
     return np.asarray(number).astype(dtype)
+
+
+@functools.cache
+def _limits(dtype: np.dtype, for_integer: bool) -> tuple[float, float]:
+    if dtype.kind not in "iu":
+        most = math.inf if dtype.kind == "b" else float(jnp.finfo(dtype).max)
+        return -most, most
+    limits = np.iinfo(dtype)
+    return -limits.max if dtype.kind == "u" and for_integer else limits.min, limits.max
 
 
 def axis(dim: int, ndim: int) -> int:

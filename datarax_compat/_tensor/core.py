@@ -294,7 +294,7 @@ class Tensor(_Base, metaclass=_TensorClass):
 
     def __iter__(self) -> Iterator[Tensor]:
         if (canvas := canvas_behind(self)) is not None:
-            return (wrap(canvas.part(canvas.view[i, ...])) for i in range(len(self)))
+            return (wrap(canvas_part(canvas, row)) for row in range(len(self)))
         return map(wrap, noted_rows(self, len(self)))
 
     def __reversed__(self) -> Tensor:
@@ -439,11 +439,16 @@ def canvas_behind(value: object) -> pending.PendingCanvas | None:
     return later if type(later) is pending.PendingCanvas and later.is_blank else None
 
 
+def canvas_part(canvas: pending.PendingCanvas, index: Any) -> pending.PendingCanvas | None:
+    """`canvas[index]`, if that is a view."""
+    view, arrays = locate(canvas.view, index)
+    return canvas.part(view) if arrays is None else None
+
+
 def _part_of(image: Any, index: Any) -> Any:
     """A view of a canvas or of a pending image, or the masks that a tensor picks. Otherwise None."""
     if type(image) is pending.PendingCanvas:
-        view, arrays = locate(image.view, index)
-        return image.part(view) if arrays is None else None
+        return canvas_part(image, index)
     if type(image) is not pending.PendingArray:
         return None
     if isinstance(index, OwnTensor | np.ndarray):

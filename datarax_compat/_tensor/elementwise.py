@@ -9,7 +9,7 @@ import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, floats_of, in_common, number_as, operand
 from datarax_compat._tensor.core import Tensor, wrap
-from datarax_compat._tensor.dtypes import finfo, is_float, kind_of, widened
+from datarax_compat._tensor.dtypes import finfo, is_float, kind_of, result_dtype, widened
 from datarax_compat._tensor.forms import alias, method, pointwise
 
 __all__ = [
@@ -205,14 +205,16 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
 
 @pointwise
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    limits = [
-        (kernel, bound) for kernel, bound in ((np.maximum, min), (np.minimum, max)) if bound is not None
-    ]
-    if not limits:
+    if min is None and max is None:
         raise RuntimeError("clamp needs min, max or both.")
-    result, *arrays = in_common(array_of(input), *(bound for _, bound in limits))
-    for (kernel, bound), array in zip(limits, arrays, strict=True):
-        result = kernel(result, number_as(bound, array.dtype) if isinstance(bound, int) else array)
+    result = array_of(input)
+    dtype = result_dtype(result, *(operand(bound) for bound in (min, max) if bound is not None))
+    result = result.astype(dtype, copy=False)
+    for kernel, bound in ((np.maximum, min), (np.minimum, max)):
+        if isinstance(bound, int):
+            result = kernel(result, number_as(bound, dtype))
+        elif bound is not None:
+            result = kernel(result, np.asarray(operand(bound)).astype(dtype, copy=False))
     return wrap(result)
 
 

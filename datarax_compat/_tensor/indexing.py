@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from datarax_compat._tensor.arguments import array_of, axis, in_common, number_as, operand, writable
-from datarax_compat._tensor.core import Tensor, canvas_behind, pending_image, wrap
+from datarax_compat._tensor.core import Tensor, canvas_behind, canvas_part, pending_image, wrap
 from datarax_compat._tensor.forms import function, method
 from datarax_compat._tensor.subscripts import locate
 
@@ -26,8 +26,7 @@ def _is_computed_into(target: np.ndarray, value: Any) -> bool:
 def _is_copied_later(target: Tensor, index: Any, value: Any) -> bool:
     if (canvas := canvas_behind(target)) is None or (image := pending_image(value)) is None:
         return False
-    view, arrays = locate(canvas.view, index)
-    return arrays is None and canvas.part(view).copy(image)
+    return (part := canvas_part(canvas, index)) is not None and part.copy(image)
 
 
 def _assign(self: Tensor, index: Any, value: Any) -> None:

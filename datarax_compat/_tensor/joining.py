@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from typing import Any
 
@@ -48,9 +48,10 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
                 f"{array.shape}. Resize or pad them first."
             )
     along = axis(dim, len(shape) + 1)
-    stacked = np.empty((*shape[:along], len(arrays), *shape[along:]), _common_dtype(arrays))
-    result = wrap(np.stack(arrays, along, out=stacked))
-    return result if along else as_stack_of(tensors[0], result)
+    if along:
+        stacked = np.empty((*shape[:along], len(arrays), *shape[along:]), _common_dtype(arrays))
+        return wrap(np.stack(arrays, along, out=stacked))
+    return as_stack_of(tensors[0], wrap(np.array(arrays, _common_dtype(arrays), order="C")))
 
 
 def stack_later(tensors: Sequence[Any]) -> Tensor | None:
@@ -65,11 +66,15 @@ def stack_later(tensors: Sequence[Any]) -> Tensor | None:
 
 def as_stack_of(first: Any, stacked: Tensor) -> Tensor:
     """`stacked`, which stays a plain tensor as in torch, with a note of its rows' `tv_tensors` class."""
-    for cls in getattr(first, "_stack_of", type(first)).__mro__:
-        if cls.__module__.startswith(("datarax_compat.tv_tensors.", "torchvision.tv_tensors.")):
-            stacked._stack_of = cls
-            break
+    if (role := _role_of(getattr(first, "_stack_of", type(first)))) is not None:
+        stacked._stack_of = role
     return stacked
+
+
+@lru_cache(maxsize=256)
+def _role_of(kind: type) -> type | None:
+    packages = "datarax_compat.tv_tensors.", "torchvision.tv_tensors."
+    return next((cls for cls in kind.__mro__ if cls.__module__.startswith(packages)), None)
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Any = None) -> Tensor:
@@ -124,7 +129,9 @@ def _length(input: Tensor, dim: int) -> int:
 
 @method
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(wrap(np.moveaxis(array_of(input), dim, 0)))
+    array = array_of(input)
+    before = (slice(None),) * axis(dim, array.ndim)
+    return tuple([wrap(array[(*before, place, ...)]) for place in range(array.shape[dim])])
 
 
 @method

@@ -146,7 +146,7 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 def _candidates(input: Tensor, dim: Dims, whole_error: type[Exception] = RuntimeError) -> np.ndarray:
     array = array_of(input)
-    if 0 in [array.shape[one] for one in axes(dim, array.ndim)]:
+    if not array.size and 0 in [array.shape[one] for one in axes(dim, array.ndim)]:
         error = whole_error if dim in (None, ()) else IndexError
         raise error(f"There is nothing to pick from in the shape {array.shape}. Check .numel() first.")
     return array
@@ -199,7 +199,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if _is_dim(dim):
         return _pick(input, dim, keepdim, np.argmax)
     other = dim if other is None else other
-    return amax(input) if other is None else maximum(input, other)
+    return _result(_candidates(input, None).max()) if other is None else maximum(input, other)
 
 
 @method
@@ -208,7 +208,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if _is_dim(dim):
         return _pick(input, dim, keepdim, np.argmin)
     other = dim if other is None else other
-    return amin(input) if other is None else minimum(input, other)
+    return _result(_candidates(input, None).min()) if other is None else minimum(input, other)
 
 
 def _argmedian(array: np.ndarray, along: int, keepdims: bool) -> np.ndarray:

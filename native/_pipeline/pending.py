@@ -66,17 +66,21 @@ def _array_of(image: PendingImage | None) -> PendingArray | None:
 
 def record(data: Data, function: Callable[..., Any], *arguments: Any, **options: Any) -> Data | None:
     """`function(image, ...)` of `native.functional`. As in torch, a crop inside the image is a view."""
-    if is_plane := len(data.shape) == 2 and current() is not None:
-        data = data.unsqueezed() or data if isinstance(data, PendingArray) else _values_of(data)[None]
+    is_plane = len(data.shape) == 2 and current() is not None
+    if is_plane:
+        data = _with_channel(data)
     form = _form_of(data)
     if form is None or (step := step_for(function, form, *arguments, **options)) is None:
         return None
-    if not is_plane:
-        return _after(data, function, step, form)
-    result: Any = (
-        _after(data, function, step, form) if step.only_moves or step.treats_channels_alike else None
-    )
-    return result and result.squeezed()
+    if is_plane and not (step.only_moves or step.treats_channels_alike):
+        return None
+    result: Any = _after(data, function, step, form)
+    return result.squeezed() if is_plane and result is not None else result
+
+
+def _with_channel(plane: Data) -> Data:
+    """`(H, W)` as `(1, H, W)`. Pending values that can't be viewed so stay as they are."""
+    return (plane.unsqueezed() or plane) if isinstance(plane, PendingArray) else _values_of(plane)[None]
 
 
 def _values_of(data: Any) -> np.ndarray:

@@ -71,10 +71,11 @@ def center_offsets(size: Size, window: Size) -> tuple[int, int]:
     >>> center_offsets((10, 4), (5, 7))
     (2, -1)
     """
-    rows, columns = size[0] - window[0], size[1] - window[1]
-    return round(rows / 2) if rows >= 0 else -(-rows // 2), round(columns / 2) if columns >= 0 else -(
-        -columns // 2
-    )
+    return _centred(size[0] - window[0]), _centred(size[1] - window[1])
+
+
+def _centred(spare: int) -> int:
+    return round(spare / 2) if spare >= 0 else -(-spare // 2)
 
 
 def padding_sides(padding: int | Sequence[int]) -> Padding:

@@ -90,20 +90,20 @@ def _rotate_step(
 ) -> Step | None:
     if not are_numbers(angle, *(() if center is None else center)):
         return None
-    if form.pillow and not expand and center is None and angle % 90 and suits(form, interpolation):
+    size = None
+    if not form.pillow:
+        matrix = kernels.rotation_matrix(form.shape[:2], angle, center)
+        if not expand:
+            return _matrix_step(function, form, matrix, interpolation, fill)
+        size = kernels.expanded_size(form.shape[:2], matrix)
+    elif expand:
+        # Only Pillow knows to the pixel how far it expands.
+        return None
+    elif center is None and angle % 90 and suits(form, interpolation):
         return fixed_warp_step(form, rotation_rows(form, float(angle)), fill)
-    matrix = None if form.pillow else kernels.rotation_matrix(form.shape[:2], angle, center)
-    if not (form.pillow or expand):
-        return _matrix_step(function, form, matrix, interpolation, fill)
-    # Only Pillow knows to the pixel how far it expands.
-    if (
-        (form.pillow and expand)
-        or (colour := plain_fill(fill, form)) is None
-        or not _takes(form, interpolation)
-    ):
+    if (colour := plain_fill(fill, form)) is None or not _takes(form, interpolation):
         return None
     arguments = angle, interpolation, expand, center and tuple(center), None if fill is None else colour
-    size = kernels.expanded_size(form.shape[:2], matrix) if expand else None
     return HostCall(function, form.pillow, arguments, size=size)
 
 
