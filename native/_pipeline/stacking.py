@@ -69,7 +69,7 @@ class Stacker:
                     f"Can't put samples {first} and {index} in one batch: "
                     f"sample{jax.tree_util.keystr(path[:1])} is {column.dtype} {column.shape[1:]} in one and "
                     f"{leaf.dtype} {leaf.shape} in the other. For images, add a resize or crop to (height, "
-                    "width) among the first steps."
+                    "width) among the first steps, before any operator of your own."
                 )
             column[row] = leaf[()]
 
