@@ -6,6 +6,7 @@ from datarax_compat._chains.kinds import PICTURES, TENSORS, Kind, Untraceable
 from datarax_compat._chains.output import TORCH, Output
 from datarax_compat._chains.step_clock import BUILT_IN_STEPS, StepClock, timing
 from datarax_compat._chains.steps import run_step, run_steps
+from datarax_compat._chains.torch_steps import with_torch_inputs
 from datarax_compat._chains.translation import (
     name_of,
     read_torchvision_with,
@@ -38,4 +39,5 @@ __all__ = [
     "translate",
     "translate_each",
     "translate_sequence",
+    "with_torch_inputs",
 ]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from datarax_compat._chains.step_clock import label_of, timing
+from datarax_compat._chains.torch_steps import with_torch_inputs
 from datarax_compat._chains.translation import name_of
-from datarax_compat._tensor import with_torch_inputs
 from native.host import add_context
 
 

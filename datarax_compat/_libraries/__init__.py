@@ -28,6 +28,7 @@ def install() -> None:
             "torch": for_torch.note_seed,
             "torch.utils.data": for_torch.add_bases,
             "torch.utils.data._utils.collate": for_torch.add_collation,
+            "torchvision.transforms.v2._transform": for_torch.convert_leaves,
             "webdataset.filters": for_webdataset.stack_tensors,
             "webdataset.utils": for_webdataset.split_shards,
         }

@@ -5,7 +5,7 @@ from typing import Any
 
 from datarax_compat._random import default_generator
 from datarax_compat._tensor import OwnTensor
-from datarax_compat._tensor.bridge import to_torch
+from datarax_compat._tensor.bridge import TorchArgument, to_torch
 from datarax_compat._tensor.joining import stack
 from datarax_compat.utils import data
 
@@ -29,6 +29,19 @@ def add_bases(theirs: Any) -> None:
 def note_seed(_: Any) -> None:
     """Seen as torch is imported, its first seed can be told from any that the program gives it later."""
     default_generator.initial_seed()
+
+
+def convert_leaves(v2: Any) -> None:
+    """torchvision's v2 transforms pass by what they don't know, so an image would move without our boxes."""
+    select = v2.Transform._needs_transform_list
+
+    def converting(self: Any, flat_inputs: list[Any]) -> list[bool]:
+        for index, leaf in enumerate(flat_inputs):
+            if isinstance(leaf, TorchArgument):
+                flat_inputs[index] = to_torch(leaf, keep_roles=True)
+        return select(self, flat_inputs)
+
+    v2.Transform._needs_transform_list = converting
 
 
 def add_collation(collate: Any) -> None:

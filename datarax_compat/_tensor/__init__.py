@@ -24,7 +24,6 @@ from datarax_compat._tensor.core import (
     pending_of,
 )
 from datarax_compat._tensor.dtypes import dtype_of, numpy_dtype
-from datarax_compat._tensor.torch_callables import with_torch_inputs
 
 __all__ = [
     "OwnTensor",
@@ -37,5 +36,4 @@ __all__ = [
     "is_torch_tensor",
     "numpy_dtype",
     "pending_of",
-    "with_torch_inputs",
 ]

@@ -89,19 +89,28 @@ def to_torch(value: Any, keep_roles: bool = False) -> Any:
 
     With `keep_roles`, a tv_tensor becomes torchvision's tv_tensor of that name, and not a plain tensor.
     """
-    if isinstance(value, TorchArgument):
-        converted = value._as_torch(torch_module())
-        return value._with_torchvisions_role(converted) if keep_roles else converted
-    if isinstance(value, list | tuple | dict | UserDict):
-        old = list(value.values() if isinstance(value, dict | UserDict) else value)
-        new = [to_torch(item, keep_roles) for item in old]
-        if all(map(operator.is_, new, old)):
-            return value
-        if isinstance(value, dict | UserDict):
-            result = copy.copy(value)
-            result.update(zip(value, new, strict=True))
-            return result
-        return new if isinstance(value, list) else getattr(value, "_make", tuple)(new)
+
+    def convert(leaf: Any) -> Any:
+        if not isinstance(leaf, TorchArgument):
+            return leaf
+        converted = leaf._as_torch(torch_module())
+        return leaf._with_torchvisions_role(converted) if keep_roles else converted
+
+    return map_leaves(convert, value)
+
+
+def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with each leaf converted. A container in which nothing changes stays that very object."""
     if type(value) is slice:
-        return slice(*to_torch((value.start, value.stop, value.step)))
-    return value
+        return slice(*map_leaves(convert, (value.start, value.stop, value.step)))
+    if not isinstance(value, list | tuple | dict | UserDict):
+        return convert(value)
+    old = list(value.values() if isinstance(value, dict | UserDict) else value)
+    new = [map_leaves(convert, item) for item in old]
+    if all(map(operator.is_, new, old)):
+        return value
+    if isinstance(value, dict | UserDict):
+        result = copy.copy(value)
+        result.update(zip(value, new, strict=True))
+        return result
+    return new if isinstance(value, list) else getattr(value, "_make", tuple)(new)

@@ -14,9 +14,9 @@ from datarax_compat._chains import (
     run_steps,
     translate_each,
     translate_sequence,
+    with_torch_inputs,
 )
 from datarax_compat._random import python_random, stream
-from datarax_compat._tensor import with_torch_inputs
 from datarax_compat.nn import ModuleList
 from datarax_compat.transforms._core import arguments
 from datarax_compat.transforms._core.base import identity_operator

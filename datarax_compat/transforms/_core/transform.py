@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import PIL.Image
 
 import native
-from datarax_compat._chains import BuiltinTransform, Kind, Untraceable
+from datarax_compat._chains import BuiltinTransform, Kind, Untraceable, with_torch_inputs
 from datarax_compat._random import stream
-from datarax_compat._tensor import Tensor, with_torch_inputs
+from datarax_compat._tensor import Tensor
 from datarax_compat.transforms._core import arguments
 from datarax_compat.transforms._core.base import identity_operator
 from datarax_compat.transforms._core.dispatch import get_kernel

@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import contextlib
 import functools
 import itertools
 import sys
@@ -173,6 +174,30 @@ def test_torchvisions_own_step_moves_our_boxes_and_masks():
     assert result["boxes"].tolist() == [[4, 0, 1, 2]] and result["mask"][0].tolist() == [0, 0, 0, 0, 1]
 
 
+def test_torchvisions_v2_step_moves_our_image_and_boxes_outside_of_a_chain_too():
+    boxes = tv_tensors.BoundingBoxes([[0, 0, 1, 2]], format="XYXY", canvas_size=(2, 4))
+    flip = torchvision.transforms.v2.RandomHorizontalFlip(1)
+    image, target = flip(datarax_compat.arange(8).view(1, 2, 4), {"boxes": boxes})
+    assert image[0, 0].tolist() == [3, 2, 1, 0] and target["boxes"].tolist() == [[3, 0, 4, 2]]
+
+
+def test_our_roles_come_back_from_torch_code_in_their_own_classes():
+    class Depth(tv_tensors.Mask):
+        pass
+
+    class Weights(tv_tensors.TVTensor):
+        pass
+
+    weights = datarax_compat.arange(2).as_subclass(Weights)
+    weights.unit = "kg"
+    boxes = tv_tensors.BoundingBoxes([[0, 0, 1, 1]], format="XYXY", canvas_size=(1, 2))
+    sample = [tv_tensors.Image([[[1, 2]]]), boxes, Depth([[3, 4]]), tv_tensors.Mask([[5, 6]]), weights]
+    result = transforms.v2.Compose([torchvision.transforms.v2.RandomHorizontalFlip(1)])(sample)
+    assert list(map(type, result)) == list(map(type, sample))
+    assert [each.tolist() for each in result] == [[[[2, 1]]], [[1, 0, 2, 1]], [[4, 3]], [[6, 5]], [0, 1]]
+    assert result[1].format is tv_tensors.BoundingBoxFormat.XYXY and result[4].unit == "kg"
+
+
 def test_a_librarys_collate_fn_that_tests_for_torchs_class_gets_torchs_tensors():
     samples = [(datarax_compat.full((3, 2, 2), index, dtype=datarax_compat.uint8), index) for index in (1, 2)]
     ((images, labels),) = DataLoader(samples, 2, collate_fn=fast_collate)
@@ -183,6 +208,10 @@ STEPS = """
 def function(x): return type(x)
 class Step:
     def __call__(self, x): return type(x)
+class Static:
+    __call__ = staticmethod(function)
+class Made:
+    def __new__(cls, x): return type(x)
 class Holder:
     def __init__(self, held): self.held, self.itself = held, self
     def __call__(self, x): return type(x)
@@ -214,7 +243,9 @@ def library_given_to(step):
 def test_a_step_gets_the_tensors_that_its_file_imports(imports, expected):
     file = file_with(imports)
     steps = [file.function, file.Step(), file.Step().__call__, functools.partial(file.function)]
-    steps.append(functools.lru_cache(0)(file.function))
+    decorated = contextlib.contextmanager(lambda: (yield))()(file.Step.__call__)
+    steps += [functools.lru_cache(0)(file.function), file.Static(), file.Made]
+    steps.append(type("Decorated", (), {"__call__": decorated})())
     assert [library_given_to(step) for step in steps] == [expected] * len(steps)
 
 

@@ -5,9 +5,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from datarax_compat._chains import BUILT_IN_STEPS, StepClock, name_of, timing
+from datarax_compat._chains import BUILT_IN_STEPS, StepClock, name_of, timing, with_torch_inputs
 from datarax_compat._random import SampleScope, scope, shared_with_torch
-from datarax_compat._tensor import with_torch_inputs
 from datarax_compat.utils.data._loader.messages import GO_ON, Cost, EpochConfig, Loaded, WorkerConfig
 from datarax_compat.utils.data._loader.order.seeding import (
     collate_seeds,

@@ -6,12 +6,15 @@ says which tensors its code is written on by what it imports.
 
 import enum
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from datarax_compat._real_torch import torch_module
-from datarax_compat._tensor.bridge import to_torch
+from datarax_compat._tensor.bridge import map_leaves, to_torch
+from datarax_compat.tv_tensors import TVTensor
+from datarax_compat.tv_tensors._foreign import adopt, own_class
 
 _Globals = dict[str, Any]
 
@@ -30,17 +33,50 @@ _last_seen: dict[str, tuple[_Globals, int, _Imports]] = {}
 
 
 def with_torch_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, converting its arguments first if it is torch code. Its result stays torch's."""
+    """`function`, converting its arguments first if it is torch code."""
     if not torch_module() or not _is_torch_code(function, set()):
         return function
-    return lambda *inputs: function(*to_torch(inputs, keep_roles=True))
+    return functools.partial(_call_on_torch, function)
+
+
+def _call_on_torch(function: Callable[..., Any], *inputs: Any) -> Any:
+    """The result's tensors stay torch's. Our tv_tensors come back as ours, which later code tests for."""
+    has_roles = False
+
+    def there(leaf: Any) -> Any:
+        nonlocal has_roles
+        converted = to_torch(leaf, keep_roles=True)
+        if isinstance(leaf, TVTensor) and type(converted).__module__.startswith("torchvision."):
+            has_roles = True
+            if type(leaf) is not own_class(type(converted)):
+                converted.__class__ = _derived(type(converted), type(leaf))
+        return converted
+
+    result = function(*map_leaves(there, inputs))
+    return map_leaves(_back, result) if has_roles else result
+
+
+@functools.lru_cache(256)
+def _derived(theirs: type, ours: type) -> type:
+    """Stands for a user's subclass of one of our tv_tensors, which torchvision's functions then pass on."""
+    return type(ours.__name__, (theirs,), {"_stands_for": ours})
+
+
+def _back(leaf: Any) -> Any:
+    adopted = adopt(leaf)
+    if cls := getattr(type(leaf), "_stands_for", None):
+        attributes, adopted = vars(leaf) | vars(adopted), adopted.as_subclass(cls)
+        vars(adopted).update(attributes)
+    return adopted
 
 
 def _is_torch_code(step: Any, seen: set[int]) -> bool:
     if id(step) in seen:
         return False
+    # A class that is the step is called. One that a step holds may be there only for `isinstance`.
+    files = _files_of_class(step) if isinstance(step, type) and not seen else _files_of(step)
     seen.add(id(step))
-    imports = [_imports_of(file) for file in _files_of(step)]
+    imports = [_imports_of(file) for file in files]
     if _Imports.TORCH in imports:
         return True
     # torchvision's tv_tensors would fail its own tests for ours.
@@ -58,8 +94,10 @@ def _files_of(step: Any) -> Iterable[_Globals]:
 @functools.lru_cache(1024)
 def _files_of_class(cls: type) -> tuple[_Globals, ...]:
     bases = (each for each in cls.__mro__ if _package_of(each) not in ("datarax_compat", "native", "typing"))
-    methods = (each for base in bases for each in vars(base).values() if type(each) is FunctionType)
-    return tuple({id(each.__globals__): each.__globals__ for each in methods}.values())
+    kinds = FunctionType, staticmethod, classmethod
+    methods = [each for base in bases for each in vars(base).values() if type(each) in kinds]
+    functions = (each for each in (*methods, *map(inspect.unwrap, methods)) if type(each) is FunctionType)
+    return tuple({id(each.__globals__): each.__globals__ for each in functions}.values())
 
 
 def _held_by(step: Any) -> Iterator[Any]:
