@@ -113,8 +113,8 @@ class Decisions:
                 self.joined[each.alias] = set(needed) - given
             return
         for use in ported:
-            if use.whole is not use.name or not binding.rebound:
-                self.renamed[use.name] = names.ported(binding.bound)
+            if use.whole is not use.head or not binding.rebound:
+                self.renamed[use.head] = names.ported(binding.bound)
                 # Any one of the name's imports may be what runs.
                 for each in use.local.imports:
                     self.joined.setdefault(each.alias, set()).add(names.to_import(use.path))

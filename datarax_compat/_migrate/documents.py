@@ -9,9 +9,11 @@ from typing import Any
 import libcst as cst
 
 _BREAK = "__next_cell__"
-_MASK = re.compile(r"__magic_(\d+)__;?")
+_MASK = re.compile(r"__magic_(\d+)__(?:#\n[ \t]*)?")
 _PYTHON_CELLS = ("time", "timeit", "capture", "prun")
-_TIMING = re.compile(r"(?m)^([ \t]*)(%(?:time|timeit|prun)(?: +-[nr] ?\d+| +-[a-z])*)(?= +\S)")
+_TIMING = re.compile(
+    r"(?m)^([ \t]*)(%(?:time|timeit|prun)(?: +-[nr] ?\d+| +-[a-z])* +)(\S(?:\\\r?\n|[^\r\n])*)"
+)
 _MAGIC = re.compile(
     r"""(?mx) ^([ \t]*) (
         (?: %%?[A-Za-z] | !(?!=) | \? | [\w, ]+=[ ]*(?:!|%[A-Za-z])
@@ -100,8 +102,7 @@ class Notebook(Script):
             if re.search(r"(import|from) torch", source):
                 self.left_out.append((f"cell {number}:1", f"it is a %%{magic[1]} cell", source))
             return
-        timed = _TIMING.sub(lambda found: self._mask(found) + ";", source)
-        for code in (source, _MAGIC.sub(self._mask, timed), _MAGIC.sub(self._mask, source)):
+        for code in (source, _MAGIC.sub(self._mask, _TIMING.sub(self._mask_timing, source))):
             try:
                 parse(f"{code}\n{_BREAK}\n", f"cell {number}:")
             except Unreadable as error:
@@ -114,6 +115,14 @@ class Notebook(Script):
     def _mask(self, found: re.Match[str]) -> str:
         self._magics.append(found[2])
         return f"{found[1]}__magic_{len(self._magics) - 1}__"
+
+    def _mask_timing(self, found: re.Match[str]) -> str:
+        """What is timed stays in sight if it is Python. It may be a loop, which needs a line of its own."""
+        try:
+            parse(found[3])
+        except Unreadable:
+            return found[0]
+        return f"{self._mask(found)}#\n{found[1]}{found[3]}"
 
     def _unmasked(self, code: str) -> str:
         return _MASK.sub(lambda found: self._magics[int(found[1])], code)

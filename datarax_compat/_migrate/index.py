@@ -49,6 +49,8 @@ class Use(NamedTuple):
     """One use of an imported name."""
 
     name: cst.Name
+    head: Node
+    """What stands for the import: the name, or `common.torch` for another file's."""
     whole: Node
     """The name with the attributes that follow it."""
     path: Dotted
@@ -115,15 +117,16 @@ class Index:
                 self._walk(child)
         self._spans[node] = slice(start, len(self._nodes))
 
-    def link(self, name: cst.Name, binding: Binding, local: Binding) -> None:
-        """Record that the name is a use of the binding, and of no other."""
+    def link(self, name: cst.Name, binding: Binding, local: Binding, depth: int = 0) -> None:
+        """Record that the name, with `depth` of its attributes, is a use of the binding, and of no other."""
         if earlier := self.uses.get(name):
             earlier.binding.uses.remove(earlier)
-        whole: Node = name
-        path = binding.bound
-        while isinstance(parent := self.parents[whole], cst.Attribute):
-            whole, path = parent, (*path, parent.attr.value)
-        self.uses[name] = self.uses[whole] = use = Use(name, whole, path, binding, local)
+        chain: list[Any] = [name]
+        while isinstance(parent := self.parents[chain[-1]], cst.Attribute):
+            chain.append(parent)
+        path = (*binding.bound, *(each.attr.value for each in chain[depth + 1 :]))
+        use = Use(name, chain[depth], chain[-1], path, binding, local)
+        self.uses[name] = self.uses[use.whole] = use
         binding.uses.append(use)
 
     def all(self, kind: Any, within: Node | None = None) -> list[Any]:

@@ -73,11 +73,13 @@ class _Rewriter(cst.CSTTransformer):
         self._written: set[tuple[cst.CSTNode, str]] = set()
         """The imports so far, each with its block."""
 
-    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
+    def leave_Name(self, original_node: Any, updated_node: Any) -> cst.BaseExpression:
         if original_node not in self._decisions.renamed:
             return updated_node
         new = cst.parse_expression(self._decisions.renamed[original_node])
         return new.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
+
+    leave_Attribute = leave_Name
 
     def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.Call:
         return _asking_for_torch(updated_node) if original_node in self._loaders else updated_node

@@ -31,10 +31,21 @@ class Symbols:
         self._members = functools.cache(self._members_of)
         for name in filter(index.loads.__contains__, index.all(cst.Name)):
             # After `from common import *`, this file's `torch` is whatever that one has imported.
-            for local, found in self._imported(name, ()):
-                if isinstance(found, Binding):
-                    index.link(name, found, local)
-                    break
+            # So is `common.torch`.
+            attributes = self._attributes(name)
+            ways = (
+                (found, local, depth)
+                for depth in range(len(attributes) + 1)
+                for local, found in self._imported(name, attributes[:depth])
+                if isinstance(found, Binding)
+            )
+            if way := next(ways, None):
+                index.link(name, *way)
+
+    def _attributes(self, name: cst.Name) -> names.Dotted:
+        """Those that follow an imported name."""
+        use = self.index.uses.get(name)
+        return use.path[len(use.binding.bound) :] if use else ()
 
     def _targets(self, name: cst.Name) -> list[Node]:
         """The definitions, values and parameters that a name may stand for. `self.step` is a member."""
@@ -47,9 +58,8 @@ class Symbols:
         if any(isinstance(each, Definition) and index.parents[each] in index.files for each in own):
             # A definition at the top level replaces an import of the same name.
             return own
-        use = index.uses.get(name)
-        attributes = use.path[len(use.binding.bound) :] if use else ()
-        return own + [found for _, found in self._imported(name, attributes) if isinstance(found, Node)]
+        imported = self._imported(name, self._attributes(name))
+        return own + [found for _, found in imported if isinstance(found, Node)]
 
     def _members_of(self, owner: cst.ClassDef | None) -> dict[str, list[Node]]:
         members: dict[str, list[Node]] = {}

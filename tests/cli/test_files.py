@@ -133,6 +133,9 @@ CELLS = {
         "pip install a\ntorch.ones?\nx = (1\n  % 2)\ntorch.optim\n"
     ),
     "%timeit -n 1 torch.utils.data.Subset(a, b)": "%timeit -n 1 datarax_compat.utils.data.Subset(a, b)",
+    "%prun -s time f()\n%time for x in torch.utils.data.Subset(a, b): x": (
+        "%prun -s time f()\n%time for x in datarax_compat.utils.data.Subset(a, b): x"
+    ),
 }
 
 

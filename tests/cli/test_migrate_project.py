@@ -238,3 +238,22 @@ def test_a_mark_of_nothing_is_an_error_and_no_file_is_written(project, command, 
     assert status == 2
     assert message in output
     assert "torchvision" in Path("a.py").read_text()
+
+
+def test_an_import_that_another_file_uses_as_an_attribute_is_followed(migrated):
+    common, train, _ = migrated(
+        common="import torch\nfrom torch.utils.data import DataLoader\n",
+        train="""
+            import common
+            model = common.torch.nn.Linear(1, 1)
+            first, second = common.DataLoader(photos), common.torch.utils.data.DataLoader(photos)
+        """,
+    )
+    assert common == "import torch\nfrom datarax_compat.utils.data import DataLoader\n"
+    assert train.splitlines() == [
+        "import common",
+        "import datarax_compat",
+        "model = common.torch.nn.Linear(1, 1)",
+        'first, second = common.DataLoader(photos, return_tensors="pt"), '
+        'datarax_compat.utils.data.DataLoader(photos, return_tensors="pt")',
+    ]
