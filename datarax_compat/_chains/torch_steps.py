@@ -30,6 +30,8 @@ class _Imports(enum.Enum):
 
 _last_seen: dict[str, tuple[_Globals, int, _Imports]] = {}
 """For each module's name, its globals, their number and what they import."""
+script_imports: _Imports | None = None
+"""In a spawned worker, what the script imports. Its functions bring only the globals that they name."""
 
 
 def with_torch_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,8 +50,10 @@ def _call_on_torch(function: Callable[..., Any], *inputs: Any) -> Any:
         converted = to_torch(leaf, keep_roles=True)
         if isinstance(leaf, TVTensor) and type(converted).__module__.startswith("torchvision."):
             has_roles = True
-            if type(leaf) is not own_class(type(converted)):
-                converted.__class__ = _derived(type(converted), type(leaf))
+            ours: type = type(leaf)
+            theirs: type = type(converted)
+            if ours is not own_class(theirs):
+                converted.__class__ = _derived(theirs, ours)
         return converted
 
     result = function(*map_leaves(there, inputs))
@@ -76,7 +80,7 @@ def _is_torch_code(step: Any, seen: set[int]) -> bool:
     # A class that is the step is called. One that a step holds may be there only for `isinstance`.
     files = _files_of_class(step) if isinstance(step, type) and not seen else _files_of(step)
     seen.add(id(step))
-    imports = [_imports_of(file) for file in files]
+    imports = [imports_of(file) for file in files]
     if _Imports.TORCH in imports:
         return True
     # torchvision's tv_tensors would fail its own tests for ours.
@@ -114,9 +118,11 @@ def _held_by(step: Any) -> Iterator[Any]:
             yield from value
 
 
-def _imports_of(file: _Globals) -> _Imports:
-    # A script gains globals as it runs, and a notebook gains some with each cell.
+def imports_of(file: _Globals) -> _Imports:
     name = str(file.get("__name__"))
+    if script_imports and name == "__main__":
+        return script_imports
+    # A script gains globals as it runs, and a notebook gains some with each cell.
     if (known := _last_seen.get(name)) is None or known[0] is not file or known[1] != len(file):
         known = _last_seen[name] = file, len(file), _imports_among(list(file.values()))
     return known[2]

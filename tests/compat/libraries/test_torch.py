@@ -259,6 +259,16 @@ def test_a_step_that_derives_from_torch_code_or_holds_some_gets_torchs_tensors()
     assert {library_given_to(step) for step in steps} == {"datarax_compat"}
 
 
+def test_a_scripts_step_gets_the_same_tensors_in_a_spawned_worker(monkeypatch):
+    exec("import torch" + STEPS, vars(script := types.ModuleType("__main__")))
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    chain = transforms.Compose([script.function, eval("lambda kind: kind.__module__", vars(script))])
+    dataset = datasets.FakeData(1, (1, 1, 1), transform=transforms.Compose([transforms.ToTensor(), chain]))
+    dataset.imported = torch
+    ((modules, _),) = DataLoader(dataset, num_workers=1, multiprocessing_context="spawn")
+    assert list(modules) == ["torch"]
+
+
 def test_a_notebooks_later_import_counts():
     step = file_with("import torch").function
     assert library_given_to(step) == "torch"

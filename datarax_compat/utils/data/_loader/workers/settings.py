@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from datarax_compat._chains import torch_steps
 from datarax_compat._importing import when_imported
 from datarax_compat._random import Generator
 from datarax_compat._real_torch import torch_class
@@ -32,7 +33,8 @@ _LEFT_OUT = {"__main__", "__mp_main__", *sys.stdlib_module_names}
 
 
 def read() -> Settings:
-    settings: Settings = {}
+    script_imports = torch_steps.imports_of(vars(sys.modules["__main__"]))
+    settings: Settings = {torch_steps.__name__: {("", "script_imports"): _pickled(script_imports)}}
     pickles: dict[int, Any] = {}
     for name, module in list(sys.modules.items()):
         if issubclass(type(module), types.ModuleType) and name.partition(".")[0] not in _LEFT_OUT:
