@@ -67,7 +67,7 @@ def _check_unpatched(transform: Any, ours: type) -> None:
         for name, value in vars(cls).items() if cls.__module__.startswith("torchvision.") else ():
             function = getattr(value, "__func__", value)
             if inspect.isfunction(function) and not function.__globals__["__name__"].startswith(
-                "torchvision."
+                ("torchvision.", "datarax_compat._libraries.")
             ):
                 raise Untraceable(f"its class's {name} has been replaced")
 
