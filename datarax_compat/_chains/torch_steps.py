@@ -8,7 +8,7 @@ import enum
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from datarax_compat._real_torch import torch_module
@@ -77,6 +77,8 @@ def _back(leaf: Any) -> Any:
 def _is_torch_code(step: Any, seen: set[int]) -> bool:
     if id(step) in seen:
         return False
+    if type(step) is MethodDescriptorType:
+        return _package_of(step.__objclass__) == "torch"
     # A class that is the step is called. One that a step holds may be there only for `isinstance`.
     files = _files_of_class(step) if isinstance(step, type) and not seen else _files_of(step)
     seen.add(id(step))

@@ -40,6 +40,8 @@ def _asking_for_torch(call: Any) -> cst.Call:
     if not call.args:
         return call.with_changes(args=[added])
     *others, last = call.args
+    if isinstance(last.value, cst.GeneratorExp) and not last.value.lpar:
+        last = last.with_deep_changes(last.value, lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
     has_comma = isinstance(last.comma, cst.Comma)
     after = last.comma.whitespace_after if has_comma else last.whitespace_after_arg
     space: Any = cst.SimpleWhitespace(" ")

@@ -66,7 +66,8 @@ def stack_later(tensors: Sequence[Any]) -> Tensor | None:
 
 def as_stack_of(first: Any, stacked: Tensor) -> Tensor:
     """`stacked`, which stays a plain tensor as in torch, with a note of its rows' `tv_tensors` class."""
-    if (role := _role_of(getattr(first, "_stack_of", type(first)))) is not None:
+    kind: type = getattr(first, "_stack_of", type(first))
+    if (role := _role_of(kind)) is not None:
         stacked._stack_of = role
     return stacked
 
@@ -130,7 +131,7 @@ def _length(input: Tensor, dim: int) -> int:
 @method
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     array = array_of(input)
-    before = (slice(None),) * axis(dim, array.ndim)
+    before: Any = (slice(None),) * axis(dim, array.ndim)
     return tuple([wrap(array[(*before, place, ...)]) for place in range(array.shape[dim])])
 
 

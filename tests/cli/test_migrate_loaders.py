@@ -39,6 +39,11 @@ def test_each_way_of_making_a_loader_gives_a_torch_model_its_tensors(migrated, c
     assert type(next(iter(runpy.run_path("data.py")["made"]))) is torch.Tensor
 
 
+def test_a_generator_that_was_the_only_argument_gains_its_brackets(migrated):
+    text, _, _ = migrated(data=f"{DATA}DataLoader(x for x in [1])\n", model=MODEL)
+    assert text.endswith(f"DataLoader((x for x in [1]), {PT})\n")
+
+
 @pytest.mark.parametrize(
     ("files", "expected"),
     [

@@ -204,6 +204,12 @@ def test_a_librarys_collate_fn_that_tests_for_torchs_class_gets_torchs_tensors()
     assert images[:, 0, 0, 0].tolist() == labels.tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("step", [torch.Tensor.float, transforms.Lambda(torch.Tensor.float)])
+def test_a_method_of_torchs_tensor_is_a_step(step):
+    result = transforms.Compose([step])(datarax_compat.arange(2))
+    assert result.dtype == torch.float32 and result.tolist() == [0, 1]
+
+
 STEPS = """
 def function(x): return type(x)
 class Step:
