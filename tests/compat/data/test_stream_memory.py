@@ -1,19 +1,24 @@
 """A stream with no `state_dict` resumes with whatever it keeps from one pass to the next."""
 
 import collections
+import dataclasses
 import io
 import itertools
 import json
 import random
+import types
+import weakref
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+import torch
 from flax import nnx
 
 import datarax_compat
 from datarax_compat.utils.data import DataLoader, IterableDataset
+from datarax_compat.utils.data._loader.order import stream_memory
 from tests.compat.data.test_resume_samplers import OwnState, check_every_point, run
 
 COUNT = 9
@@ -270,7 +275,45 @@ class Source:
         return str(self.path)
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    passes: int = 0
+
+
+def count_inside(self):
+    self.kept.passes += 1
+    return [self.kept.passes] * 3
+
+
+def shuffle_each(self):
+    for indices in self.kept.values():
+        random.shuffle(indices)
+    return self.kept[0][:3]
+
+
+def by_name(self):
+    self.kept["a.tar"] += 1
+    return [self.kept["a.tar"]] * 3
+
+
+class Table(collections.UserList):
+    """Stands for another library's, such as a `DataFrame`."""
+
+
+def sample_table(self):
+    self.kept = Table(random.sample(self.kept.data, 9))
+    return self.kept[:3]
+
+
+def reopen(self):
+    self.kept = io.BytesIO(b"1\n2\n3\n") if self.kept.closed else self.kept
+    with self.kept:
+        yield from map(int, self.kept)
+
+
 STORED = {
+    "namespace": (lambda: types.SimpleNamespace(passes=0), count_inside),
+    "names with dots": (lambda: {"a": 0, "a.tar": 0}, by_name),
     "flag": (lambda: False, toggle),
     "flag set once": (lambda: True, first_in_order),
     "text": (lambda: "a", next_letter),
@@ -284,6 +327,15 @@ STORED = {
     "file": (lines, lambda self: [int(self.kept.readline()) for _ in range(3)]),
 }
 REPLAYED = {
+    "slots": (Slotted, count_inside),
+    "defaultdict of lists": (lambda: collections.defaultdict(list, {0: list(range(9))}), shuffle_each),
+    "many lists": (lambda: {label: list(range(9)) for label in range(300)}, shuffle_each),
+    "many streams": (lambda: [CountsPasses() for _ in range(257)], lambda self: next(iter(self.kept[0])) * 3),
+    "deque of iterators": (
+        lambda: collections.deque([itertools.count()]),
+        lambda self: [next(self.kept[0])] * 3,
+    ),
+    "table": (lambda: Table(range(9)), sample_table),
     "dict": (dict, rarest),
     "long list": (lambda: list(range(5000)), shuffle),
     "long array": (lambda: np.arange(5000), reorder),
@@ -378,10 +430,13 @@ def test_a_long_replay_names_the_attribute_and_the_option_that_skips_it():
     assert reads_to_resume(*REPLAYED["iterator"], strict=False) == 0
 
 
-@pytest.mark.parametrize("walk", [open_once, fill_cache])
-def test_a_look_at_one_batch_before_loading_does_no_harm(walk):
-    loader, resumed = (DataLoader(Keeps(dict if walk is fill_cache else type(None), walk), 2) for _ in "ab")
-    next(iter(loader)), next(iter(resumed)), list(loader)
+@pytest.mark.parametrize("stream", [(type(None), open_once), (dict, fill_cache), REPLAYED["iterator"]])
+def test_a_look_at_one_batch_before_loading_does_no_harm(stream):
+    loader, resumed = (DataLoader(Keeps(*stream), 2) for _ in range(2))
+    for each in (resumed, loader):
+        datarax_compat.manual_seed(0)
+        next(iter(each))
+    list(loader)
     resumed.load_state_dict(loader.state_dict())
     assert list(run(resumed, 2)) == list(run(loader, 2))
 
@@ -423,3 +478,150 @@ def test_a_replay_has_the_epoch_that_its_pass_had():
         train(loader, range(stop))
         resumed.load_state_dict(loader.state_dict())
         assert train(resumed, range(stop, 4)) == train(loader, range(stop, 4))
+
+
+def test_an_iterator_that_a_pass_makes_and_leaves_open_is_made_again():
+    def walk(self):
+        self.kept = self.kept if self.kept.__length_hint__() else iter(range(9))
+        return itertools.islice(self.kept, 3)
+
+    check_every_point(lambda: DataLoader(Keeps(lambda: iter([1, 2, 3]), walk), 2), epochs=4)
+
+
+def test_a_file_that_a_pass_closes_is_closed_again():
+    def make():
+        stream = Keeps(io.BytesIO, reopen)
+        stream.kept.write(b"4\n5\n6\n7\n"), stream.kept.seek(0)
+        return DataLoader(stream, 2)
+
+    check_every_point(make)
+
+
+def test_a_helper_may_come_from_another_module_of_the_program(tmp_path, monkeypatch):
+    (tmp_path / "own_tally.py").write_text("class Tally:\n    passes = 0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    check_every_point(lambda: DataLoader(Keeps(__import__("own_tally").Tally, count_inside), 2))
+
+
+def test_a_look_at_one_batch_does_not_have_every_later_pass_read_again():
+    def walk(self):
+        self.kept = (index for index in range(9))
+        return self.kept
+
+    loader, resumed = (DataLoader(Keeps(type(None), walk), 2) for _ in range(2))
+    next(iter(loader)), list(run(loader, 5))
+    resumed.load_state_dict(loader.state_dict())
+    Keeps.reads.clear()
+    assert len(list(resumed)) == 5
+    assert len(Keeps.reads) == 2 + 9 + 9
+
+
+def test_a_rank_that_a_stream_finds_out_on_first_use_is_not_rank_0s(monkeypatch):
+    def walk(self):
+        self.kept = rank if self.kept is None else self.kept
+        return [self.kept] * 3
+
+    loader, resumed = (DataLoader(Keeps(type(None), walk), 2) for _ in range(2))
+    rank = 0
+    list(loader)
+    state, rank = loader.state_dict(), 1
+    monkeypatch.setattr(datarax_compat.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(datarax_compat.distributed, "get_rank", lambda: 1)
+    resumed.load_state_dict(state)
+    assert list(run(resumed, 1)) == [[[1, 1]], [[1]], None]
+
+
+def test_what_the_loop_counts_in_the_stream_resumes_as_it_was_at_the_checkpoint():
+    def make():
+        return DataLoader(Keeps(lambda: types.SimpleNamespace(step=0, epoch=0), walk), 1)
+
+    def walk(self):
+        return [10 * self.kept.step + self.kept.epoch] * 3
+
+    def train(loader):
+        shared = loader.dataset.kept
+        while shared.epoch < 3:
+            for (batch,) in loader:
+                shared.step += 1
+                yield (batch.item(), shared.step), json.dumps(loader.state_dict())
+            shared.epoch += 1
+            yield shared.epoch, json.dumps(loader.state_dict())
+
+    seen, states = zip(*train(make()), strict=True)
+    for at in range(1, len(seen) - 2):
+        (resumed := make()).load_state_dict(json.loads(states[at]))
+        first, state = next(train(resumed))
+        (again := make()).load_state_dict(json.loads(state))
+        assert (first, *(each for each, _ in train(again))) == seen[at + 1 :]
+
+
+class Hostile:
+    """Any question that it is asked fails."""
+
+    __slots__ = ()
+
+    def fail(self, *_):
+        raise KeyError
+
+    __hash__ = __eq__ = __len__ = __getattr__ = __repr__ = __iter__ = fail
+
+
+class HostileLibrarys(Hostile):
+    __slots__ = ()
+    __module__ = "library"
+
+
+def detached():
+    (file := lines()).detach()
+    return file
+
+
+ODD = {
+    "hostile": lambda: [Hostile(), HostileLibrarys(), [HostileLibrarys()] * 300],
+    "detached file": detached,
+    "sparse": lambda: torch.eye(2).to_sparse(),
+    "meta": lambda: torch.empty(2, device="meta"),
+    "dead proxy": lambda: weakref.proxy(Source(0)),
+    "objects": lambda: np.array([None, {}]),
+    "NaN": lambda: [float("nan"), np.float32("nan"), Path()],
+    "cycle": lambda: (items := [None] * 300).append(items) or items,
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+def test_an_attribute_that_no_pass_changes_leaves_no_trace_however_odd(kind):
+    loader = DataLoader(Keeps(ODD[kind], lambda self: range(3)), 2)
+    next(iter(loader))
+    assert loader.state_dict()["remembered"] == []
+    assert list(run(loader, 2)) == [[[0, 1]], [[2]], None] * 2
+
+
+def test_an_array_that_cannot_be_stored_is_made_again():
+    def turn(self):
+        self.kept *= 1j
+        return [int(self.kept.real)] * 3
+
+    check_every_point(lambda: DataLoader(Keeps(lambda: jax.numpy.complex64(1), turn), 2))
+
+
+def test_what_a_stream_lets_go_of_is_freed_at_once():
+    made = []
+
+    def walk(self):
+        for _ in range(3):
+            self.kept = [Source(0), lines(), np.zeros(5000)]
+            made.extend(map(weakref.ref, self.kept))
+            yield sum(each() is not None for each in made)
+
+    assert list(run(DataLoader(Keeps(list, walk), 1), 2)) == [[[3]], [[3]], [[3]], None] * 2
+
+
+def test_passes_without_number_are_not_all_noted(monkeypatch):
+    monkeypatch.setattr(stream_memory, "_MOST_PASSES", 3)
+    loader, resumed = (DataLoader(Keeps(*REPLAYED["iterator"]), 2) for _ in range(2))
+    list(run(loader, 5))
+    size = len(json.dumps(loader.state_dict()["remembered"]))
+    list(run(loader, 5))
+    assert len(json.dumps(loader.state_dict()["remembered"])) == size
+    with pytest.raises(RuntimeError, match=r"over 3 passes have changed Keeps\.kept.*strict=False"):
+        resumed.load_state_dict(loader.state_dict())

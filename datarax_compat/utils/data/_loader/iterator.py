@@ -163,6 +163,7 @@ class EpochIterator:
         elif loaded.retry:
             return self._change_route(loaded)
         else:
+            loaded = self._with_state(loaded)
             self._note(loaded)
             batches = self._refiller.add(loaded) if self._refiller else [loaded]
         self._ready.extend(map(route.finish, batches))
@@ -174,6 +175,13 @@ class EpochIterator:
         else:
             self._session.leave_forks(loaded.refusal)
             self._route = self._start_route(self._session.refusal)
+
+    def _with_state(self, loaded: Loaded) -> Loaded:
+        """What a stream remembers may be large, so it comes only when it has changed."""
+        progress, last = loaded.progress, self._progress.get(loaded.worker)
+        if progress is None or progress.state is not None or last is None:
+            return loaded
+        return loaded._replace(progress=progress._replace(state=last.state))
 
     def _note(self, loaded: Loaded) -> None:
         self._session.tally.add(loaded)

@@ -218,7 +218,7 @@ def _from_version_2(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {**stored, **streams, "earlier": [], "samplers": {}, "first_states": None, "epoch": epoch}
 
 
-def _load_remembered(passes: Any, values: Any, unfinished: Any) -> Remembered:
+def _load_remembered(passes: Any, values: Any, unfinished: Any, from_loop: Any) -> Remembered:
     earlier = [
         EarlierPass(
             paths=list(each["paths"]),
@@ -228,7 +228,9 @@ def _load_remembered(passes: Any, values: Any, unfinished: Any) -> Remembered:
         )
         for each in passes
     ]
-    return Remembered(passes=earlier, values=dict(values), unfinished=list(unfinished))
+    return Remembered(
+        passes=earlier, values=dict(values), unfinished=list(unfinished), from_loop=dict(from_loop)
+    )
 
 
 def _load_states(stored: Any) -> States:

@@ -18,6 +18,7 @@ from datarax_compat.utils.data._loader.order.checkpoint import (
 from datarax_compat.utils.data._loader.order.old_order import check_for_batches
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark
 from datarax_compat.utils.data._loader.order.stream_memory import (
+    Remembered,
     StreamMemory,
     nothing_remembered,
     to_resume_from,
@@ -101,9 +102,7 @@ class Positions:
         """Take note of how a pass leaves a stream and its generators, which live on into the next."""
         checkpoint = self._checkpoint
         if self._memory is not None:
-            checkpoint.remembered.pop(worker, None)
-            if progress.state and any(progress.state.values()):
-                checkpoint.remembered[worker] = progress.state
+            self._remember(worker, progress.state)
         elif progress.ended and progress.state is not None:
             checkpoint.carried[worker] = progress.state
         if (draws := progress.draws) is None:
@@ -113,6 +112,11 @@ class Positions:
             checkpoint.stream_generators[worker] = draws.start | draws.now
         else:
             checkpoint.drawn_from |= draws.now.keys() - {"0"}
+
+    def _remember(self, worker: int, remembered: Remembered | None) -> None:
+        self._checkpoint.remembered.pop(worker, None)
+        if remembered and any(remembered.values()):
+            self._checkpoint.remembered[worker] = remembered
 
     def dump(self, options: Options) -> dict[str, Any]:
         checkpoint, samplers = self._checkpoint, list(options.samplers())
@@ -128,6 +132,9 @@ class Positions:
                 _set_bookmark(self._order, samplers)
                 self._note_draws(self._order)
             checkpoint.samplers = sampler_state.read_states(samplers)
+            if self._memory is not None and not options.num_workers:
+                remembered = checkpoint.remembered.get(0) or nothing_remembered()
+                self._remember(0, self._memory.at_checkpoint(options.dataset, remembered))
         return dump_checkpoint(options, checkpoint)
 
     def load(self, options: Options, stored: Mapping[str, Any], strict: bool) -> None:

@@ -6,12 +6,13 @@ values are stored where they can be, and only a pass that has changed something 
 
 import collections
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, TypedDict
 
 from datarax_compat.utils.data._loader.messages import GO_ON
-from datarax_compat.utils.data._loader.order.parts import Part
+from datarax_compat.utils.data._loader.order.parts import attributes_of
+from datarax_compat.utils.data._loader.order.stored_values import PLAIN
 from datarax_compat.utils.data._loader.order.stream_values import (
     Look,
     Seen,
@@ -20,6 +21,7 @@ from datarax_compat.utils.data._loader.order.stream_values import (
     look_at,
     put,
     put_back,
+    remove,
     stored,
 )
 
@@ -27,6 +29,8 @@ _MARKERS = (bool, str, bytes, tuple, type(None), set, dict, collections.deque)
 """A stream may note in one of these that it has set something up, perhaps outside itself."""
 _FEW_PASSES = 2
 """A look at one batch and then a whole pass may both be needed to fill a cache."""
+_MOST_PASSES = 1000
+"""No more are noted for replay, since a loop may start a pass for each step."""
 
 
 class EarlierPass(TypedDict):
@@ -51,15 +55,17 @@ class Remembered(TypedDict):
     Attributes:
         values: what to put back after the replays.
         unfinished: the paths that a pass has changed since, if that hasn't ended.
+        from_loop: the latest values of the attributes that the training loop sets between two batches.
     """
 
     passes: list[EarlierPass]
     values: dict[str, Any]
     unfinished: list[str]
+    from_loop: dict[str, Any]
 
 
 def nothing_remembered() -> Remembered:
-    return {"passes": [], "values": {}, "unfinished": []}
+    return {"passes": [], "values": {}, "unfinished": [], "from_loop": {}}
 
 
 class StreamMemory:
@@ -77,17 +83,22 @@ class StreamMemory:
         self._early_samples = self._samples = 0
         self._draws: Callable[[], Any] = dict
         self._so_far = nothing_remembered()
+        self._from_loop: set[str] = set()
+        self._loop_values: Look = {}
+        """Those, as the pass found them, until its replay is over."""
+        self._between: dict[str, Any] = {}
+        """The plain attributes, as the latest batch has left them."""
+        self._helpers: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StreamMemory, ()
 
     def expect(self, stream: Any, remembered: Remembered) -> None:
         """Have the next pass begin from there. Numbers go back now, so the program can still change them."""
-        now = self._catch_up(stream)
-        for path, value in remembered["values"].items():
-            if path in now and is_number(now[path].value) and type(value) in (int, float):
-                put(now[path].part, value)
-        self._expected = remembered, look_at(stream)
+        now, values = self._catch_up(stream), remembered["values"]
+        numbers = [path for path in now if is_number(now[path].value) and is_number(values.get(path))]
+        put(stream, {path: values[path] for path in numbers} | remembered["from_loop"])
+        self._expected, self._from_loop = (remembered, look_at(stream)), set(remembered["from_loop"])
 
     def begin_pass(
         self,
@@ -105,25 +116,63 @@ class StreamMemory:
             told = {path: now[path] for path in _changed(loaded, now) if path not in fixed}
             # A number may be the coming epoch's, but anything else is a setting that the replays need too.
             self._first |= {path: seen for path, seen in told.items() if not is_number(seen.value)}
+            self._loop_values = self._set_by_loop(now)
         if remembered is not None:
             self._restore(stream, remembered, replaying)
-            for seen in told.values():
-                put_back(seen)
+            put_back(stream, told)
             now = look_at(stream)
-        self._start = now
-        self._so_far = {"passes": self._passes, "values": _changes(self._replayed, now), "unfinished": []}
+        self._start, self._between, self._so_far = now, {}, self._remembered(now)
+        self._helpers = {path for path, seen in now.items() if seen.is_helper}
 
-    def after_batch(self, stream: Any, samples: int, ended: bool, draws: Callable[[], Any]) -> Remembered:
-        """What the pass has left. Until it has ended, that is what it began with."""
-        self._samples, self._draws = samples, draws
+    def before_batch(self, stream: Any) -> None:
+        """What changes while the stream isn't running, such as a shared count of steps, is the loop's."""
+        if found := self._loop_values:
+            # One that the replay has moved is the stream's after all, as when a thread of its own sets it.
+            moved, self._loop_values = _changed(self._start, look_at(stream)), {}
+            put_back(stream, {path: seen for path, seen in found.items() if path not in moved})
+        left = self._between
+        self._from_loop |= {path for path, new in self._plain("", stream) if left.get(path, new) is not new}
+
+    def after_batch(
+        self, stream: Any, samples: int, ended: bool, draws: Callable[[], Any]
+    ) -> Remembered | None:
+        """What the pass has left, which until it has ended is what it began with. None if told before."""
+        self._samples, self._draws, self._between = samples, draws, dict(self._plain("", stream))
+        if self._early and not ended:
+            return None
+        now = look_at(stream)
         if not self._early:
-            self._early, self._early_samples = look_at(stream), samples
-            changed = [path for path, seen in self._early.items() if not seen.equals(self._start.get(path))]
+            self._early, self._early_samples = now, samples
+            changed = [path for path, seen in now.items() if not seen.equals(self._start.get(path))]
             self._so_far["unfinished"] = changed + [path for path in self._start if self._is_advanced(path)]
         if not ended:
             return self._so_far
-        self._end_pass(now := look_at(stream), None)
-        return {"passes": self._passes, "values": _changes(self._replayed, now), "unfinished": []}
+        self._end_pass(now, None)
+        return self._remembered(now)
+
+    def at_checkpoint(self, stream: Any, remembered: Remembered) -> Remembered:
+        """The same, with what the program has changed since. Only for a stream of its own process."""
+        if self._expected is not None or not self._first:
+            return remembered
+        now = look_at(stream)
+        latest = (remembered if self._early else self._remembered(now)).copy()
+        latest["from_loop"] = {path: seen.value for path, seen in self._set_by_loop(now).items()}
+        return latest
+
+    def _remembered(self, now: Look) -> Remembered:
+        values = _changes(self._replayed, now)
+        return {"passes": self._passes, "values": values, "unfinished": [], "from_loop": {}}
+
+    def _set_by_loop(self, now: Look) -> Look:
+        paths = sorted(self._from_loop & now.keys())
+        return {path: now[path] for path in paths if now[path].is_storable and now[path].kind in PLAIN}
+
+    def _plain(self, path: str, helper: Any) -> Iterator[tuple[str, Any]]:
+        for name, value in attributes_of(helper).items():
+            if type(value) in PLAIN:
+                yield f"{path}.{name}", value
+            elif f"{path}.{name}" in self._helpers:
+                yield from self._plain(f"{path}.{name}", value)
 
     def _catch_up(self, stream: Any) -> Look:
         """A look at the stream, whose last pass the program may have left early."""
@@ -144,8 +193,12 @@ class StreamMemory:
             for path, seen in start.items()
             if seen.is_open or counts[path] > 1 or _is_kept(path, start, early)
         }
+        # A table may be made from the last one, as by `self.table = self.table.sample(frac=1)`.
+        went_on |= {path for path, seen in now.items() if _is_table(seen) and _is_kept(path, early, now)}
         paths = _unstorable_changes(start, now, went_on, counts)
-        if paths:
+        # A number that is found out at first, such as a rank or a file descriptor, is one process's own.
+        paths += [path for path in early if not counts[path] and _is_found_out(start.get(path), early[path])]
+        if paths and len(self._passes) <= _MOST_PASSES:
             is_early = not _unstorable_changes(early, now, set(early), counts)
             samples, self._replayed = (self._early_samples, early) if is_early else (samples, now)
             earlier = EarlierPass(
@@ -163,15 +216,16 @@ class StreamMemory:
         remembered: Remembered,
         replaying: Callable[[EarlierPass], AbstractContextManager[None]],
     ) -> None:
-        if remembered["passes"] != self._passes:
+        # Both runs may have begun alike, as with a look at one batch.
+        if remembered["passes"][: len(self._passes)] != self._passes:
             self._undo_passes(stream)
         for earlier in remembered["passes"][len(self._passes) :]:
             _go_back(stream, self._replayed)
-            _put_all(stream, earlier["values"])
+            put(stream, earlier["values"])
             with replaying(earlier):
                 self._passes, self._replayed = [*self._passes, earlier], look_at(stream)
         _go_back(stream, self._replayed)
-        _put_all(stream, remembered["values"])
+        put(stream, remembered["values"])
 
     def _undo_passes(self, stream: Any) -> None:
         paths = {path for each in self._passes for path in each["paths"]}
@@ -186,7 +240,17 @@ class StreamMemory:
 
 
 def _is_kept(path: str, before: Look, after: Look) -> bool:
-    return path in before and path in after and before[path].value is after[path].value
+    return path in before and path in after and before[path].identity == after[path].identity
+
+
+def _is_table(seen: Seen) -> bool:
+    """Whether it is another library's collection, and no handle."""
+    is_unseen = seen.contents is None and not seen.is_helper
+    return is_unseen and hasattr(seen.kind, "__len__") and not hasattr(seen.kind, "close")
+
+
+def _is_found_out(old: Seen | None, new: Seen) -> bool:
+    return old is not None and old.kind is type(None) and is_number(new.value)
 
 
 def _unstorable_changes(before: Look, after: Look, went_on: set[str], replayed: dict[str, int]) -> list[str]:
@@ -196,7 +260,7 @@ def _unstorable_changes(before: Look, after: Look, went_on: set[str], replayed: 
         went_on: the paths whose object was in use, so that it counts if that has moved or been replaced.
         replayed: those for which earlier passes are replayed.
     """
-    objects = {id(seen.value) for seen in before.values() if not seen.is_storable}
+    objects = {seen.identity for seen in before.values() if not seen.is_storable}
     paths = [path for path in before if path not in after and _is_attribute(path, after)]
     for path, seen in after.items():
         old = before.get(path)
@@ -204,10 +268,12 @@ def _unstorable_changes(before: Look, after: Look, went_on: set[str], replayed: 
             needs_replay = not seen.equals(old) and _is_set_up(old, seen, path not in replayed)
         elif old is None or not seen.equals(old):
             needs_replay = True
-        elif old.value is seen.value:
+        elif seen.identity == old.identity:
             needs_replay = old.is_moving or seen.is_moving
+        elif old.is_spent and seen.is_spent:
+            needs_replay = False
         else:
-            needs_replay = path in went_on or id(seen.value) in objects
+            needs_replay = path in went_on or seen.is_open or seen.identity in objects
         # What is inside a part that is named already would only make the state longer.
         if needs_replay and (old is not None or _is_attribute(path, before)):
             paths.append(path)
@@ -226,7 +292,7 @@ def _is_set_up(old: Seen | None, new: Seen, is_first_change: bool) -> bool:
 def _is_attribute(path: str, look: Look) -> bool:
     """Whether the look has a helper that could hold it."""
     owner = look.get(path.rpartition(".")[0])
-    return owner is not None and owner.part.is_helper
+    return owner is not None and owner.is_helper
 
 
 def _changed(before: Look, after: Look) -> list[str]:
@@ -243,28 +309,15 @@ def _changes(before: Look, after: Look) -> dict[str, Any]:
 
 
 def _has_type_of(seen: Seen, other: Seen | None) -> bool:
-    return other is not None and type(other.value) is type(seen.value)
-
-
-def _put_all(stream: Any, values: dict[str, Any]) -> None:
-    now = look_at(stream) if values else {}
-    for path, value in values.items():
-        owner, _, name = path.rpartition(".")
-        if path in now:
-            put(now[path].part, value)
-        elif _is_attribute(path, now):
-            put(Part(None, vars(now[owner].value), name, False), value)
+    return other is not None and other.kind is seen.kind
 
 
 def _go_back(stream: Any, look: Look, unstorable: set[str] | None = None) -> None:
     """Undo the changes since a look: those that could be stored, and those at the paths `unstorable`."""
-    for path, seen in look_at(stream).items():
-        if not (seen.is_storable or path in (unstorable or ())):
-            continue
-        if path not in look and _is_attribute(path, look):
-            del seen.part.holder[seen.part.name]
-        elif path in look and look[path].is_storable and not seen.equals(look[path]):
-            put_back(look[path])
+    now = look_at(stream)
+    paths = {path for path in now if now[path].is_storable or path in (unstorable or ())}
+    remove(stream, [path for path in paths if path not in look and _is_attribute(path, look)])
+    put_back(stream, {path: look[path] for path in _changed(now, look) if path in paths})
 
 
 def to_resume_from(stream: Any, remembered: Remembered, is_under_way: bool, strict: bool) -> Remembered:
@@ -280,6 +333,12 @@ def to_resume_from(stream: Any, remembered: Remembered, is_under_way: bool, stri
     if len(passes := remembered["passes"]) > _FEW_PASSES:
         if not strict:
             return nothing_remembered()
+        if len(passes) > _MOST_PASSES:
+            raise RuntimeError(
+                f"Can't resume exactly: over {_MOST_PASSES} passes have changed "
+                f"{name}{passes[-1]['paths'][0]}, which can't be stored. Give {name} state_dict and "
+                f"load_state_dict. {GO_ON}"
+            )
         warnings.warn(
             f"Resuming reads {len(passes)} earlier passes over {name} again, because they changed "
             f"{name}{passes[-1]['paths'][0]}, which can't be stored. To resume at once, give {name} "

@@ -258,6 +258,8 @@ class ResumablePass(StreamPass):
 
     def _next_batch(self, job: Job) -> Loaded:
         draws = self._draws
+        if self._memory is not None:
+            self._memory.before_batch(self._config.dataset)
         if self._private is not None:
             scope.sample = self._private
         if self._private is None and not owns_libraries():

@@ -46,7 +46,7 @@ def read() -> Settings:
     return settings
 
 
-def _is_programs(names: dict[str, Any]) -> bool:
+def belongs_to_program(names: dict[str, Any]) -> bool:
     """Whether these are the globals of a module that is no library's."""
     package = names.get("__name__", "").partition(".")[0]
     if package in sys.stdlib_module_names or package in ("datarax_compat", "native"):
@@ -56,13 +56,13 @@ def _is_programs(names: dict[str, Any]) -> bool:
 
 
 def _values_in(module: str, names: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
-    is_programs = _is_programs(names)
+    is_programs = belongs_to_program(names)
     for name, value in names.items():
         kind = type(value)
         if not is_programs:
             is_constant = kind in _SCALARS and name.isupper() and not name.startswith("_")
             is_foreign = kind is types.FunctionType and value.__globals__.get("__name__") != module
-            if is_constant or (is_foreign and _is_programs(value.__globals__)):
+            if is_constant or (is_foreign and belongs_to_program(value.__globals__)):
                 yield ("", name), value
         elif not (name.startswith("_" if kind is bool else "__") or issubclass(kind, types.ModuleType)):
             yield ("", name), value
