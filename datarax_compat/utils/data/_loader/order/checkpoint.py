@@ -22,9 +22,9 @@ from datarax_compat.utils.data._loader.order.generators import (
     seed_of,
 )
 from datarax_compat.utils.data._loader.order.old_order import old_order_of
+from datarax_compat.utils.data._loader.order.remembered import EarlierPass, Remembered
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark, SamplerRecord
 from datarax_compat.utils.data._loader.order.sampler_state import States, are_built_in
-from datarax_compat.utils.data._loader.order.stream_memory import EarlierPass, Remembered
 from native._pipeline.checkpoint import Envelope, Position
 
 _ENVELOPE = Envelope("DataLoader", 3)

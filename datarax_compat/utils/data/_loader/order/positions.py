@@ -16,13 +16,9 @@ from datarax_compat.utils.data._loader.order.checkpoint import (
     load_checkpoint,
 )
 from datarax_compat.utils.data._loader.order.old_order import check_for_batches
+from datarax_compat.utils.data._loader.order.remembered import Remembered, nothing_remembered, to_resume_from
 from datarax_compat.utils.data._loader.order.sampler_pass import Bookmark
-from datarax_compat.utils.data._loader.order.stream_memory import (
-    Remembered,
-    StreamMemory,
-    nothing_remembered,
-    to_resume_from,
-)
+from datarax_compat.utils.data._loader.order.stream_memory import StreamMemory
 
 _UNORDERED = (
     "This loader can't resume exactly: with like_torch=True or in_order=False, a batch depends on what the "

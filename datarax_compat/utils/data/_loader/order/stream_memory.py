@@ -5,13 +5,17 @@ values are stored where they can be, and only a pass that has changed something 
 """
 
 import collections
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, TypedDict
+from typing import Any
 
-from datarax_compat.utils.data._loader.messages import GO_ON
 from datarax_compat.utils.data._loader.order.parts import attributes_of
+from datarax_compat.utils.data._loader.order.remembered import (
+    MOST_PASSES,
+    EarlierPass,
+    Remembered,
+    nothing_remembered,
+)
 from datarax_compat.utils.data._loader.order.stored_values import PLAIN
 from datarax_compat.utils.data._loader.order.stream_values import (
     Look,
@@ -27,45 +31,6 @@ from datarax_compat.utils.data._loader.order.stream_values import (
 
 _MARKERS = (bool, str, bytes, tuple, type(None), set, dict, collections.deque)
 """A stream may note in one of these that it has set something up, perhaps outside itself."""
-_FEW_PASSES = 2
-"""A look at one batch and then a whole pass may both be needed to fill a cache."""
-_MOST_PASSES = 1000
-"""No more are noted for replay, since a loop may start a pass for each step."""
-
-
-class EarlierPass(TypedDict):
-    """A pass that must be replayed, as JSON values.
-
-    Attributes:
-        paths: the parts that make it so, as in `parts_of`.
-        values: by path, what to put back before it.
-        samples: how many to read. None for all.
-        draws: what its random draws follow from.
-    """
-
-    paths: list[str]
-    values: dict[str, Any]
-    samples: int | None
-    draws: Any
-
-
-class Remembered(TypedDict):
-    """A stream between two passes, as JSON values.
-
-    Attributes:
-        values: what to put back after the replays.
-        unfinished: the paths that a pass has changed since, if that hasn't ended.
-        from_loop: the latest values of the attributes that the training loop sets between two batches.
-    """
-
-    passes: list[EarlierPass]
-    values: dict[str, Any]
-    unfinished: list[str]
-    from_loop: dict[str, Any]
-
-
-def nothing_remembered() -> Remembered:
-    return {"passes": [], "values": {}, "unfinished": [], "from_loop": {}}
 
 
 class StreamMemory:
@@ -198,7 +163,7 @@ class StreamMemory:
         paths = _unstorable_changes(start, now, went_on, counts)
         # A number that is found out at first, such as a rank or a file descriptor, is one process's own.
         paths += [path for path in early if not counts[path] and _is_found_out(start.get(path), early[path])]
-        if paths and len(self._passes) <= _MOST_PASSES:
+        if paths and len(self._passes) <= MOST_PASSES:
             is_early = not _unstorable_changes(early, now, set(early), counts)
             samples, self._replayed = (self._early_samples, early) if is_early else (samples, now)
             earlier = EarlierPass(
@@ -318,31 +283,3 @@ def _go_back(stream: Any, look: Look, unstorable: set[str] | None = None) -> Non
     paths = {path for path in now if now[path].is_storable or path in (unstorable or ())}
     remove(stream, [path for path in paths if path not in look and _is_attribute(path, look)])
     put_back(stream, {path: look[path] for path in _changed(now, look) if path in paths})
-
-
-def to_resume_from(stream: Any, remembered: Remembered, is_under_way: bool, strict: bool) -> Remembered:
-    """What is remembered, checked. If it takes long to restore, `strict` says whether to do so."""
-    name = type(stream).__name__
-    # A pass that is under way is replayed, which does to the stream what it did before.
-    if strict and remembered["unfinished"] and not is_under_way:
-        raise RuntimeError(
-            f"Can't resume exactly: a pass over {name} changes {name}{remembered['unfinished'][0]}, and the "
-            f"state doesn't say how far the last one went. Take it after the next batch from each worker, or "
-            f"give {name} state_dict and load_state_dict. {GO_ON}"
-        )
-    if len(passes := remembered["passes"]) > _FEW_PASSES:
-        if not strict:
-            return nothing_remembered()
-        if len(passes) > _MOST_PASSES:
-            raise RuntimeError(
-                f"Can't resume exactly: over {_MOST_PASSES} passes have changed "
-                f"{name}{passes[-1]['paths'][0]}, which can't be stored. Give {name} state_dict and "
-                f"load_state_dict. {GO_ON}"
-            )
-        warnings.warn(
-            f"Resuming reads {len(passes)} earlier passes over {name} again, because they changed "
-            f"{name}{passes[-1]['paths'][0]}, which can't be stored. To resume at once, give {name} "
-            f"state_dict and load_state_dict. {GO_ON}",
-            stacklevel=5,
-        )
-    return remembered

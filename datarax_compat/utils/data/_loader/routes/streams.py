@@ -29,8 +29,9 @@ from datarax_compat.utils.data._loader.nested import leaves
 from datarax_compat.utils.data._loader.options import is_stateful
 from datarax_compat.utils.data._loader.order.generators import coded_states, stream_generators
 from datarax_compat.utils.data._loader.order.own_draws import OwnDraws
+from datarax_compat.utils.data._loader.order.remembered import EarlierPass
 from datarax_compat.utils.data._loader.order.seeding import owns_libraries
-from datarax_compat.utils.data._loader.order.stream_memory import EarlierPass, StreamMemory
+from datarax_compat.utils.data._loader.order.stream_memory import StreamMemory
 from datarax_compat.utils.data._loader.routes.fetch import Fetcher
 from datarax_compat.utils.data._utils.worker import get_worker_info
 from native import Key
