@@ -178,7 +178,8 @@ def spdl(name: str, folder: Path, workers: int) -> Any:
         builder = PipelineBuilder().add_source(random.sample(samples, len(samples)))
         builder = builder.pipe(load, concurrency=max(workers, 1)).aggregate(64)
         builder = builder.pipe(lambda batch: list(map(np.stack, zip(*batch, strict=True)))).add_sink(2)
-        with (pipeline := builder.build(num_threads=max(workers, 1))).auto_stop():
+        # By default it skips what fails to load, and would be timed on no images.
+        with (pipeline := builder.build(num_threads=max(workers, 1), max_failures=0)).auto_stop():
             yield from pipeline
 
     return Epochs(epoch)
