@@ -18,7 +18,6 @@ from flax import nnx
 
 import datarax_compat
 from datarax_compat.utils.data import DataLoader, IterableDataset
-from datarax_compat.utils.data._loader.order import stream_memory
 from tests.compat.data.test_resume_samplers import OwnState, check_every_point, run
 
 COUNT = 9
@@ -30,7 +29,7 @@ class CountsPasses(IterableDataset):
     passes = 0
 
     def __iter__(self):
-        self.passes += 1
+        self.passes = (self.passes or 0) + 1
         return ((index,) for index in random.Random(self.passes).sample(range(COUNT), COUNT))
 
 
@@ -412,7 +411,7 @@ def begin_again(self):
 @pytest.mark.parametrize(
     ("make", "walk", "reads"),
     [
-        (int, lambda self: range(self.__dict__.update(kept=self.kept + 1) or 9), 0),
+        (int, lambda self: range(self.__dict__.update(kept=self.kept + 1) or 9), 2),
         (type(None), open_once, 2),
         (type(None), open_each_time, 20),
         (dict, fill_cache, 9),
@@ -516,12 +515,23 @@ def test_a_look_at_one_batch_does_not_have_every_later_pass_read_again():
     assert len(Keeps.reads) == 2 + 9 + 9
 
 
-def test_a_rank_that_a_stream_finds_out_on_first_use_is_not_rank_0s(monkeypatch):
+@pytest.mark.parametrize("own", [{}, {"passes": 0}, {"passes": None}], ids=["the class's", "0", "None"])
+def test_a_count_that_the_program_has_restored_by_itself_does_not_count_twice(own):
+    loader, resumed = (DataLoader(CountsPasses(), 4) for _ in range(2))
+    vars(loader.dataset).update(own)
+    list(loader)
+    resumed.dataset.passes = 1
+    resumed.load_state_dict(loader.state_dict())
+    assert list(run(resumed, 1)) == list(run(loader, 1))
+
+
+@pytest.mark.parametrize("unset", [None, -1])
+def test_a_rank_that_a_stream_finds_out_on_first_use_is_not_rank_0s(monkeypatch, unset):
     def walk(self):
-        self.kept = rank if self.kept is None else self.kept
+        self.kept = rank if self.kept == unset else self.kept
         return [self.kept] * 3
 
-    loader, resumed = (DataLoader(Keeps(type(None), walk), 2) for _ in range(2))
+    loader, resumed = (DataLoader(Keeps(lambda: unset, walk), 2) for _ in range(2))
     rank = 0
     list(loader)
     state, rank = loader.state_dict(), 1
@@ -616,12 +626,11 @@ def test_what_a_stream_lets_go_of_is_freed_at_once():
     assert list(run(DataLoader(Keeps(list, walk), 1), 2)) == [[[3]], [[3]], [[3]], None] * 2
 
 
-def test_passes_without_number_are_not_all_noted(monkeypatch):
-    monkeypatch.setattr(stream_memory, "_MOST_PASSES", 3)
+def test_passes_without_number_are_not_all_noted():
     loader, resumed = (DataLoader(Keeps(*REPLAYED["iterator"]), 2) for _ in range(2))
-    list(run(loader, 5))
+    list(run(loader, 1002))
     size = len(json.dumps(loader.state_dict()["remembered"]))
     list(run(loader, 5))
     assert len(json.dumps(loader.state_dict()["remembered"])) == size
-    with pytest.raises(RuntimeError, match=r"over 3 passes have changed Keeps\.kept.*strict=False"):
+    with pytest.raises(RuntimeError, match=r"over 1000 passes have changed Keeps\.kept.*strict=False"):
         resumed.load_state_dict(loader.state_dict())

@@ -161,14 +161,19 @@ class StreamMemory:
         # A table may be made from the last one, as by `self.table = self.table.sample(frac=1)`.
         went_on |= {path for path, seen in now.items() if _is_table(seen) and _is_kept(path, early, now)}
         paths = _unstorable_changes(start, now, went_on, counts)
-        # A number that is found out at first, such as a rank or a file descriptor, is one process's own.
-        paths += [path for path in early if not counts[path] and _is_found_out(start.get(path), early[path])]
+        # A number that a pass sets as it begins may be one process's own, such as a rank or a descriptor.
+        paths += [path for path in early if not counts[path] and _is_new_number(start.get(path), early[path])]
         if paths and len(self._passes) <= MOST_PASSES:
             is_early = not _unstorable_changes(early, now, set(early), counts)
             samples, self._replayed = (self._early_samples, early) if is_early else (samples, now)
-            earlier = EarlierPass(
-                paths=paths, values=self._so_far["values"], samples=samples, draws=self._draws()
-            )
+            # A resumed program may have set these by itself, and the replay must not go on from that.
+            found = {path: start[path] for path in paths if path in start and start[path].is_storable}
+            values = self._so_far["values"] | {
+                path: stored(seen, None)
+                for path, seen in found.items()
+                if seen.value is None or is_number(seen.value)
+            }
+            earlier = EarlierPass(paths=paths, values=values, samples=samples, draws=self._draws())
             self._passes = [*self._passes, earlier]
         self._early, self._draws = {}, dict
 
@@ -186,6 +191,9 @@ class StreamMemory:
             self._undo_passes(stream)
         for earlier in remembered["passes"][len(self._passes) :]:
             _go_back(stream, self._replayed)
+            # A number that the pass began without was still the class's.
+            new = [path for path in earlier["paths"] if path not in earlier["values"]]
+            remove(stream, [path for path in new if _is_own_number(path, self._replayed)])
             put(stream, earlier["values"])
             with replaying(earlier):
                 self._passes, self._replayed = [*self._passes, earlier], look_at(stream)
@@ -214,8 +222,12 @@ def _is_table(seen: Seen) -> bool:
     return is_unseen and hasattr(seen.kind, "__len__") and not hasattr(seen.kind, "close")
 
 
-def _is_found_out(old: Seen | None, new: Seen) -> bool:
-    return old is not None and old.kind is type(None) and is_number(new.value)
+def _is_new_number(old: Seen | None, new: Seen) -> bool:
+    return is_number(new.value) and not new.equals(old)
+
+
+def _is_own_number(path: str, look: Look) -> bool:
+    return path in look and is_number(look[path].value) and _is_attribute(path, look)
 
 
 def _unstorable_changes(before: Look, after: Look, went_on: set[str], replayed: dict[str, int]) -> list[str]:
